@@ -1,0 +1,30 @@
+"""Matmul Lab: run CUDA kernels on a GPU or in a simulator, then check, explain and time them.
+
+The names here are the public API. Everything in the submodules is internal.
+"""
+
+from . import magic as _magic
+from .checking.check import check
+from .checking.matrix_files import read_matrix
+from .checking.problems import on_cpu
+from .course.exercises import exercise
+from .course.figures import figure
+from .doctor import device_in_use
+from .errors import CompileError, InputError, KernelFault, LaunchError, SetupError, Unsupported
+from .ladder.catalog import launcher, load, source
+from .ladder.products import matmul, matvec
+from .launch.arrays import DeviceArray, empty, to_device, zeros
+from .launch.kernel import Kernel, cdiv, compile, from_numba
+from .launch.trace import trace
+from .timing.benchmark import benchmark
+from .timing.ceilings import ceilings
+from .timing.contenders import with_copies
+
+__all__ = [
+    "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
+    "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
+    "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
+    "matvec", "on_cpu", "read_matrix", "source", "to_device", "trace", "with_copies", "zeros",
+]  # fmt: skip
+
+_magic.register_if_in_ipython()

@@ -1,0 +1,5 @@
+"""`python -m matmul_lab` is the `matmul-lab` command."""
+
+from .cli import main
+
+raise SystemExit(main())

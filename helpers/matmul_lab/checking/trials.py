@@ -1,0 +1,121 @@
+"""One trial of a launcher: make inputs, run it, and judge what it left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..device import POISON, Array, is_poison
+from ..errors import InputError, KernelFault, LaunchError, SetupError, Unsupported
+from ..launch.arrays import empty, to_device
+from ..launch.trace import Trace, tracing
+from .problems import OnCpu, Problem, Shape
+
+RIGHT, WRONG, UNWRITTEN = 0, 1, 2
+WHOLE, RANDOM, INFINITE = "small whole numbers", "random numbers", "an infinity in A's last row"
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    cells: Array | None = None  # RIGHT, WRONG or UNWRITTEN for each element of the output
+
+
+def element_type(dtype: Any) -> np.dtype[Any]:
+    if np.dtype(dtype).name not in ("float32", "float64", "int32"):
+        raise InputError(f"dtype must be float32, float64 or int32, not {np.dtype(dtype)}.")
+    found: np.dtype[Any] = np.dtype(dtype)
+    return found
+
+
+def numbers(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any], kind: str) -> Array:
+    """Test data. The whole numbers have no zeros, so that no missing term can hide."""
+    if kind != RANDOM:
+        return rng.choice(np.array([-3, -2, -1, 1, 2, 3], dtype), shape)
+    values = rng.standard_normal(shape)
+    # Integers large enough that a kernel which adds them up as floats is caught.
+    return (values * 2000 if dtype.kind == "i" else values).astype(dtype)
+
+
+@dataclass(frozen=True)
+class Trial:
+    problem: Problem
+    shape: Shape
+    dtype: np.dtype[Any]
+    kind: str
+    seed: int = 0
+
+    def inputs(self) -> list[Array]:
+        rng = np.random.default_rng([self.seed, *self.shape])
+        shapes = self.problem.array_shapes(self.shape)[:2]
+        a, b = (numbers(rng, shape, self.dtype, self.kind) for shape in shapes)
+        if self.kind == INFINITE:
+            a[-1] = np.inf
+        return [a, b]
+
+    def judge(self, a: Array, b: Array, got: Array) -> Failure | None:
+        """Whole numbers must come out exactly; others within what rounding can explain."""
+        is_float = self.dtype.kind == "f"
+        wide = [each.astype(np.float64) if is_float else each for each in (a, b)]
+        with np.errstate(all="ignore"):
+            expected, allowed = self.problem.reference(*wide), np.zeros(1)
+            if self.kind == RANDOM and is_float:
+                scale = self.problem.reference(*map(np.abs, wide))
+                allowed = (self.problem.terms(self.shape) + 1) * np.finfo(self.dtype).eps * scale
+            right = np.abs(got.astype(np.float64) - expected) <= allowed  # false for a NaN
+        if self.kind == INFINITE:
+            right[-1] = True  # what matters is that the other rows are not affected
+        if right.all():
+            return None
+        cells = np.where(right, RIGHT, np.where(is_poison(got), UNWRITTEN, WRONG))
+        name, facts = self.problem.names[2], []
+        if unwritten := int((cells == UNWRITTEN).sum()):
+            facts.append(
+                f"{unwritten:,} of the {got.size:,} elements of {name} were never written."
+            )
+            facts.append("Does the grid cover the output, and does every thread store its result?")
+        if wrong := int((cells == WRONG).sum()):
+            where = tuple(int(i) for i in np.argwhere(cells == WRONG)[0])
+            digits = 6 if self.dtype == np.float32 else 12
+            facts.append(f"{wrong:,} of the {got.size:,} elements of {name} are wrong.")
+            facts.append(
+                f"{name}{list(where)} is {got[where]:.{digits}g}, and should be "
+                f"{expected[where]:.{digits}g}."
+            )
+            if got.ndim == 2 and np.array_equal(got.ravel(), expected.T.ravel()):
+                facts.append("The result is transposed: rows and columns have changed places.")
+            if self.kind == INFINITE:
+                facts.append(
+                    "Values from one row of A reach the sums of another. Check the guards."
+                )
+        return Failure(" ".join(facts), cells)
+
+    def run(self, launcher: Callable[..., Any], trace: Trace | None) -> Failure | None:
+        """Try the launcher: inside `trace` if there is one, or else on the device."""
+        inputs, out_shape = self.inputs(), self.problem.array_shapes(self.shape)[2]
+        arrays: list[Any]
+        if isinstance(launcher, OnCpu):
+            out = np.full((*out_shape, self.dtype.itemsize // 2), POISON, np.uint16)
+            arrays = [*(each.copy() for each in inputs), out.view(self.dtype).reshape(out_shape)]
+        else:
+            arrays = [*map(to_device, inputs), empty(out_shape, self.dtype)]
+        try:
+            if trace is None:
+                launcher(*arrays)
+            else:
+                with tracing(trace):
+                    launcher(*arrays)
+            *after, got = (each if isinstance(each, np.ndarray) else each.get() for each in arrays)
+        except (Unsupported, SetupError):
+            raise
+        except (LaunchError, KernelFault) as error:
+            return Failure(str(error))
+        except Exception as error:  # the learner's own code, so any error is part of the verdict
+            return Failure(f"It raised {type(error).__name__}: {error}")
+        if trace and trace.faults:
+            return Failure("\n\n".join(fault.message for fault in trace.faults))
+        for name, before, now in zip(self.problem.names, inputs, after, strict=False):
+            if before.tobytes() != now.tobytes():
+                return Failure(f"It changed its input {name}. Only the output may be written.")
+        return self.judge(inputs[0], inputs[1], got)

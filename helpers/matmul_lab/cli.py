@@ -1,0 +1,108 @@
+"""The `matmul-lab` command."""
+
+import argparse
+import dataclasses
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from . import doctor
+from .course import lessons
+from .errors import LabError
+from .timing import suite
+
+
+def _open(options: argparse.Namespace) -> int:
+    folder = Path(options.folder).expanduser().resolve()
+    copied = lessons.copy_to(folder)
+    kept = len(lessons.find()) - len(copied)
+    print(
+        f"Your lessons are in {folder}: {len(copied)} copied, {kept} left as they were.", flush=True
+    )
+    if options.copy_only:
+        return 0
+    if not find_spec("jupyterlab"):
+        print("To work through them, install JupyterLab: python -m pip install jupyterlab")
+        return 0
+    first = lessons.find()[0].name
+    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}"]
+    server = subprocess.Popen([*command, f"--ServerApp.root_dir={folder}", *options.jupyter])
+    while True:
+        try:
+            return server.wait()
+        except KeyboardInterrupt:  # JupyterLab has seen it too, and asks whether to stop
+            pass
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    return 0 if doctor.examine() else 1
+
+
+def _bench(options: argparse.Namespace) -> int:
+    results = suite.run()
+    rows = [
+        {
+            "op": op,
+            **dataclasses.asdict(row),
+            "rate": row.rate,
+            "unit": timings.unit,
+            "of_cublas": timings.share(row),
+        }
+        for op, timings in results.items()
+        for row in timings.rows
+    ]
+    tables = "\n\n".join(f"{op}, float32\n{timings}" for op, timings in results.items())
+    print(json.dumps({"format": 1, "timings": rows}, indent=1) if options.json else tables)
+    return 0 if all(row["seconds"] for row in rows) else 1
+
+
+def _record(options: argparse.Namespace) -> int:
+    from .course.record import record
+
+    missing = record(options.lessons, options.check)
+    for what in missing:
+        print(f"No recording: {what}")
+    print("Run `matmul-lab record` on a GPU." if missing else "Every timing has its recording.")
+    return 1 if missing else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="matmul-lab", description="A course on CUDA matrix multiplication."
+    )
+    commands = parser.add_subparsers(title="commands")
+    opener = commands.add_parser(
+        "open", help="copy the lessons and open them (the default)",
+        epilog="Other options, such as --no-browser, are passed to JupyterLab.",
+    )  # fmt: skip
+    opener.add_argument("folder", nargs="?", default="my-lessons", metavar="DIR")
+    opener.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    opener.set_defaults(run=_open)
+    commands.add_parser("doctor", help="check the installation").set_defaults(run=_doctor)
+    bench = commands.add_parser("bench", help="time the course's kernels beside cuBLAS")
+    bench.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    bench.set_defaults(run=_bench)
+    record = commands.add_parser("record", help="run the lessons, and store outputs and timings")
+    record.add_argument("lessons", nargs="*", metavar="LESSON", help="such as 04; by default, all")
+    record.add_argument("--check", action="store_true", help="only list missing recordings")
+    record.set_defaults(run=_record)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
+        words.insert(0, "open")
+    options, rest = parser.parse_known_args(words)
+    if rest and options.run is not _open:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.jupyter = rest
+    try:
+        status: int = options.run(options)
+    except LabError as error:
+        print(f"matmul-lab: {error}", file=sys.stderr)
+        return 1
+    return status

@@ -1,0 +1,196 @@
+"""The front end for CUDA C++."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ..errors import CompileError
+from . import dwarf, messages, nvrtc, signature
+from .outline import KernelOutline, outline, tidy, tokens, without_comments
+from .program import PORTABLE_ARCH, Cubin, Defines, Parameter, Program, Ptx, digest
+
+_LONGEST_SOURCE = 500_000  # characters
+_UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
+
+# What kernels commonly take from the host's headers, which NVRTC does not have.
+_PRELUDE = """
+typedef signed char int8_t; typedef short int16_t; typedef int int32_t;
+typedef unsigned char uint8_t; typedef unsigned short uint16_t; typedef unsigned uint32_t;
+typedef long long int64_t; typedef unsigned long long uint64_t;
+typedef size_t uintptr_t; typedef unsigned uint;
+"""
+_CONSTANTS = {
+    "INT_MAX": "2147483647",
+    "INT_MIN": "(-2147483647 - 1)",
+    "UINT_MAX": "4294967295u",
+    "FLT_MAX": "3.402823466e+38f",
+    "FLT_MIN": "1.175494351e-38f",
+    "FLT_EPSILON": "1.192092896e-7f",
+    "DBL_MAX": "1.7976931348623158e+308",
+    "INFINITY": "__int_as_float(0x7f800000)",
+    "NAN": "__int_as_float(0x7fffffff)",
+    "M_PI": "3.14159265358979323846",
+}
+
+
+def _prelude(code: str) -> str:
+    """The standard names that `code` uses and does not define."""
+    words = set(re.findall(r"\w+", code))
+    own = set(re.findall(r"(?:#\s*define|using|typedef[^;]*?)\s+(\w+)\s*(?=[;=]|\s\S)", code))
+    wanted = words - own
+    types = [t for t in re.findall(r"typedef[^;]*;", _PRELUDE) if t[:-1].split()[-1] in wanted]
+    constants = [f"#define {name} {text}" for name, text in _CONSTANTS.items() if name in wanted]
+    return "\n".join(types + constants)
+
+
+def _spell(value: object) -> str:
+    """A Python value as C++ text."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if "\n" in text:
+        raise CompileError(f"The value of a define must be one line, not {text!r}.")
+    return text
+
+
+def _redefine(source: str, name: str, value: str) -> tuple[str, bool]:
+    """Give the source's own `#define` or top-level constant a new value, if it has one."""
+    macro = rf"^[ \t]*#[ \t]*define[ \t]+{name}\b(?!\()(.*?)[ \t]*$"
+    constant = rf"^(?:static +)?const(?:expr)?\b[^;(){{}}\n]*?\b{name}\s*=([^;,\n]*)"
+    found = list(re.finditer(f"{macro}|{constant}", without_comments(source), re.M))
+    for match in reversed(found):
+        start, end = match.span(match.lastindex or 0)
+        source = f"{source[:start]} {value}{source[end:]}"
+    return source, bool(found)
+
+
+class Unit:
+    """One source with one set of defines, and the kernels in it."""
+
+    def __init__(self, source: str, defines: Defines) -> None:
+        if len(source) > _LONGEST_SOURCE:
+            raise CompileError(f"The source is longer than {_LONGEST_SOURCE:,} characters.")
+        self.original, self.defines = tidy(source), dict(defines)
+        self.source, unplaced = self.original, {}
+        for name, value in defines.items():
+            if not name.isidentifier() or name not in tokens(self.original):
+                raise CompileError(f"The source does not use `{name}`, so there is nothing to set.")
+            self.source, placed = _redefine(self.source, name, _spell(value))
+            if not placed:
+                unplaced[name] = _spell(value)
+        self._outline = outline(self.source)
+        templated = {name for k in self._outline.kernels for name, _ in k.template or ()}
+        macros = "".join(
+            f"\n#define {n} {v}" for n, v in sorted(unplaced.items()) if n not in templated
+        )
+        self._head = f'{_prelude(self._outline.text + macros)}{macros}\n#line 1 "{nvrtc.FILE}"\n'
+        self.identity = digest(*tokens(macros), *tokens(self._outline.text))
+        self.storage: dict[str, npt.NDArray[np.uint8]] = {}
+        self._builds: dict[tuple[str, ...], nvrtc.Output] = {}
+        self.warnings = ""
+        self.kernels = self._describe()
+
+    def _instance(self, kernel: KernelOutline) -> str:
+        """The kernel's name, with template arguments from the defines, a launch or the defaults."""
+        if kernel.template is None:
+            return kernel.name
+        used = re.search(
+            rf"\b{kernel.name}\s*<([^<>;]+)>\s*(<<<|\()", without_comments(self.source)
+        )
+        given = used[1].split(",") if used else []
+        arguments = []
+        for i, (name, default) in enumerate(kernel.template):
+            argument = _spell(
+                self.defines.get(name, given[i].strip() if i < len(given) else default)
+            )
+            if not argument:
+                raise CompileError(
+                    f"`{kernel.name}` is a template, and `{name}` has no value. Give it a default, "
+                    f"as in `template <int {name} = 16>`, and choose others with `with_defines`."
+                )
+            arguments.append(argument)
+        return f"{kernel.name}<{', '.join(arguments)}>"
+
+    def _describe(self) -> dict[str, "CudaKernel"]:
+        """Compile once with a probe after each kernel, to learn its parameter types."""
+        found, text = self._outline.kernels, self._outline.text
+        for number, kernel in reversed(list(enumerate(found))):
+            line = signature.probe(number, self._instance(kernel))
+            text = text[: kernel.end] + line + text[kernel.end :]
+        options = (f"-arch=sm_{PORTABLE_ARCH}", _UNUSED_VARIABLES)
+        output = nvrtc.run(signature.PRELUDE + self._head + text, options)
+        if not output.ok:
+            self.build(*options, expressions=())  # raises if the fault is not the probes'
+            raise CompileError("Two kernels share a name. Give each `__global__` function its own.")
+        self.warnings = messages.explain(output.log, self.source, "warning")
+        kernels = {
+            k.name: CudaKernel(self, k.name, k.scope + self._instance(k), parameters)
+            for number, k in enumerate(found)
+            if (parameters := signature.read(output.ptx, number, k.parameters)) is not None
+        }
+        if not kernels:
+            raise CompileError(
+                "There is no kernel here. A kernel starts with `__global__ void`, "
+                "with two underscores on each side of `global`."
+            )
+        return kernels
+
+    def build(self, *options: str, expressions: Sequence[str] | None = None) -> nvrtc.Output:
+        """The whole source compiled with these options."""
+        if options not in self._builds:
+            if expressions is None:
+                expressions = [kernel.expression for kernel in self.kernels.values()]
+            text = self._outline.text
+            for end, name in reversed(self._outline.shared if "-G" in options else ()):
+                text = text[:end] + dwarf.witness(name) + text[end:]
+            output = nvrtc.run(self._head + text, options, expressions)
+            if not output.ok:
+                hosts = self._outline.host_names
+                raise CompileError(messages.explain(output.log, self.source, "error", hosts))
+            self._builds[options] = output
+        return self._builds[options]
+
+
+class CudaKernel:
+    """One `__global__` function: both a Definition and its only Program."""
+
+    language = "cuda"
+
+    def __init__(
+        self, unit: Unit, name: str, expression: str, parameters: tuple[Parameter, ...]
+    ) -> None:
+        self.name, self.expression, self.parameters = name, expression, parameters
+        self.source, self.storage = unit.source, unit.storage
+        self.fingerprint = digest(unit.identity, expression)
+        self._unit = unit
+        self._ptx: dict[bool, Ptx] = {}
+
+    def _symbol(self, output: nvrtc.Output) -> str:
+        return output.symbols[list(self._unit.kernels).index(self.name)]
+
+    def ptx(self, checking: bool = False) -> Ptx:
+        if checking not in self._ptx:
+            style = "-G" if checking else "-lineinfo"
+            output = self._unit.build(f"-arch=compute_{PORTABLE_ARCH}", style)
+            names = dwarf.read(output.ptx) if checking else ((), {})
+            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), nvrtc.FILE, *names)
+        return self._ptx[checking]
+
+    def cubin(self, arch: int) -> Cubin:
+        output = self._unit.build(f"-arch=sm_{arch}", "-lineinfo", "--ptxas-options=-v")
+        return Cubin(output.cubin, self._symbol(output), output.log)
+
+    def program_for(self, args: Sequence[Any] | None) -> Program:
+        return self
+
+    def with_defines(self, defines: Defines) -> "CudaKernel":
+        merged = {name: _spell(value) for name, value in {**self._unit.defines, **defines}.items()}
+        return _cached_unit(self._unit.original, tuple(merged.items())).kernels[self.name]
+
+
+@functools.lru_cache(maxsize=256)
+def _cached_unit(source: str, defines: tuple[tuple[str, str], ...]) -> Unit:
+    """Launchers call `with_defines` on every launch, so it must compile only the first time."""
+    return Unit(source, dict(defines))

@@ -1,0 +1,97 @@
+"""What every front end hands to the devices."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+Defines = Mapping[str, object]
+
+# The simulator takes the PTX of the oldest supported GPU, so its findings are alike everywhere.
+PORTABLE_ARCH = 75
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel."""
+
+    name: str
+    dtype: np.dtype[Any] | None  # of the value, or of what it points to; None for a struct or void
+    is_array: bool
+    is_const: bool = False
+    with_shape: bool = False  # Numba passes an array's shape and strides along with its address
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable of the source that lives in memory, `offset` bytes into a PTX symbol."""
+
+    name: str
+    itemsize: int
+    shape: tuple[int, ...]
+    symbol: str
+    offset: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.itemsize * math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Ptx:
+    """The PTX of a kernel. Only a checking build has names for its variables and registers."""
+
+    text: str
+    entry: str
+    file: str  # what the PTX's line numbers call the learner's source
+    variables: tuple[Variable, ...] = ()
+    registers: Mapping[tuple[str, str], str] = field(default_factory=dict)  # by (function, name)
+
+
+@dataclass(frozen=True, eq=False)
+class Cubin:
+    """Machine code for one kind of GPU, with the assembler's report on it."""
+
+    image: bytes
+    entry: str
+    log: str
+
+
+class Program(Protocol):
+    """A kernel whose parameter types are settled."""
+
+    name: str
+    source: str
+    language: str  # "cuda" or "numba"
+    fingerprint: str
+    parameters: tuple[Parameter, ...]
+    storage: dict[str, npt.NDArray[np.uint8]]  # the simulator's `__device__` variables
+
+    def ptx(self, checking: bool = False) -> Ptx:
+        """The optimised build, or one that keeps every access just as the source has it."""
+
+    def cubin(self, arch: int) -> Cubin:
+        """Machine code for `sm_<arch>`."""
+
+
+class Definition(Protocol):
+    """A kernel as it was written. A Numba kernel takes its types from the arguments."""
+
+    name: str
+    source: str
+    fingerprint: str
+
+    def program_for(self, args: Sequence[Any] | None) -> Program:
+        """The program that takes these arguments; with None, the one in use."""
+
+    def with_defines(self, defines: Defines) -> "Definition":
+        """The same source with other values for its constants."""
+
+
+def digest(*parts: object) -> str:
+    """A short, lasting name for whatever the parts spell."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]

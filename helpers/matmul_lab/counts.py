@@ -1,0 +1,54 @@
+"""What a launch did, in numbers that are the same on every machine."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Memory traffic and arithmetic. The first ten are counters of Nsight Compute."""
+
+    global_load_requests: int = 0
+    global_load_sectors: int = 0
+    global_store_requests: int = 0
+    global_store_sectors: int = 0
+    shared_load_requests: int = 0
+    shared_load_wavefronts: int = 0
+    shared_store_requests: int = 0
+    shared_store_wavefronts: int = 0
+    shared_load_conflicts: int = 0
+    shared_store_conflicts: int = 0
+    global_load_bytes: int = 0  # as the threads ask for them; an atomic both loads and stores
+    global_store_bytes: int = 0
+    flops: int = 0  # a fused multiply-add is two
+    divergent_branches: int = 0  # times that a branch split a warp
+    by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
+
+    @property
+    def flops_per_byte(self) -> float:
+        """Floating-point operations for each byte that threads load from global memory."""
+        return self.flops / self.global_load_bytes if self.global_load_bytes else 0.0
+
+    @property
+    def sectors_per_request(self) -> float:
+        """The 32-byte sectors that a warp's load from global memory needs, on average."""
+        return self.global_load_sectors / max(self.global_load_requests, 1)
+
+    @property
+    def bank_conflicts(self) -> int:
+        return self.shared_load_conflicts + self.shared_store_conflicts
+
+    def __repr__(self) -> str:
+        rows = [f"{name:<24}{getattr(self, name):>14,}" for name in NAMES if getattr(self, name)]
+        return "\n".join([*rows, f"{'flops_per_byte':<24}{self.flops_per_byte:>14.2f}"])
+
+
+NAMES = tuple(each.name for each in fields(Counts) if each.name != "by_line")
+
+
+def total(parts: Iterable[Counts]) -> Counts:
+    """The sum of some counts, line by line too."""
+    parts = list(parts)
+    lines = sorted({line for part in parts for line in part.by_line})
+    by_line = {n: total(p.by_line[n] for p in parts if n in p.by_line) for n in lines}
+    return Counts(**{name: sum(getattr(p, name) for p in parts) for name in NAMES}, by_line=by_line)

@@ -1,0 +1,188 @@
+"""Exercises: instant feedback, hints on request, and a worked solution.
+
+Each is a table of a file in `sheets/`, described in docs/contributing.md.
+"""
+
+import builtins
+import functools
+import linecache
+import math
+import numbers
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..checking.check import check, counts_of
+from ..checking.problems import OnCpu, on_cpu, problem
+from ..compiler.program import digest
+from ..counts import NAMES, Counts
+from ..display.notebook import Shown, block, panel, text_table
+from ..display.timings import NOT_MEASURED, Timings
+from ..display.verdict import Verdict
+from ..errors import InputError
+from ..ladder.catalog import source
+from ..launch.kernel import compile
+from ..timing.benchmark import benchmark
+from ..timing.contenders import dry_run, spelling
+
+_NOT_DONE = Verdict("not done", "This exercise is not done yet.")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One exercise as it is stored: a number to find, or code to write."""
+
+    hints: list[str]
+    why: str  # the worked solution's explanation
+    number: float | None = None
+    slips: dict[str, str] = field(default_factory=dict)  # likely wrong numbers, and their causes
+    python: str = ""  # the solution, whose last function is the answer
+    cuda: str = ""  # the solution's kernel: its source, or the name of one of the course's files
+    changes: list[list[str]] = field(default_factory=list)  # from that file to the solution
+    untouched: list[str] = field(default_factory=list)  # see `marks`
+    cpu: bool = False
+    op: str = "matmul"
+    dtype: str = "float32"
+    shapes: list[list[int]] | None = None
+    budget: dict[str, float] | None = None
+
+    @property
+    def kernel_source(self) -> str:
+        text = source(self.cuda) if self.cuda and "\n" not in self.cuda else self.cuda
+        for old, new in self.changes:
+            text = text.replace(old, new)
+        return text[text.index("\n") + 1 :] if text.startswith("// Faulty") else text
+
+
+@functools.cache
+def sheets() -> dict[str, Sheet]:
+    files = sorted((Path(__file__).parent / "sheets").glob("*.toml"))
+    tables = (tomllib.loads(file.read_text(encoding="utf-8")) for file in files)
+    return {name: Sheet(**table) for each in tables for name, table in each.items()}
+
+
+def worked_answer(name: str) -> Any:
+    """The solution of an exercise, in the form that its `check` takes."""
+    sheet = sheets()[name]
+    if sheet.number is not None:
+        return sheet.number
+    file = f"<solution of {name}>"
+    linecache.cache[file] = (len(sheet.python), None, sheet.python.splitlines(keepends=True), file)
+    scope: dict[str, Any] = {
+        "__name__": "solution",
+        **(compile(sheet.kernel_source) if sheet.cuda else {}),
+    }
+    exec("import numpy as np\nimport matmul_lab as lab", scope)
+    exec(builtins.compile(sheet.python, file, "exec"), scope)
+    return list(scope.values())[-1]
+
+
+def marks(sheet: Sheet, answer: Callable[..., Any]) -> list[str]:
+    """What tells an untouched answer: a digest of its launches, and its kernels' fingerprints."""
+    task = problem(sheet.op)
+    launches = dry_run(answer, task, task.budget_shape, np.dtype(sheet.dtype))
+    return [digest(*spelling(launches)), *(each.program.fingerprint for each in launches)]
+
+
+def _is_blank(function: Callable[..., Any]) -> bool:
+    """Whether a function's body is only `...`, with or without a docstring."""
+    code = getattr(getattr(function, "py_func", function), "__code__", None)
+    return code is not None and code.co_code in _BLANK_BODIES
+
+
+def _blank() -> None: ...
+
+
+def _blank_with_docstring() -> None:
+    """Nothing."""
+
+
+_BLANK_BODIES = (_blank.__code__.co_code, _blank_with_docstring.__code__.co_code)
+
+
+class Exercise:
+    """One exercise of a lesson."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._sheet, self._hints_shown = name, sheets()[name], 0
+
+    def __repr__(self) -> str:
+        return f"<Exercise {self._name}>"
+
+    def _check_number(self, answer: Any, right: float) -> Verdict:
+        if not isinstance(answer, numbers.Real):
+            return Verdict("failed", f"The answer is a number, not {type(answer).__name__}.")
+        if math.isclose(answer, right, rel_tol=1e-9):
+            return Verdict("passed", "Correct.", self._sheet.why.strip())
+        slips = {float(number): cause for number, cause in self._sheet.slips.items()}
+        return Verdict("failed", f"{answer} is not right.", slips.get(float(answer), "Try a hint."))
+
+    def _is_untouched(self, answer: Any) -> bool:
+        if answer is None or answer is ... or _is_blank(answer):
+            return True
+        if not self._sheet.untouched or not callable(answer):
+            return False
+        try:
+            return not set(self._sheet.untouched).isdisjoint(marks(self._sheet, answer))
+        except Exception:  # the check will report it
+            return False
+
+    def check(self, answer: Any) -> Verdict:
+        """A verdict on a number or a function, which is true only if it is right."""
+        sheet = self._sheet
+        if self._is_untouched(answer):
+            return _NOT_DONE
+        if sheet.number is not None:
+            return self._check_number(answer, sheet.number)
+        if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
+            answer = on_cpu(answer)
+        return check(answer, sheet.op, sheet.dtype, sheet.budget, shapes=sheet.shapes)
+
+    def hint(self) -> Shown:
+        """One more hint each time."""
+        hints = self._sheet.hints
+        self._hints_shown = min(self._hints_shown + 1, len(hints))
+        shown = enumerate(hints[: self._hints_shown], start=1)
+        text = "\n".join(f"Hint {i} of {len(hints)}: {hint}" for i, hint in shown)
+        return Shown(text, panel("#56B4E9", block(text)))
+
+    def solution(self) -> Shown:
+        """The worked solution, with the reasons for it."""
+        sheet = self._sheet
+        number = "" if sheet.number is None else f"The answer is {sheet.number:,.10g}."
+        kernel = f"%%cuda\n{sheet.kernel_source}" if sheet.cuda else ""
+        text = "\n\n".join(
+            part.strip() for part in (number, sheet.why, kernel, sheet.python) if part
+        )
+        return Shown(text, panel("#56B4E9", block(text)))
+
+    def benchmark(self, answer: Any, sizes: Iterable[Any] = (1024, 2048, 4096)) -> Timings:
+        """Time a right answer. Where it cannot be timed, the worked solution's times stand in."""
+        sheet, sizes = self._sheet, list(sizes)
+        if sheet.number is not None or sheet.cpu:
+            raise InputError("This exercise has no kernel to time.")
+        solution = worked_answer(self._name)
+        contenders = {"yours": answer} if self.check(answer) else {}
+        timings = benchmark(
+            {**contenders, "worked solution": solution}, sizes, sheet.op, sheet.dtype
+        )
+        if not any(row.origin == NOT_MEASURED for row in timings.rows):
+            return timings
+        task, dtype = problem(sheet.op), np.dtype(sheet.dtype)
+        mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))
+        if not isinstance(mine, Counts) or not isinstance(theirs, Counts):
+            return timings
+        rows = [[name, f"{getattr(mine, name):,}", f"{getattr(theirs, name):,}"] for name in NAMES]
+        heading = [f"Counts at {task.describe(task.budget_shape)}", "yours", "worked solution"]
+        return replace(timings, notes=(text_table([heading, *rows]),))
+
+
+def exercise(name: str) -> Exercise:
+    """An exercise by its id, with `.check(answer)`, `.hint()` and `.solution()`."""
+    if (key := str(name).strip().lower()) not in sheets():
+        raise InputError(f"There is no exercise {name!r}. There are {', '.join(sheets())}.")
+    return Exercise(key)

@@ -1,0 +1,49 @@
+"""Cells that only a GPU can run: run them, or else show what a GPU printed."""
+
+import ast
+import contextlib
+import io
+import re
+import shutil
+from typing import Any
+
+from ..compiler.program import digest
+from ..display.notebook import Shown, block, remark
+from ..errors import InputError
+from ..gpu import explained
+from ..launch import devices
+from ..timing import recordings
+
+
+def _lack(needs: list[str]) -> str:
+    """What this machine lacks of a cell's needs, or "" if it has them all."""
+    for need in needs:
+        if not re.fullmatch(r"nvcc|sm_\d+", need):
+            raise InputError(
+                f"%%gpu_only takes `nvcc` or an architecture such as `sm_90`, not {need!r}."
+            )
+    if not (gpu := devices.gpu()):
+        return "a GPU"
+    met = {f"sm_{gpu.arch}", "nvcc" if shutil.which("nvcc") else ""}
+    return " and ".join(need for need in needs if need not in met)
+
+
+def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
+    """Run Python code in a copy of the namespace, so that no later cell can come to depend on it."""
+    tree = ast.parse(code, "<gpu_only cell>")
+    key = digest("cell", re.sub(r"[\s'\"()]", "", ast.unparse(tree)))
+    what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
+    if lack := _lack(needs.lower().split()):
+        recording = recordings.best_for([key])
+        if key in recording.entries:
+            text = recording.entries[key]["text"]
+            label = f"Not run here, because it needs {lack}. This output was recorded on {recording.gpu}."
+        else:
+            text, label = "", f"Not run here, because it needs {lack}. This cell has no recording."
+            recordings.note(key, {"what": what})
+    else:
+        with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
+            exec(compile(tree, "<gpu_only cell>", "exec"), dict(namespace))
+        text, label = output.getvalue(), f"Run on {devices.current().name}."
+        recordings.note(key, {"what": what, "text": text})
+    return Shown(text + label, block(text) + remark(label), summary="<Output of a GPU-only cell>")

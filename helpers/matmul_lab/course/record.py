@@ -1,0 +1,103 @@
+"""`matmul-lab record`: run the lessons, and store their outputs and timings."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import nbformat
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+from ..display.notebook import NOT_COMPARED, VARIES
+from ..errors import InputError
+from ..files import IS_CHECKOUT
+from ..launch import devices
+from ..timing import recordings, suite
+from . import lessons
+
+_VARYING = re.compile(".*?".join(VARIES), re.S)
+Notebook = Any
+
+
+def _read(lesson: Path) -> Notebook:
+    return nbformat.read(lesson, as_version=4)
+
+
+def _execute(lesson: Path, journal: Path, device: str) -> Notebook:
+    notebook = _read(lesson)
+    kept = dict(notebook.metadata)
+    environment = {**os.environ, recordings.JOURNAL: str(journal), devices.SETTING: device}
+    client = NotebookClient(notebook, timeout=900, record_timing=False, coalesce_streams=True)
+    try:
+        client.execute(env=environment, cwd=str(journal.parent))
+    except CellExecutionError as error:
+        raise InputError(f"{lesson.name} fails:\n{error}") from None
+    notebook.metadata = kept
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # progress bars end empty, and asides are for one machine
+            cell.outputs = [
+                output
+                for output in cell.outputs
+                if output.get("data", True)
+                and output.get("metadata", {}).get("matmul_lab") != "aside"
+            ]
+    return notebook
+
+
+def _run_suite(journal: Path, on_gpu: bool) -> None:
+    """The standing benchmark is recorded too, so that `bench` has something to show anywhere."""
+    settings = {recordings.JOURNAL: str(journal), devices.SETTING: "gpu" if on_gpu else "simulator"}
+    with mock.patch.dict(os.environ, settings):
+        suite.run()
+
+
+def _varies(output: Any) -> bool:
+    return NOT_COMPARED.items() <= dict(output.get("metadata", {})).items()
+
+
+def keep_gpu_outputs(fresh: Notebook, stored: Notebook) -> None:
+    """Put back into a simulator's run all that only a GPU's run can give."""
+    for cell, old in zip(fresh.cells, stored.cells, strict=True):
+        if cell.cell_type != "code" or not old.outputs:
+            continue
+        if "nbval-ignore-output" in cell.metadata.get("tags", ()):
+            cell.outputs = old.outputs
+        for output, before in zip(cell.outputs, old.outputs, strict=False):
+            new, kept = output.get("data", {}), before.get("data", {})
+            if _varies(output) and _varies(before):
+                new["image/png"] = kept["image/png"]
+            elif found := _VARYING.search(kept.get("text/html", "")):
+                if now := _VARYING.search(new.get("text/html", "")):
+                    new["text/html"] = new["text/html"].replace(now[0], found[0])
+            if "execution_count" in output:
+                output.execution_count = cell.execution_count
+
+
+def record(names: Sequence[str], check_only: bool) -> list[str]:
+    """Run the lessons, and return what they would show without a recording."""
+    gpu = None if check_only else devices.gpu()
+    if not (gpu or check_only or IS_CHECKOUT):
+        raise InputError(
+            "Recording needs a GPU. Without one, it only refreshes a checkout's lessons."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        journal = Path(scratch) / "journal"
+        journal.touch()
+        for lesson in lessons.find(names):
+            print(f"Running {lesson.name}", flush=True)
+            fresh = _execute(lesson, journal, "gpu" if gpu else "simulator")
+            if IS_CHECKOUT and not check_only:
+                if not gpu:
+                    keep_gpu_outputs(fresh, _read(lesson))
+                nbformat.write(fresh, lesson)
+        if not names:
+            _run_suite(journal, on_gpu=bool(gpu))
+        entries = recordings.read_journal(journal)
+    found = {key: entry for key, entry in entries.items() if key and len(entry) > 1}
+    if gpu:
+        print(f"Timings are in {recordings.save(gpu.name, found, replace=not names)}")
+    return [entry["what"] for entry in entries.values() if len(entry) == 1]

@@ -1,0 +1,1 @@
+"""Draw plain records as text, HTML and figures."""

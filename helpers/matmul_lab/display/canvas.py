@@ -1,0 +1,83 @@
+"""The figure that every picture is drawn on, and the course's colours."""
+
+import io
+import zlib
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .notebook import NOT_COMPARED, Bundle
+
+# Okabe and Ito's colours, which readers with any kind of colour vision can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PINK, INK, GREY, PALE = "#56B4E9", "#CC79A7", "#222222", "#777777", "#ECECEC"
+WINE, INDIGO, OLIVE = "#882255", "#332288", "#999933"  # from Paul Tol's muted set
+ARRAY_COLOURS = (BLUE, ORANGE, GREEN, PINK)  # for A, B and C
+
+_KERNEL_COLOURS = {
+    **dict.fromkeys(("cuBLAS", "CuPy"), INK),
+    **dict.fromkeys(("naive", "add", "thread per row"), BLUE),
+    **dict.fromkeys(("naive, x on rows", "transposed"), RED),
+    **dict.fromkeys(("naive, in memory", "naive with copies", "add with copies", "shared x"), SKY),
+    **dict.fromkeys(("tiled", "tiled 16", "warp per row"), GREEN),
+    **dict.fromkeys(("tiled 32", "block tree"), INDIGO),
+    **dict.fromkeys(("tiled in Numba", "transposed, padded", "Numba i-k-j"), OLIVE),
+    **dict.fromkeys(("yours", "worked solution", "lab.matmul", "lab.matvec", "tiled 8"), PINK),
+    **dict.fromkeys(("Numba parallel", "tiled 4"), WINE),
+    "Python": GREY,
+    "Numba": "#8C510A",
+    "NumPy": ORANGE,
+}
+
+
+def colours(names: list[str]) -> dict[str, str]:
+    """A colour for each name: its own throughout the course, or else one that is still free."""
+    chosen = {name: _KERNEL_COLOURS[name] for name in names if name in _KERNEL_COLOURS}
+    palette = (PINK, WINE, OLIVE, SKY, INDIGO, RED, ORANGE, GREEN, BLUE, GREY)
+    for name in names:
+        free = [colour for colour in palette if colour not in chosen.values()]
+        chosen.setdefault(
+            name, free[0] if free else palette[zlib.crc32(name.encode()) % len(palette)]
+        )
+    return chosen
+
+
+def literal(text: str) -> str:
+    """Text that Matplotlib will not take for mathematics."""
+    return text.replace("$", r"\$")
+
+
+class Canvas(Figure):
+    """A Matplotlib figure that shows itself, on white so that it is legible on any theme."""
+
+    def __init__(self, width: float, height: float, about: str, varies: bool = False) -> None:
+        super().__init__(figsize=(width, height), dpi=100, facecolor="white", layout="constrained")
+        self._about, self._varies = about, varies
+
+    def headline(self, title: str) -> None:
+        self.suptitle(literal(title), x=0.01, ha="left", fontsize=12, weight="bold", color=INK)
+
+    def png(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", metadata={"Software": None})
+        return file.getvalue()
+
+    def __repr__(self) -> str:
+        return f"<Figure: {self._about}>"
+
+    def _repr_html_(self) -> None:
+        return None
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[Bundle, Bundle]:
+        return {"text/plain": repr(self), "image/png": self.png()}, dict(
+            NOT_COMPARED
+        ) if self._varies else {}
+
+
+def chart(axes: Axes, origin: str, x_label: str, y_label: str) -> None:
+    """Dress the axes of a plot, with a line that says where its numbers come from."""
+    axes.set_title(literal(origin), loc="left", fontsize=9, color=GREY)
+    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color=PALE)

@@ -1,0 +1,119 @@
+"""Plot a benchmark: lines over square sizes, or bars over shapes."""
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from .canvas import GREY, INK, Canvas, chart, colours, literal
+from .timings import WRONG, Timing, Timings, figure
+
+Series = dict[str, list[Timing]]
+
+
+def _value(row: Timing, y: str) -> tuple[float, float, float]:
+    """The median, and the two ends of the spread."""
+    times = [each or 0.0 for each in (row.seconds, row.low, row.high)]
+    median, low, high = times if y == "time" else [row.work / each / 1e9 for each in times]
+    return median, min(low, high), max(low, high)
+
+
+def _finding(timings: Timings, series: Series) -> str:
+    """The headline: how the fastest contender does at the last size that it shares with others."""
+    own = {name: rows for name, rows in series.items() if name != timings.baseline}
+    if not own:
+        return "There is no time to show for these kernels"
+    best = max((rows[-1] for rows in own.values()), key=lambda row: row.rate or 0)
+    at = f"at {best.size}" if " x " in best.size else f"at n = {best.shape[0]:,}"
+    if share := timings.share(best):
+        return f"{best.name} reaches {share:.0%} of {timings.baseline} {at}"
+    slowest = min((rows[-1] for rows in own.values()), key=lambda row: row.rate or 0)
+    for row in own[best.name]:
+        if row.shape == slowest.shape and row is not slowest and row.rate and slowest.rate:
+            ratio = figure(row.rate / slowest.rate)
+            return f"{best.name} is {ratio} times as fast as {slowest.name} at n = {row.size}"
+    return f"{best.name} reaches {figure(best.rate or 0)} {timings.unit} {at}"
+
+
+def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[str, str]) -> None:
+    """Name each line at its end, moving names apart where they would collide."""
+    to_axes = axes.transScale + axes.transLimits
+    places = {name: to_axes.transform(end) for name, end in ends.items()}
+    floors: dict[float, float] = {}
+    for name in sorted(places, key=lambda each: places[each][1]):
+        x, height = places[name]
+        height = floors[x] = max(height, floors.get(x, -1) + 0.055)
+        axes.text(
+            x + 0.015, height, literal(name), transform=axes.transAxes, va="center", weight="bold",
+            color=palette[name], fontsize=9.5,
+            bbox={"color": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0},
+        )  # fmt: skip
+
+
+def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
+    ends = {}
+    for name, rows in series.items():
+        rows = sorted(rows, key=lambda row: row.shape)
+        sizes = [row.shape[0] for row in rows]
+        medians, lows, highs = zip(*(_value(row, y) for row in rows), strict=True)
+        style = "--" if "CPU" in rows[0].origin else "-"
+        axes.plot(sizes, medians, style, marker="o", markersize=4, color=palette[name])
+        axes.fill_between(sizes, lows, highs, color=palette[name], alpha=0.15, linewidth=0)
+        ends[name] = (float(sizes[-1]), medians[-1])
+    ticks = sorted({row.shape[0] for rows in series.values() for row in rows})
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.autoscale_view()
+    _label_ends(axes, ends, palette)
+
+
+def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
+    sizes = list(dict.fromkeys(row.size for rows in series.values() for row in rows))
+    width = 0.86 / len(series)
+    for i, (name, rows) in enumerate(series.items()):
+        for row in rows:
+            x, value = sizes.index(row.size) - 0.43 + (i + 0.5) * width, _value(row, y)[0]
+            bar = axes.bar(x, value, width * 0.92, color=palette[name])
+            axes.bar_label(bar, [figure(value)], fontsize=8, color=INK)
+            axes.annotate(
+                literal(name), (x, 0), (3, -4), ("data", "axes fraction"), "offset points",
+                rotation=35, ha="right", va="top", fontsize=8.5, color=palette[name], weight="bold",
+            )  # fmt: skip
+    shapes = {row.size: " x ".join(map(str, row.shape)) for rows in series.values() for row in rows}
+    axes.set_xticks(range(len(sizes)), [shapes[size] for size in sizes])
+    axes.tick_params(axis="x", length=0, pad=62)
+
+
+def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | None) -> Canvas:
+    series: Series = {}
+    for row in timings.rows:
+        if row.seconds:
+            series.setdefault(row.name, []).append(row)
+    wrong = dict.fromkeys(row.name for row in timings.rows if row.origin == WRONG)
+    canvas = Canvas(
+        8, 4.8, "timings" + "".join(f"; {name}: {WRONG}" for name in wrong), varies=True
+    )
+    axes, palette = canvas.subplots(), colours(list(series))
+    shapes = {row.shape for row in timings.rows}
+    as_lines = len(shapes) > 1 and all(len(set(shape)) == 1 for shape in shapes)
+    values = [_value(row, y)[0] for rows in series.values() for row in rows]
+    if values and as_lines and (y == "time" or max(values) > 12 * min(values)):
+        axes.set_yscale("log")
+    if ceiling and y == "rate":
+        axes.axhline(ceiling, color=GREY, linestyle=":")
+        axes.text(
+            1.01,
+            ceiling,
+            "a plain\ncopy",
+            transform=axes.get_yaxis_transform(),
+            color=GREY,
+            va="center",
+        )
+    if values:
+        if as_lines and axes.get_yscale() == "linear":
+            axes.set_ylim(0, 1.08 * max(*values, ceiling or 0))
+        (_lines if as_lines else _bars)(axes, series, y, palette)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
+    chart(axes, timings.origin, "size n" if as_lines else "shape", y_label)
+    canvas.headline(title or _finding(timings, series))
+    return canvas

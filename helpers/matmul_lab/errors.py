@@ -1,0 +1,54 @@
+"""The errors that a learner can cause. A notebook shows their message and no traceback."""
+
+from dataclasses import dataclass
+
+Index3 = tuple[int, int, int]
+
+
+class LabError(Exception):
+    """An error whose message says what happened, where, and what to try."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"{type(self).__name__}: {self}"]
+
+
+class CompileError(LabError):
+    """The source does not compile."""
+
+
+class LaunchError(LabError, ValueError):
+    """The arguments or the launch shape do not suit the kernel or the device."""
+
+
+class InputError(LabError, ValueError):
+    """A file, a name or an option that the library cannot use."""
+
+
+class SetupError(LabError):
+    """A package or the GPU driver is missing or broken."""
+
+
+class Unsupported(LabError):
+    """The simulator cannot run this launch."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One mistake in a kernel, with one of the threads that made it."""
+
+    kind: str
+    line: int
+    block: Index3
+    thread: Index3
+    message: str
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+class KernelFault(LabError):
+    """A kernel broke a rule while it ran. `faults` is empty if the GPU reported it."""
+
+    def __init__(self, message: str, faults: tuple[Fault, ...] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults

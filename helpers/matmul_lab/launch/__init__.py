@@ -1,0 +1,1 @@
+"""Kernels and arrays as a learner handles them, alike on both devices."""

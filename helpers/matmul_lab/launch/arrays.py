@@ -1,0 +1,113 @@
+"""Arrays in device memory."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import numpy.typing as npt
+
+from ..device import POISON, Array, Buffer
+from ..errors import LaunchError
+from ..gpu import explained
+from . import devices
+
+
+@dataclass(frozen=True, eq=False)
+class Placeholder:
+    """A buffer with a shape and no contents, for finding out what a launcher would launch."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def download(buffer: Buffer) -> Array:
+    """A host copy of a buffer of either device."""
+    if isinstance(buffer, np.ndarray):
+        return buffer.copy()
+    if isinstance(buffer, Placeholder):
+        raise LaunchError("A launcher that is being timed must leave its arrays on the device.")
+    with explained():
+        return np.asarray(buffer.get())
+
+
+class DeviceArray:
+    """An array in device memory. Kernels can reach its elements; Python needs `get()`."""
+
+    __slots__ = ("_buffer",)
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._buffer.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._buffer.dtype
+        return dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        return self._buffer.__cuda_array_interface__
+
+    def get(self) -> Array:
+        """Wait for the kernels launched so far, and copy the array to the host."""
+        return download(self._buffer)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
+
+    def _out_of_reach(self, *_: Any, **__: Any) -> NoReturn:
+        raise LaunchError(
+            "This array is in device memory, where Python cannot reach its elements. `.get()` "
+            "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
+        )
+
+    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
+
+
+def buffer_of(array: DeviceArray) -> Buffer:
+    return array._buffer
+
+
+def _numeric(dtype: npt.DTypeLike) -> np.dtype[Any]:
+    if np.dtype(dtype).kind not in "biuf":
+        raise LaunchError(f"A device array holds integers or floats, not {np.dtype(dtype)}.")
+    return np.dtype(dtype).newbyteorder("=")
+
+
+def _filled(shape: int | tuple[int, ...], dtype: npt.DTypeLike, pattern: int) -> DeviceArray:
+    axes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
+    if min(axes, default=0) < 0:
+        raise LaunchError(f"An array cannot have the shape {axes}.")
+    return DeviceArray(devices.current().filled(axes, _numeric(dtype), pattern))
+
+
+def to_device(a: Any) -> DeviceArray:
+    """A row-major copy of an array, in device memory."""
+    host = np.asarray(a.get() if hasattr(a, "get") else a)
+    return DeviceArray(devices.current().upload(host.astype(_numeric(host.dtype), copy=False)))
+
+
+def zeros(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
+    """A device array of zeros."""
+    return _filled(shape, dtype, 0)
+
+
+def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
+    """A device array that nothing has written. It holds poison, so that a mistake shows."""
+    return _filled(shape, dtype, POISON)

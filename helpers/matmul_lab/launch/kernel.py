@@ -1,0 +1,92 @@
+"""The Kernel, and the ways to get one."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..compiler import resources
+from ..compiler.cuda_cpp import Unit
+from ..compiler.numba_cuda import NumbaKernel
+from ..compiler.program import Defines, Definition
+from ..device import Launch
+from ..errors import InputError, LaunchError
+from . import arguments
+from .routing import dispatch
+
+
+class Kernel:
+    """A compiled kernel. Launch it with `kernel[grid, block](*args)`."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+
+    @property
+    def name(self) -> str:
+        return self._definition.name
+
+    @property
+    def source(self) -> str:
+        return self._definition.source
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+    def __call__(self, *args: Any, **options: Any) -> None:
+        raise LaunchError(f"A launch needs a grid and a block: {self.name}[grid, block](...).")
+
+    def __getitem__(self, shape: Any) -> Callable[..., None]:
+        if not isinstance(shape, tuple) or len(shape) != 2:
+            raise LaunchError(
+                f"The brackets take a grid and a block: {self.name}[grid, block](...). "
+                "Dynamic shared memory goes with the arguments, as shared_bytes=."
+            )
+        grid, block = arguments.extent(shape[0], "grid"), arguments.extent(shape[1], "block")
+
+        def launch(*args: Any, shared_bytes: int = 0) -> None:
+            if not hasattr(shared_bytes, "__index__") or shared_bytes < 0:
+                raise LaunchError(f"shared_bytes must be a number of bytes, not {shared_bytes!r}.")
+            program = self._definition.program_for(args)
+            converted = tuple(arguments.convert(program, args))
+            dispatch(Launch(program, grid, block, operator.index(shared_bytes), converted))
+
+        return launch
+
+    def with_defines(self, **defines: object) -> "Kernel":
+        """The same source with other values for its macros, constants or template parameters."""
+        return Kernel(self._definition.with_defines(defines))
+
+    def resources(
+        self, gpu: str = "T4", block: int | tuple[int, ...] = 256, shared_bytes: int = 0
+    ) -> resources.Resources:
+        """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
+        x, y, z = arguments.extent(block, "block")
+        return resources.resources(self._definition.program_for(None), gpu, x * y * z, shared_bytes)
+
+
+class Kernels(dict[str, Kernel]):
+    """The kernels of one source by name, and the compiler's warnings about it."""
+
+    warnings = ""
+
+    def __missing__(self, name: str) -> Kernel:
+        raise KeyError(f"There is no kernel {name!r} in this source, only {', '.join(self)}.")
+
+
+def compile(source: str, defines: Defines | None = None) -> Mapping[str, Kernel]:
+    """Compile CUDA C++, and return its kernels by name. Host code is ignored."""
+    if not isinstance(source, str):
+        raise InputError(f"compile takes source code as a string, not {type(source).__name__}.")
+    unit = Unit(source, defines or {})
+    kernels = Kernels({name: Kernel(each) for name, each in unit.kernels.items()})
+    kernels.warnings = unit.warnings
+    return kernels
+
+
+def from_numba(f: Any) -> Kernel:
+    """A Kernel from an ordinary `@cuda.jit` function."""
+    return Kernel(NumbaKernel(f))
+
+
+def cdiv(a: int, b: int) -> int:
+    """`a / b` rounded up: how many blocks of `b` it takes to cover `a`."""
+    return -(-operator.index(a) // operator.index(b))

@@ -1,0 +1,1 @@
+"""Find a kernel's faults, and put them into words."""

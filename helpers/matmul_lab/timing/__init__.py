@@ -1,0 +1,1 @@
+"""How fast is it? Measuring on a GPU, and recordings for machines without one."""

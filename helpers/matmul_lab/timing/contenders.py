@@ -1,0 +1,88 @@
+"""The things that a benchmark compares, and the keys under which they are recorded."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..checking.problems import Problem, Shape
+from ..compiler.program import digest
+from ..device import Launch
+from ..ladder.products import matmul, matvec
+from ..launch import routing
+from ..launch.arrays import DeviceArray, Placeholder, buffer_of
+
+Launcher = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class WithCopies:
+    """A launcher that is timed from host arrays to host array."""
+
+    launcher: Launcher
+
+    def __call__(self, a: Any, b: Any, out: Any) -> None:
+        self.launcher(a, b, out)
+
+
+def with_copies(launcher: Launcher) -> WithCopies:
+    """Have a benchmark count the copies to the device and back in this launcher's time."""
+    return WithCopies(launcher)
+
+
+def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
+    """The vendor's answer: cuBLAS for products of floats, and otherwise CuPy's own kernel."""
+    import cupy
+    import cupy.cublas
+
+    x, y, z = map(buffer_of, (a, b, out))
+    if x.ndim == 1:
+        cupy.add(x, y, out=z)
+    elif y.ndim == 1 and x.dtype.kind == "f":
+        cupy.cublas.gemv("N", 1.0, x, y, 0.0, z)
+    else:
+        cupy.dot(x, y, out=z)
+
+
+def library_name(task: Problem, dtype: np.dtype[Any]) -> str:
+    return "cuBLAS" if dtype.kind == "f" and task.name != "add" else "CuPy"
+
+
+def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[Launch]:
+    """What a launcher would launch. Nothing runs, and its arrays take no memory."""
+    launches: list[Launch] = []
+    arrays = [DeviceArray(Placeholder(each, dtype)) for each in task.array_shapes(shape)]
+    with routing.diverted(launches.append):
+        launcher(*arrays)
+    return launches
+
+
+def spelling(launches: list[Launch]) -> list[str]:
+    """Launches as text: alike exactly when the same work would be done."""
+    arrays: dict[int, int] = {}
+
+    def spell(arg: Any) -> str:
+        if isinstance(arg, np.generic):
+            return f"{arg.dtype} {arg.item()}"
+        return f"array {arrays.setdefault(id(arg), len(arrays))} {arg.dtype} {tuple(arg.shape)}"
+
+    return [
+        f"{each.program.fingerprint} {each.grid} {each.block} {each.shared_bytes} "
+        + ", ".join(map(spell, each.args))
+        for each in launches
+    ]
+
+
+def key_of(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> str:
+    """The key of a recording, or "" for a launcher that cannot be run dry."""
+    if isinstance(launcher, WithCopies):
+        inner = key_of(launcher.launcher, task, shape, dtype)
+        return inner and digest("with copies", inner)
+    if launcher in (library, matmul, matvec):  # what these launch depends on the device
+        return digest(launcher.__name__, task.name, shape, dtype)
+    with contextlib.suppress(Exception):  # such as one that hands its arrays to CuPy
+        if launches := dry_run(launcher, task, shape, dtype):
+            return digest(task.name, shape, *spelling(launches))
+    return ""
