@@ -1,5 +1,6 @@
 """One trial of a launcher: make inputs, run it, and judge what it left."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -101,11 +102,8 @@ class Trial:
         else:
             arrays = [*map(to_device, inputs), empty(out_shape, self.dtype)]
         try:
-            if trace is None:
+            with tracing(trace) if trace else contextlib.nullcontext(), np.errstate(all="ignore"):
                 launcher(*arrays)
-            else:
-                with tracing(trace):
-                    launcher(*arrays)
             *after, got = (each if isinstance(each, np.ndarray) else each.get() for each in arrays)
         except (Unsupported, SetupError):
             raise

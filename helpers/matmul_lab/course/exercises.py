@@ -181,8 +181,11 @@ class Exercise:
         return replace(timings, notes=(text_table([heading, *rows]),))
 
 
+_opened = functools.cache(Exercise)  # so that it remembers how many hints it has given
+
+
 def exercise(name: str) -> Exercise:
     """An exercise by its id, with `.check(answer)`, `.hint()` and `.solution()`."""
     if (key := str(name).strip().lower()) not in sheets():
         raise InputError(f"There is no exercise {name!r}. There are {', '.join(sheets())}.")
-    return Exercise(key)
+    return _opened(key)

@@ -18,14 +18,13 @@ from ..timing import recordings
 def _lack(needs: list[str]) -> str:
     """What this machine lacks of a cell's needs, or "" if it has them all."""
     for need in needs:
-        if not re.fullmatch(r"nvcc|sm_\d+", need):
+        if not re.fullmatch(r"nvcc|compute-sanitizer|sm_\d+", need):
             raise InputError(
-                f"%%gpu_only takes `nvcc` or an architecture such as `sm_90`, not {need!r}."
+                f"%%gpu_only takes nvcc, compute-sanitizer or the like of sm_90, not {need!r}."
             )
     if not (gpu := devices.gpu()):
         return "a GPU"
-    met = {f"sm_{gpu.arch}", "nvcc" if shutil.which("nvcc") else ""}
-    return " and ".join(need for need in needs if need not in met)
+    return " and ".join(n for n in needs if n != f"sm_{gpu.arch}" and not shutil.which(n))
 
 
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:

@@ -13,7 +13,7 @@ from .notebook import NOT_COMPARED, Bundle
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 SKY, PINK, INK, GREY, PALE = "#56B4E9", "#CC79A7", "#222222", "#777777", "#ECECEC"
 WINE, INDIGO, OLIVE = "#882255", "#332288", "#999933"  # from Paul Tol's muted set
-ARRAY_COLOURS = (BLUE, ORANGE, GREEN, PINK)  # for A, B and C
+
 
 _KERNEL_COLOURS = {
     **dict.fromkeys(("cuBLAS", "CuPy"), INK),

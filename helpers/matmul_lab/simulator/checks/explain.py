@@ -30,7 +30,16 @@ def spell(number: int, extent: Index3) -> str:
     return str(used if len(used) > 1 else used[0])
 
 
-class _Writer:
+def _places(findings: list[Finding]) -> str:
+    """Such as "line 7 (y, z) and line 9 (C)"."""
+    names: dict[int, dict[str, None]] = {}
+    for each in findings:
+        names.setdefault(each.line, {})[each.region.name if each.region else ""] = None
+    parts = [f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+class Writer:
     """Has the words for each form of finding."""
 
     def __init__(self, launch: Launch) -> None:
@@ -91,7 +100,7 @@ class _Writer:
                 "one element at a time otherwise.",
             )
         last = offset + width - region.itemsize if 0 <= offset < region.size else offset
-        has = f"{region.size // region.itemsize:,} elements"
+        has = f"{region.size // region.itemsize:,} element{'s' * (region.size != region.itemsize)}"
         if len(region.shape) > 1:
             has += f" ({' x '.join(map(str, region.shape))})"
         elif region.is_dynamic:
@@ -177,8 +186,8 @@ class _Writer:
         why = "threads run in no fixed order, so the result depends on which gets there first."
         if not facts["crosses_warps"]:
             why += " That holds even for the lanes of one warp."
-            if sync in cure:
-                cure += f" Where only one warp gets this far, use {self.names['warp']} instead."
+            if sync in cure and facts["one_warp"]:
+                cure += f" Where only one warp gets this far, use {self.names['warp']}."
         return (
             f"{self.who(facts['other'])} {_VERBS[facts['other_verb']]} "
             f"{self.element(f.region, facts['offset'])} on line {facts['other_line']}, and "
@@ -240,11 +249,8 @@ class _Writer:
         what, why, cure = (by_kind.get(f.kind) or getattr(self, f.form))(f)
         if f.threads > 1 and f.kind not in ("endless-loop", "barrier-divergence"):
             what += f" In all, {f.threads:,} threads do this."
-        places = {
-            f"line {e.line}" + (f" ({e.region.name})" if e.region else ""): None for e in echoes
-        }
-        if places:
-            what += f" The same mistake shows on {', '.join(places)}."
+        if echoes:
+            what += f" The same mistake shows on {_places(echoes)}."
         quoted = sorted(
             {f.line, f.facts.get("other_line") or f.line, f.facts.get("parting") or f.line}
         )
@@ -307,5 +313,5 @@ def diagnose(findings: list[Finding], launch: Launch) -> list[tuple[Fault, Findi
                 break
         else:
             groups.append([finding])
-    writer = _Writer(launch)
+    writer = Writer(launch)
     return [(writer.fault(group[0], group[1:]), group[0]) for group in groups]

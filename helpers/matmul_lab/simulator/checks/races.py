@@ -197,5 +197,6 @@ class Races(Watcher):
             offset=int(cells[i]) * self._cell_sizes[region] % region.stride,
             other=divmod(int(others[i]), width), other_verb=kind, other_line=earlier.line,
             crosses_warps=bool((others // WARP != threads // WARP).any()),
+            one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
             crosses_blocks=bool((others // width != threads // width).any()),
         )  # fmt: skip

@@ -1,0 +1,188 @@
+"""Gather the records for a trace's pictures, and hand them to `display`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..device import WARP, Array, Launch
+from ..display import cells as cell_pictures
+from ..display import listing, warp_requests, timelines
+from ..display.canvas import Canvas
+from ..display.notebook import Shown
+from ..errors import Index3, InputError
+from ..simulator import counting
+from ..simulator.checks.explain import Writer, spell
+from ..simulator.layout import shared_layout
+from ..simulator.loader import load
+from ..simulator.memory import Region
+from ..simulator.merging import merged_widths
+from ..simulator.replays import FirstRequests, Reads, Request, Touches
+from ..simulator.run import checking_build, replay
+from .trace import Traced
+
+_MOST_CELLS = 1 << 20
+_MOST_STEPS = 17
+_MOST_REQUESTS = 4
+
+
+def _launch(traced: Traced) -> Launch:
+    launch = traced.launch
+    too_large = any(arg.size > _MOST_CELLS for arg in launch.args)
+    if too_large or len(launch.args) != len(launch.program.parameters):
+        raise InputError(
+            f"Pictures need arrays of at most {_MOST_CELLS:,} elements, and 32 MB in one trace. "
+            "Trace a smaller launch; 64 x 64 shows the pattern best."
+        )
+    return launch
+
+
+def _number(what: str, place: Any, extent: Index3) -> int:
+    """A block or a thread, given by its number or as (x, y, z), as its number."""
+    try:
+        if isinstance(place, tuple | list):
+            return int(np.ravel_multi_index((*place, *[0] * (3 - len(place)))[::-1], extent[::-1]))
+        return int(np.ravel_multi_index((place,), (math.prod(extent),)))
+    except (ValueError, TypeError):
+        last = spell(math.prod(extent) - 1, extent)
+        raise InputError(
+            f"There is no {what} {place!r} in this launch. The last is {last}."
+        ) from None
+
+
+def _warp(launch: Launch, warp: int) -> int:
+    return _number("warp", warp, (-(-launch.threads // WARP), 1, 1))
+
+
+def _grid(region: Region, values: Array) -> Array:
+    """A region's elements as rows and columns. A long flat array is folded."""
+    if len(region.shape) > 1:
+        return values.reshape(-1, region.shape[-1])
+    width = len(values) if len(values) <= 128 else 2 ** math.ceil(math.log2(len(values)) / 2)
+    return np.pad(values, (0, -len(values) % width)).reshape(-1, width)
+
+
+def _panels(regions: Sequence[Region], marks: dict[Region, Array]) -> list[cell_pictures.Panel]:
+    blank = {r: np.zeros(-(-r.size // r.itemsize), np.uint8) for r in regions}
+    return [cell_pictures.Panel(r.name, _grid(r, marks.get(r, blank[r])), r.space) for r in regions]
+
+
+def source(traced: Traced) -> Shown:
+    program = traced.launch.program
+    notes = {
+        line: listing.LineNote(
+            c.global_load_requests + c.global_store_requests,
+            c.global_load_sectors + c.global_store_sectors,
+            c.shared_load_requests + c.shared_store_requests,
+            c.bank_conflicts,
+        )
+        for line, c in traced.outcome.counts.by_line.items()
+    }
+    lines = [each.line for each in load(program.ptx()).instructions if each.line]
+    return listing.annotate(program.source, min(lines, default=1), max(lines, default=0), notes)
+
+
+def cells(traced: Traced, block: Any, warp: int | None, thread: Any) -> Canvas:
+    launch = _launch(traced)
+    number = _number("block", block, launch.grid)
+    who, threads = f"block {spell(number, launch.grid)}", range(launch.threads)
+    if thread is not None:
+        one = _number("thread", thread, launch.block)
+        who, threads = f"thread {spell(one, launch.block)} of {who}", range(one, one + 1)
+    elif warp is not None:
+        first = _warp(launch, warp) * WARP
+        who, threads = f"warp {warp} of {who}", range(first, first + WARP)
+    touches = Touches(threads, most_steps=1)
+    replay(launch, checking_build(launch), touches, np.array([number]))
+    arrays = [region for region in touches.regions if region.space == "global"]
+    return cell_pictures.touched(launch.program.name, who, _panels(arrays, touches.steps[0]))
+
+
+def reads(all_traced: Sequence[Traced]) -> Canvas:
+    rows = []
+    for launch in map(_launch, all_traced):
+        watcher = Reads()
+        replay(launch, load(launch.program.ptx()), watcher, np.arange(launch.blocks))
+        regions = sorted(watcher.times, key=lambda region: region.number)
+        rows.append((launch.program.name, _panels(regions, watcher.times)))
+    if not all(panels for _, panels in rows):
+        raise InputError("This launch reads nothing from global memory.")
+    return cell_pictures.read_counts(rows)
+
+
+def phases(traced: Traced, block: Any) -> Shown:
+    launch = _launch(traced)
+    number = _number("block", block, launch.grid)
+    touches = Touches(range(launch.threads), _MOST_STEPS)
+    replay(launch, checking_build(launch), touches, np.array([number]))
+    if not touches.barrier_lines:
+        raise InputError(
+            f"`{launch.program.name}` has no barrier, and so no phases. Try show_cells."
+        )
+    regions = sorted(touches.regions, key=lambda region: region.space)
+    ends = [
+        f"up to the barrier on line {n}" for n in touches.barrier_lines[: len(touches.steps) - 1]
+    ]
+    more = len(touches.barrier_lines) - len(ends)
+    ends.append(f"all the rest, with {more} more barriers" if more else "to the end")
+    steps = [(end, _panels(regions, marks)) for end, marks in zip(ends, touches.steps, strict=True)]
+    return cell_pictures.stepper(
+        f"{launch.program.name}, block {spell(number, launch.grid)}", steps
+    )
+
+
+def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
+    rows, is_load = request.addresses[None, :], request.kind == "read"
+    if request.region.space == "global":
+        cost, conflicts = counting.sectors(rows), 0
+    else:
+        cost, conflicts = counting.wavefronts(rows, request.width, is_load)
+    name = names.get(request.region.name, request.region.name)
+    what = f"line {request.line}, {'load from' if is_load else 'store to'} {name}"
+    return warp_requests.Request(what, request.addresses, request.width, cost, conflicts)
+
+
+def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int) -> Canvas:
+    launch = _launch(traced)
+    executable, checking = load(launch.program.ptx()), checking_build(launch)
+    widths = merged_widths(executable, shared_layout(executable)[0])
+    watcher = FirstRequests(space, _warp(launch, warp), widths)
+    replay(launch, executable, watcher, np.array([_number("block", block, launch.grid)]))
+    found = [each for each in watcher.found.values() if line in (None, each.line)]
+    if not found:
+        lines = sorted({each.line for each in watcher.found.values()})
+        advice = f" on line {line}. Try one of the lines {lines}" if lines else ""
+        raise InputError(f"This warp makes no request to {space} memory{advice}.")
+    # Only the checking build knows what Numba's shared arrays are called. Both list them alike.
+    plain, named = (
+        [s.name for s in e.symbols if s.space == "shared"] for e in (executable, checking)
+    )
+    names = {
+        a: checking.variables[b].name
+        for a, b in zip(plain, named, strict=False)
+        if b in checking.variables
+    }
+    found.sort(key=lambda each: (each.line, each.region.number))
+    drawn = [_drawn(each, names) for each in found[:_MOST_REQUESTS]]
+    draw = warp_requests.over_sectors if space == "global" else warp_requests.over_banks
+    return draw(f"warp {warp} of {launch.program.name}", drawn)
+
+
+def race(all_traced: Sequence[Traced]) -> Canvas:
+    for traced in all_traced:
+        for finding in traced.outcome.findings:
+            if finding.kind == "race" and finding.region:
+                writer, facts = Writer(traced.launch), finding.facts
+                sides = [
+                    timelines.Side(writer.who(thread), verb, line, writer.code(line))
+                    for thread, verb, line in (
+                        (facts["other"], facts["other_verb"], facts["other_line"]),
+                        (finding.thread, facts["verb"], finding.line),
+                    )
+                ]
+                element = writer.element(finding.region, facts["offset"])
+                return timelines.race(
+                    element, sides, facts["barrier_line"], facts["crosses_blocks"]
+                )
+    raise InputError("This trace found no race.")
