@@ -14,3 +14,9 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not devices.gpu():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def simulator(monkeypatch):
+    """For a test of what happens with no GPU."""
+    monkeypatch.setenv(devices.SETTING, "simulator")

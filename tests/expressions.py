@@ -1,6 +1,7 @@
 """Expressions of a, b and c that between them use most instructions, with NumPy's answers."""
 
 import numpy as np
+
 from support import kernel
 
 

@@ -5,9 +5,8 @@ import json
 import subprocess
 import sys
 
-from support import DATA, course_launches, operands
-
 import matmul_lab as lab
+from support import DATA, course_launches, operands
 
 METRICS = {
     count.format(way): metric.format(short)

@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import sys
 
-import expressions
 import numpy as np
 import pytest
-from support import ROOT, course_launches, kernel, on_both, operands, traced
 
+import expressions
 import matmul_lab as lab
 from matmul_lab.course.exercises import sheets, worked_answer
 from matmul_lab.ladder.catalog import NAMES, launcher_for
+from support import ROOT, course_launches, kernel, on_both, operands, traced
 
 pytestmark = pytest.mark.gpu
 

@@ -59,7 +59,7 @@ class Launch:
         if self.threads > most_threads:
             raise LaunchError(
                 f"`{self.program.name}` can run at most {most_threads} threads a block, because of "
-                f"its __launch_bounds__ or the registers that it needs, and was given {self.threads}."
+                f"its __launch_bounds__ or its registers, and was given {self.threads}."
             )
 
 

@@ -83,8 +83,12 @@ def _install_command() -> str:
 def examine() -> bool:
     """Print a line for each part, up to the first that fails. True if all is well."""
     parts: dict[str, Callable[[], str]] = {
-        "driver": _driver, "compiler": _compiler, "CuPy": _cupy, "kernels": _kernel, "Numba": _numba,
-    }  # fmt: skip
+        "driver": _driver,
+        "compiler": _compiler,
+        "CuPy": _cupy,
+        "kernels": _kernel,
+        "Numba": _numba,
+    }
     for name, part in parts.items():
         try:
             print(f"{name:<10}{part()}")
@@ -99,7 +103,8 @@ def examine() -> bool:
                 and devices.SETTING not in cause.split()[0]
             ):
                 print(
-                    f"\nThe installation is broken. To mend it, run this in the course's folder:\n    {_install_command()}"
+                    f"\nThe installation is broken. To mend it, run this in the course's "
+                    f"folder:\n    {_install_command()}"
                 )
             return False
     print("\nEverything works.")

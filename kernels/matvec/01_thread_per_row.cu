@@ -3,7 +3,7 @@
 __global__ void thread_per_row(const float* A, const float* x, float* y, int M, int N) {
     int row = blockIdx.x * blockDim.x + threadIdx.x;
     if (row < M) {
-        const float* a = A + (size_t)row * N;  // the product can be too large for an int
+        const float* a = A + (size_t)row * N;
         float sum = 0;
         for (int col = 0; col < N; ++col) {
             sum += a[col] * x[col];

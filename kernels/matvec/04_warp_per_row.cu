@@ -8,7 +8,6 @@ __global__ void warp_per_row(const T* A, const T* x, T* y, int M, int N) {
     if (row < M) {  // alike for the whole warp, so all 32 lanes reach the shuffles
         const T* a = A + (size_t)row * N;
         T sum = 0;
-#pragma unroll 8  // several loads in flight at once
         for (int col = lane; col < N; col += 32) {
             sum += a[col] * x[col];
         }

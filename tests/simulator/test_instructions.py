@@ -1,11 +1,11 @@
 from fractions import Fraction
 
-import expressions
 import numpy as np
 import pytest
-from support import traced
 
+import expressions
 from matmul_lab.simulator import rounding
+from support import traced
 
 
 def evaluate(c_type, expression):

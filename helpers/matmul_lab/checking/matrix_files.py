@@ -45,6 +45,15 @@ def _read_text(path: Path) -> Array:
             f"its first line promises {shape[0]} x {shape[1]} = {shape[0] * shape[1]:,} values, "
             f"and it has {values.size:,}. {cause}"
         )
+    if (
+        shape[0] != shape[1]
+        and len(rows) == shape[1] > 1
+        and {*map(len, rows)} == {shape[0]} != {1}
+    ):
+        raise ValueError(
+            f"its first line says {shape[0]} rows of {shape[1]}, but it has {shape[1]} lines of "
+            f"{shape[0]} values. The first line must be `rows cols`."
+        )
     return values.reshape(shape)
 
 

@@ -73,9 +73,9 @@ class Trial:
         name, facts = self.problem.names[2], []
         if unwritten := int((cells == UNWRITTEN).sum()):
             facts.append(
-                f"{unwritten:,} of the {got.size:,} elements of {name} were never written."
+                f"{unwritten:,} of the {got.size:,} elements of {name} were left unwritten."
             )
-            facts.append("Does the grid cover the output, and does every thread store its result?")
+            facts.append("Is every element reached, and set rather than only added to?")
         if wrong := int((cells == WRONG).sum()):
             where = tuple(int(i) for i in np.argwhere(cells == WRONG)[0])
             digits = 6 if self.dtype == np.float32 else 12

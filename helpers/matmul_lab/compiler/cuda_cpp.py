@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..errors import CompileError
-from . import dwarf, messages, nvrtc, signature
+from . import cuda_marks, dwarf, messages, nvrtc, signature
 from .outline import KernelOutline, outline, tidy, tokens, without_comments
 from .program import PORTABLE_ARCH, Cubin, Defines, Parameter, Program, Ptx, digest
 
@@ -142,10 +142,10 @@ class Unit:
         if options not in self._builds:
             if expressions is None:
                 expressions = [kernel.expression for kernel in self.kernels.values()]
-            text = self._outline.text
-            for end, name in reversed(self._outline.shared if "-G" in options else ()):
-                text = text[:end] + dwarf.witness(name) + text[end:]
-            output = nvrtc.run(self._head + text, options, expressions)
+            text = self._head + self._outline.text
+            if "-G" in options:
+                text = cuda_marks.PRELUDE + self._head + cuda_marks.marked(self._outline)
+            output = nvrtc.run(text, options, expressions)
             if not output.ok:
                 hosts = self._outline.host_names
                 raise CompileError(messages.explain(output.log, self.source, "error", hosts))

@@ -18,7 +18,7 @@ _ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 _NUMBER_FORMS = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x10: 8, 0x13: 4}
 _BLOCK_FORMS = {0x0A: 1, 0x03: 2, 0x04: 4}
 _STRING_FORM = 0x08
-_WITNESS = "__lab_shared_"
+WITNESS = "__lab_shared_"  # a pointer named so tells the shape of the shared variable it points to
 
 
 @dataclass
@@ -129,13 +129,8 @@ def _places(location: _Reader | str, lists: _Reader) -> Iterator[_Reader]:
         yield lists.block(2)
 
 
-def witness(name: str) -> str:
-    """A statement that gets a function's shared variable described, which NVRTC leaves out."""
-    return f" auto* {_WITNESS}{name} = &{name};"
-
-
 def _witnessed(ptx: str, entries: dict[int, _Entry], entry: _Entry) -> Iterator[Variable]:
-    name = entry.attributes[_NAME].removeprefix(_WITNESS)
+    name = entry.attributes[_NAME].removeprefix(WITNESS)
     pointer = entries[entry.attributes[_TYPE]]
     itemsize, shape = _layout(entries, pointer.attributes.get(_TYPE))
     # C++ spells a function's variable as _ZZ, the function, E, and the name after its length.
@@ -150,7 +145,7 @@ def read(ptx: str) -> tuple[tuple[Variable, ...], dict[tuple[str, str], str]]:
     variables: list[Variable] = []
     registers = {}
     for entry in entries.values():
-        if entry.attributes.get(_NAME, "").startswith(_WITNESS):
+        if entry.attributes.get(_NAME, "").startswith(WITNESS):
             variables += _witnessed(ptx, entries, entry)
             continue
         if _LOCATION not in entry.attributes or _NAME not in entry.attributes:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from .nvrtc import FILE
 
 _MESSAGE = re.compile(
-    rf"^\S*{re.escape(FILE)}\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*(?:\n {{6,}}\S.*)*)",
+    rf"^\S*{re.escape(FILE)}\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)",
     re.M,
 )
 _MOST = 4  # later errors mostly follow from the first
@@ -33,10 +33,9 @@ def explain(log: str, source: str, severity: str, host_names: Collection[str] = 
     """The errors or the warnings of a log, each with its line of source."""
     lines = source.split("\n")
     parts = []
-    for number, level, text in _MESSAGE.findall(log):
+    for number, level, message in _MESSAGE.findall(log):
         if level != severity:
             continue
-        message = text.split("\n")[0]
         code = lines[int(number) - 1].strip() if 0 < int(number) <= len(lines) else ""
         quoted = f"{number:>5} | {code}" if code else ""
         part = [f"line {number}: {message}", quoted, _hint(message, host_names)]

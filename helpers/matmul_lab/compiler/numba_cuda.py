@@ -42,7 +42,7 @@ def _frozen(function: Function, defines: Defines) -> Function:
     values = {name: defines.get(name, value) for name, value in _surroundings(function).items()}
     for name, value in values.items():
         if hasattr(value, "py_func") and value.py_func is not function:
-            values[name] = cuda.jit(device=True)(_frozen(value.py_func, defines))
+            values[name] = cuda.jit(device=True, lineinfo=True)(_frozen(value.py_func, defines))
     cells = tuple(types.CellType(values[name]) for name in function.__code__.co_freevars)
     return Function(
         function.__code__,
@@ -92,6 +92,9 @@ def _compile_error(error: Exception, function: Function) -> CompileError:
     cause = " ".join(useful[:2]) if useful[0].endswith(":") else useful[0]
     place = re.search(r'File "[^"]*", line (\d+)', text)
     number = int(place[1]) if place else function.__code__.co_firstlineno
+    if missing := getattr(error, "name", None):  # a misspelt attribute comes with no place
+        steps = (step for step in dis.get_instructions(function) if step.argval == missing)
+        number = next((step.positions.lineno or number for step in steps if step.positions), number)
     code = linecache.getline(function.__code__.co_filename, number).strip()
     return CompileError(f"line {number}: {cause}\n{number:>5} | {code}")
 
@@ -191,7 +194,7 @@ class NumbaProgram:
                     function, signature, cc=divmod(PORTABLE_ARCH, 10), lineinfo=True,
                     **self._kernel.options,
                 )  # fmt: skip
-        except (NumbaError, TypeError) as error:
+        except (NumbaError, TypeError, AttributeError) as error:
             raise _compile_error(error, function) from None
         return text, re.findall(r"\.entry\s+([\w$]+)", text)[0]
 

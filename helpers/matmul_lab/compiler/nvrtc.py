@@ -54,7 +54,9 @@ def _standing_options() -> tuple[str, ...]:
     from cuda.pathfinder import find_nvidia_header_directory
 
     folders = [find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc")]
-    return ("--std=c++17", *no_cache, *(f"-I{folder}" for folder in folders if folder))
+    # Constexpr functions and the methods of a struct may then go without `__device__`.
+    dialect = ("--std=c++17", "-default-device")
+    return (*dialect, *no_cache, *(f"-I{folder}" for folder in folders if folder))
 
 
 def _fetch(size_of: Callable[..., Any], get: Callable[..., Any], program: Any) -> bytes:

@@ -14,12 +14,18 @@ _COMMENT_OR_STRING = re.compile(
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.M)
 _DEVICE_HEADER = re.compile(
-    r"[<\"](cuda_(fp\d+|bf16|pipeline\w*)\.h|mma\.h|math_constants\.h|cooperative_groups|cuda/|cub/)"
+    r"[<\"](cuda_(fp\d+|bf16|pipeline\w*)\.h|mma\.h|math_constants\.h"
+    r"|cooperative_groups|cuda/|cub/)"
 )
 _ON_DEVICE = re.compile(r"\b__(global|device|constant|shared|managed)__\b")
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)|extern)\s*")
 _TYPE = re.compile(r"\s*(template\s*<[^{;]*?>\s*)?(typedef|using|struct|class|union|enum)\b")
 _ATTRIBUTE = re.compile(r"__(launch_bounds|maxnreg|cluster_dims|attribute|align)__\s*(?=\()")
+# Names of the host's standard library that device code has too, without the prefix.
+_STANDARD = re.compile(
+    r"(?<![:\w])std::(?=(size_t|u?int\d+_t|min|max|f?abs|fma|fmin|fmax|sqrt|exp|log|pow|ceil|floor"
+    r"|sin|cos|tanh|isnan|isinf|printf)f?\b)"
+)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 # What a web page or a Windows editor adds to pasted code.
 _STRAY = {**dict.fromkeys(map(ord, "\u00a0\u2002\u2003\u2009\u202f"), " "), 0xFEFF: "", 0x200B: ""}
@@ -43,7 +49,7 @@ class Outline:
     text: str
     kernels: tuple[KernelOutline, ...]
     host_names: frozenset[str]  # the functions and variables that were blanked
-    shared: tuple[tuple[int, str], ...]  # each shared variable in a function, and where it starts
+    functions: tuple[tuple[int, str], ...]  # where each starts, and its code without strings
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ def tidy(source: str) -> str:
 
 def without_comments(source: str) -> str:
     """The source with spaces where its comments were."""
-    return _COMMENT_OR_STRING.sub(lambda m: _blank(m[0]) if m[0][0] == "/" else m[0], source)
+    return _COMMENT_OR_STRING.sub(lambda m: blank(m[0]) if m[0][0] == "/" else m[0], source)
 
 
 def tokens(source: str) -> list[str]:
@@ -69,11 +75,11 @@ def tokens(source: str) -> list[str]:
     return re.findall(r'"(?:\\.|[^"\\\n])*"|\w+|\+\+|--|&&|\S', without_comments(source))
 
 
-def _blank(text: str) -> str:
+def blank(text: str) -> str:
     return re.sub(r"[^\n]", " ", text)
 
 
-def _closing(code: str, opening: int) -> int:
+def closing(code: str, opening: int) -> int:
     """The position of the bracket that closes the one at `opening`."""
     left = code[opening]
     right = {"(": ")", "{": "}", "<": ">"}[left]
@@ -96,7 +102,7 @@ def _declarations(code: str, start: int, stop: int, scope: str = "") -> Iterator
             line = code.count("\n", 0, position) + 1
             raise CompileError(f"line {line}: this `}}` closes nothing. Look for a missing `{{`.")
         if match[0] == "{":
-            position = _closing(code, match.start()) + 1
+            position = closing(code, match.start()) + 1
             if inner := _SCOPE.fullmatch(head):
                 name = f"{inner[1]}::" if inner[1] else ""
                 yield from _declarations(code, match.end(), position - 1, scope + name)
@@ -110,7 +116,7 @@ def _declarations(code: str, start: int, stop: int, scope: str = "") -> Iterator
         yield _Declaration(start, stop, code[start:stop], scope)
 
 
-def _split(items: str) -> list[str]:
+def split_at_commas(items: str) -> list[str]:
     """Split at the commas that no bracket encloses."""
     parts, depth = [""], 0
     for char in items:
@@ -122,7 +128,7 @@ def _split(items: str) -> list[str]:
     return [part.strip() for part in parts if part.strip() not in ("", "void")]
 
 
-def _last_word(declaration: str) -> str:
+def declared_name(declaration: str) -> str:
     words = _WORD.findall(re.sub(r"\[[^\]]*\]|=.*", "", declaration, flags=re.S))
     return str(words[-1]) if words else "?"
 
@@ -132,25 +138,18 @@ def _kernel(declaration: _Declaration) -> KernelOutline | None:
     if "__global__" not in code or not code.endswith("}"):
         return None
     while attribute := _ATTRIBUTE.search(code):
-        code = code[: attribute.start()] + code[_closing(code, attribute.end()) + 1 :]
+        code = code[: attribute.start()] + code[closing(code, attribute.end()) + 1 :]
     template = None
     if header := re.match(r"\s*template\s*<", code):
-        close = _closing(code, header.end() - 1)
-        items = _split(code[header.end() : close])
-        template = tuple((_last_word(item), item.partition("=")[2].strip()) for item in items)
+        close = closing(code, header.end() - 1)
+        items = split_at_commas(code[header.end() : close])
+        template = tuple((declared_name(item), item.partition("=")[2].strip()) for item in items)
         code = code[close:]
     call = re.search(r"(\w+)\s*\(([^{]*)\)[\w\s]*\{", code)
     if not call:
         return None
-    names = tuple(_last_word(item) for item in _split(call[2]))
+    names = tuple(declared_name(item) for item in split_at_commas(call[2]))
     return KernelOutline(call[1], declaration.scope, names, template, declaration.end)
-
-
-def _shared(function: _Declaration) -> Iterator[tuple[int, str]]:
-    for found in re.finditer(r"__shared__([^;{}]*);", function.code):
-        for declarator in _split(found[1]):
-            if re.search(r"[\w\]]\s*$", declarator):
-                yield function.start + found.end(), _last_word(declarator)
 
 
 def _declared(code: str) -> set[str]:
@@ -181,10 +180,10 @@ def _stays(code: str) -> bool:
 
 def outline(source: str) -> Outline:
     """Blank what only the host needs, and list the kernels."""
-    source = without_comments(source)
-    bare = _COMMENT_OR_STRING.sub(lambda m: _blank(m[0]), source)
+    source = _STANDARD.sub("     ", without_comments(source))
+    bare = _COMMENT_OR_STRING.sub(lambda m: blank(m[0]), source)
     directives = list(_DIRECTIVE.finditer(bare))
-    code = _DIRECTIVE.sub(lambda m: _blank(m[0]), bare)
+    code = _DIRECTIVE.sub(lambda m: blank(m[0]), bare)
     declarations = list(_declarations(code, 0, len(code)))
     macros = {m[1]: m[2] for d in directives if (m := re.search(r"define\s+(\w+)(.*)", d[0], re.S))}
 
@@ -204,12 +203,12 @@ def outline(source: str) -> Outline:
     dropped = [d for d in declarations if d not in kept]
     text = list(source)
     for d in dropped:
-        text[d.start : d.end] = _blank(d.code)
+        text[d.start : d.end] = blank(d.code)
     for directive in directives:
         line = source[directive.start() : directive.end()]
         for_host = re.match(r"\s*#\s*include", line) and not _DEVICE_HEADER.search(line)
-        text[directive.start() : directive.end()] = _blank(line) if for_host else line
+        text[directive.start() : directive.end()] = blank(line) if for_host else line
     kernels = tuple(filter(None, map(_kernel, declarations)))
     host_names = frozenset().union(*(_declared(d.code) for d in dropped))
-    shared = sorted(pair for d in kept if d.code.endswith("}") for pair in _shared(d))
-    return Outline("".join(text), kernels, host_names, tuple(shared))
+    functions = tuple((d.start, d.code) for d in kept if d.code.endswith("}"))
+    return Outline("".join(text), kernels, host_names, functions)

@@ -20,6 +20,7 @@ from ..checking.check import check, counts_of
 from ..checking.problems import OnCpu, on_cpu, problem
 from ..compiler.program import digest
 from ..counts import NAMES, Counts
+from ..device import Launch
 from ..display.notebook import Shown, block, panel, text_table
 from ..display.timings import NOT_MEASURED, Timings
 from ..display.verdict import Verdict
@@ -49,6 +50,7 @@ class Sheet:
     dtype: str = "float32"
     shapes: list[list[int]] | None = None
     budget: dict[str, float] | None = None
+    block: list[int] | None = None  # the shape of block that the exercise is about
 
     @property
     def kernel_source(self) -> str:
@@ -81,10 +83,14 @@ def worked_answer(name: str) -> Any:
     return list(scope.values())[-1]
 
 
+def _launches(sheet: Sheet, answer: Callable[..., Any]) -> list[Launch]:
+    task = problem(sheet.op)
+    return dry_run(answer, task, task.budget_shape, np.dtype(sheet.dtype))
+
+
 def marks(sheet: Sheet, answer: Callable[..., Any]) -> list[str]:
     """What tells an untouched answer: a digest of its launches, and its kernels' fingerprints."""
-    task = problem(sheet.op)
-    launches = dry_run(answer, task, task.budget_shape, np.dtype(sheet.dtype))
+    launches = _launches(sheet, answer)
     return [digest(*spelling(launches)), *(each.program.fingerprint for each in launches)]
 
 
@@ -140,7 +146,12 @@ class Exercise:
             return self._check_number(answer, sheet.number)
         if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
             answer = on_cpu(answer)
-        return check(answer, sheet.op, sheet.dtype, sheet.budget, shapes=sheet.shapes)
+        verdict = check(answer, sheet.op, sheet.dtype, sheet.budget, shapes=sheet.shapes)
+        for launch in _launches(sheet, answer) if verdict and sheet.block else ():
+            if list(launch.block) != sheet.block:
+                wanted = f"This exercise asks for {tuple(sheet.block or ())}."
+                return Verdict("failed", f"Right answers, but in blocks of {launch.block}.", wanted)
+        return verdict
 
     def hint(self) -> Shown:
         """One more hint each time."""

@@ -28,7 +28,7 @@ def _lack(needs: list[str]) -> str:
 
 
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
-    """Run Python code in a copy of the namespace, so that no later cell can come to depend on it."""
+    """Run Python code in a copy of the namespace, so that no later cell can depend on it."""
     tree = ast.parse(code, "<gpu_only cell>")
     key = digest("cell", re.sub(r"[\s'\"()]", "", ast.unparse(tree)))
     what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
@@ -36,7 +36,7 @@ def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
         recording = recordings.best_for([key])
         if key in recording.entries:
             text = recording.entries[key]["text"]
-            label = f"Not run here, because it needs {lack}. This output was recorded on {recording.gpu}."
+            label = f"Not run here, because it needs {lack}. Output recorded on {recording.gpu}."
         else:
             text, label = "", f"Not run here, because it needs {lack}. This cell has no recording."
             recordings.note(key, {"what": what})

@@ -70,9 +70,9 @@ def keep_gpu_outputs(fresh: Notebook, stored: Notebook) -> None:
             new, kept = output.get("data", {}), before.get("data", {})
             if _varies(output) and _varies(before):
                 new["image/png"] = kept["image/png"]
-            elif found := _VARYING.search(kept.get("text/html", "")):
-                if now := _VARYING.search(new.get("text/html", "")):
-                    new["text/html"] = new["text/html"].replace(now[0], found[0])
+            now, then = (_VARYING.search(data.get("text/html", "")) for data in (new, kept))
+            if now and then:
+                new["text/html"] = new["text/html"].replace(now[0], then[0])
             if "execution_count" in output:
                 output.execution_count = cell.execution_count
 

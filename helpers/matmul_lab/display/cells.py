@@ -111,7 +111,7 @@ def _frames(titles: Sequence[str], steps: Sequence[Sequence[Panel]]) -> Iterator
 
 def _image(pixels: npt.NDArray[Any], about: str, shown: bool) -> str:
     style, file = f"max-width:100%;display:{'block' if shown else 'none'}", io.BytesIO()
-    imsave(file, pixels, format="png", metadata={"Software": None})
+    imsave(file, pixels, format="png", metadata={"Software": ""})
     data = base64.b64encode(file.getvalue()).decode()
     return f'<img alt="{html.escape(about)}" style="{style}" src="data:image/png;base64,{data}">'
 

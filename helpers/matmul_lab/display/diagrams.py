@@ -1,5 +1,6 @@
 """The diagrams with which the lessons introduce their ideas."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -95,8 +96,10 @@ def _threads() -> Canvas:
 
 def _memories() -> Canvas:
     board = _Board("The host and the device each have their own memory", 20, 5.2)
-    for x, top, bottom, colour in ((0.5, "host: the CPU\nruns Python", "host memory\nNumPy arrays", _FOUR[1]),
-                                   (13.5, "device: the GPU\nruns kernels", "device memory\ndevice arrays", _FOUR[0])):  # fmt: skip
+    for x, top, bottom, colour in (
+        (0.5, "host: the CPU\nruns Python", "host memory\nNumPy arrays", _FOUR[1]),
+        (13.5, "device: the GPU\nruns kernels", "device memory\ndevice arrays", _FOUR[0]),
+    ):
         board.box(x, 0.2, 6, 2, top, colour, "white")
         board.box(x, 2.4, 6, 2.6, bottom, PALE, "white")
     for y, text, style in (
@@ -114,8 +117,14 @@ def _product() -> Canvas:
     board.cells(1.5, 1.5, 4, 5, lambda r, c: r == 1 and BLUE)
     board.cells(9.5, 1, 5, 3, lambda r, c: c == 2 and ORANGE)
     board.cells(16.5, 1.5, 4, 3, lambda r, c: (r, c) == (1, 2) and GREEN)
-    for x, y, text in ((4, 6.6, "A: M rows, K columns"), (11, 6.6, "B: K rows, N columns"),
-                       (18, 6.6, "C: M rows, N columns"), (0.9, 3, "i"), (12, 0.5, "j"), (20.7, 3, "C[i, j]")):  # fmt: skip
+    for x, y, text in (
+        (4, 6.6, "A: M rows, K columns"),
+        (11, 6.6, "B: K rows, N columns"),
+        (18, 6.6, "C: M rows, N columns"),
+        (0.9, 3, "i"),
+        (12, 0.5, "j"),
+        (20.7, 3, "C[i, j]"),
+    ):
         board.text(x, y, text)
     board.text(8, 3.5, "×", fontsize=16)
     board.text(14.5, 3.5, "=", fontsize=16)
@@ -185,11 +194,14 @@ def _overhang() -> Canvas:
 
 def _timeline() -> Canvas:
     board = _Board("A launch returns at once, so a host clock misses the kernel", 22, 6)
-    for y, name in ((2, "host"), (4, "device")):
-        board.text(2, y, name, "right")
-        board.arrow((2.3, y), (21.7, y), colour=GREY)
-    for x, y, width, text, colour in ((3, 1.4, 2.5, "launch", _FOUR[1]), (8, 1.4, 11, "waits for the stop event", PALE),
-                                      (6, 3.4, 12.5, "the kernel runs", _FOUR[0])):  # fmt: skip
+    for level, name in ((2, "host"), (4, "device")):
+        board.text(2, level, name, "right")
+        board.arrow((2.3, level), (21.7, level), colour=GREY)
+    for x, y, width, text, colour in (
+        (3, 1.4, 2.5, "launch", _FOUR[1]),
+        (8, 1.4, 11, "waits for the stop event", PALE),
+        (6, 3.4, 12.5, "the kernel runs", _FOUR[0]),
+    ):
         board.axes.add_patch(Rectangle((x, y), width, 1.2, facecolor=colour, zorder=4))
         board.text(x + width / 2, y + 0.6, text, zorder=5)
     board.arrow((3, 0.9), (5.5, 0.9), "<->", RED)
@@ -227,7 +239,7 @@ def _tiles() -> Canvas:
     board.text(
         22,
         15,
-        "Each phase multiplies two tiles of one colour, and adds the result to the block's tile of C.",
+        "Each phase multiplies two tiles of one colour, and adds the result to a tile of C.",
     )
     return board.canvas
 
@@ -251,14 +263,24 @@ def _zero_fill() -> Canvas:
     return board.canvas
 
 
+def _bank(width: int, row: int, column: int) -> int:
+    return (row * width + column) % 8
+
+
 def _banks() -> Canvas:
     board = _Board("One spare word in each row spreads a column over all the banks", 24, 10.6)
     for x, width, text in (
         (1.5, 8, "8 words a row: a column is in one bank"),
         (13.5, 9, "9 words a row: it is in all eight"),
     ):
-        board.cells(x, 1.2, 8, width, lambda r, c: _FOUR[1] if c == 0 else "white" if c == 8 else None,
-                    lambda r, c, width=width: (r * width + c) % 8)  # type: ignore[misc]  # fmt: skip
+        board.cells(
+            x,
+            1.2,
+            8,
+            width,
+            lambda r, c: _FOUR[1] if c == 0 else "white" if c == 8 else None,
+            functools.partial(_bank, width),
+        )
         board.text(x + width / 2, 0.6, text)
     board.text(12, 10, "Each word shows its bank. This toy has 8 banks; a GPU has 32.", color=GREY)
     return board.canvas
@@ -307,6 +329,19 @@ def _tree() -> Canvas:
 
 DIAGRAMS: dict[str, Callable[[], Canvas]] = {
     draw.__name__[1:].replace("_", "-"): draw
-    for draw in (_threads, _memories, _product, _row_major, _grid, _overhang, _timeline, _warps,
-                 _tiles, _zero_fill, _banks, _rows, _tree)
-}  # fmt: skip
+    for draw in (
+        _threads,
+        _memories,
+        _product,
+        _row_major,
+        _grid,
+        _overhang,
+        _timeline,
+        _warps,
+        _tiles,
+        _zero_fill,
+        _banks,
+        _rows,
+        _tree,
+    )
+}

@@ -1,7 +1,9 @@
 """Plot a benchmark: lines over square sizes, or bars over shapes."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from .canvas import GREY, INK, Canvas, chart, colours, literal
 from .timings import WRONG, Timing, Timings, figure
@@ -29,23 +31,27 @@ def _finding(timings: Timings, series: Series) -> str:
     for row in own[best.name]:
         if row.shape == slowest.shape and row is not slowest and row.rate and slowest.rate:
             ratio = figure(row.rate / slowest.rate)
-            return f"{best.name} is {ratio} times as fast as {slowest.name} at n = {row.size}"
+            return f"{best.name} is {ratio} times as fast as {slowest.name} at n = {row.shape[0]:,}"
     return f"{best.name} reaches {figure(best.rate or 0)} {timings.unit} {at}"
 
 
 def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[str, str]) -> None:
     """Name each line at its end, moving names apart where they would collide."""
-    to_axes = axes.transScale + axes.transLimits
-    places = {name: to_axes.transform(end) for name, end in ends.items()}
+    places = {
+        name: (axes.transScale + axes.transLimits).transform(end) for name, end in ends.items()
+    }
+    right = max(x for x, _ in places.values())
     floors: dict[float, float] = {}
     for name in sorted(places, key=lambda each: places[each][1]):
         x, height = places[name]
-        height = floors[x] = max(height, floors.get(x, -1) + 0.055)
-        axes.text(
-            x + 0.015, height, literal(name), transform=axes.transAxes, va="center", weight="bold",
-            color=palette[name], fontsize=9.5,
-            bbox={"color": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0},
-        )  # fmt: skip
+        height = floors[x] = max(height, floors.get(x, -1) + 0.045)
+        style: dict[str, Any] = {"color": palette[name], "weight": "bold", "va": "center"}
+        if x == right:
+            axes.text(x + 0.015, height, literal(name), transform=axes.transAxes, **style)
+        else:  # other lines go on from here, so keep out of their way
+            axes.text(
+                x, height + 0.04, literal(name), transform=axes.transAxes, ha="right", **style
+            )
 
 
 def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
@@ -56,31 +62,33 @@ def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
         medians, lows, highs = zip(*(_value(row, y) for row in rows), strict=True)
         style = "--" if "CPU" in rows[0].origin else "-"
         axes.plot(sizes, medians, style, marker="o", markersize=4, color=palette[name])
-        axes.fill_between(sizes, lows, highs, color=palette[name], alpha=0.15, linewidth=0)
+        axes.vlines(sizes, lows, highs, color=palette[name], alpha=0.4, linewidth=1)
         ends[name] = (float(sizes[-1]), medians[-1])
     ticks = sorted({row.shape[0] for rows in series.values() for row in rows})
     axes.set_xscale("log", base=2)
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.minorticks_off()
     axes.autoscale_view()
     _label_ends(axes, ends, palette)
 
 
 def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
-    sizes = list(dict.fromkeys(row.size for rows in series.values() for row in rows))
-    width = 0.86 / len(series)
+    """A group of bars for each shape, with the shape's name under the bars' own."""
+    shapes = list(dict.fromkeys(row.shape for rows in series.values() for row in rows))
+    names, backing = {}, {"color": "white", "pad": 0.5, "linewidth": 0}
     for i, (name, rows) in enumerate(series.items()):
         for row in rows:
-            x, value = sizes.index(row.size) - 0.43 + (i + 0.5) * width, _value(row, y)[0]
-            bar = axes.bar(x, value, width * 0.92, color=palette[name])
-            axes.bar_label(bar, [figure(value)], fontsize=8, color=INK)
-            axes.annotate(
-                literal(name), (x, 0), (3, -4), ("data", "axes fraction"), "offset points",
-                rotation=35, ha="right", va="top", fontsize=8.5, color=palette[name], weight="bold",
-            )  # fmt: skip
-    shapes = {row.size: " x ".join(map(str, row.shape)) for rows in series.values() for row in rows}
-    axes.set_xticks(range(len(sizes)), [shapes[size] for size in sizes])
-    axes.tick_params(axis="x", length=0, pad=62)
+            x, value = shapes.index(row.shape) * (len(series) + 1) + i, _value(row, y)[0]
+            bar = axes.bar(x, value, 0.9, color=palette[name])
+            axes.bar_label(bar, [figure(value)], padding=2, fontsize=8, color=INK, bbox=backing)
+            names[x] = literal(name)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    crowded = len(names) > 6
+    axes.set_xticks(list(names), list(names.values()), fontsize=9, **(slant if crowded else {}))
+    middles = [i * (len(series) + 1) + (len(series) - 1) / 2 for i in range(len(shapes))]
+    groups = axes.secondary_xaxis("bottom")
+    groups.set_xticks(middles, [" × ".join(map(str, shape)) for shape in shapes], weight="bold")
+    groups.tick_params(length=0, pad=66 if crowded else 24)
 
 
 def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | None) -> Canvas:
@@ -98,6 +106,8 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     values = [_value(row, y)[0] for rows in series.values() for row in rows]
     if values and as_lines and (y == "time" or max(values) > 12 * min(values)):
         axes.set_yscale("log")
+        if max(values) < 300 * min(values):
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     if ceiling and y == "rate":
         axes.axhline(ceiling, color=GREY, linestyle=":")
         axes.text(
@@ -112,8 +122,10 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
         if as_lines and axes.get_yscale() == "linear":
             axes.set_ylim(0, 1.08 * max(*values, ceiling or 0))
         (_lines if as_lines else _bars)(axes, series, y, palette)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
+    )
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
-    chart(axes, timings.origin, "size n" if as_lines else "shape", y_label)
+    chart(axes, timings.origin, "size n" if as_lines else "", y_label)
     canvas.headline(title or _finding(timings, series))
     return canvas

@@ -20,7 +20,8 @@ class Ceilings:
 
     def __repr__(self) -> str:
         return (
-            f"memory     {self.gb_per_s:>8,.0f} GB/s\narithmetic {self.gflop_per_s:>8,.0f} GFLOP/s\n"
+            f"memory     {self.gb_per_s:>8,.0f} GB/s\n"
+            f"arithmetic {self.gflop_per_s:>8,.0f} GFLOP/s\n"
             f"({self.origin})"
         )
 
@@ -29,6 +30,8 @@ class Ceilings:
 
     def plot(self, kernels: Mapping[str, tuple[float, float | None]] | None = None) -> "Figure":
         """The roofline, with a point for each kernel: its operations per byte, and its GFLOP/s."""
+        from matplotlib.ticker import LogLocator
+
         from .canvas import GREY, INK, Canvas, chart, colours, literal
 
         points = {name: (x, y) for name, (x, y) in (kernels or {}).items() if y}
@@ -60,6 +63,7 @@ class Ceilings:
         ticks = [0.25, 1, 4, 16, 64, 256]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.minorticks_off()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:,.0f}")
         origin = self.origin[0].upper() + self.origin[1:]
         chart(axes, origin, "operations per byte loaded (FLOP/B)", "speed (GFLOP/s)")

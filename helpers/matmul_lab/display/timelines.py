@@ -31,9 +31,15 @@ def _order(
         axes.annotate("", (10, height), (0, height), arrowprops={"arrowstyle": "->", "color": GREY})
         colour, ink = (BLUE, "white") if side.kind == "read" else (ORANGE, INK)
         axes.text(
-            time, height, literal(f"line {side.line}: {_VERBS[side.kind]} {element}"), ha="center",
-            va="center", color=ink, fontsize=9.5, bbox={"boxstyle": "round,pad=0.4", "color": colour},
-        )  # fmt: skip
+            time,
+            height,
+            literal(f"line {side.line}: {_VERBS[side.kind]} {element}"),
+            ha="center",
+            va="center",
+            color=ink,
+            fontsize=9.5,
+            bbox={"boxstyle": "round,pad=0.4", "color": colour},
+        )
     axes.vlines(0.3, -0.35, 1.35, GREY, linewidth=3)
     axes.text(
         0,

@@ -18,11 +18,11 @@ class Timing:
 
     name: str
     shape: tuple[int, ...]
-    seconds: float | None  # the median
-    low: float | None
-    high: float | None
     origin: str  # such as "recorded on NVIDIA H100"
     work: int  # operations, or bytes
+    seconds: float | None = None  # the median
+    low: float | None = None
+    high: float | None = None
 
     @property
     def rate(self) -> float | None:

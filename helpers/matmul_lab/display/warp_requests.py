@@ -64,7 +64,8 @@ def _sector_row(axes: Axes, request: Request, slots: int) -> None:
     axes.set(xlim=(0, slots), ylim=(-0.1, 3.3), xticks=[], frame_on=False)
     axes.set_yticks([0.5, 2.9], ["sectors", "lanes"], color=GREY, fontsize=9)
     axes.tick_params(length=0)
-    title = f"{request.what}: {_plural(request.cost, 'sector')}, {len(wanted)} of their {32 * request.cost} bytes wanted"
+    use = f"{len(wanted)} of {32 * request.cost} bytes wanted"
+    title = f"{request.what}: {_plural(request.cost, 'sector')}, {use}"
     axes.set_title(literal(title), loc="left", fontsize=10)
 
 

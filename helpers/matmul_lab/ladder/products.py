@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..errors import LaunchError
-from ..launch import devices
 from ..launch.arrays import DeviceArray, buffer_of, empty
 from .catalog import Launcher, launcher
 
@@ -90,8 +89,7 @@ def matvec(A: Any, x: Any, out: Any = None) -> Any:
     """`A @ x` for float32, float64 or int32 arrays, as the kind of array that A is."""
     A, x = _operand("A", A, 2), _operand("x", x, 1)
     M, N = A.shape
-    gpu = devices.gpu()
-    if M < 32 * (gpu.multiprocessors if gpu else 1) and N >= 4096:  # too few warps to fill the GPU
+    if M < 2048 and N >= 4096:  # a warp for each row would leave most of a GPU idle
         return _product(
             A, x, "x", out, lambda T: launcher("matvec/block_tree", T=T, WIDTH=1024, ROWS=1)
         )

@@ -58,15 +58,15 @@ def _array(parameter: Parameter, arg: Any) -> Any:
             arg = cupy.asarray(arg)
         if not arg.flags.c_contiguous:
             raise LaunchError(
-                f"`{parameter.name}` is not contiguous: it is a transposed or sliced view, whose rows "
-                "do not lie end to end. Pass a row-major copy, such as np.ascontiguousarray(a)."
+                f"`{parameter.name}` is not contiguous: it is a transposed or sliced view, whose "
+                "rows do not lie end to end. Pass a row-major copy: np.ascontiguousarray(a)."
             )
     if arg.dtype.kind not in "biuf" or (
         parameter.dtype is not None and arg.dtype != parameter.dtype
     ):
         raise LaunchError(
             f"{_declaration(parameter)} needs an array of {parameter.dtype or 'numbers'}, and was "
-            f"given one of {arg.dtype}. Convert it with `.astype(np.{parameter.dtype or 'float32'})`."
+            f"given one of {arg.dtype}. Use `.astype(np.{parameter.dtype or 'float32'})`."
         )
     return arg
 

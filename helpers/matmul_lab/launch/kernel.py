@@ -42,7 +42,12 @@ class Kernel:
             )
         grid, block = arguments.extent(shape[0], "grid"), arguments.extent(shape[1], "block")
 
-        def launch(*args: Any, shared_bytes: int = 0) -> None:
+        def launch(*args: Any, shared_bytes: int = 0, **others: Any) -> None:
+            if others:
+                raise LaunchError(
+                    f"A launch does not take {', '.join(others)}=. Give the kernel's arguments in "
+                    "order; the only keyword is shared_bytes."
+                )
             if not hasattr(shared_bytes, "__index__") or shared_bytes < 0:
                 raise LaunchError(f"shared_bytes must be a number of bytes, not {shared_bytes!r}.")
             program = self._definition.program_for(args)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..device import WARP, Array, Launch
 from ..display import cells as cell_pictures
-from ..display import listing, warp_requests, timelines
+from ..display import listing, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..errors import Index3, InputError

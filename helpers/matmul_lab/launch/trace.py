@@ -140,5 +140,5 @@ def tracing(into: Trace) -> Iterator[Trace]:
 
 
 def trace() -> contextlib.AbstractContextManager[Trace]:
-    """Run the launches inside in the simulator, and collect their faults instead of raising them."""
+    """Simulate the launches inside, and collect their faults instead of raising them."""
     return tracing(Trace())

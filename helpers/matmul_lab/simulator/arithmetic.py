@@ -43,7 +43,7 @@ def _bit_length(a: Array) -> Array:
     bits = a.view(BITS[a.itemsize])
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
-    return np.bitwise_count(bits).astype(U32)
+    return np.asarray(np.bitwise_count(bits), U32)
 
 
 def _reverse_bits(a: Array) -> Any:
@@ -273,7 +273,7 @@ def meaning(each: Instruction) -> Meaning:
             raise KeyError(modifier)
     if each.op != "cvt" and (mode := _DIRECTIONS & set(each.mods)):
         terms, (direction,) = _AS_FMA[each.op], mode
-        function = lambda *args: rounding.directed_fma(*terms(*args), mode=direction)  # noqa: E731
+        function = lambda *args: rounding.directed_fma(direction, *terms(*args))  # noqa: E731
     saturates = "sat" in each.mods
     if saturates and TYPES[each.mods[-2 if each.op == "cvt" else -1]].kind != "f":
         if each.op != "cvt":

@@ -63,11 +63,11 @@ class Watcher:
     def barrier(self, batch: "Batch", arrivals: list[tuple[Instruction, Mask]]) -> None:
         """Every thread has either ended or reached a barrier, and those that wait go on."""
 
-    def warp_waits(self, batch: "Batch", meeting: Instruction, named: Array) -> None:
+    def warp_waits(self, batch: "Batch", meeting: BasicBlock, named: Array) -> None:
         """The threads of `batch.mask` go on from a warp operation without some that it names."""
 
-    def warp_sync(self, batch: "Batch") -> None:
-        """The threads of `batch.mask` have passed `__syncwarp`."""
+    def warp_sync(self, batch: "Batch", members: Array | None) -> None:
+        """The running threads have passed `__syncwarp`, with these masks or with the full one."""
 
 
 def both(mask: Mask, condition: Array) -> Array:
@@ -82,7 +82,7 @@ def pick(values: Array, mask: Mask, shape: tuple[int, ...]) -> Array:
 
 def first(mask: Array) -> tuple[int, int]:
     """The row and the column of the first thread in a mask."""
-    return divmod(int(mask.argmax()), mask.shape[1])
+    return divmod(int(mask.argmax()), int(mask.shape[1]))
 
 
 def at(values: Array, place: tuple[int, int]) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from .ptx import Instruction
 
 ENDINGS = {"bra", "ret", "exit", "trap", "bar", "meet"}
+_FROM_OUTSIDE = {"ld", "ldu", "atom", "shfl", "vote", "poll", "activemask"}
 
 
 @dataclass(eq=False)
@@ -22,6 +23,7 @@ class BasicBlock:
     rank: int = 0
     live: frozenset[str] = frozenset()  # the registers that threads arriving here may yet read
     loop: list["BasicBlock"] = field(default_factory=list)  # for the end of a loop: all its parts
+    deciders: frozenset[str] | None = None  # and the registers that alone settle its branches
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -125,6 +127,24 @@ def _find_live_registers(blocks: list[BasicBlock]) -> None:
             block.live = live
 
 
+def _deciders(loop: list[BasicBlock]) -> frozenset[str] | None:
+    """All that a loop's branches depend on; None if that includes memory or other threads."""
+    sources: dict[str, list[Instruction]] = {}
+    for each in (each for block in loop for each in block.body):
+        for name in each.results:
+            sources.setdefault(name, []).append(each)
+    found: set[str] = set()
+    pending = [name for block in loop for name in block.ending.reads]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            for each in sources.get(name, ()):
+                if each.op in _FROM_OUTSIDE:
+                    return None
+                pending += each.reads
+    return frozenset(found.intersection(sources, loop[0].live))
+
+
 def arrange(code: list[Instruction]) -> list[BasicBlock]:
     """The kernel's basic blocks, in running order."""
     first = _cut(code)
@@ -133,4 +153,6 @@ def arrange(code: list[Instruction]) -> list[BasicBlock]:
     for rank, block in enumerate(blocks):
         block.rank = rank
     _find_live_registers(blocks)
+    for block in blocks:
+        block.deciders = _deciders(block.loop) if block.loop else None
     return blocks

@@ -46,8 +46,9 @@ def _simple(instruction: Instruction, serial: Iterator[int]) -> Iterator[Instruc
     elif op in ("ld", "st") and "param" in mods:
         yield from _parameter_moves(instruction)
     elif op in ("bar", "barrier") and "warp" in mods:
+        yield Instruction("member", args=args, line=line)
         yield Instruction("meet", ("syncwarp",), args=args, line=line)
-        yield Instruction("syncwarp", line=line)
+        yield Instruction("syncwarp", args=args, line=line)
     elif op in ("bar", "barrier"):
         if "arrive" in mods or "cluster" in mods or len(args) > 1 + ("red" in mods):
             raise refuse(
@@ -57,6 +58,7 @@ def _simple(instruction: Instruction, serial: Iterator[int]) -> Iterator[Instruc
         if "red" in mods:  # __syncthreads_count and its kin
             yield replace(instruction, op="poll", args=args[1:])
     elif op in _WARP_WIDE and "sync" in mods:
+        yield Instruction("member", args=args[-1:], line=line)
         yield Instruction("meet", (op,), args=args[-1:], line=line)
         yield instruction
     elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register

@@ -34,6 +34,7 @@ _BUILDERS: dict[str, Callable[[Instruction], Step]] = {
     "shfl": warps.shuffle,
     "vote": warps.vote,
     "activemask": warps.active_mask,
+    "member": warps.require_membership,
     "syncwarp": warps.sync,
     "poll": warps.poll,
     "printf": printf.printf,
@@ -141,7 +142,7 @@ def _load(ptx: Ptx, checking: bool) -> Executable:
         if each.op not in (*flow.ENDINGS, "label"):
             _step(each)
         for name in set(each.reads) - given - written:
-            if not re.match(r"%(p|rs|r|rd|f|fd|h|hh)\d+@|[^+]*#[^+]*$", name):
+            if not re.match(r"%(p|rs|r|rd|f|fd|h|hh)\d+@|[^+]*#[^+]*$|retval.*\+0$", name):
                 raise refuse(f"code that uses `{re.split('[@#+]', name)[0]}`", each.line)
     if checking:
         code = indices.instrument(code, variables)

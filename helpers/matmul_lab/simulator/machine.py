@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 
 from ..device import WARP, Array
-from .events import Finding, Mask, Watcher, both, first
+from .events import Finding, Mask, Watcher, both, first, pick
 from .flow import BasicBlock
 from .memory import Memory, Region
 from .ptx import Instruction
-from .values import BOOL, U32, Registers, as_type, reader
+from .values import BOOL, U32, UNWRITTEN, Registers, as_type, reader
 
 Step = Callable[["Batch"], None]
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
 
 
 class Endless(Exception):
-    """A batch has used up its loop turns."""
+    """A batch is stuck in a loop, or has used up its turns."""
 
-    def __init__(self, loop: list[BasicBlock]) -> None:
-        self.loop = loop
+    def __init__(self, loop: list[BasicBlock], turns: int | None) -> None:
+        self.loop, self.turns = loop, turns  # no count, if it was seen to be stuck
 
 
 @dataclass
@@ -58,6 +58,7 @@ class Batch:
         self._kept: frozenset[str] = frozenset()  # registers that waiting threads still need
         self._turns: Counter[BasicBlock] = Counter()
         self._total_turns = 0
+        self._states: dict[BasicBlock, list[Array]] = {}
         self._culprits: dict[tuple[Any, ...], Array] = {}
 
     @property
@@ -184,7 +185,15 @@ class Batch:
         self._total_turns += 1
         if self._total_turns > self.run.most_turns:
             around = [e for e in self._turns if e.next[0].rank <= end.rank <= e.rank]
-            raise Endless(max(around, key=self._turns.__getitem__).loop)
+            raise Endless(max(around, key=self._turns.__getitem__).loop, self.run.most_turns)
+        if end.deciders is not None and self._turns[end] > 1 and self._turns[end] % 64 < 2:
+            # Now and then, compare two turns. If nothing that matters changed, nothing ever will.
+            values = [self.registers.get(name, UNWRITTEN) for name in end.deciders]
+            state = [self.active, *(pick(value, self.mask, self.shape) for value in values)]
+            before = self._states.get(end) if self._turns[end] % 64 else None
+            if before and all(map(np.array_equal, state, before)):
+                raise Endless(end.loop, None)
+            self._states[end] = state
 
     def _lanes_are_missing(self, block: BasicBlock) -> bool:
         """Whether a warp operation's mask names a lane that has not reached it."""
@@ -199,9 +208,10 @@ class Batch:
         return True
 
     def _release_meetings(self) -> bool:
-        for block, self.mask in self.at_meeting.items():
+        for block, mask in self.at_meeting.items():
+            self.mask = mask
             for watcher in self.run.watchers:
-                watcher.warp_waits(self, block.ending, self._named[block])
+                watcher.warp_waits(self, block, self._named[block])
             self._join(self.waiting, block.next[0], self.mask)
         if any(block.ending.mods == ("syncwarp",) for block in self.at_meeting):
             self._sync_together()
@@ -213,7 +223,7 @@ class Batch:
         masks = [m for block, m in self.at_meeting.items() if block.ending.mods == ("syncwarp",)]
         self.mask = np.logical_or.reduce([self.spread(mask) for mask in masks])
         for watcher in self.run.watchers:
-            watcher.warp_sync(self)
+            watcher.warp_sync(self, None)
 
     def _release_barriers(self) -> bool:
         arrivals: list[tuple[Instruction, Mask]] = []

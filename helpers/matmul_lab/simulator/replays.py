@@ -16,7 +16,7 @@ def _elements(batch: Batch, access: Access, mask: Mask) -> Array:
     """The elements of the region that the threads of the mask touch."""
     size = access.region.itemsize
     starts = pick(access.offset, mask, batch.shape) // size
-    return (starts[:, None] + np.arange(max(access.width // size, 1))).ravel()
+    return np.ravel(starts[:, None] + np.arange(max(access.width // size, 1)))
 
 
 class Touches(Watcher):

@@ -55,7 +55,7 @@ def fma(a: Array, b: Array, c: Array) -> Array:
 
 
 def directed(nearest: Array, error: Array, mode: str) -> Array:
-    """Round down (`rm`), up (`rp`) or to zero (`rz`), given the nearest value and exact - nearest."""
+    """Round down (`rm`), up (`rp`) or to zero (`rz`), from the nearest value and its error."""
     down = (error < 0) & ((mode == "rm") | ((mode == "rz") & (nearest > 0)))
     up = (error > 0) & ((mode == "rp") | ((mode == "rz") & (nearest < 0)))
     towards = np.where(down, -np.inf, np.inf).astype(nearest.dtype)
@@ -68,7 +68,7 @@ def narrow(exact: Array, dtype: np.dtype[np.floating], mode: str) -> Array:
     return directed(nearest, exact - nearest, mode)
 
 
-def directed_fma(a: Array, b: Array, c: Array, mode: str) -> Array:
+def directed_fma(mode: str, a: Array, b: Array, c: Array) -> Array:
     """`a * b + c`, rounded once in this mode."""
     if a.dtype != np.float64:
         exact = _sum_to_odd(np.multiply(a, b, dtype=np.float64), c.astype(np.float64))

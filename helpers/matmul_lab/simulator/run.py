@@ -110,14 +110,12 @@ class _Pass:
         lines = sorted({each.line for each in inside if each.line}) or [0]
         exits = [b.ending.line for b in stop.loop if b.ending.guard and _leaves(b, stop)]
         line = min(filter(None, exits), default=lines[0])
-        if any(map(_may_wait, inside)):
+        if stop.turns and any(map(_may_wait, inside)):
             raise Unsupported(
                 f"line {line}: this loop seems to wait for another thread. The simulator runs "
                 "threads in turn, and cannot run a lock or a spin-wait."
             )
-        batch.report(
-            "endless-loop", "loop", line, batch.active, turns=self.run.most_turns, lines=lines
-        )
+        batch.report("endless-loop", "loop", line, batch.active, turns=stop.turns, lines=lines)
         self.endless = self.run.findings["endless-loop", line, None]
 
     def undo(self) -> None:
@@ -186,6 +184,7 @@ def _seek_faults(launch: Launch, first: _Pass) -> tuple[list[Finding], str]:
         findings.remove(second.endless)
         if set(second.endless.facts["lines"]) >= set(first.endless.facts["lines"][1:]):
             first.endless.line = second.endless.line
+            first.endless.facts["lines"] = second.endless.facts["lines"]
     seen = {finding.kind for finding in findings}
     for finding in first.run.findings.values():
         # The optimiser turns code that it knows to be faulty into a trap.

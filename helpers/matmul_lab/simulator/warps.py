@@ -1,12 +1,16 @@
 """The instructions by which the lanes of a warp, or the threads of a block, work together."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..device import WARP, Array
+from .events import at, first
 from .machine import Batch, Step
 from .ptx import Instruction
 from .values import BOOL, I64, U32, reader
 
+FULL_MASK = 0xFFFFFFFF
 LANES = np.arange(WARP)
 _NOT_A_NUMBER = np.uint32(0x7FFFFFFF)
 
@@ -61,12 +65,13 @@ def _ballot(batch: Batch, votes: Array) -> Array:
 
 def vote(each: Instruction) -> Step:
     read_vote, read_members = reader(each.args[0], BOOL), reader(each.args[1], U32)
-    outcome = {
+    outcomes: dict[str, Callable[[Array, Array], Array]] = {
         "ballot": lambda yes, no: yes,
         "any": lambda yes, no: yes != 0,
         "all": lambda yes, no: no == 0,
         "uni": lambda yes, no: (yes == 0) | (no == 0),
-    }[each.mods[1]]
+    }
+    outcome = outcomes[each.mods[1]]
 
     def step(batch: Batch) -> None:
         votes, members = read_vote(batch.registers), read_members(batch.registers)
@@ -80,10 +85,28 @@ def active_mask(each: Instruction) -> Step:
     return lambda batch: batch.write(each.results[0], _ballot(batch, batch.active))
 
 
-def sync(each: Instruction) -> Step:
+def require_membership(each: Instruction) -> Step:
+    """A lane that takes part in a warp operation must be named by its own mask."""
+    read = reader(each.args[0], U32)
+
     def step(batch: Batch) -> None:
+        members = read(batch.registers)
+        if (members != FULL_MASK).any():
+            outside = batch.active & (members >> np.arange(batch.shape[1]) % WARP & 1 == 0)
+            if outside.any():
+                mask = at(members, first(outside))
+                batch.report("barrier-divergence", "mask", each.line, outside, mask=mask)
+
+    return step
+
+
+def sync(each: Instruction) -> Step:
+    read = reader(each.args[0], U32)
+
+    def step(batch: Batch) -> None:
+        members = read(batch.registers)
         for watcher in batch.run.watchers:
-            watcher.warp_sync(batch)
+            watcher.warp_sync(batch, None if (members == FULL_MASK).all() else members)
 
     return step
 

@@ -25,7 +25,7 @@ _Results = dict[
 
 
 def _rehearse(launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]) -> str:
-    """Why the launcher fails in the simulator on small shapes with the same ragged edges, if it does."""
+    """Why the launcher fails, if it does, when simulated on small shapes with the same edges."""
     for small in sorted({tuple(n if n < 128 else 64 + n % 64 for n in shape) for shape in shapes}):
         try:
             failure = Trial(task, small, dtype, WHOLE).run(launcher, Trace(quiet=True, count=False))
@@ -103,14 +103,12 @@ def benchmark(
         results |= _on_gpu(for_gpu, task, shapes, dtype)
 
     is_matmul = task.name == "matmul"
+    work = {s: 2 * math.prod(s) if is_matmul else task.elements(s) * dtype.itemsize for s in shapes}
     rows = [
-        Timing(
-            name, shape, *(astuple(duration) if duration else (None, None, None)), origin,
-            work=2 * math.prod(shape) if is_matmul else task.elements(shape) * dtype.itemsize,
-        )
+        Timing(name, shape, origin, work[shape], *(astuple(duration) if duration else ()))
         for name in dict.fromkeys([*launchers, *for_gpu])
         for (owner, shape), (duration, origin) in results.items()
         if owner == name
-    ]  # fmt: skip
+    ]
     unit = "GB/s" if not is_matmul else "GFLOP/s" if dtype.kind == "f" else "GOP/s"
     return Timings(tuple(rows), unit, baseline, tuple(notes))

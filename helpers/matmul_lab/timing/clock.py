@@ -70,7 +70,7 @@ def _batch(gpu: Gpu, work: Work, count: int, issue_seconds: float) -> tuple[floa
 
 
 def events(gpu: Gpu, works: Sequence[Work]) -> list[Duration]:
-    """Time GPU work that has been run once already. The rivals take turns, so all see one clock rate."""
+    """Time GPU work that is warmed up. The rivals take turns, so all see one clock rate."""
     with explained():
         plans = []
         for work in works:

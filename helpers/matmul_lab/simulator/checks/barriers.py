@@ -1,9 +1,10 @@
-"""Find barriers that only part of a block reaches, and warp operations that only part of a warp does."""
+"""Find barriers that only part of a block reaches, and their like within a warp."""
 
 from collections import deque
 
 from ...device import WARP, Array
 from ..events import Mask, Watcher, at, first
+from ..flow import BasicBlock
 from ..machine import Batch
 from ..ptx import Instruction
 
@@ -38,19 +39,32 @@ class Barriers(Watcher):
                 self._found, place = barrier, first(absent)
                 elsewhere = [b.line for b, other in arrivals if at(batch.spread(other), place)]
                 batch.report(
-                    "barrier-divergence", "elsewhere" if elsewhere else "ended", barrier.line, absent,
-                    arrived=int(here[place[0]].sum()), other_line=max(elsewhere, default=0),
+                    "barrier-divergence",
+                    "elsewhere" if elsewhere else "ended",
+                    barrier.line,
+                    absent,
+                    arrived=int(here[place[0]].sum()),
+                    other_line=max(elsewhere, default=0),
                     parting=self._parting(place, (place[0], int(here[place[0]].argmax()))),
-                )  # fmt: skip
+                )
         self._forks.clear()
 
-    def warp_waits(self, batch: Batch, meeting: Instruction, named: Array) -> None:
+    def warp_waits(self, batch: Batch, meeting: BasicBlock, named: Array) -> None:
         for block, mask in batch.at_barrier.items():
-            if self._found in (None, meeting) and (stuck := named & batch.spread(mask)).any():
-                self._found, (row, thread) = meeting, first(stuck)
+            if block.rank < meeting.rank:
+                continue  # these lanes skipped that barrier, which is the mistake to report
+            if (
+                self._found in (None, meeting.ending)
+                and (stuck := named & batch.spread(mask)).any()
+            ):
+                self._found, (row, thread) = meeting.ending, first(stuck)
                 start = thread - thread % WARP
                 waiter = start + int(batch.active[row, start : start + WARP].argmax())
                 batch.report(
-                    "barrier-divergence", "warp", meeting.line, stuck, other_line=block.ending.line,
+                    "barrier-divergence",
+                    "warp",
+                    meeting.ending.line,
+                    stuck,
+                    other_line=block.ending.line,
                     parting=self._parting((row, thread), (row, waiter)),
-                )  # fmt: skip
+                )

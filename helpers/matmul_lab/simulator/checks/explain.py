@@ -1,5 +1,6 @@
 """Put findings into words: one diagnosis for each mistake, with the root cause first."""
 
+import itertools
 import re
 import textwrap
 from collections.abc import Callable
@@ -35,7 +36,9 @@ def _places(findings: list[Finding]) -> str:
     names: dict[int, dict[str, None]] = {}
     for each in findings:
         names.setdefault(each.line, {})[each.region.name if each.region else ""] = None
-    parts = [f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()]
+    parts = [
+        f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()
+    ]
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
@@ -66,7 +69,7 @@ class Writer:
             return region.name if index == 0 else f"(&{region.name})[{index}]"
         if len(region.shape) < 2 or (region.space == "global" and not self.is_python):
             return f"{region.name}[{index}]"
-        indices = []
+        indices: list[int] = []
         for extent in region.shape[:0:-1]:
             index, inner = divmod(index, max(extent, 1))
             indices.insert(0, inner)
@@ -82,6 +85,8 @@ class Writer:
             )
         if region and region.space == "local":
             return "check the loop's bounds against the array's size."
+        if region and len(region.shape) < 2:
+            return "test the index against the array's length first, and check the length you pass."
         return (
             "test the row and the column, each against its own limit, before this access. "
             "If you do, check the index itself: each matrix has its own row length."
@@ -95,7 +100,7 @@ class Writer:
             return (
                 f"{does} {width} bytes at once from {self.element(region, offset)} on, which is "
                 f"{(offset + region.start) % width} bytes past a multiple of {width}.",
-                f"a GPU moves {width} bytes at once only at an address that is a multiple of {width}.",
+                f"a GPU moves {width} bytes at once only if the address is a multiple of {width}.",
                 "use the wide access only where every row starts at such an address, and take "
                 "one element at a time otherwise.",
             )
@@ -107,7 +112,7 @@ class Writer:
             has += f" (the launch has shared_bytes={region.size})"
         return (
             f"{does} {self.element(region, last)}, but {region.name} has {has}.",
-            "a GPU does not check indices. It uses whatever lies there, or stops the whole program.",
+            "a GPU does not check indices. It uses whatever lies there, or stops the program.",
             self._bounds_cure(region),
         )
 
@@ -118,8 +123,8 @@ class Writer:
             "index" if len(extents) == 1 else f"{('first', 'second', 'later')[min(axis, 2)]} index"
         )
         return (
-            f"{self.who(f.thread)} uses {self.subscript(name, f.facts['indices'])}, but the {which} "
-            f"of {name} must be from 0 to {extents[axis] - 1}.",
+            f"{self.who(f.thread)} uses {self.subscript(name, f.facts['indices'])}, but the "
+            f"{which} of {name} must be at least 0 and less than {extents[axis]}.",
             "a GPU does not check indices. This one lands in another row, or outside the array.",
             self._bounds_cure(f.region),
         )
@@ -141,6 +146,8 @@ class Writer:
             f.region.space,
             "add up in a variable that starts at 0 and store it once, or clear the array first.",
         )
+        if not f.region.shape and not f.region.is_dynamic:
+            cure = f"give {f.region.name} a value before it is read."
         return (
             f"{self.who(f.thread)} reads {self.element(f.region, f.facts['offset'])}, which "
             "nothing has written.",
@@ -153,36 +160,38 @@ class Writer:
         guess = re.match(r"(\w+)\s*[-+*]=", self.code(f.line))
         name = f.facts["name"] or (guess and guess[1])
         return (
-            f"{self.who(f.thread)} uses {f'`{name}`' if name else 'a variable'} before it has a value.",
+            f"{self.who(f.thread)} uses {f'`{name}`' if name else 'a variable'} before it is set.",
             "a variable does not start at zero. It holds whatever its register held before.",
-            "give it a value where you declare it, as in `float sum = 0.0f;`.",
+            "give it a value where you declare it. Every path through a function needs a `return`."
+            if not name
+            else "give it a value where you declare it, as in `float sum = 0.0f;`.",
         )
 
     def shuffle(self, f: Finding) -> Words:
         return (
             f"this shuffle reads from a lane that takes no part in it, and {self.who(f.thread)} "
             f"stores the outcome on line {f.facts['stored_at']}.",
-            "a lane that has returned, was skipped by an `if` or was never launched has no value to give.",
+            "a lane that has returned, was skipped or was never launched has no value to give.",
             "let all 32 lanes reach the shuffle, and give the idle ones a zero to contribute.",
         )
 
     def race(self, f: Finding) -> Words:
         assert f.region
-        facts, sync = f.facts, self.names["sync"]
+        facts, sync, add = f.facts, self.names["sync"], self.names["add"]
         one_line = facts["other_line"] == f.line
         if facts["crosses_blocks"]:
-            cure = f"give each element one writer, or use {self.names['add']}. No barrier spans blocks."
+            cure = f"no barrier spans blocks. Give each element one writer, or use {add}."
         elif facts["verb"] == facts["other_verb"]:
             cure = "give each element one writer: check the index, or let only one thread store."
         elif one_line and facts["other_verb"] == "read":
             cure = (
-                f"if several threads add to one place, use {self.names['add']} or a reduction. "
+                f"if several threads add to one place, use {add} or a reduction. "
                 f"Otherwise read into a variable, call {sync}, and then write."
             )
         elif facts["other_line"] < f.line:
             cure = f"put {sync} between line {facts['other_line']} and line {f.line}."
         else:
-            cure = f"put {sync} after line {facts['other_line']}, before line {f.line} comes round again."
+            cure = f"put {sync} after line {facts['other_line']}, before line {f.line} runs again."
         why = "threads run in no fixed order, so the result depends on which gets there first."
         if not facts["crosses_warps"]:
             why += " That holds even for the lanes of one warp."
@@ -199,6 +208,13 @@ class Writer:
 
     def barrier(self, f: Finding) -> Words:
         facts, thread = f.facts, self.who(f.thread)
+        if f.form == "mask":
+            return (
+                f"{thread} takes part with the mask {facts['mask']:#x}, which leaves out its own "
+                f"lane, {f.thread[1] % WARP}.",
+                "a mask has one bit for each lane that takes part. The result is undefined.",
+                "use 0xffffffff when the whole warp takes part.",
+            )
         parting = f" It went another way on line {facts['parting']}." if facts["parting"] else ""
         if f.form == "warp":
             return (
@@ -226,12 +242,14 @@ class Writer:
         )
 
     def loop(self, f: Finding) -> Words:
+        how = "can never leave this loop: its turns change nothing that its condition depends on"
+        if turns := f.facts["turns"]:
+            how = f"is still in this loop after {turns:,} turns, far more than its inputs call for"
         return (
-            f"{self.who(f.thread)} is still in this loop after {f.facts['turns']:,} turns, far "
-            "more than these inputs call for.",
+            f"{self.who(f.thread)} {how}.",
             "on a GPU the launch would never end, and the notebook would hang.",
             "check that every turn brings the condition closer to false. Look for a counter that "
-            "is not advanced, a step that rounds to nothing, or an unsigned one tested with `>= 0`.",
+            "is not advanced, a step that rounds to 0, or an unsigned one tested with `>= 0`.",
         )
 
     def trap(self, f: Finding) -> Words:
@@ -260,9 +278,12 @@ class Writer:
         parts += [textwrap.fill(paragraph, 92, break_on_hyphens=False) for paragraph in paragraphs]
         block, thread = f.thread
         return Fault(
-            f.kind, f.line, coordinates(block, self.launch.grid),
-            coordinates(thread, self.launch.block), "\n".join(parts),
-        )  # fmt: skip
+            f.kind,
+            f.line,
+            coordinates(block, self.launch.grid),
+            coordinates(thread, self.launch.block),
+            "\n".join(parts),
+        )
 
 
 def _lines(finding: Finding) -> set[int]:
@@ -276,7 +297,11 @@ def _space(finding: Finding) -> str:
 def _same_mistake(a: Finding, b: Finding) -> bool:
     if a.kind != b.kind:
         return False
-    if _lines(a) & _lines(b) or (a.region is not None and a.region is b.region):
+    if (
+        _lines(a) & _lines(b)
+        or (a.region is not None and a.region is b.region)
+        or a.form == b.form == "wild"
+    ):
         return True
     if a.kind == "race":  # one barrier would part both pairs
         return _space(a) == _space(b) and a.facts["barrier_line"] == b.facts["barrier_line"]
@@ -284,6 +309,10 @@ def _same_mistake(a: Finding, b: Finding) -> bool:
 
 
 def _follows_from(effect: Finding, cause: Finding) -> bool:
+    if effect.form == "variable":
+        return False
+    if cause.form == "variable":  # an unset index or pointer leads anywhere
+        return effect.kind in ("out-of-bounds", "misaligned") and effect.time > cause.time
     if cause.kind == "barrier-divergence":
         return effect.kind in ("race", "uninitialized-read")
     if cause.kind in ("out-of-bounds", "misaligned") and effect.kind in (
@@ -296,14 +325,21 @@ def _follows_from(effect: Finding, cause: Finding) -> bool:
         )
     # A read that comes before the write it was meant to follow finds nothing there.
     return (cause.kind, effect.kind) == ("race", "uninitialized-read") and (
-        effect.region is cause.region and effect.line == cause.facts["other_line"]
-        and cause.facts["verb"] == "write" and effect.line != cause.line
-    )  # fmt: skip
+        effect.region is cause.region
+        and effect.line == cause.facts["other_line"]
+        and cause.facts["verb"] == "write"
+        and effect.line != cause.line
+    )
 
 
 def diagnose(findings: list[Finding], launch: Launch) -> list[tuple[Fault, Finding]]:
     """One fault for each mistake, in the order in which they were made."""
     groups: list[list[Finding]] = []
+    # A loop is known to be endless only long after it has run off the end of its arrays.
+    loops = [each for each in findings if each.kind == "endless-loop"]
+    for loop, other in itertools.product(loops, findings):
+        if other.kind == "out-of-bounds" and other.line in loop.facts["lines"]:
+            loop.time = min(loop.time, other.time - 1)
     for finding in sorted(findings, key=lambda each: each.time):
         if any(_follows_from(finding, cause) for cause in findings):
             continue

@@ -84,10 +84,15 @@ def check(each: Instruction) -> Step:
                 place = first(who)
                 region = batch.run.memory.regions.get(at(pointer, place) >> WINDOW)
                 batch.report(
-                    "out-of-bounds", "index", each.line, who, region, axis=axis,
+                    "out-of-bounds",
+                    "index",
+                    each.line,
+                    who,
+                    region,
+                    axis=axis,
                     # An unsigned index that fell below zero is shown as the negative number meant.
                     indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
                     extents=[at(extent, place) for extent in extents],
-                )  # fmt: skip
+                )
 
     return step

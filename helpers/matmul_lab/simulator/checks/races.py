@@ -69,7 +69,8 @@ class Races(Watcher):
 
     def begin(self, batch: Batch) -> None:
         self._numbers = batch.blocks[:, None] * batch.shape[1] + np.arange(batch.shape[1])
-        self._warp_synced = np.zeros(batch.shape, I64)
+        self._warp_synced = np.zeros(batch.shape, I64)  # when each thread last met its whole warp
+        self._lanes_synced = np.zeros((*batch.shape, WARP), I64)  # or one lane, by a partial mask
         self.barrier(batch, [])
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
@@ -79,8 +80,12 @@ class Races(Watcher):
         if not self._histories:
             self._instructions.clear()
 
-    def warp_sync(self, batch: Batch) -> None:
-        self._warp_synced[batch.active] = batch.tick()
+    def warp_sync(self, batch: Batch, members: Array | None) -> None:
+        if members is None:
+            self._warp_synced[batch.active] = batch.tick()
+        else:
+            named = members[:, :, None] >> np.arange(WARP) & 1 == 1
+            self._lanes_synced[named & batch.active[:, :, None]] = batch.tick()
 
     def access(self, batch: Batch, access: Access) -> None:
         region = access.region
@@ -145,6 +150,7 @@ class Races(Watcher):
         synced = np.minimum(
             self._warp_synced[rows, own % width], self._warp_synced[rows, others % width]
         )
+        synced = np.maximum(synced, self._lanes_synced[rows, own % width, others % WARP])
         in_order = np.where(same_block, times < self._barrier_time, not self._between_blocks)
         in_order |= (others // WARP == own // WARP) & (times < synced)
         if kind == access.kind == "write":  # storing what is already there does no harm
@@ -162,7 +168,7 @@ class Races(Watcher):
             )
 
     def _compare_writers(self, batch: Batch, access: Access, history: _History) -> None:
-        """Look for two threads that store different values in one cell, in this very instruction."""
+        """Look for two threads that store different values in one cell, in this instruction."""
         cells, threads = self._cells(batch, access)
         assert history.stamps is not None
         others = history.stamps[2].take(cells) >> _TIME_BITS
@@ -181,9 +187,15 @@ class Races(Watcher):
             )
 
     def _report(
-        self, batch: Batch, access: Access, kind: str, cells: Array, threads: Array, others: Array,
+        self,
+        batch: Batch,
+        access: Access,
+        kind: str,
+        cells: Array,
+        threads: Array,
+        others: Array,
         times: Array,
-    ) -> None:  # fmt: skip
+    ) -> None:
         width, i = batch.shape[1], int(threads.argmin())
         earlier = self._instructions[int(times[i])]
         if "cas" in earlier.mods + access.instruction.mods and "read" in (kind, access.kind):
@@ -192,11 +204,19 @@ class Races(Watcher):
         who[np.searchsorted(batch.blocks, threads // width), threads % width] = True
         region = access.region
         batch.report(
-            "race", region.space, access.instruction.line, who, region,
-            time=int(times[i]), verb=access.kind, barrier_line=self._barrier_line,
+            "race",
+            region.space,
+            access.instruction.line,
+            who,
+            region,
+            time=int(times[i]),
+            verb=access.kind,
+            barrier_line=self._barrier_line,
             offset=int(cells[i]) * self._cell_sizes[region] % region.stride,
-            other=divmod(int(others[i]), width), other_verb=kind, other_line=earlier.line,
+            other=divmod(int(others[i]), width),
+            other_verb=kind,
+            other_line=earlier.line,
             crosses_warps=bool((others // WARP != threads // WARP).any()),
             one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
             crosses_blocks=bool((others // width != threads // width).any()),
-        )  # fmt: skip
+        )

@@ -8,7 +8,9 @@ whether it does. An unset variable is reported when it is first computed with. A
 from a lane that took no part is reported only if it is stored: reductions discard many such.
 """
 
+import functools
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from ..ptx import Instruction
 from ..values import BITS, BOOL, I64, U32, UNWRITTEN, as_type, reader
 
 _UNSET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
-_COPIES = ("mov", "selp")
+_COPIES = ("mov", "selp", "shfl")
 
 
 class UnwrittenMemory(Watcher):
@@ -27,6 +29,8 @@ class UnwrittenMemory(Watcher):
 
     def access(self, batch: Batch, access: Access) -> None:
         if access.kind == "write" or not access.region.watch_unwritten:
+            return
+        if "copy" in access.instruction.mods and _partly_written(access):
             return
         for i, value in enumerate(access.values):
             if value.itemsize == 1:  # a single byte of poison is too much like data
@@ -40,12 +44,33 @@ class UnwrittenMemory(Watcher):
                 bits ^= poison  # spoil the copy, or it would be reported wherever it goes next
 
 
+def _partly_written(access: Access) -> bool:
+    """Whether this may be part of a struct that has been written, apart from unused parts."""
+    if len(access.values) == 1:
+        return access.width < access.region.itemsize and access.values[0].dtype.kind == "u"
+    poisons = (
+        as_type(v, BITS[v.itemsize]) == as_type(UNWRITTEN, BITS[v.itemsize]) for v in access.values
+    )
+    return not both(access.mask, functools.reduce(np.logical_and, poisons)).any()
+
+
+def _mark_copies(code: list[Instruction]) -> list[Instruction]:
+    """Mark the loads that could be copying a struct: those whose values are only stored."""
+    computed = {n for each in code for n in (each.args[:1] if each.op == "st" else each.reads)}
+    return [
+        replace(each, mods=("copy", *each.mods))
+        if each.op == "ld" and computed.isdisjoint(each.results)
+        else each
+        for each in code
+    ]
+
+
 def _reachable(code: list[Instruction], seeds: set[str], through_all: bool) -> set[str]:
     """The registers that a value can flow into from the seeds."""
     users: dict[str, list[Instruction]] = {}
     for each in code:
         if each.op in _COPIES or (through_all and each.op not in ("ld", "atom")):
-            for name in each.reads:
+            for name in each.args[:1] if each.op == "shfl" else each.reads:
                 users.setdefault(name, []).append(each)
     found, pending = set(seeds), list(seeds)
     while pending:
@@ -70,8 +95,11 @@ def instrument(
         checked.append(Instruction("shadow", (form,), (*results,), (*args,), 0, "", name, line))
 
     checked = [Instruction("mov", ("u32",), (shade(name),), (str(_UNSET),)) for name in unset]
-    for each in code:
-        for name in each.reads if each.op not in _COPIES else ():
+    for each in _mark_copies(code):
+        copied = {"mov": each.args, "selp": each.args[:2], "shfl": each.args[:1]}.get(each.op, ())
+        if each.op == "st" and each.args[0].startswith("__local_depot"):
+            copied = each.args  # an unset register holds poison, which will be found there
+        for name in (name for name in each.reads if name not in copied):
             if name in variables:
                 new("use", [shade(name)], [shade(name)], each.line, names.get(name, ""))
         if each.op in ("st", "atom", "red") and shuffled.intersection(each.args[1:]):
@@ -79,9 +107,14 @@ def instrument(
         results = [shade(name) for name in each.results if name in watched]
         if each.op == "shfl":
             checked.append(
-                Instruction("shadow", ("shfl", *each.mods[1:]), (results[0],),
-                            (shade(each.args[0]), *each.args[1:3]), line=each.line)
-            )  # fmt: skip
+                Instruction(
+                    "shadow",
+                    ("shfl", *each.mods[1:]),
+                    (results[0],),
+                    (shade(each.args[0]), *each.args[1:3]),
+                    line=each.line,
+                )
+            )
             results = results[1:]
         if results and each.op == "selp":
             args = (shade(each.args[0]), shade(each.args[1]), each.args[2])

@@ -1,0 +1,72 @@
+"""Set up Matmul Lab in a virtual environment, and start it.
+
+python3 start.py           open your own copy of lesson 00 in JupyterLab
+python3 start.py test      run every notebook and the unit tests
+python3 start.py doctor    or any other `matmul-lab` command
+"""
+
+import ctypes
+import hashlib
+import os
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+STAMP = ENVIRONMENT / "matmul-lab.stamp"
+
+
+def cuda_extra() -> str:
+    """The CUDA packages that fit this machine's driver, as an extra of pyproject.toml."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return "simulator"
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    if driver.cuInit(0) in (100, 34):  # no device, or only a stand-in for the driver
+        return "simulator"
+    if version.value < 12000:
+        print(
+            "This driver is older than CUDA 12. Update it to use the GPU; the simulator stands in."
+        )
+        os.environ.setdefault("MATMUL_LAB_DEVICE", "simulator")
+        return "simulator"
+    return "cu13" if version.value >= 13000 else "cu12"
+
+
+def set_up(extra: str) -> None:
+    """Install the course, unless this very installation is there already."""
+    needs = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = [extra, str(ROOT), needs]
+    before = STAMP.read_text(encoding="utf-8").split("\n") if STAMP.exists() else []
+    if before == stamp and PYTHON.exists():
+        return
+    print(f"Installing into {ENVIRONMENT} ({extra}). This takes a few minutes, once.", flush=True)
+    try:
+        # Packages for two versions of CUDA cannot share an environment, and one cannot be moved.
+        stale = bool(before) and (before[:2] != stamp[:2] or not PYTHON.exists())
+        venv.create(ENVIRONMENT, with_pip=True, clear=stale, symlinks=os.name != "nt")
+        install = [PYTHON, "-m", "pip", "install", "-q", "-e", f".[{extra},jupyter,test]"]
+        subprocess.run(install, cwd=ROOT, check=True)
+    except subprocess.CalledProcessError:
+        sys.exit("The installation failed. docs/setup.md lists the usual causes.")
+    STAMP.write_text("\n".join(stamp), encoding="utf-8")
+
+
+def main(words: "list[str]") -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"Matmul Lab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    set_up(cuda_extra())
+    module = ["pytest", "--nbval", *words[1:]] if words[:1] == ["test"] else ["matmul_lab", *words]
+    process = subprocess.Popen([PYTHON, "-m", *module], cwd=ROOT)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the program that we started
+    return process.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,81 @@
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from unittest import mock
+
+import pytest
+
+from matmul_lab import doctor
+from matmul_lab.cli import main
+from matmul_lab.course import lessons
+from matmul_lab.errors import SetupError
+from support import ROOT
+
+
+def test_open_never_overwrites(tmp_path):
+    folder = tmp_path / "my lessons"
+    assert main(["open", str(folder), "--copy-only"]) == 0
+    first, second, *_ = sorted(folder.iterdir())
+    first.write_text("my work")
+    second.unlink()
+    assert main(["open", str(folder), "--copy-only"]) == 0
+    assert first.read_text() == "my work" and second.exists()
+    assert main(["open", str(first), "--copy-only"]) == 1
+
+
+def test_bench_labels_its_recordings(capsys, simulator):
+    assert main(["bench", "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)["timings"]
+    assert {row["op"] for row in rows} == {"matmul", "matvec"}
+    assert all(row["origin"].startswith("recorded on") for row in rows)
+
+
+def test_doctor_tells_no_gpu_from_a_broken_install(capsys, monkeypatch, simulator):
+    monkeypatch.setattr(doctor, "driver_version", lambda: None)
+    assert main(["doctor"]) == 0 and "no GPU" in capsys.readouterr().out
+    monkeypatch.setattr(doctor, "driver_version", lambda: 13000)
+    monkeypatch.setattr(doctor.nvrtc, "version", mock.Mock(side_effect=SetupError("no NVRTC")))
+    assert main(["doctor"]) == 1
+    output = capsys.readouterr().out
+    assert "BROKEN: no NVRTC" in output and '".[cu13]"' in output
+
+
+@pytest.mark.parametrize(
+    ("status", "version", "extra"),
+    [(0, 13000, "cu13"), (0, 12080, "cu12"), (100, 13000, "simulator"), (0, 11080, "simulator")],
+)
+def test_start_picks_the_packages_that_fit_the_driver(status, version, extra):
+    spec = importlib.util.spec_from_file_location("start", ROOT / "start.py")
+    start = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(start)
+    driver = mock.Mock(cuInit=lambda _: status)
+    driver.cuDriverGetVersion = lambda out: setattr(out._obj, "value", version)
+    with mock.patch("ctypes.CDLL", return_value=driver), mock.patch.dict(os.environ):
+        assert start.cuda_extra() == extra
+
+
+def test_the_wheel_is_whole_and_works_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "my-lessons")
+    shutil.copytree(ROOT, source, ignore=ignored)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    package = source / "helpers"
+    wanted = {p.relative_to(package) for p in (package / "matmul_lab").rglob("*.*")}
+    assert [path for path in wanted if not (site / path).exists()] == []
+    assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["matmul_lab"]
+
+    code = f"""if True:
+        import matmul_lab as lab, matmul_lab.cli
+        assert lab.__file__.startswith({str(site)!r})
+        assert lab.check(lab.matmul, shapes=[5]) and lab.ceilings() and lab.exercise("case-1")
+        matmul_lab.cli.main(["open", "--copy-only"])"""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), *sys.path])}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
+    assert sorted(os.listdir(tmp_path / "my-lessons")) == [path.name for path in lessons.find()]
