@@ -11,6 +11,7 @@ from ..launch.kernel import Kernel, compile
 
 Work = Callable[[], object]
 _SAMPLES, _FEW_SAMPLES, _LONG = 9, 3, 0.05  # work of more than _LONG seconds is sampled less
+_SETTLING = 0.2  # seconds: the idle threads of the last library to run keep its cores busy a while
 _BATCH_SECONDS, _LARGEST_BATCH = 0.004, 40
 
 # Python takes longer to issue a launch than a short kernel takes to run. So the GPU is first kept
@@ -42,6 +43,9 @@ def _summary(samples: Sequence[float]) -> Duration:
 
 def wall_clock(work: Work) -> Duration:
     """For work that has finished when it returns, and has been run once already."""
+    settled = time.perf_counter() + _SETTLING
+    while time.perf_counter() < settled:
+        work()
     samples: list[float] = []
     while len(samples) < _FEW_SAMPLES or (len(samples) < _SAMPLES and sum(samples) < 0.3):
         start = time.perf_counter()
