@@ -2,9 +2,8 @@
 
 import ast
 
-from support import ROOT
-
 import matmul_lab as lab
+from support import ROOT
 
 PACKAGE = ROOT / "helpers" / "matmul_lab"
 LAYERS = [

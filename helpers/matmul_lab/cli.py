@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ def _open(options: argparse.Namespace) -> int:
         return 0
     first = lessons.find()[0].name
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container
+        command.append("--allow-root")
     server = subprocess.Popen([*command, f"--ServerApp.root_dir={folder}", *options.jupyter])
     while True:
         try:

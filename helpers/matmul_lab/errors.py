@@ -9,7 +9,8 @@ class LabError(Exception):
     """An error whose message says what happened, where, and what to try."""
 
     def _render_traceback_(self) -> list[str]:
-        return [f"{type(self).__name__}: {self}"]
+        name = next(kind.__name__ for kind in type(self).__mro__ if kind.__name__[0] != "_")
+        return [f"{name}: {self}"]
 
 
 class CompileError(LabError):

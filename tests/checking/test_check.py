@@ -61,6 +61,12 @@ def test_what_the_simulator_cannot_run_is_not_checked(simulator):
     assert not verdict and verdict.status == "not checked" and "clock64" in verdict.details
 
 
+def test_more_shared_memory_than_the_simulator_has_is_not_checked(simulator):
+    naive = lab.load("matmul/naive")["naive"]
+    verdict = lab.check(lambda A, B, C: naive[1, 1](A, B, C, 1, 1, 1, shared_bytes=100_000))
+    assert verdict.status == "not checked" and "100,000 bytes" in verdict.details
+
+
 def test_a_budget_grades_the_method():
     options = {"budget": {"global_load_sectors": 5000, "bank_conflicts": 0}, "shapes": [8]}
     assert lab.check(lab.launcher("matmul/tiled"), **options)

@@ -129,6 +129,13 @@ def test_a_barrier_does_not_order_two_blocks(blocks):
     assert "no barrier spans" in fault.message.replace("\n", " ")
 
 
+def test_a_fault_in_a_helper_names_the_call():
+    helper = "__device__ float at(const float* a, int i) { return a[i]; }\n"
+    launch = kernel(helper + HEAD + "out[t] = at(in, t);\nout[t] += at(in, t + 1); }")[1, 64]
+    (fault,) = traced(launch, np.ones(64, np.float32), lab.empty(64), 64).faults
+    assert fault.line == 1 and "    4 | out[t] += at(in, t + 1)" in fault.message
+
+
 def test_the_root_cause_comes_first():
     t = run("int i;\nout[t] = in[i + t];")
     assert t.faults[0].kind == "uninitialized-read"

@@ -53,6 +53,11 @@ def test_a_wrong_result_is_never_timed():
     assert "gpu: wrong result" in repr(timings.plot())
 
 
+def test_a_kernel_may_rely_on_the_sizes_being_whole_tiles():
+    assert lab.benchmark(naive(NAIVE.replace("k < K", "k < K / 128 * 128")), [512]).notes == ()
+    assert lab.benchmark(naive(NAIVE.replace("k < K", "k < K / 128 * 128")), [513]).notes != ()
+
+
 def test_a_plot_says_which_times_are_live():
     blas = lab.on_cpu(lambda A, B, C: np.matmul(A, B, out=C), up_to=64)
     timings = lab.benchmark({"<b>$\\x$": blas, "naive": naive()}, [64, 128])

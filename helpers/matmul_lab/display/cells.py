@@ -129,9 +129,9 @@ def stepper(who: str, steps: Sequence[tuple[str, Sequence[Panel]]]) -> Shown:
         "this.closest('div').querySelectorAll('img').forEach("
         "(image, i) => image.style.display = i == this.value ? 'block' : 'none')"
     )
-    slider = (
-        f'<input type="range" min="0" max="{len(steps)}" value="0" oninput="{html.escape(choose)}">'
-    )
+    keys = 'data-lm-suppress-shortcuts="true"'  # or JupyterLab would take the arrow keys
+    span = f'min="0" max="{len(steps)}" value="0"'
+    slider = f'<input type="range" {span} {keys} oninput="{html.escape(choose)}">'
     markup = (
         f"<div><label>{slider} Drag to step through the block's work</label>{''.join(images)}</div>"
     )

@@ -40,7 +40,7 @@ def _sort_out(
         for fault, who in (("misaligned", crooked), ("out-of-bounds", outside & ~crooked)):
             if who.any():
                 facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
-                batch.report(fault, "address", each.line, who, region, **facts)
+                batch.report(fault, "address", each.line, who, region, caller=each.caller, **facts)
         if (good := here & ~outside & ~crooked).any():
             yield region, np.where(good, offset, 0), good
 

@@ -94,7 +94,9 @@ class _Flattener:
                 self.names[renamed] = self.source_names[name, register]
         end = f"return@{copy}"
         for original in body:
-            each = replace(original.renamed({**own, **bound}), line=original.line or line)
+            each = replace(
+                original.renamed({**own, **bound}), line=original.line or line, caller=line
+            )
             if each.op == "ret" and callers:
                 each = replace(each, op="bra", target=end)
             for simple in _simple(each, self.serial):

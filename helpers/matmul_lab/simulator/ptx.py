@@ -36,6 +36,7 @@ class Instruction:
     guard: str = ""
     target: str = ""  # the label of a branch, or the function of a call
     line: int = 0  # in the learner's source; 0 if the compiler does not say
+    caller: int = 0  # the line that called the function that it is in, if any
 
     @property
     def name(self) -> str:

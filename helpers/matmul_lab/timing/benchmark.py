@@ -19,6 +19,7 @@ from .clock import Duration
 from .contenders import Launcher, key_of, library, library_name
 
 _LARGEST_ON_CPU = 4096**3  # multiplications
+_LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide each of so many axes
 _Results = dict[
     tuple[str, Shape], tuple[Duration | None, str]
 ]  # a time and its origin, or why none
@@ -26,7 +27,8 @@ _Results = dict[
 
 def _rehearse(launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]) -> str:
     """Why the launcher fails, if it does, when simulated on small shapes with the same edges."""
-    for small in sorted({tuple(n if n < 128 else 64 + n % 64 for n in shape) for shape in shapes}):
+    unit = _LARGEST_TILE[len(task.axes)]
+    for small in sorted({tuple(min(n, unit + n % unit) for n in shape) for shape in shapes}):
         try:
             failure = Trial(task, small, dtype, WHOLE).run(launcher, Trace(quiet=True, count=False))
         except Unsupported:

@@ -17,6 +17,7 @@ _NAMES = {
     "cuda": {"sync": "__syncthreads()", "warp": "__syncwarp()", "add": "atomicAdd"},
     "numba": {"sync": "cuda.syncthreads()", "warp": "cuda.syncwarp()", "add": "cuda.atomic.add"},
 }
+_RELATED_LINES = ("other_line", "parting", "caller")
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 
 
@@ -267,11 +268,11 @@ class Writer:
         what, why, cure = (by_kind.get(f.kind) or getattr(self, f.form))(f)
         if f.threads > 1 and f.kind not in ("endless-loop", "barrier-divergence"):
             what += f" In all, {f.threads:,} threads do this."
+        if f.facts.get("caller") not in (None, 0, f.line):
+            what += f" The function was called from line {f.facts['caller']}."
         if echoes:
             what += f" The same mistake shows on {_places(echoes)}."
-        quoted = sorted(
-            {f.line, f.facts.get("other_line") or f.line, f.facts.get("parting") or f.line}
-        )
+        quoted = sorted({f.line, *(f.facts.get(key) or f.line for key in _RELATED_LINES)})
         parts = [f"{f.kind} on line {f.line} of {self.launch.program.name}"]
         parts += [f"{line:>5} | {self.code(line)}" for line in quoted]
         paragraphs = (what[0].upper() + what[1:], f"Why it is wrong: {why}", f"Usual cure: {cure}")

@@ -40,7 +40,8 @@ class UnwrittenMemory(Watcher):
             if poison.any() and (who := batch.spread(both(access.mask, poison))).any():
                 offset = at(access.offset, first(who)) + i * value.itemsize
                 line, region = access.instruction.line, access.region
-                batch.report("uninitialized-read", "memory", line, who, region, offset=offset)
+                facts = {"offset": offset, "caller": access.instruction.caller}
+                batch.report("uninitialized-read", "memory", line, who, region, **facts)
                 bits ^= poison  # spoil the copy, or it would be reported wherever it goes next
 
 
