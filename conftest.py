@@ -6,6 +6,8 @@ import pytest
 
 from matmul_lab.launch import devices
 
+collect_ignore = ["notebooks/assignments"]  # these run under nbgrader, in their own tests
+
 
 def pytest_configure(config):
     config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "sanitize.cfg")

@@ -7,13 +7,16 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 from . import doctor
 from .course import lessons
-from .errors import LabError
+from .errors import InputError, LabError
 from .timing import suite
+
+_EXPORTS = {"colab": "colab", "class": "classroom", "slides": "slides", "site": "site"}
 
 
 def _open(options: argparse.Namespace) -> int:
@@ -72,6 +75,19 @@ def _record(options: argparse.Namespace) -> int:
     return 1 if missing else 0
 
 
+def _export(options: argparse.Namespace) -> int:
+    if options.repo is not None and options.form != "colab":
+        raise InputError("--repo goes only with `export colab`.")
+    folder = Path(options.folder).expanduser()
+    module = import_module(f".course.exports.{_EXPORTS[options.form]}", __package__)
+    try:
+        module.export(folder, **({"repo": options.repo} if options.form == "colab" else {}))
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
+    print(f"Exported to {folder.resolve()}")
+    return 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="matmul-lab", description="A course on CUDA matrix multiplication."
@@ -92,6 +108,11 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("lessons", nargs="*", metavar="LESSON", help="such as 04; by default, all")
     record.add_argument("--check", action="store_true", help="only list missing recordings")
     record.set_defaults(run=_record)
+    export = commands.add_parser("export", help="write the course in another form")
+    export.add_argument("form", choices=_EXPORTS, type=str.lower)
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--repo", metavar="URL", help="for colab: install from this repository")
+    export.set_defaults(run=_export)
     return parser
 
 

@@ -12,10 +12,10 @@ from support import kernel
 def cells_by_exercise():
     found = {}
     for path in lessons.find():
-        cells = [c for c in nbformat.read(path, 4).cells if c.cell_type == "code"]
+        cells = [c for c in nbformat.read(path, 4).cells if c.cell_type == "code"][1:]
         for cell in cells:
             if name := cell.metadata.get("matmul_lab", {}).get("exercise"):
-                found.setdefault(name, [cells[0]]).append(cell)  # the first cell has the helpers
+                found.setdefault(name, [cells[0]]).append(cell)  # with the helpers
     return found
 
 

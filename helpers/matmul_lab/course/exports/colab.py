@@ -1,0 +1,106 @@
+"""`export colab`: lessons that install the library themselves, from a repository or from within."""
+
+import base64
+import importlib.metadata
+import io
+import re
+import textwrap
+import zipfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import nbformat
+
+from ...errors import InputError
+from ...files import KERNELS, PACKAGE
+from .. import lessons
+
+TAG = "colab-setup"
+_UNSET = 'SOURCE = ""'
+_COLAB = "https://colab.research.google.com"
+_GITHUB = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(?:@([\w./-]+))?", re.I)
+_LESSON_LINK = re.compile(r"\[([^\]]*)\]\(((\d\d)_\w+\.ipynb)\)")
+
+
+def _wheel() -> tuple[str, bytes]:
+    """The name and the bytes of a wheel of this very library, without the lessons."""
+    try:
+        installed = importlib.metadata.distribution("matmul-lab")
+    except importlib.metadata.PackageNotFoundError:
+        raise InputError("Install the course first, or use `python3 start.py export`.") from None
+    stem = f"matmul_lab-{installed.version}"
+    own = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".toml", ".json")]
+    files = {f"matmul_lab/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes() for p in own}
+    for path in KERNELS.glob("*/*.cu"):
+        files[f"matmul_lab/kernels/{path.relative_to(KERNELS).as_posix()}"] = path.read_bytes()
+    about = {
+        "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
+    record = f"{stem}.dist-info/RECORD"
+    files[record] = "".join(f"{name},,\n" for name in (*files, record)).encode()
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name, content in sorted(files.items()):
+            wheel.writestr(name, content)
+    return f"{stem}-py3-none-any.whl", archive.getvalue()
+
+
+def _embedded() -> str:
+    """A SOURCE setting that holds the whole library."""
+    name, content = _wheel()
+    text = "\n".join(textwrap.wrap(base64.b64encode(content).decode(), 4000))
+    return f'SOURCE = ({name!r}, """\n{text}\n""")'
+
+
+def _requirement(repo: str) -> str:
+    """A repository's address as pip wants it."""
+    if Path(repo).is_dir():
+        return f"git+{Path(repo).resolve().as_uri()}"
+    if not re.fullmatch(r"(git\+)?(https?|ssh|file)://\S+", repo, re.I):
+        raise InputError(f"--repo takes a repository's https:// address, not {repo!r}.")
+    return f"git+{repo.removeprefix('git+')}"
+
+
+def _home(repo: str, folder: Path) -> str:
+    """Where Colab will find the folder once it is pushed; "" if that is not on GitHub."""
+    if not (found := _GITHUB.fullmatch(repo.removeprefix("git+"))):
+        return ""
+    folder = folder.resolve()
+    root = next((p for p in (folder, *folder.parents) if (p / ".git").exists()), folder.parent)
+    path = "/".join([found[1], "blob", found[2] or "main", *folder.relative_to(root).parts])
+    return f"{_COLAB}/github/{quote(path)}"
+
+
+def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
+    def link(found: re.Match[str]) -> str:  # Colab cannot follow a relative one
+        return f"[{found[1]}]({home}/{found[2]})" if home else f"{found[1]} (lesson {found[3]})"
+
+    for cell in notebook.cells:
+        if TAG in cell.metadata.get("tags", ()):
+            cell.source = cell.source.replace(_UNSET, setting, 1)
+        elif cell.cell_type == "markdown":
+            cell.source = _LESSON_LINK.sub(link, cell.source)
+    if home:
+        badge = f"[![Open in Colab]({_COLAB}/assets/colab-badge.svg)]({home}/{name})"
+        notebook.cells[0].source += f"\n\n{badge}"
+    notebook.metadata["accelerator"] = "GPU"
+
+
+def export(folder: Path, repo: str | None = None) -> None:
+    """Write every lesson into the folder, which must hold none of them yet."""
+    repo = (repo or "").strip()
+    setting = f"SOURCE = {_requirement(repo)!r}" if repo else _embedded()
+    for lesson in lessons.find():
+        if (folder / lesson.name).exists():
+            raise InputError(f"{folder / lesson.name} exists already. Choose another folder.")
+    home = _home(repo, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for lesson in lessons.find():
+        notebook = nbformat.read(lesson, as_version=4)
+        _adapt(notebook, lesson.name, setting, home)
+        nbformat.write(notebook, folder / lesson.name)
+    if repo and not home:
+        print("Colab opens notebooks only from GitHub and Drive, so these have no badges.")

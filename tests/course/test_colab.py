@@ -1,0 +1,94 @@
+"""The lessons' set-up cell, the export for Colab, and what macOS is told."""
+
+import base64
+import importlib.util
+import io
+import subprocess
+import sys
+import types
+import zipfile
+from pathlib import Path
+from unittest import mock
+from urllib.parse import urlparse
+
+import nbformat
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.cli import main
+from matmul_lab.compiler import nvrtc
+from matmul_lab.course import lessons
+
+
+def setup_cell(path):
+    cell = next(c for c in nbformat.read(path, 4).cells if c.cell_type == "code")
+    assert cell.metadata.tags == ["colab-setup"]
+    return cell.source
+
+
+def pip_arguments(source, monkeypatch, present=(), upload=None):
+    """Run a set-up cell as if on Colab, and return what it asks pip to install."""
+    colab = types.SimpleNamespace(files=types.SimpleNamespace(upload=lambda: upload))
+    pip = mock.Mock(return_value=mock.Mock(returncode=0))
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "google", types.SimpleNamespace(colab=colab))
+        patch.setitem(sys.modules, "google.colab", colab)
+        patch.setattr(importlib.util, "find_spec", lambda name: name in present)
+        patch.setattr(subprocess, "run", pip)
+        exec(source, {})
+    return pip.call_args[0][0][5:] if pip.called else []
+
+
+def test_every_lesson_has_the_same_cell_and_it_is_idle_elsewhere(monkeypatch):
+    (source,) = set(map(setup_cell, lessons.find()))
+    assert pip_arguments(source, monkeypatch, present=["matmul_lab"]) == []
+    monkeypatch.setattr(importlib.util, "find_spec", mock.Mock(side_effect=AssertionError))
+    exec(source, {})
+
+
+@pytest.mark.parametrize(
+    ("present", "name"), [(["cupy"], "matmul-lab"), ([], "matmul-lab[simulator]")]
+)
+def test_an_upload_is_installed_around_colabs_own_packages(monkeypatch, present, name):
+    upload = {"matmul_lab-0.1.0-py3-none-any (1).whl": b"wheel"}
+    wanted, *kept = pip_arguments(setup_cell(lessons.find()[0]), monkeypatch, present, upload)
+    file = Path(urlparse(wanted.removeprefix(f"{name} @ ")).path)
+    assert (file.name, file.read_bytes()) == ("matmul_lab-0.1.0-py3-none-any.whl", b"wheel")
+    assert [each.split("==")[0] for each in kept] == ["numpy", "numba"]
+    with pytest.raises(SystemExit, match="not a .zip"):
+        pip_arguments(setup_cell(lessons.find()[0]), monkeypatch, present, {"notes.pdf": b""})
+
+
+def test_an_exported_lesson_carries_a_library_that_works(tmp_path):
+    assert main(["export", "colab", str(tmp_path)]) == 0
+    path, scope = tmp_path / lessons.find()[0].name, {}
+    exec(setup_cell(path), scope)
+    zipfile.ZipFile(io.BytesIO(base64.b64decode(scope["SOURCE"][1]))).extractall(tmp_path / "site")
+    code = """if True:
+        import os, matmul_lab as lab
+        assert lab.__file__.startswith(os.getcwd())
+        assert lab.check(lab.matmul, shapes=[5]) and lab.ceilings() and lab.exercise("case-1")"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", check=True)
+    assert ".ipynb)" not in path.read_text(encoding="utf-8")
+    path.write_text("my notes")
+    assert main(["export", "colab", str(tmp_path)]) == 1 and path.read_text() == "my notes"
+
+
+def test_with_a_repository_lessons_install_from_it_and_have_badges(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    folder, repo = tmp_path / "for class", "https://github.com/OWNER/NAME.git@spring"
+    assert main(["export", "colab", str(folder), "--repo", repo]) == 0
+    for lesson in lessons.find():
+        title = nbformat.read(folder / lesson.name, 4).cells[0].source
+        assert f"/github/OWNER/NAME/blob/spring/for%20class/{lesson.name})" in title
+    wanted = pip_arguments(setup_cell(folder / lesson.name), monkeypatch, ["cupy"])[0]
+    assert wanted == f"matmul-lab @ git+{repo}"
+    assert main(["export", "colab", str(tmp_path / "other"), "--repo", "not an address"]) == 1
+
+
+def test_on_macos_cpu_code_works_and_a_kernel_points_to_colab(monkeypatch):
+    monkeypatch.setattr(nvrtc, "sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(nvrtc, "_library", nvrtc._library.__wrapped__)
+    assert lab.check(lab.on_cpu(lambda A, B, C: C.__setitem__(..., A @ B)))
+    with pytest.raises(lab.SetupError, match="Colab"):
+        lab.compile("__global__ void f() {}")
