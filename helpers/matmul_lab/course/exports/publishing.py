@@ -1,0 +1,55 @@
+"""What the slides and the site share: the lessons as a reader sees them, and a safe way out."""
+
+import contextlib
+import importlib.util
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from ...errors import InputError, SetupError
+
+TEMPLATES = Path(__file__).parent / "web"
+
+
+def require(name: str) -> Path:
+    """The folder of a package of the `publish` extra, which is not imported."""
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise SetupError(
+            f"This export needs {name}, which the `publish` extra installs. "
+            'In the course\'s folder, run: pip install ".[publish]"'
+        )
+    return Path(spec.origin).parent
+
+
+def mathjax() -> Path:
+    """MathJax as one script, which draws its own letters and so fetches no fonts."""
+    return require("sphinx-mathjax-offline") / "static" / "mathjax" / "tex-svg-full.js"
+
+
+def read(lesson: Path) -> NotebookNode:
+    """A lesson with its stored outputs, less the cells that only set up Colab."""
+    notebook: NotebookNode = nbformat.read(lesson, as_version=4)
+    notebook.cells = [c for c in notebook.cells if "colab-setup" not in c.metadata.get("tags", ())]
+    notebook.metadata.setdefault("language_info", {"name": "python"})["pygments_lexer"] = "ipython3"
+    return notebook
+
+
+@contextlib.contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder, whose files go to a new or empty `folder` if the work succeeds."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Name a new folder, or an empty one.")
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch)
+            # Not copytree, which would give the folder the scratch folder's private permissions.
+            for path in Path(scratch).iterdir():
+                shutil.move(path, folder / path.name)
+    except OSError as error:
+        raise InputError(f"Cannot export to {folder}: {error.strerror or error}.") from None

@@ -1,0 +1,35 @@
+"""The course as a static site, which Sphinx builds from the lessons' stored outputs."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from ...errors import SetupError
+from .. import lessons
+from .publishing import TEMPLATES, mathjax, read, require, staged
+
+
+def export(folder: Path) -> None:
+    """Write the site to a new or empty folder. Sphinx's warnings go to standard error."""
+    for package in ("sphinx", "myst_nb", "furo"):
+        require(package)
+    mathematics = mathjax()
+    with staged(folder) as out, tempfile.TemporaryDirectory() as scratch:
+        source, built = Path(scratch, "source"), Path(scratch, "html")
+        (source / "static").mkdir(parents=True)
+        shutil.copyfile(mathematics, source / "static" / "mathjax.js")
+        shutil.copyfile(TEMPLATES / "site.css", source / "static" / "site.css")
+        for name in ("conf.py", "index.md"):
+            shutil.copyfile(TEMPLATES / name, source / name)
+        for lesson in lessons.find():
+            nbformat.write(read(lesson), source / lesson.name)
+
+        # Sphinx changes the logging and the docutils of its process, so it gets its own.
+        sphinx = [sys.executable, "-m", "sphinx", "-q", "-b", "html", "-d", "cache"]
+        if subprocess.run([*sphinx, str(source), str(built)], cwd=scratch).returncode:
+            raise SetupError("Sphinx could not build the site. Its own message is above.")
+        shutil.copytree(built, out, dirs_exist_ok=True)

@@ -1,0 +1,58 @@
+"""A reveal.js deck for each lesson, from the notebook's own slide metadata."""
+
+import html
+import re
+import shutil
+from pathlib import Path
+
+from nbformat import NotebookNode
+
+from .. import lessons
+from .publishing import TEMPLATES, mathjax, read, require, staged
+
+_LESSON_LINK = re.compile(r"(\]\((?:\./)?\d\d_[\w-]+)\.ipynb(?=[)#\s])")
+
+
+def export(folder: Path) -> None:
+    """Write the decks, an index of them and the scripts that they need to a new or empty folder."""
+    require("nbconvert")
+    reveal, mathematics = require("sphinx_revealjs") / "_static" / "revealjs", mathjax()
+    from nbconvert import SlidesExporter
+
+    exporter = SlidesExporter(
+        template_file="deck.html.j2",
+        extra_template_paths=[str(TEMPLATES)],
+        reveal_url_prefix="assets/reveal",
+        reveal_theme="white",
+        mathjax_url=f"assets/{mathematics.name}",
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+    )
+    with staged(folder) as out:
+        unused = shutil.ignore_patterns("*.map", "*.esm.js", "highlight", "markdown")
+        shutil.copytree(reveal, out / "assets" / "reveal", ignore=unused)
+        shutil.copyfile(mathematics, out / "assets" / mathematics.name)
+        items = []
+        for lesson in lessons.find():
+            notebook = _for_a_deck(lesson)
+            page = f"{lesson.stem}.html"
+            (out / page).write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
+            items.append(f'<li><a href="{page}">{html.escape(notebook.metadata.title)}</a></li>')
+        index = (TEMPLATES / "decks.html").read_text(encoding="utf-8")
+        index = index.replace("<!-- decks -->", "\n".join(items))
+        (out / "index.html").write_text(index, encoding="utf-8")
+
+
+def _for_a_deck(lesson: Path) -> NotebookNode:
+    """The lesson with a title, its CUDA marked as such, and its links leading to decks."""
+    notebook = read(lesson)
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = _LESSON_LINK.sub(r"\1.html", cell.source)
+            if heading := re.match(r"# (.+)", cell.source):
+                notebook.metadata.setdefault("title", heading[1])
+        elif re.match(r"\s*%%cuda\b", cell.source):
+            cell.metadata.magics_language = "cuda"
+    notebook.metadata.setdefault("title", lesson.stem)
+    return notebook

@@ -1,0 +1,33 @@
+"""Sphinx's settings for the site."""
+
+import re
+from typing import Any
+
+project = html_title = "Matmul Lab"
+extensions = ["myst_nb", "sphinx.ext.githubpages"]
+
+nb_execution_mode = "off"
+nb_merge_streams = True
+myst_enable_extensions = ["amsmath", "dollarmath"]
+myst_dmath_double_inline = True
+myst_heading_anchors = 3
+mathjax_path = "mathjax.js"
+mathjax3_config = {"options": {"enableMenu": False}}  # the menu would fetch more scripts
+
+html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["site.css"]
+html_copy_source = False
+html_show_copyright = False
+html_use_index = False
+
+
+def mark_cuda(app: Any, page: Any) -> None:
+    """Give %%cuda cells their own language, where myst-nb gives a whole notebook one."""
+    for block in page.findall(lambda node: node.tagname == "literal_block"):
+        if re.match(r"\s*%%cuda\b", block.astext()):
+            block["language"] = "cuda"
+
+
+def setup(app: Any) -> None:
+    app.connect("doctree-read", mark_cuda)
