@@ -69,7 +69,9 @@ def test_the_wheel_is_whole_and_works_outside_the_checkout(tmp_path):
     package = source / "helpers"
     wanted = {p.relative_to(package) for p in (package / "matmul_lab").rglob("*.*")}
     assert [path for path in wanted if not (site / path).exists()] == []
-    assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["matmul_lab"]
+    assert [p.name for p in site.iterdir() if p.suffix not in (".dist-info", ".data")] == [
+        "matmul_lab"
+    ]
 
     code = f"""if True:
         import matmul_lab as lab, matmul_lab.cli

@@ -1,6 +1,6 @@
 """Matmul Lab: run CUDA kernels on a GPU or in a simulator, then check, explain and time them.
 
-The names here are the public API. Everything in the submodules is internal.
+The names here are the public API. The submodules are internal, apart from `grading`.
 """
 
 from . import magic as _magic
