@@ -17,7 +17,7 @@ LAYERS = [
     "checking",
     "timing",
     "course",
-    "doctor magic",
+    "doctor grading magic",
     "cli",
     "__init__ __main__",
 ]

@@ -1,0 +1,64 @@
+"""For the test cells of assignments: `from matmul_lab import grading`."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .checking.check import Budget, check, require_launcher
+from .checking.problems import problem
+from .course.sealed import Sealed, is_from_course
+from .errors import InputError, LabError
+from .launch import devices
+from .launch.kernel import Kernel
+
+__all__ = ["NotPassed", "require"]
+
+
+class NotPassed(LabError, AssertionError):
+    """An answer does not earn a test's points. The message is the diagnosis."""
+
+
+@contextlib.contextmanager
+def _simulator_only() -> Iterator[None]:
+    before = os.environ.get(devices.SETTING)
+    os.environ[devices.SETTING] = "simulator"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[devices.SETTING]
+        else:
+            os.environ[devices.SETTING] = before
+
+
+def require(
+    launcher: Callable[..., Any],
+    kernel: Kernel,
+    op: str = "matmul",
+    *,
+    budget: Budget | None = None,
+    shapes: Iterable[Any] | None = None,
+    transposed: str | None = None,
+    seed: int = 0,
+) -> None:
+    """Raise NotPassed unless `launcher` passes `lab.check` in the simulator by launching `kernel`.
+
+    `transposed` names an input, such as "B", that the launcher and kernel are given transposed.
+    """
+    inputs = problem(op).names[:2]
+    if transposed is not None and transposed not in inputs:
+        raise InputError(f"transposed must be {' or '.join(inputs)}, not {transposed!r}.")
+    require_launcher(launcher)
+    if not isinstance(kernel, Kernel):
+        raise NotPassed(f"Expected a kernel, not {kernel!r}. Has something else taken its name?")
+    if is_from_course(kernel):
+        raise NotPassed(
+            f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
+        )
+    sealed = Sealed(launcher, kernel, inputs.index(transposed) if transposed else None)
+    with _simulator_only():
+        verdict = check(sealed, op, budget=budget, shapes=shapes, seed=seed)
+    if not verdict:
+        raise NotPassed(repr(verdict))
+    print(verdict.heading)  # nbgrader would read a returned value as partial credit

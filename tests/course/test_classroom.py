@@ -1,0 +1,147 @@
+"""The exported course, the whole way through nbgrader: generate, autograde, feedback and CSV."""
+
+import csv
+import html
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+
+import nbformat
+import pytest
+
+from matmul_lab.course.exports import classroom
+from matmul_lab.errors import InputError
+
+NAMES = sorted(path.stem for path in classroom.ASSIGNMENTS.glob("*.ipynb"))
+BUDGET = "a3_traffic_budget"
+ANSWERS = ("kernel", "launcher", "answer-1", "answer-2")
+HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
+COVER = HEAD + "patch_kernel[(lab.cdiv(N, 16), lab.cdiv(M, 16)), (16, 16)](A, B, C, M, N, K)"
+UNTILED = """%%cuda
+__global__ void patch_kernel(const float* A, const float* B, float* C, int M, int N, int K) {
+    int i = blockIdx.y * 16 + threadIdx.y, j = blockIdx.x * 16 + threadIdx.x;
+    if (i >= M || j >= N) return;
+    float total = 0;
+    for (int k = 0; k < K; ++k) total += A[i * K + k] * B[k * N + j];
+    C[i * N + j] = total;
+}"""
+LOADED = "patch_kernel = lab.load('matmul/tiled')['tiled']"
+SPIN = "while K > 1000: pass\n    ### BEGIN"  # only the hidden test of any shape has such a K
+
+# Each student's changes to the right answers (a new cell, or a replacement in it), the score out
+# of 10, and some words of the feedback. The two counting questions are worth 2.
+STUDENTS = {
+    "right": ({}, 10, "Passed on 11 shapes"),
+    "blank": (None, 0, "It raised NotImplementedError"),
+    "racy": ({"kernel": ("__syncthreads();  //", "//")}, 2, "race on line"),
+    "untiled": ({"kernel": UNTILED, "launcher": COVER}, 7, "and the budget is 50,000"),
+    "numpy": ({"launcher": HEAD + "C[:] = A.get() @ B.get()"}, 2, "cannot read or write"),
+    "matmul": ({"launcher": HEAD + "lab.matmul(A, B, out=C)"}, 2, "is not from the cell"),
+    "load": ({"kernel": LOADED, "launcher": COVER}, 2, "one of the course's kernels"),
+    "endless": ({"kernel": ("start += TILE", "start += 0")}, 2, "endless-loop on line"),
+    "endless_python": ({"launcher": ("### BEGIN", SPIN)}, 7, "KeyboardInterrupt"),
+    "broken": ({"kernel": ("float a =", "flaot a =")}, 2, "CompileError"),
+    "miscounted": ({"answer-2": "patch_width = 40"}, 9, "AssertionError"),
+}
+
+
+def nbgrader(course, *args):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])  # for alembic
+    command, env = [sys.executable, "-m", "nbgrader", *args], {**os.environ, "PATH": path}
+    done = subprocess.run(command, cwd=course, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def read(course, step, name):
+    return nbformat.read(course / step / name / f"{name}.ipynb", 4)
+
+
+def submit(course, name, student, changes):
+    """Hand in the student's copy, with the right answers and then `changes` written into it."""
+    notebook = read(course, "release", name)
+    right = {cell.id: cell.source for cell in read(course, "source", name).cells}
+    for cell in notebook.cells:
+        if changes is not None and cell.id in ANSWERS:
+            change = changes.get(cell.id, right[cell.id])
+            cell.source = change if isinstance(change, str) else right[cell.id].replace(*change)
+    folder = course / "submitted" / student / name
+    folder.mkdir(parents=True)
+    nbformat.write(notebook, folder / f"{name}.ipynb")
+
+
+def scores(course, name):
+    nbgrader(course, "export")
+    with open(course / "grades.csv", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["assignment"] == name]
+    assert {float(row["max_score"]) for row in rows} == {10}
+    return {row["student_id"]: float(row["score"]) for row in rows}
+
+
+@pytest.fixture(scope="module")
+def course(tmp_path_factory):
+    pytest.importorskip("nbgrader")
+    folder = tmp_path_factory.mktemp("class")
+    classroom.export(folder)
+    for name in NAMES:
+        nbgrader(folder, "generate_assignment", name)
+    return folder
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_student_copies_hold_no_solutions(course, name):
+    released = {cell.id: cell.source for cell in read(course, "release", name).cells}
+    secret = re.compile(r"BEGIN (?:SOLUTION|HIDDEN TESTS)\n(.*?)\n[^\n]*END ", re.DOTALL)
+    found = [
+        (c.id, s) for c in read(course, "source", name).cells for s in secret.findall(c.source)
+    ]
+    assert len(found) == 8
+    for cell, text in found:
+        assert set(text.splitlines()) & set(released[cell].splitlines()) <= {""}
+    assert "// YOUR CODE HERE" in released["kernel"]
+    assert "raise" not in released["kernel"]
+    assert "google.colab" in list(released.values())[1]
+
+
+def test_each_kind_of_submission_loses_the_right_points(course):
+    for student, (changes, _, _) in STUDENTS.items():
+        submit(course, BUDGET, student, changes)
+    nbgrader(course, "autograde", BUDGET, "--Execute.timeout=25")
+    got = scores(course, BUDGET)
+    assert {s: got[s] for s in STUDENTS} == {s: each[1] for s, each in STUDENTS.items()}
+    nbgrader(course, "generate_feedback", BUDGET)
+    for student, (_, _, words) in STUDENTS.items():
+        page = course / "feedback" / student / BUDGET / f"{BUDGET}.html"
+        assert words in html.unescape(page.read_text(encoding="utf-8")), student
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != BUDGET])
+def test_a_right_submission_gets_full_marks(course, name):
+    submit(course, name, "right", {})
+    nbgrader(course, "autograde", name)
+    assert scores(course, name)["right"] == 10
+
+
+def test_an_instructors_files_are_kept(tmp_path):
+    classroom.export(tmp_path)
+    files = sorted(path for path in tmp_path.rglob("*") if path.is_file())
+    assert len(files) == 5
+    for path in files:
+        path.write_text("mine")
+    files[-1].unlink()
+    classroom.export(tmp_path)
+    assert [path.read_bytes() == b"mine" for path in files] == [True] * 4 + [False]
+
+
+def test_it_needs_a_checkout(tmp_path, monkeypatch):
+    monkeypatch.setattr(classroom, "ASSIGNMENTS", tmp_path / "absent")
+    with pytest.raises(InputError, match="from a checkout"):
+        classroom.export(tmp_path / "class")
+    assert not (tmp_path / "class").exists()
+
+
+def test_a_file_in_the_way(tmp_path):
+    (tmp_path / "class").touch()
+    with pytest.raises(InputError, match="Cannot put the course"):
+        classroom.export(tmp_path / "class")

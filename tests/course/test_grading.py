@@ -1,0 +1,119 @@
+"""`grading.require` gives points for the student's own kernel, and for nothing else."""
+
+import os
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+from matmul_lab import grading
+from matmul_lab.launch import devices
+
+SOURCE = """
+#define SCALE 1
+__global__ void mine(const float* A, float* B, float* C, int M, int N, int K) {
+    int row = blockIdx.x, col = threadIdx.x;
+    float sum = 0;
+    for (int k = 0; k < K; ++k) sum += A[row * K + k] * B[k * N + col];
+    C[row * N + col] = SCALE * sum;
+}
+"""
+SHAPES = [(5, 7, 3)]
+
+
+@pytest.fixture(scope="module")
+def mine():
+    return lab.compile(SOURCE)["mine"]
+
+
+def launcher_of(kernel):
+    return lambda A, B, C: kernel[C.shape[0], C.shape[1]](A, B, C, *C.shape, A.shape[1])
+
+
+def test_a_right_answer_passes_and_returns_nothing(mine, capsys):
+    assert grading.require(launcher_of(mine), mine, shapes=SHAPES) is None
+    assert capsys.readouterr() == ("Passed on 1 shape.\n", "")
+
+
+def test_the_kernel_may_be_given_other_defines(mine):
+    with pytest.raises(grading.NotPassed, match="35 elements of C are wrong"):
+        grading.require(launcher_of(mine.with_defines(SCALE=2)), mine, shapes=SHAPES)
+
+
+def test_it_uses_the_simulator_whatever_the_setting_and_restores_it(mine, monkeypatch):
+    monkeypatch.setenv(devices.SETTING, "gpu")
+    grading.require(launcher_of(mine), mine, shapes=SHAPES)
+    assert os.environ[devices.SETTING] == "gpu"
+    monkeypatch.delenv(devices.SETTING)
+    grading.require(launcher_of(mine), mine, shapes=SHAPES)
+    assert devices.SETTING not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("launcher", "message"),
+    [
+        (lambda A, B, C: None, "never launched your kernel"),
+        (lambda A, B, C: A.get() @ B.get(), "cannot read or write its arrays"),
+        (lambda A, B, C: np.matmul(A, B), "cannot read or write its arrays"),
+        (lambda A, B, C: C.__setitem__(0, 1), "cannot read or write its arrays"),
+        (lab.on_cpu(np.matmul), "cannot read or write its arrays"),
+        (lambda A, B, C: lab.matmul(A, B, out=C), "Only your own kernel"),
+        (lambda A, B, C: lab.launcher("matmul/tiled")(A, B, C), "Only your own kernel"),
+    ],
+)
+def test_other_ways_to_the_answer_earn_nothing(mine, launcher, message):
+    with pytest.raises(grading.NotPassed, match=message):
+        grading.require(launcher, mine, shapes=SHAPES)
+
+
+def test_a_launch_of_ones_own_does_not_cover_for_the_librarys(mine):
+    def both(A, B, C):
+        launcher_of(mine)(A, B, C)
+        lab.matmul(A, B, out=C)
+
+    with pytest.raises(grading.NotPassed, match="Only your own kernel"):
+        grading.require(both, mine, shapes=SHAPES)
+
+
+@pytest.mark.parametrize(
+    "borrow",
+    [
+        lambda: lab.load("matmul/tiled")["tiled"],
+        lambda: lab.load("matmul/tiled", {"TILE": 32})["tiled"],
+        lambda: lab.compile(lab.source("matmul/tiled").replace("void tiled", "void mine"))["mine"],
+    ],
+)
+def test_a_course_kernel_is_not_ones_own(borrow):
+    kernel = borrow()
+    with pytest.raises(grading.NotPassed, match="one of the course's kernels"):
+        grading.require(launcher_of(kernel), kernel, shapes=SHAPES)
+
+
+def test_arrays_from_the_host_are_refused(mine):
+    def smuggle(A, B, C):
+        launcher_of(mine)(np.ones(A.shape, np.float32), B, C)
+
+    with pytest.raises(grading.NotPassed, match="`A` is not one of the launcher's three"):
+        grading.require(smuggle, mine, shapes=SHAPES)
+
+
+def test_endless_launching_is_stopped(mine):
+    def endless(A, B, C):
+        while True:
+            launcher_of(mine)(A, B, C)
+
+    with pytest.raises(grading.NotPassed, match="at most 100 launches"):
+        grading.require(endless, mine, shapes=SHAPES)
+
+
+def test_a_transposed_input(mine):
+    source = SOURCE.replace("B[k * N + col]", "B[col * K + k]")
+    turned = lab.compile(source)["mine"]
+    grading.require(launcher_of(turned), turned, shapes=SHAPES, transposed="B")
+    with pytest.raises(grading.NotPassed, match="are wrong"):
+        grading.require(launcher_of(mine), mine, shapes=SHAPES, transposed="B")
+    vandal = lab.compile(source.replace("* sum;", "* sum; B[0] = 9;"))["mine"]
+    with pytest.raises(grading.NotPassed, match="changed its input B"):
+        grading.require(launcher_of(vandal), vandal, shapes=[1], transposed="B")
+    with pytest.raises(lab.InputError, match="A or B, not 'C'"):
+        grading.require(launcher_of(mine), mine, transposed="C")
