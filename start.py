@@ -39,11 +39,15 @@ def cuda_extra() -> str:
     return "cu13" if version.value >= 13000 else "cu12"
 
 
-def set_up(extra: str) -> None:
+def set_up(extra: str, exports: bool) -> None:
     """Install the course, unless this very installation is there already."""
     needs = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     stamp = [extra, str(ROOT), needs]
     before = STAMP.read_text(encoding="utf-8").split("\n") if STAMP.exists() else []
+    extras = f"{extra},jupyter,test"
+    if exports or before[3:] == ["exports"]:  # only on demand: nbgrader adds menus to JupyterLab
+        stamp.append("exports")
+        extras += ",class,publish"
     if before == stamp and PYTHON.exists():
         return
     print(f"Installing into {ENVIRONMENT} ({extra}). This takes a few minutes, once.", flush=True)
@@ -51,7 +55,7 @@ def set_up(extra: str) -> None:
         # Packages for two versions of CUDA cannot share an environment, and one cannot be moved.
         stale = bool(before) and (before[:2] != stamp[:2] or not PYTHON.exists())
         venv.create(ENVIRONMENT, with_pip=True, clear=stale, symlinks=os.name != "nt")
-        install = [PYTHON, "-m", "pip", "install", "-q", "-e", f".[{extra},jupyter,test]"]
+        install = [PYTHON, "-m", "pip", "install", "-q", "-e", f".[{extras}]"]
         subprocess.run(install, cwd=ROOT, check=True)
     except subprocess.CalledProcessError:
         sys.exit("The installation failed. docs/setup.md lists the usual causes.")
@@ -61,7 +65,7 @@ def set_up(extra: str) -> None:
 def main(words: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"Matmul Lab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
-    set_up(cuda_extra())
+    set_up(cuda_extra(), exports=words[:1] in (["test"], ["export"]))
     module = ["pytest", "--nbval", *words[1:]] if words[:1] == ["test"] else ["matmul_lab", *words]
     process = subprocess.Popen([PYTHON, "-m", *module], cwd=ROOT)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the program that we started

@@ -43,7 +43,7 @@ STUDENTS = {
     "endless": ({"kernel": ("start += TILE", "start += 0")}, 2, "endless-loop on line"),
     "endless_python": ({"launcher": ("### BEGIN", SPIN)}, 7, "KeyboardInterrupt"),
     "broken": ({"kernel": ("float a =", "flaot a =")}, 2, "CompileError"),
-    "miscounted": ({"answer-2": "patch_width = 40"}, 9, "AssertionError"),
+    "miscounted": ({"answer-2": "per_byte = 3"}, 9, "AssertionError"),
 }
 
 

@@ -18,6 +18,7 @@ from matmul_lab.course.exports import site, slides
 from matmul_lab.errors import InputError, SetupError
 from support import ROOT
 
+pytest.importorskip("myst_nb", reason="needs the publish extra")
 both = pytest.mark.parametrize("form", [slides, site], ids=["slides", "site"])
 
 
