@@ -1,9 +1,9 @@
 """For the test cells of assignments: `from matmul_lab import grading`."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
+from unittest import mock
 
 from .checking.check import Budget, check, require_launcher
 from .checking.problems import problem
@@ -17,19 +17,6 @@ __all__ = ["NotPassed", "require"]
 
 class NotPassed(LabError, AssertionError):
     """An answer does not earn a test's points. The message is the diagnosis."""
-
-
-@contextlib.contextmanager
-def _simulator_only() -> Iterator[None]:
-    before = os.environ.get(devices.SETTING)
-    os.environ[devices.SETTING] = "simulator"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[devices.SETTING]
-        else:
-            os.environ[devices.SETTING] = before
 
 
 def require(
@@ -57,7 +44,7 @@ def require(
             f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
         )
     sealed = Sealed(launcher, kernel, inputs.index(transposed) if transposed else None)
-    with _simulator_only():
+    with mock.patch.dict(os.environ, {devices.SETTING: "simulator"}):
         verdict = check(sealed, op, budget=budget, shapes=shapes, seed=seed)
     if not verdict:
         raise NotPassed(repr(verdict))

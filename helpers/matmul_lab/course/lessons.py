@@ -1,8 +1,8 @@
 """The lessons, and a learner's own copy of them."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..files import NOTEBOOKS
@@ -20,14 +20,28 @@ def find(names: Sequence[str] = (), folder: Path = NOTEBOOKS) -> list[Path]:
     return [lesson for lesson in lessons if lesson.stem.startswith(starts or "")]
 
 
+def is_colab_setup(cell: Any) -> bool:
+    """Whether this is the cell that installs the course in Colab."""
+    return "colab-setup" in cell.metadata.get("tags", ())
+
+
+def write_new(path: Path, content: bytes) -> bool:
+    """Write a file unless it exists, and say whether it was written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(path, "xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return False
+    return True
+
+
 def copy_to(folder: Path) -> list[Path]:
     """Copy the lessons that the folder lacks, and return those. Nothing is ever overwritten."""
     copied = []
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for lesson in find():
-            with contextlib.suppress(FileExistsError), open(folder / lesson.name, "xb") as file:
-                file.write(lesson.read_bytes())
+            if write_new(folder / lesson.name, lesson.read_bytes()):
                 copied.append(folder / lesson.name)
     except OSError as error:
         raise InputError(f"Cannot put the lessons in {folder}: {error.strerror}.") from None

@@ -1,6 +1,5 @@
 """`matmul-lab export class`: an nbgrader course that holds the assignments."""
 
-import contextlib
 from pathlib import Path
 
 import nbformat
@@ -38,7 +37,7 @@ c.Execute.interrupt_on_timeout = True
 def _with_setup(path: Path) -> bytes:
     """An assignment, with the lessons' cell that installs the course in Colab after its title."""
     assignment, lesson = (nbformat.read(each, 4) for each in (path, lessons.find()[0]))
-    setup = [cell for cell in lesson.cells if "colab-setup" in cell.metadata.get("tags", ())]
+    setup = [cell for cell in lesson.cells if lessons.is_colab_setup(cell)]
     assignment.cells[1:1] = setup
     return f"{nbformat.writes(assignment)}\n".encode()
 
@@ -56,8 +55,6 @@ def export(folder: Path) -> None:
     files[folder / "nbgrader_config.py"] = _CONFIG.encode()
     try:
         for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(FileExistsError), open(path, "xb") as file:
-                file.write(content)
+            lessons.write_new(path, content)
     except OSError as error:
         raise InputError(f"Cannot put the course in {folder}: {error.strerror}.") from None

@@ -16,7 +16,6 @@ from ...errors import InputError
 from ...files import KERNELS, PACKAGE
 from .. import lessons
 
-TAG = "colab-setup"
 _UNSET = 'SOURCE = ""'
 _COLAB = "https://colab.research.google.com"
 _GITHUB = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(?:@([\w./-]+))?", re.I)
@@ -79,7 +78,7 @@ def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
         return f"[{found[1]}]({home}/{found[2]})" if home else f"{found[1]} (lesson {found[3]})"
 
     for cell in notebook.cells:
-        if TAG in cell.metadata.get("tags", ()):
+        if lessons.is_colab_setup(cell):
             cell.source = cell.source.replace(_UNSET, setting, 1)
         elif cell.cell_type == "markdown":
             cell.source = _LESSON_LINK.sub(link, cell.source)

@@ -11,6 +11,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from ...errors import InputError, SetupError
+from .. import lessons
 
 TEMPLATES = Path(__file__).parent / "web"
 
@@ -34,7 +35,7 @@ def mathjax() -> Path:
 def read(lesson: Path) -> NotebookNode:
     """A lesson with its stored outputs, less the cells that only set up Colab."""
     notebook: NotebookNode = nbformat.read(lesson, as_version=4)
-    notebook.cells = [c for c in notebook.cells if "colab-setup" not in c.metadata.get("tags", ())]
+    notebook.cells = [c for c in notebook.cells if not lessons.is_colab_setup(c)]
     notebook.metadata.setdefault("language_info", {"name": "python"})["pygments_lexer"] = "ipython3"
     return notebook
 
