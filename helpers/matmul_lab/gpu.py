@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from .compiler.program import PORTABLE_ARCH, Program
 from .device import Array, Buffer, Launch
@@ -122,6 +123,13 @@ class Gpu:
     def upload(self, array: Array) -> Buffer:
         with explained():
             return self.cupy.asarray(array, order="C")
+
+    def unfilled(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> Buffer:
+        """A new array that holds whatever its memory held."""
+        try:  # a launcher may call this each time, and `explained` takes a microsecond
+            return self.cupy.empty(shape, dtype)
+        except (RuntimeError, MemoryError) as error:
+            raise _translate(error) from None
 
     def filled(self, shape: tuple[int, ...], dtype: np.dtype[Any], pattern: int) -> Buffer:
         with explained():

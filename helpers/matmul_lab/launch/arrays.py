@@ -11,6 +11,7 @@ import numpy.typing as npt
 from ..device import POISON, Array, Buffer
 from ..errors import LaunchError
 from ..gpu import explained
+from ..simulator.layout import ALIGNMENT
 from . import devices
 
 
@@ -111,3 +112,28 @@ def zeros(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> De
 def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
     """A device array that nothing has written. It holds poison, so that a mistake shows."""
     return _filled(shape, dtype, POISON)
+
+
+def scratch(shape: tuple[int, ...], dtype: npt.DTypeLike, like: Any) -> DeviceArray:
+    """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
+    if isinstance(like, DeviceArray) and isinstance(like._buffer, Placeholder):
+        return DeviceArray(Placeholder(tuple(shape), np.dtype(dtype)))
+    if gpu := devices.gpu():
+        return DeviceArray(gpu.unfilled(shape, dtype))
+    return empty(shape, dtype)
+
+
+def address(array: Any) -> int:
+    """Where a kernel would see the array start, as far as its alignment goes."""
+    if isinstance(array, DeviceArray):
+        array = array._buffer
+        if isinstance(array, np.ndarray):
+            return int(array.ctypes.data) % ALIGNMENT
+    elif isinstance(array, np.ndarray):
+        return 0  # a kernel sees a copy, which is aligned
+    if isinstance(array, Placeholder):
+        return 0
+    try:
+        return int(array.data.ptr)  # CuPy's, and much quicker than the interface
+    except AttributeError:
+        return int(array.__cuda_array_interface__["data"][0])
