@@ -9,9 +9,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ..errors import CompileError
-from . import cuda_marks, dwarf, messages, nvrtc, signature
+from . import cuda_marks, dwarf, headers, messages, nvrtc, signature
+from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
 from .outline import KernelOutline, outline, tidy, tokens, without_comments
-from .program import PORTABLE_ARCH, Cubin, Defines, Parameter, Program, Ptx, digest
+from .program import Cubin, Defines, Parameter, Program, Ptx, digest
 
 _LONGEST_SOURCE = 500_000  # characters
 _UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
@@ -80,17 +81,40 @@ class Unit:
             self.source, placed = _redefine(self.source, name, _spell(value))
             if not placed:
                 unplaced[name] = _spell(value)
-        self._outline = outline(self.source)
+        self._headers = headers.included_by(self.source)
+        self._outline = outline(self.source, self._headers)
         templated = {name for k in self._outline.kernels for name, _ in k.template or ()}
         macros = "".join(
             f"\n#define {n} {v}" for n, v in sorted(unplaced.items()) if n not in templated
         )
-        self._head = f'{_prelude(self._outline.text + macros)}{macros}\n#line 1 "{nvrtc.FILE}"\n'
-        self.identity = digest(*tokens(macros), *tokens(self._outline.text))
+        included = "\n".join(self._headers.values())
+        prelude = _prelude(f"{included}\n{self._outline.text}{macros}")
+        self._head = f'{prelude}{macros}\n#line 1 "{nvrtc.FILE}"\n'
+        self.identity = digest(*tokens(macros), *tokens(self._outline.essence), *tokens(included))
         self.storage: dict[str, npt.NDArray[np.uint8]] = {}
         self._builds: dict[tuple[str, ...], nvrtc.Output] = {}
-        self.warnings = ""
+        self._lowest, self._probed = self._lowest_for(self._with_probes(), TURING)
         self.kernels = self._describe()
+        self.warnings = messages.explain(self._probed.log, self.source, "warning")
+
+    def _lowest_for(
+        self, text: str, arch: Architecture, expressions: Sequence[str] = ()
+    ) -> tuple[Architecture, nvrtc.Output]:
+        """Compile for `arch`, and for newer ones as long as that is what the errors ask for."""
+        output = nvrtc.run(
+            text, (f"-arch=sm_{arch}", _UNUSED_VARIABLES), expressions, self._headers
+        )
+        newer = None if output.ok else next_to_try(arch, output.log)
+        return self._lowest_for(text, newer, expressions) if newer else (arch, output)
+
+    @functools.cached_property
+    def needs(self) -> Architecture:
+        """The lowest architecture for which the source compiles."""
+        if self._probed.ptx.count(".entry ") >= len(self.kernels):
+            return self._lowest
+        # A template has no code, and so no needs, until it is asked for by name.
+        expressions = [kernel.expression for kernel in self.kernels.values()]
+        return self._lowest_for(self._head + self._outline.text, self._lowest, expressions)[0]
 
     def _instance(self, kernel: KernelOutline) -> str:
         """The kernel's name, with template arguments from the defines, a launch or the defaults."""
@@ -113,18 +137,20 @@ class Unit:
             arguments.append(argument)
         return f"{kernel.name}<{', '.join(arguments)}>"
 
-    def _describe(self) -> dict[str, "CudaKernel"]:
-        """Compile once with a probe after each kernel, to learn its parameter types."""
-        found, text = self._outline.kernels, self._outline.text
-        for number, kernel in reversed(list(enumerate(found))):
+    def _with_probes(self) -> str:
+        """The source with a probe after each kernel, to learn its parameter types."""
+        text = self._outline.text
+        for number, kernel in reversed(list(enumerate(self._outline.kernels))):
             line = signature.probe(number, self._instance(kernel))
             text = text[: kernel.end] + line + text[kernel.end :]
-        options = (f"-arch=sm_{PORTABLE_ARCH}", _UNUSED_VARIABLES)
-        output = nvrtc.run(signature.PRELUDE + self._head + text, options)
+        return signature.PRELUDE + self._head + text
+
+    def _describe(self) -> dict[str, "CudaKernel"]:
+        found, output = self._outline.kernels, self._probed
         if not output.ok:
+            options = (f"-arch=sm_{self._lowest}", _UNUSED_VARIABLES)
             self.build(*options, expressions=())  # raises if the fault is not the probes'
             raise CompileError("Two kernels share a name. Give each `__global__` function its own.")
-        self.warnings = messages.explain(output.log, self.source, "warning")
         kernels = {
             k.name: CudaKernel(self, k.name, k.scope + self._instance(k), parameters)
             for number, k in enumerate(found)
@@ -145,7 +171,7 @@ class Unit:
             text = self._head + self._outline.text
             if "-G" in options:
                 text = cuda_marks.PRELUDE + self._head + cuda_marks.marked(self._outline)
-            output = nvrtc.run(text, options, expressions)
+            output = nvrtc.run(text, options, expressions, self._headers)
             if not output.ok:
                 hosts = self._outline.host_names
                 raise CompileError(messages.explain(output.log, self.source, "error", hosts))
@@ -167,19 +193,30 @@ class CudaKernel:
         self._unit = unit
         self._ptx: dict[bool, Ptx] = {}
 
+    @property
+    def needs(self) -> Architecture:
+        return self._unit.needs
+
     def _symbol(self, output: nvrtc.Output) -> str:
         return output.symbols[list(self._unit.kernels).index(self.name)]
 
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
             style = "-G" if checking else "-lineinfo"
-            output = self._unit.build(f"-arch=compute_{PORTABLE_ARCH}", style)
+            output = self._unit.build(f"-arch=compute_{self.needs}", style)
             names = dwarf.read(output.ptx) if checking else ((), {})
             self._ptx[checking] = Ptx(output.ptx, self._symbol(output), nvrtc.FILE, *names)
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:
-        output = self._unit.build(f"-arch=sm_{arch}", "-lineinfo", "--ptxas-options=-v")
+        options = ("-lineinfo", "--ptxas-options=-v")
+        try:
+            output = self._unit.build(f"-arch=sm_{arch}{self.needs.suffix}", *options)
+        except CompileError:
+            if not HOPPER_ONLY.runs_on(arch):
+                raise
+            # `#if __CUDA_ARCH__ >= 900` can hide such instructions from the older architectures.
+            output = self._unit.build(f"-arch=sm_{HOPPER_ONLY}", *options)
         return Cubin(output.cubin, self._symbol(output), output.log)
 
     def program_for(self, args: Sequence[Any] | None) -> Program:

@@ -13,13 +13,14 @@ from .outline import Outline, blank, closing, declared_name, split_at_commas
 # Its result is undefined, but the compiler cannot see that from the caller.
 PRELUDE = "template <class T> __device__ __noinline__ T __lab_unset() { T value; return value; }\n"
 _NOT_A_TYPE = r"(?!(?:return|goto|else|do|case|typedef|using|static|extern|__shared__|asm)\b)"
+_TYPE = re.compile(r"\b(struct|class|union)\b(\s*(alignas|__align__)\s*\([^;{}]*?\))?[^;(){}]*\{")
 _DECLARATION = re.compile(
     rf"(?<=[;{{}}])\s*(?:{_NOT_A_TYPE}[A-Za-z_]\w*[\s*]+)+[A-Za-z_]\w*\s*(?:[=,][^;{{}}]*)?;"
 )
 
 
 def _without_types(code: str) -> str:
-    for found in re.finditer(r"\b(struct|class|union)\b[^;(){}]*\{", code):
+    for found in _TYPE.finditer(code):
         end = closing(code, found.end() - 1) if code[found.end() - 1] == "{" else found.end()
         code = code[: found.start()] + blank(code[found.start() : end]) + code[end:]
     return code

@@ -17,6 +17,7 @@ import numpy.typing as npt
 
 from ..errors import CompileError, InputError, LaunchError
 from . import numba_marks, nvrtc
+from .architectures import TURING
 from .program import PORTABLE_ARCH, Cubin, Defines, Parameter, Program, Ptx, Variable, digest
 
 Function = types.FunctionType
@@ -163,6 +164,7 @@ class NumbaProgram:
     """A Numba kernel for one set of argument types."""
 
     language = "numba"
+    needs = TURING
 
     def __init__(
         self, kernel: NumbaKernel, names: Sequence[str], kinds: Sequence[tuple[np.dtype[Any], int]]

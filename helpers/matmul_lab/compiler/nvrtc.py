@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,11 +70,18 @@ def _text(raw: bytes) -> str:
     return raw.decode(errors="replace").rstrip("\0")
 
 
-def run(source: str, options: Sequence[str], expressions: Sequence[str] = ()) -> Output:
-    """Compile `source`, and look up the symbol of each C++ expression."""
+def run(
+    source: str,
+    options: Sequence[str],
+    expressions: Sequence[str] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Output:
+    """Compile `source`, which may include `headers`, and look up each C++ expression's symbol."""
     nv = _library()
     flags = [option.encode() for option in (*_standing_options(), *options)]
-    _, program = nv.nvrtcCreateProgram(source.encode(), FILE.encode(), 0, [], [])
+    names = [name.encode() for name in headers or {}]
+    texts = [text.encode() for text in (headers or {}).values()]
+    _, program = nv.nvrtcCreateProgram(source.encode(), FILE.encode(), len(names), texts, names)
     try:
         for expression in expressions:
             nv.nvrtcAddNameExpression(program, expression.encode())

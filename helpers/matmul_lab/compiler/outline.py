@@ -4,7 +4,7 @@ Blanking keeps every line in its place, so the compiler's line numbers are the l
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..errors import CompileError
@@ -26,6 +26,8 @@ _STANDARD = re.compile(
     r"(?<![:\w])std::(?=(size_t|u?int\d+_t|min|max|f?abs|fma|fmin|fmax|sqrt|exp|log|pow|ceil|floor"
     r"|sin|cos|tanh|isnan|isinf|printf)f?\b)"
 )
+_KEYWORDS = {"static_assert", "sizeof", "alignof", "static", "const", "constexpr", "true", "false"}
+_KEYWORDS |= {"bool", "char", "short", "int", "long", "unsigned", "size_t", "float", "double"}
 _WORD = re.compile(r"[A-Za-z_]\w*")
 # What a web page or a Windows editor adds to pasted code.
 _STRAY = {**dict.fromkeys(map(ord, "\u00a0\u2002\u2003\u2009\u202f"), " "), 0xFEFF: "", 0x200B: ""}
@@ -47,6 +49,7 @@ class Outline:
     """A source with only its device code left."""
 
     text: str
+    essence: str  # the same without what only `static_assert` needs, which makes no code
     kernels: tuple[KernelOutline, ...]
     host_names: frozenset[str]  # the functions and variables that were blanked
     functions: tuple[tuple[int, str], ...]  # where each starts, and its code without strings
@@ -178,17 +181,11 @@ def _stays(code: str) -> bool:
     return bool(_ON_DEVICE.search(code) or re.match(cuda_namespace, code))
 
 
-def outline(source: str) -> Outline:
-    """Blank what only the host needs, and list the kernels."""
-    source = _STANDARD.sub("     ", without_comments(source))
-    bare = _COMMENT_OR_STRING.sub(lambda m: blank(m[0]), source)
-    directives = list(_DIRECTIVE.finditer(bare))
-    code = _DIRECTIVE.sub(lambda m: blank(m[0]), bare)
-    declarations = list(_declarations(code, 0, len(code)))
-    macros = {m[1]: m[2] for d in directives if (m := re.search(r"define\s+(\w+)(.*)", d[0], re.S))}
-
-    kept = [d for d in declarations if _stays(d.code)]
-    used: set[str] = set()
+def _with_needs(
+    roots: list[_Declaration], declarations: list[_Declaration], macros: Mapping[str, str]
+) -> tuple[list[_Declaration], set[str]]:
+    """`roots` with the types and constants that they depend on, and every word of them all."""
+    kept, used = list(roots), set[str]()
     pending = " ".join(d.code for d in kept)
     while fresh := set(_WORD.findall(pending)) - used:
         used |= fresh
@@ -199,16 +196,58 @@ def outline(source: str) -> Outline:
         ]
         kept += needed
         pending = " ".join([d.code for d in needed] + [macros.get(word, "") for word in fresh])
+    return kept, used
 
-    dropped = [d for d in declarations if d not in kept]
-    text = list(source)
-    for d in dropped:
-        text[d.start : d.end] = blank(d.code)
-    for directive in directives:
-        line = source[directive.start() : directive.end()]
-        for_host = re.match(r"\s*#\s*include", line) and not _DEVICE_HEADER.search(line)
-        text[directive.start() : directive.end()] = blank(line) if for_host else line
+
+def _assertions(
+    declarations: list[_Declaration], macros: Mapping[str, str], on_device: set[str]
+) -> Iterator[_Declaration]:
+    """Each top-level `static_assert` that needs nothing of the host, with what it does need."""
+    for each in declarations:
+        if re.match(r"\s*static_assert\b", each.code):
+            needs, words = _with_needs([each], declarations, macros)
+            own = set(macros).union(*(_declared(d.code) for d in needs))
+            text = " ".join([d.code for d in needs] + [macros.get(word, "") for word in words])
+            if set(re.findall(r"\b[A-Za-z_]\w*", text)) <= own | on_device | _KEYWORDS:
+                yield from needs
+
+
+def _for_device(directive: str, headers: Collection[str]) -> str:
+    """A preprocessor directive, or a blank if it includes one of the host's headers."""
+    included = re.match(r"\s*#\s*include\s*[<\"]?([^>\"]*)", directive)
+    for_host = included and included[1] not in headers and not _DEVICE_HEADER.search(directive)
+    return blank(directive) if for_host else directive
+
+
+def device_header(source: str, headers: Collection[str]) -> str:
+    """A header of device code, less the host's headers that it includes."""
+    source = _STANDARD.sub("     ", without_comments(source))
+    return _DIRECTIVE.sub(lambda m: _for_device(m[0], headers), source)
+
+
+def outline(source: str, headers: Mapping[str, str]) -> Outline:
+    """Blank what only the host needs, and list the kernels. `headers` are the course's own."""
+    source = _STANDARD.sub("     ", without_comments(source))
+    bare = _COMMENT_OR_STRING.sub(lambda m: blank(m[0]), source)
+    directives = list(_DIRECTIVE.finditer(bare))
+    code = _DIRECTIVE.sub(lambda m: blank(m[0]), bare)
+    declarations = list(_declarations(code, 0, len(code)))
+    macros = {m[1]: m[2] for d in directives if (m := re.search(r"define\s+(\w+)(.*)", d[0], re.S))}
+
+    def text_of(kept: list[_Declaration]) -> str:
+        text = list(source)
+        for d in declarations:
+            if d not in kept:
+                text[d.start : d.end] = blank(d.code)
+        for directive in directives:
+            start, end = directive.span()
+            text[start:end] = _for_device(source[start:end], headers)
+        return "".join(text)
+
+    essential, used = _with_needs([d for d in declarations if _stays(d.code)], declarations, macros)
+    used.update(*map(_WORD.findall, headers.values()))
+    kept = [*essential, *_assertions(declarations, macros, used)]
     kernels = tuple(filter(None, map(_kernel, declarations)))
-    host_names = frozenset().union(*(_declared(d.code) for d in dropped))
-    functions = tuple((d.start, d.code) for d in kept if d.code.endswith("}"))
-    return Outline("".join(text), kernels, host_names, functions)
+    host_names = frozenset().union(*(_declared(d.code) for d in declarations if d not in kept))
+    functions = tuple((d.start, d.code) for d in essential if d.code.endswith("}"))
+    return Outline(text_of(kept), text_of(essential), kernels, host_names, functions)

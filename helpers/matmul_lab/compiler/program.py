@@ -9,10 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
+from .architectures import TURING, Architecture
+
 Defines = Mapping[str, object]
 
 # The simulator takes the PTX of the oldest supported GPU, so its findings are alike everywhere.
-PORTABLE_ARCH = 75
+PORTABLE_ARCH = TURING.number
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Parameter:
     is_array: bool
     is_const: bool = False
     with_shape: bool = False  # Numba passes an array's shape and strides along with its address
+    is_tensor_map: bool = False  # a struct with the size and the alignment of one
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,15 @@ class Program(Protocol):
     parameters: tuple[Parameter, ...]
     storage: dict[str, npt.NDArray[np.uint8]]  # the simulator's `__device__` variables
 
+    @property
+    def needs(self) -> Architecture:
+        """The lowest architecture for which the source compiles."""
+
     def ptx(self, checking: bool = False) -> Ptx:
         """The optimised build, or one that keeps every access just as the source has it."""
 
     def cubin(self, arch: int) -> Cubin:
-        """Machine code for `sm_<arch>`."""
+        """Machine code for `sm_<arch>`, which must be one that `needs` runs on."""
 
 
 class Definition(Protocol):

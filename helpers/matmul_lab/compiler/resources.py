@@ -54,6 +54,8 @@ def resources(program: Program, gpu: str, threads: int, dynamic_bytes: int) -> R
     if name is None:
         raise InputError(f"There are no figures for a GPU named {gpu!r}. Try {', '.join(GPUS)}.")
     sm = GPUS[name]
+    if not program.needs.runs_on(sm.arch):
+        raise InputError(program.needs.refusal(program.name, f"the {name}", sm.arch))
     cubin = program.cubin(sm.arch)
     report = cubin.log.partition(f"entry function '{cubin.entry}'")[2].split("entry function")[0]
 

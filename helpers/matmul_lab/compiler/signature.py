@@ -10,7 +10,8 @@ import numpy as np
 
 from .program import Parameter
 
-# A code is four bytes: a NumPy kind ('i', 'u', 'f', 'b', or '?' for other), size, pointer, const.
+# A code is four bytes: kind, size, pointer, const. The kind is NumPy's ('i', 'u', 'f' or 'b'),
+# 'T' for a tensor map, or '?' for anything else.
 PRELUDE = """
 struct __half;
 namespace __lab {
@@ -28,7 +29,9 @@ template <class T, size_t N> struct Target<T[N]> : Item<T> {};
   template <> struct Target<T##3> : Item<T> {}; template <> struct Target<T##4> : Item<T> {};
 __LAB_VECTORS(float) __LAB_VECTORS(int)
 template <> struct Target<double2> : Item<double> {};
-template <class T> struct Of { static constexpr Code code{Item<T>::kind, Item<T>::size, 0, 0}; };
+template <class T> struct Of {
+  static constexpr bool is_map = sizeof(T) == 128 && alignof(T) >= 64;
+  static constexpr Code code{is_map ? 'T' : Item<T>::kind, Item<T>::size, 0, 0}; };
 template <class T> struct Of<T*> {
   static constexpr Code code{Target<T>::kind, Target<T>::size, 1, 0}; };
 template <class T> struct Of<const T*> {
@@ -59,9 +62,10 @@ def read(ptx: str, number: int, names: Sequence[str]) -> tuple[Parameter, ...] |
     return tuple(
         Parameter(
             name,
-            None if chr(kind) == "?" else np.dtype(f"{chr(kind)}{size}"),
+            None if chr(kind) in "?T" else np.dtype(f"{chr(kind)}{size}"),
             is_array=bool(pointer),
             is_const=bool(const),
+            is_tensor_map=chr(kind) == "T",
         )
         for name, (kind, size, pointer, const) in zip(names, codes, strict=True)
     )

@@ -1,0 +1,110 @@
+"""Sources that need a newer GPU, the course's headers, and the C++ that such sources use."""
+
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.compiler import headers, nvrtc
+from matmul_lab.compiler.cuda_cpp import Unit
+
+ASYNC = 'asm volatile("cp.async.commit_group;");'
+WGMMA = 'asm volatile("wgmma.fence.sync.aligned;");'
+CLUSTER = "__cluster_dims__(2, 1, 1)"
+
+
+def source(body="", attribute="", before=""):
+    return f"{before}\n__global__ void {attribute} f(int* a) {{ {body} }}"
+
+
+def program(text):
+    return Unit(text, {}).kernels["f"]
+
+
+@pytest.mark.parametrize(
+    ("text", "needs"),
+    [
+        (source(f"\n#if __CUDA_ARCH__ >= 900\n{WGMMA}\n#endif\n"), "75"),
+        (source(ASYNC), "80"),
+        (source("*a = __reduce_add_sync(~0u, *a);"), "80"),
+        (source(ASYNC, before="template <int N = 1>"), "80"),
+        (source('asm volatile("cp.async.bulk.commit_group;");'), "90"),
+        (source(ASYNC, CLUSTER), "90"),
+        (source(WGMMA, CLUSTER), "90a"),
+    ],
+)
+def test_the_lowest_architecture_is_found(text, needs):
+    found = program(text)
+    assert str(found.needs) == needs and f".target sm_{needs}\n" in found.ptx().text
+    assert found.cubin(90).image
+
+
+def test_an_ordinary_error_is_not_tried_on_newer_architectures(monkeypatch):
+    tried, run = set(), nvrtc.run
+    monkeypatch.setattr(nvrtc, "run", lambda *args: tried.add(args[1][0]) or run(*args))
+    for body in ("*a = cluster_size;", 'asm("bogus;");'):
+        with pytest.raises(lab.CompileError):
+            lab.compile(source(body))
+    assert tried == {"-arch=sm_75"}
+
+
+def test_an_error_in_a_hopper_source_is_reported_alone():
+    with pytest.raises(lab.CompileError, match='^line 2: identifier "b" is undefined[^:]*$'):
+        lab.compile(source("*a = b;", CLUSTER))
+
+
+def test_resources_name_what_is_needed():
+    f = lab.compile(source(WGMMA))["f"]
+    assert f.resources("H100").registers
+    with pytest.raises(lab.InputError, match="needs sm_90a.*H100.*T4"):
+        f.resources("T4")
+
+
+@pytest.mark.parametrize("text", [source(ASYNC), source(WGMMA), source("*a = 1;", CLUSTER)])
+def test_the_simulator_refuses(text):
+    with pytest.raises(lab.Unsupported), lab.trace():
+        lab.compile(text)["f"][2, 128](lab.zeros(1, "i4"))
+
+
+def test_a_header_counts_in_the_fingerprint_of_what_includes_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(headers, "KERNELS", tmp_path)
+    (tmp_path / "any").mkdir()
+    (tmp_path / "any" / "outer.cuh").write_text('#include "inner.cuh"\n#include <cstdint>')
+    user = source("*a = seven();", before='#include "outer.cuh"\n#include "inner.cuh"')
+
+    def fingerprints(value):
+        inner = f"#pragma once\n__device__ inline std::uint32_t seven() {{ return {value}; }}"
+        (tmp_path / "any" / "inner.cuh").write_text(inner)
+        return program(user).fingerprint, program(source(before='#include "own.cuh"')).fingerprint
+
+    first, commented, changed = map(fingerprints, ("7", "7 /* seven */", "8"))
+    assert first == commented and first[0] != changed[0]
+    assert first[1] == changed[1] == program(source()).fingerprint
+
+
+def test_the_declarations_of_a_hopper_kernel():
+    found = program("""#include <mma.h>
+        using namespace nvcuda;
+        struct alignas(64) TensorMap { unsigned long long opaque[16]; };
+        constexpr int ROWS = 64, BYTES = ROWS * sizeof(half);
+        struct Stage { half a[ROWS]; __device__ half* first() { return a; } };
+        static_assert(sizeof(Stage) == BYTES, "no padding");
+        __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(384, 1)
+        f(const __grid_constant__ TensorMap a, half* out, Stage other) {
+            extern __shared__ __align__(1024) char raw[];
+            struct alignas(8) Pair { int x; int y; };
+            wmma::fragment<wmma::accumulator, 16, 16, 16, float> sum;
+            static_assert(ROWS % 8 == 0);
+            *out = *reinterpret_cast<Stage*>(raw)->first();
+        }""")
+    kinds = [(p.name, p.is_tensor_map) for p in found.parameters]
+    assert kinds == [("a", True), ("out", False), ("other", False)]
+    assert found.ptx(checking=True).text
+
+
+def test_a_top_level_assertion_is_checked_and_changes_no_fingerprint():
+    def asserting(claim):
+        return source("*a = N;", before=f"const int N = 6;\nconstexpr int TWICE = 2 * N;\n{claim}")
+
+    with pytest.raises(lab.CompileError, match="line 3.*whole"):
+        lab.compile(asserting('static_assert(TWICE % 8u == 0, "whole");'))
+    claims = ["", "static_assert(TWICE == 12);", "static_assert(std::is_same_v<FILE, FILE>);"]
+    assert len({program(asserting(claim)).fingerprint for claim in claims}) == 1
