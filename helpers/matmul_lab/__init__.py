@@ -15,6 +15,7 @@ from .ladder.catalog import launcher, load, source
 from .ladder.products import matmul, matvec
 from .launch.arrays import DeviceArray, empty, to_device, zeros
 from .launch.kernel import Kernel, cdiv, compile, from_numba
+from .launch.tensor_maps import tensor_map
 from .launch.trace import trace
 from .timing.benchmark import benchmark
 from .timing.ceilings import ceilings
@@ -24,7 +25,8 @@ __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "on_cpu", "read_matrix", "source", "to_device", "trace", "with_copies", "zeros",
+    "matvec", "on_cpu", "read_matrix", "source", "tensor_map", "to_device", "trace",
+    "with_copies", "zeros",
 ]  # fmt: skip
 
 _magic.register_if_in_ipython()

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
 from .compiler.program import Program
-from .errors import Index3, LaunchError
+from .errors import Index3, LaunchError, Unsupported
 
 Array = npt.NDArray[Any]
 Buffer = Any  # an array where a device can reach it: NumPy for the simulator, CuPy for the GPU
@@ -17,11 +17,38 @@ Buffer = Any  # an array where a device can reach it: NumPy for the simulator, C
 WARP = 32
 # Memory that nothing has written holds this, over and over. As a float of any width it is a NaN.
 POISON = 0x7FF5
+_SHARED_BYTES_OF_ANY_GPU = 227 << 10
 
 
-@dataclass(frozen=True)
+class TensorMap(NamedTuple):
+    """A matrix, and the box that one TMA copy moves. A GPU encodes it when it is launched."""
+
+    matrix: Any  # held so that its memory outlives the map
+    address: int
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    box: tuple[int, int]
+    swizzle: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"TensorMap(shape={self.shape}, dtype={self.dtype}, box={self.box}, "
+            f"swizzle={self.swizzle})"
+        )
+
+
+class _NeedsOtherGpu(Unsupported, LaunchError):
+    """Nothing is wrong with the launch, but this device cannot run it."""
+
+
+def unsuited(reason: str) -> Unsupported:
+    """The error for a launch that only another device could run."""
+    return _NeedsOtherGpu(reason)
+
+
+@dataclass(slots=True)  # never changed, but a frozen one takes five times as long to make
 class Launch:
-    """One launch, checked and ready. Each argument is a buffer or a NumPy scalar."""
+    """One launch, checked and ready. Each argument is a buffer, a NumPy scalar or a tensor map."""
 
     program: Program
     grid: Index3
@@ -51,7 +78,8 @@ class Launch:
     def require(self, device: str, static_bytes: int, most_bytes: int, most_threads: int) -> None:
         """Refuse a block that needs more than the device or the compiled kernel allows."""
         if static_bytes + self.shared_bytes > most_bytes:
-            raise LaunchError(
+            fits_another = static_bytes + self.shared_bytes <= _SHARED_BYTES_OF_ANY_GPU
+            raise (_NeedsOtherGpu if fits_another else LaunchError)(
                 f"`{self.program.name}` asks for {static_bytes + self.shared_bytes:,} bytes of "
                 f"shared memory a block ({static_bytes:,} declared, and shared_bytes="
                 f"{self.shared_bytes:,}), but {device} allows {most_bytes:,}. Use smaller tiles."

@@ -13,7 +13,7 @@ from ..launch import devices
 from ..launch.kernel import Kernel
 from ..launch.trace import Trace
 from .problems import OnCpu, Problem, Shape, problem
-from .trials import INFINITE, RANDOM, WHOLE, Failure, Trial, element_type
+from .trials import INFINITE, LARGE, RANDOM, WHOLE, Failure, Trial, element_type
 
 Budget = Mapping[str, float]
 _BUDGETED = (*NAMES, "sectors_per_request", "bank_conflicts")
@@ -31,6 +31,9 @@ def require_launcher(launcher: Any) -> None:
 def _trials(task: Problem, shapes: list[Shape], dtype: np.dtype[Any], seed: int) -> Iterator[Trial]:
     for shape in shapes:
         yield from (Trial(task, shape, dtype, kind, seed) for kind in (WHOLE, RANDOM))
+    if dtype == np.float16 and task.name != "add":
+        # In a long sum of random numbers, what float32 may lose would hide what float16 does.
+        yield Trial(task, max(shapes, key=task.terms), dtype, LARGE, seed)
     several_rows = [shape for shape in shapes if shape[0] > 1 and task.terms(shape) % 8]
     if dtype.kind == "f" and task.name != "add":
         yield from (Trial(task, shape, dtype, INFINITE, seed) for shape in several_rows[1:2])
@@ -113,9 +116,14 @@ def check(
         return Verdict("passed", passed)
     if not gpu:
         return Verdict("passed", passed, note="Checked in the simulator.")
-    for trial in trials:
-        if failure := trial.run(launcher, None):
-            return _failed(trial, failure, " on the GPU")
+    try:
+        for trial in trials:
+            if failure := trial.run(launcher, None):
+                return _failed(trial, failure, " on the GPU")
+    except Unsupported as error:
+        if refusal:
+            return Verdict("not checked", "Not checked: this needs another GPU.", str(error))
+        return Verdict("passed", passed, note=f"Checked in the simulator alone: {error}")
     where = (
         f"on the {gpu.name} alone: {refusal}"
         if refusal

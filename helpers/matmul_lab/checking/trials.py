@@ -15,6 +15,8 @@ from .problems import OnCpu, Problem, Shape
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
 WHOLE, RANDOM, INFINITE = "small whole numbers", "random numbers", "an infinity in A's last row"
+LARGE = "whole numbers whose sums need more than float16's 11 bits"
+_LARGE_SUM = 6000  # well above 2048, where float16 starts to skip, and well below its largest
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,10 @@ class Failure:
 
 
 def element_type(dtype: Any) -> np.dtype[Any]:
-    if np.dtype(dtype).name not in ("float32", "float64", "int32"):
-        raise InputError(f"dtype must be float32, float64 or int32, not {np.dtype(dtype)}.")
+    if np.dtype(dtype).name not in ("float16", "float32", "float64", "int32"):
+        raise InputError(
+            f"dtype must be float16, float32, float64 or int32, not {np.dtype(dtype)}."
+        )
     found: np.dtype[Any] = np.dtype(dtype)
     return found
 
@@ -50,21 +54,35 @@ class Trial:
     def inputs(self) -> list[Array]:
         rng = np.random.default_rng([self.seed, *self.shape])
         shapes = self.problem.array_shapes(self.shape)[:2]
+        if self.kind == LARGE:
+            most = max(3, round((3 * _LARGE_SUM / self.problem.terms(self.shape) ** 0.5) ** 0.5))
+            return [rng.integers(-most, most + 1, shape).astype(self.dtype) for shape in shapes]
         a, b = (numbers(rng, shape, self.dtype, self.kind) for shape in shapes)
         if self.kind == INFINITE:
             a[-1] = np.inf
         return [a, b]
 
+    def _slack(self, a: Array, b: Array) -> Array:
+        """How far rounding can move each sum, in any order of addition."""
+        if self.kind != RANDOM or self.dtype.kind != "f":
+            return np.zeros(1)
+        # Halves are summed in float32, but tensor cores truncate, each term and then the total.
+        step = (
+            2 * np.finfo(np.float32).eps if self.dtype == np.float16 else np.finfo(self.dtype).eps
+        )
+        scale = self.problem.reference(np.abs(a), np.abs(b))
+        return np.asarray((self.problem.terms(self.shape) + 1) * step * scale)
+
     def judge(self, a: Array, b: Array, got: Array) -> Failure | None:
         """Whole numbers must come out exactly; others within what rounding can explain."""
-        is_float = self.dtype.kind == "f"
-        wide = [each.astype(np.float64) if is_float else each for each in (a, b)]
+        wide = [each.astype(np.float64) if self.dtype.kind == "f" else each for each in (a, b)]
         with np.errstate(all="ignore"):
-            expected, allowed = self.problem.reference(*wide), np.zeros(1)
-            if self.kind == RANDOM and is_float:
-                scale = self.problem.reference(*map(np.abs, wide))
-                allowed = (self.problem.terms(self.shape) + 1) * np.finfo(self.dtype).eps * scale
-            right = np.abs(got.astype(np.float64) - expected) <= allowed  # false for a NaN
+            expected, slack = self.problem.reference(*wide), self._slack(*wide)
+            if self.dtype == np.float16:  # the sum is rounded once more, to be stored
+                low, high = ((expected + each).astype(np.float16) for each in (-slack, slack))
+                right, expected = (low <= got) & (got <= high), expected.astype(np.float16)
+            else:
+                right = np.abs(got.astype(np.float64) - expected) <= slack  # false for a NaN
         if self.kind == INFINITE:
             right[-1] = True  # what matters is that the other rows are not affected
         if right.all():
@@ -78,7 +96,7 @@ class Trial:
             facts.append("Is every element reached, and set rather than only added to?")
         if wrong := int((cells == WRONG).sum()):
             where = tuple(int(i) for i in np.argwhere(cells == WRONG)[0])
-            digits = 6 if self.dtype == np.float32 else 12
+            digits = 6 if self.dtype in (np.float16, np.float32) else 12
             facts.append(f"{wrong:,} of the {got.size:,} elements of {name} are wrong.")
             facts.append(
                 f"{name}{list(where)} is {got[where]:.{digits}g}, and should be "
@@ -86,6 +104,8 @@ class Trial:
             )
             if got.ndim == 2 and np.array_equal(got.ravel(), expected.T.ravel()):
                 facts.append("The result is transposed: rows and columns have changed places.")
+            if self.dtype == np.float16 and self.kind in (RANDOM, LARGE):
+                facts.append("Are the products and the sum kept in float, and rounded only once?")
             if self.kind == INFINITE:
                 facts.append(
                     "Values from one row of A reach the sums of another. Check the guards."

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -85,6 +86,17 @@ def buffer_of(array: DeviceArray) -> Buffer:
     return array._buffer
 
 
+def as_cupy(array: Any) -> Any:
+    """Any library's array in GPU memory as a CuPy array, with no copy; None for anything else."""
+    if type(array) is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return array
+    if not hasattr(array, "__cuda_array_interface__"):
+        return None
+    import cupy
+
+    return cupy.asarray(array)
+
+
 def _numeric(dtype: npt.DTypeLike) -> np.dtype[Any]:
     if np.dtype(dtype).kind not in "biuf":
         raise LaunchError(f"A device array holds integers or floats, not {np.dtype(dtype)}.")
@@ -118,7 +130,7 @@ def scratch(shape: tuple[int, ...], dtype: npt.DTypeLike, like: Any) -> DeviceAr
     """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
     if isinstance(like, DeviceArray) and isinstance(like._buffer, Placeholder):
         return DeviceArray(Placeholder(tuple(shape), np.dtype(dtype)))
-    if gpu := devices.gpu():
+    if (gpu := devices.gpu()) and not devices.diversion.get():
         return DeviceArray(gpu.unfilled(shape, dtype))
     return empty(shape, dtype)
 

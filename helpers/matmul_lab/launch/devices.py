@@ -2,14 +2,21 @@
 
 import functools
 import os
+from collections.abc import Callable
+from contextvars import ContextVar
 
-from ..device import Device
+from ..device import Device, Launch
 from ..errors import SetupError
 from ..gpu import Gpu, driver_version
 from ..simulator.run import Simulator
 
 SETTING = "MATMUL_LAB_DEVICE"
 SIMULATOR = Simulator()
+Handler = Callable[[Launch], None]
+# What takes launches in place of the device, inside a trace or a dry run.
+diversion: ContextVar[Handler | None] = ContextVar("diversion", default=None)
+# Every launch looks at the setting, and the table behind os.environ answers 20 times as fast.
+_VARIABLES, _KEY = vars(os.environ)["_data"], os.environ.encodekey(SETTING)
 
 
 @functools.cache
@@ -23,8 +30,13 @@ def _choose(wish: str) -> Device:
     return Gpu() if wish else _choose("gpu")
 
 
+@functools.cache
+def _chosen_by(setting: str | bytes | None) -> Device:
+    return _choose(os.fsdecode(setting or "").strip().lower())
+
+
 def current() -> Device:
-    return _choose(os.environ.get(SETTING, "").strip().lower())
+    return _chosen_by(_VARIABLES.get(_KEY))
 
 
 def gpu() -> Gpu | None:

@@ -19,6 +19,7 @@ class Kernel:
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
+        self._converter: arguments.Converter | None = None  # for the program launched last
 
     @property
     def name(self) -> str:
@@ -50,8 +51,10 @@ class Kernel:
                 )
             if not hasattr(shared_bytes, "__index__") or shared_bytes < 0:
                 raise LaunchError(f"shared_bytes must be a number of bytes, not {shared_bytes!r}.")
-            program = self._definition.program_for(args)
-            converted = tuple(arguments.convert(program, args))
+            program, converter = self._definition.program_for(args), self._converter
+            if converter is None or converter.program is not program:
+                converter = self._converter = arguments.Converter(program)
+            converted = converter.convert(args)
             dispatch(Launch(program, grid, block, operator.index(shared_bytes), converted))
 
         return launch

@@ -1,0 +1,48 @@
+"""Launches and checks on GPUs that are stood in for."""
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+import stand_in
+from matmul_lab.launch.arrays import buffer_of
+from support import kernel
+
+HOPPER = kernel('__global__ void f(float* C) { asm volatile("wgmma.fence.sync.aligned;"); }')
+PLAIN = kernel("__global__ void f(float* a, int n, float x) {}")
+
+
+@pytest.mark.parametrize(("name", "arch"), [("T4", 75), ("B200", 100)])
+def test_a_gpu_of_the_wrong_kind_names_the_right_one(monkeypatch, name, arch):
+    stand_in.install(monkeypatch, name, arch)
+    with pytest.raises(lab.LaunchError, match=f"needs sm_90a.*H100.*the {name}"):
+        HOPPER[1, 128](lab.zeros(1))
+    verdict = lab.check(lambda A, B, C: HOPPER[1, 128](C))
+    assert verdict.status == "not checked" and name in verdict.details
+
+
+def test_a_hopper_kernel_is_checked_on_an_h100_alone(simulator, monkeypatch):
+    assert lab.check(lambda A, B, C: HOPPER[1, 128](C)).status == "not checked"
+    launched = stand_in.install(monkeypatch, "H100", 90)
+    assert "Failed on the GPU" in lab.check(lambda A, B, C: HOPPER[1, 128](C)).heading
+    assert len(launched) == 1
+
+
+def test_a_launch_is_checked_however_like_the_last_it_is(monkeypatch):
+    launched = stand_in.install(monkeypatch, "T4", 75)
+    a = buffer_of(lab.zeros(1))
+    for x in (0, 0.0, -0.0):
+        PLAIN[(2, 1), 4](a, 1, x)
+    assert [(args[0], *map(repr, args[1:])) for args in launched] == [
+        (a, repr(np.int32(1)), repr(np.float32(x))) for x in (0, 0.0, -0.0)
+    ]
+    for launch, message in [
+        (lambda: PLAIN[(2.0, 1), 4], r"not \(2.0, 1\)"),
+        (lambda: PLAIN[(2, 1), 4.0], "not 4.0"),
+        (lambda: PLAIN[(2, 1), 4](a, 1.0, 0), "whole number"),
+        (lambda: PLAIN[(2, 1), 1024](a, 1, 0), "at most 512 threads"),
+        (lambda: PLAIN[(2, 1), 4](a, 1, 0, shared_bytes=100_000), "100,000 bytes"),
+        (lambda: PLAIN[(2, 1), 4](stand_in.Array(np.eye(2), "F"), 1, 0), "not contiguous"),
+    ]:
+        with pytest.raises(lab.LaunchError, match=message):
+            launch()

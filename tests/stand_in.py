@@ -1,0 +1,48 @@
+"""The real `Gpu` over a stand-in for CuPy, which lists launches instead of running them."""
+
+import sys
+from types import SimpleNamespace as Bag
+
+import numpy as np
+
+from matmul_lab.gpu import Gpu
+from matmul_lab.launch import devices
+
+
+class Array:
+    def __init__(self, host, order="C"):
+        self._host = np.array(host, order=order)
+        self.shape, self.dtype, self.flags = self._host.shape, self._host.dtype, self._host.flags
+        self.nbytes, self.data = self._host.nbytes, Bag(ptr=self._host.ctypes.data)
+        self.get = self._host.copy
+
+    def set(self, host):
+        self._host[...] = host
+
+
+def install(monkeypatch, name, arch, shared_bytes=64 << 10):
+    """Make such a GPU the device in use. Returns the list of its launches' arguments."""
+    launched = []
+
+    def function(grid, block, args, shared_bytes):
+        launched.append(args)
+
+    function.ptr = 0
+    properties = {"name": name.encode(), "major": arch // 10, "minor": arch % 10}
+    properties |= {"multiProcessorCount": 1, "sharedMemPerBlockOptin": shared_bytes}
+    module = Bag(load=lambda image: None, get_function=lambda entry: function)
+    cuda = Bag(
+        Device=lambda: Bag(id=0),
+        runtime=Bag(getDeviceProperties=lambda _: properties),
+        function=Bag(Module=lambda: module, CNumpyArray=lambda array: array),
+        driver=Bag(
+            funcGetAttribute=lambda attribute, _: attribute,
+            CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES=0,
+            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK=512,
+        ),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", Bag(cuda=cuda, ndarray=Array, asarray=Array))
+    gpu = Gpu()
+    gpu.filled = lambda shape, dtype, pattern: Array(np.zeros(shape, dtype))
+    monkeypatch.setattr(devices, "current", lambda: gpu)
+    return launched
