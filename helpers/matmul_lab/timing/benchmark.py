@@ -1,7 +1,7 @@
 """`lab.benchmark`: time launchers beside cuBLAS, or show what a GPU recorded for them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple
 from typing import Any
 
@@ -9,56 +9,80 @@ import numpy as np
 
 from ..checking.check import require_launcher
 from ..checking.problems import OnCpu, Problem, Shape, problem
-from ..checking.trials import WHOLE, Trial, element_type
+from ..checking.trials import element_type
 from ..display.timings import NOT_MEASURED, WRONG, Timing, Timings
-from ..errors import InputError, Unsupported
+from ..errors import InputError
+from ..gpu import Gpu
 from ..launch import devices
-from ..launch.trace import Trace
 from . import measure, recordings
 from .clock import Duration
 from .contenders import Launcher, key_of, library, library_name
+from .recordings import Recording
+from .rehearsal import rehearse
 
 _LARGEST_ON_CPU = 4096**3  # multiplications
-_LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide each of so many axes
+_Keys = dict[tuple[str, Shape], str]  # of each launcher's recording at each size
 _Results = dict[
     tuple[str, Shape], tuple[Duration | None, str]
 ]  # a time and its origin, or why none
 
 
-def _rehearse(launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]) -> str:
-    """Why the launcher fails, if it does, when simulated on small shapes with the same edges."""
-    unit = _LARGEST_TILE[len(task.axes)]
-    for small in sorted({tuple(min(n, unit + n % unit) for n in shape) for shape in shapes}):
-        try:
-            failure = Trial(task, small, dtype, WHOLE).run(launcher, Trace(quiet=True, count=False))
-        except Unsupported:
-            return ""
-        if failure:
-            return f"at {task.describe(small)}: {failure.reason}"
-    return ""
+def _recorded(recording: Recording, keys: _Keys) -> _Results:
+    origin = f"recorded on {recording.gpu}"
+    return {
+        row: (Duration(*recording.entries[key]["seconds"]), origin)
+        if key and key in recording.entries
+        else (None, NOT_MEASURED)
+        for row, key in keys.items()
+    }
+
+
+def _stand_in(keys: _Keys, refused: Collection[str]) -> Recording | None:
+    """The fullest of the recordings that have a launcher which this GPU refused."""
+    wanted = {key for (name, _), key in keys.items() if key and name in refused}
+    useful = [each for each in recordings.available() if wanted & each.entries.keys()]
+    return max(useful, key=lambda each: len(each.entries.keys() & keys.values()), default=None)
+
+
+def _measured(
+    gpu: Gpu, launchers: Mapping[str, Launcher], keys: _Keys, task: Problem, dtype: np.dtype[Any]
+) -> tuple[_Results, list[str]]:
+    """Live times, or else recorded ones throughout: one plot never mixes two GPUs."""
+    results, notes = _Results(), dict[str, str]()
+    for shape in dict.fromkeys(shape for _, shape in keys):
+        times, refusals = measure.on_gpu(gpu, launchers, task, shape, dtype)
+        if refusals and (recording := _stand_in(keys, refusals)):
+            why = (
+                f"The {gpu.name} cannot run {', '.join(refusals)}, so all the GPU's times here "
+                f"are those recorded on {recording.gpu}. {next(iter(refusals.values()))}"
+            )
+            return _recorded(recording, keys), [why]
+        for name in launchers:
+            if name in times:
+                results[name, shape] = times[name], f"measured on {gpu.name}"
+            else:
+                results[name, shape] = None, NOT_MEASURED if name in refusals else WRONG
+        notes |= {name: f"{name} was not timed. {reason}" for name, reason in refusals.items()}
+    return results, list(notes.values())
 
 
 def _on_gpu(
     launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: np.dtype[Any]
-) -> _Results:
-    keys = {(n, s): key_of(f, task, s, dtype) for n, f in launchers.items() for s in shapes}
-    gpu, results = devices.gpu(), _Results()
-    recording = None if gpu else recordings.best_for(list(keys.values()))
-    for shape in shapes:
-        times = measure.on_gpu(gpu, launchers, task, shape, dtype) if gpu else {}
-        for name in launchers:
-            key, what = keys[name, shape], f"{task.name} {dtype} {name} {shape}"
-            if gpu and name in times:
-                results[name, shape] = times[name], f"measured on {gpu.name}"
-                seconds = [float(f"{each:.5g}") for each in astuple(times[name])]
-                recordings.note(key, {"what": what, "seconds": seconds})
-            elif recording and key and key in recording.entries:
-                duration = Duration(*recording.entries[key]["seconds"])
-                results[name, shape] = duration, f"recorded on {recording.gpu}"
-            else:
-                results[name, shape] = None, WRONG if gpu else NOT_MEASURED
-                recordings.note(key, {"what": what})
-    return results
+) -> tuple[_Results, list[str]]:
+    """The times of GPU launchers, and notes on them. They also go in the journal."""
+    keys = {(n, s): key_of(f, task, s, dtype) for s in shapes for n, f in launchers.items()}
+    if gpu := devices.gpu():
+        results, notes = _measured(gpu, launchers, keys, task, dtype)
+    else:
+        results, notes = _recorded(recordings.best_for(list(keys.values())), keys), []
+    for (name, shape), (duration, origin) in results.items():
+        key, what = keys[name, shape], f"{task.name} {dtype} {name} {shape}"
+        if duration is None:
+            recordings.note(key, {"what": what})
+        elif origin.startswith("measured"):
+            seconds = [float(f"{each:.5g}") for each in astuple(duration)]
+            recordings.note(key, {"what": what, "seconds": seconds})
+    return results, notes
 
 
 def benchmark(
@@ -93,7 +117,7 @@ def benchmark(
             for shape in fitting:
                 duration = measure.on_cpu(launcher, task, shape, dtype)
                 results[name, shape] = duration, "measured on this CPU" if duration else WRONG
-        elif reason := _rehearse(launcher, task, shapes, dtype):
+        elif reason := rehearse(launcher, task, shapes, dtype):
             results |= {(name, shape): (None, WRONG) for shape in shapes}
             notes.append(f"{name} was not timed. It fails {reason}")
         else:
@@ -102,7 +126,8 @@ def benchmark(
     if cublas and baseline not in launchers:
         for_gpu[baseline] = library
     if for_gpu:
-        results |= _on_gpu(for_gpu, task, shapes, dtype)
+        times, remarks = _on_gpu(for_gpu, task, shapes, dtype)
+        results, notes = results | times, notes + remarks
 
     is_matmul = task.name == "matmul"
     work = {s: 2 * math.prod(s) if is_matmul else task.elements(s) * dtype.itemsize for s in shapes}

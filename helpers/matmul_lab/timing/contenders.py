@@ -1,7 +1,7 @@
 """The things that a benchmark compares, and the keys under which they are recorded."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 
 from ..checking.problems import Problem, Shape
 from ..compiler.program import digest
-from ..device import Launch
+from ..device import Buffer, Launch, TensorMap
 from ..ladder.products import matmul, matvec
 from ..launch import routing
 from ..launch.arrays import DeviceArray, Placeholder, buffer_of
 
 Launcher = Callable[..., Any]
+_FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,23 @@ def with_copies(launcher: Launcher) -> WithCopies:
     return WithCopies(launcher)
 
 
+def _half_product(x: Buffer, y: Buffer, z: Buffer) -> None:
+    """`cupy.dot` is one call of cublasGemmEx, which sums in float32 and writes straight to z.
+
+    But when cuBLAS splits a long sum, it may keep the parts in float16 unless it is told not to.
+    """
+    import cupy
+    from cupy_backends.cuda.libs import cublas
+
+    handle = cupy.cuda.device.get_cublas_handle()
+    mode = cublas.getMathMode(handle)
+    cublas.setMathMode(handle, mode | _FULL_PRECISION_SUMS)
+    try:
+        cupy.dot(x, y, out=z)
+    finally:
+        cublas.setMathMode(handle, mode)
+
+
 def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
     """The vendor's answer: cuBLAS for products of floats, and otherwise CuPy's own kernel."""
     import cupy
@@ -40,6 +58,8 @@ def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
     x, y, z = map(buffer_of, (a, b, out))
     if x.ndim == 1:
         cupy.add(x, y, out=z)
+    elif x.dtype == np.float16:
+        _half_product(x, y, z)
     elif y.ndim == 1 and x.dtype.kind == "f":
         cupy.cublas.gemv("N", 1.0, x, y, 0.0, z)
     else:
@@ -50,20 +70,32 @@ def library_name(task: Problem, dtype: np.dtype[Any]) -> str:
     return "cuBLAS" if dtype.kind == "f" and task.name != "add" else "CuPy"
 
 
-def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[Launch]:
-    """What a launcher would launch. Nothing runs, and its arrays take no memory."""
+def placeholders(task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[DeviceArray]:
+    return [DeviceArray(Placeholder(each, dtype)) for each in task.array_shapes(shape)]
+
+
+def launches_on(launcher: Launcher, arrays: Sequence[DeviceArray]) -> list[Launch]:
     launches: list[Launch] = []
-    arrays = [DeviceArray(Placeholder(each, dtype)) for each in task.array_shapes(shape)]
     with routing.diverted(launches.append):
         launcher(*arrays)
     return launches
 
 
-def spelling(launches: list[Launch]) -> list[str]:
-    """Launches as text: alike exactly when the same work would be done."""
-    arrays: dict[int, int] = {}
+def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[Launch]:
+    """What a launcher would launch. Nothing runs, and its arrays take no memory."""
+    return launches_on(launcher, placeholders(task, shape, dtype))
+
+
+def spelling(launches: list[Launch], first: Sequence[DeviceArray] = ()) -> list[str]:
+    """Launches as text: alike exactly when the same work would be done.
+
+    Arrays are numbered as they appear, after those in `first`.
+    """
+    arrays = {id(array): number for number, array in enumerate(first)}
 
     def spell(arg: Any) -> str:
+        if isinstance(arg, TensorMap):
+            return f"map of {spell(arg.matrix)} box {arg.box} swizzle {arg.swizzle}"
         if isinstance(arg, np.generic):
             return f"{arg.dtype} {arg.item()}"
         return f"array {arrays.setdefault(id(arg), len(arrays))} {arg.dtype} {tuple(arg.shape)}"

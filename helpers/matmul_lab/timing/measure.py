@@ -10,6 +10,7 @@ import numpy as np
 from ..checking.problems import OnCpu, Problem, Shape
 from ..checking.trials import RANDOM, WHOLE, Trial, numbers
 from ..device import Array
+from ..errors import Unsupported
 from ..gpu import Gpu, explained
 from ..launch.arrays import DeviceArray, buffer_of, empty, to_device
 from . import clock
@@ -37,18 +38,30 @@ def _round_trip(launcher: Launcher, a: Array, b: Array, out: DeviceArray) -> Non
     out.get()
 
 
+def _exact(a: DeviceArray, b: DeviceArray, shape: Shape) -> DeviceArray:
+    """The result for small whole numbers. Halves are worked out in float32, and rounded once."""
+    wide = np.dtype(np.float32) if a.dtype == np.float16 else a.dtype
+    x, y = (DeviceArray(buffer_of(each).astype(wide, copy=False)) for each in (a, b))
+    result = empty(shape, wide)
+    library(x, y, result)
+    return DeviceArray(buffer_of(result).astype(a.dtype, copy=False))
+
+
 def on_gpu(
     gpu: Gpu, launchers: Mapping[str, Launcher], task: Problem, shape: Shape, dtype: np.dtype[Any]
-) -> dict[str, Duration]:
-    """The times of the launchers whose whole result is exactly right at this size."""
-    shapes, right = task.array_shapes(shape), {}
+) -> tuple[dict[str, Duration], dict[str, str]]:
+    """The times of the launchers that are exactly right at this size, and why some cannot run."""
+    shapes, right, refusals = task.array_shapes(shape), {}, {}
     with explained():
         a, b = _inputs(gpu, shapes, dtype, WHOLE)
-        expected = empty(shapes[2], dtype)
-        library(a, b, expected)
+        expected = _exact(a, b, shapes[2])
         for name, launcher in launchers.items():
             out = empty(shapes[2], dtype)
-            launcher(a, b, out)  # also the warm-up
+            try:
+                launcher(a, b, out)  # also the warm-up
+            except Unsupported as error:
+                refusals[name] = str(error)
+                continue
             if gpu.cupy.array_equal(buffer_of(out), buffer_of(expected)):
                 right[name] = launcher
         a, b = _inputs(gpu, shapes, dtype, RANDOM)  # small whole numbers would run faster
@@ -59,7 +72,7 @@ def on_gpu(
         trip = functools.partial(_round_trip, right[name], a.get(), b.get(), expected)
         trip()
         times[name] = clock.wall_clock(trip)
-    return times
+    return times, refusals
 
 
 def on_cpu(function: OnCpu, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> Duration | None:
