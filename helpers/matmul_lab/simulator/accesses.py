@@ -6,21 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..device import Array
-from .events import Access, Mask, at, first, pick
+from .events import Access, Mask, Span, at, first, pick
 from .machine import Batch, Step
-from .memory import WINDOW, Region, shorten, widen
+from .memory import WINDOW, Region, Survey, shorten, widen
 from .ptx import Instruction
-from .values import I64, TYPES, U64, Type, reader, uniform
+from .values import I64, TYPES, Type, as_type, reader, uniform
 
-Target = tuple[Region, Array, Mask]  # a region, each thread's offset in it, and who goes there
-
-
-def _fits(region: Region, offset: Array, width: int) -> bool:
-    """Whether every offset is inside the region and aligned. Seen unsigned, -1 is huge."""
-    if int(offset.view(U64).max()) + width > region.size:
-        return False
-    lowest_bits = offset + region.start if region.start % width else offset
-    return not np.bitwise_or.reduce(lowest_bits, axis=None) & width - 1
+# A region, each thread's offset in it, who goes there, and between which bytes.
+Target = tuple[Region, Array, Mask, Span]
+_MOST_SURVEYS = 32
 
 
 def _sort_out(
@@ -42,86 +36,118 @@ def _sort_out(
                 facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
                 batch.report(fault, "address", each.line, who, region, caller=each.caller, **facts)
         if (good := here & ~outside & ~crooked).any():
-            yield region, np.where(good, offset, 0), good
+            yield region, np.where(good, offset, 0), good, (0, region.size)
+
+
+def _survey(batch: Batch, base: Array, is_shared: bool) -> Survey:
+    address, mask = widen(base) if is_shared else as_type(base, I64), batch.mask
+    leader = at(address, (0, 0) if mask is None else first(mask))
+    if mask is not None and address.size > 1:  # threads that sit this out may hold any address
+        address = np.where(mask, address, leader)
+    region = batch.run.memory.regions.get(leader >> WINDOW)
+    offset = address - (region.address if region else 0)
+    bits = int(np.bitwise_or.reduce(address ^ leader, axis=None))
+    return Survey(base, mask, region, offset, int(offset.min()), int(offset.max()), bits)
+
+
+def locate(
+    batch: Batch, each: Instruction, kind: str, base: Array, extra: int, width: int
+) -> list[Target]:
+    """Where the running threads' addresses lead: each is its `base`, plus `extra` bytes."""
+    is_shared = "shared" in each.mods
+    survey = batch.surveys.get(each.args[0])
+    if survey is None or survey.base is not base or survey.mask is not batch.mask:
+        if len(batch.surveys) > _MOST_SURVEYS:
+            batch.surveys.clear()
+        survey = batch.surveys[each.args[0]] = _survey(batch, base, is_shared)
+    if survey.region and survey.fits(extra, width):
+        span = survey.lowest + extra, survey.highest + extra + width
+        return [(survey.region, survey.offset + extra, batch.mask, span)]
+    address = as_type(base, I64) + extra
+    return list(_sort_out(batch, each, kind, widen(address) if is_shared else address, width))
 
 
 def _locator(each: Instruction, kind: str, width: int) -> Callable[[Batch], list[Target]]:
-    """A function that finds where the running threads' addresses lead."""
-    read, is_shared = reader(each.args[0], I64), "shared" in each.mods
+    name, read = each.args[0], reader(each.args[0], I64)
 
-    def locate(batch: Batch) -> list[Target]:
-        base, extra, mask = read(batch.registers), each.offset, batch.mask
-        if is_shared:
-            base, extra = widen(base + extra), 0
-        leader = at(base, (0, 0) if mask is None else first(mask)) + extra
-        if region := batch.run.memory.regions.get(leader >> WINDOW):
-            offset = base + (extra - region.address)
-            if _fits(region, offset, width):
-                return [(region, offset, mask)]
-            if mask is not None:  # threads that sit this out may hold any address
-                offset = np.where(mask, offset, leader - region.address)
-                if _fits(region, offset, width):
-                    return [(region, offset, mask)]
-        return list(_sort_out(batch, each, kind, base + extra, width))
+    def find(batch: Batch) -> list[Target]:
+        base = batch.registers.get(name)  # as it is, so that a survey of it is recognised
+        base = read(batch.registers) if base is None else base
+        return locate(batch, each, kind, base, each.offset, width)
 
-    return locate
+    return find
 
 
 def _tell(
     batch: Batch, each: Instruction, kind: str, target: Target, width: int, values: list[Array]
 ) -> None:
     if batch.run.watchers:
-        region, offset, mask = target
-        access = Access(each, kind, region, offset, width, mask, batch.tick(), tuple(values))
+        region, offset, mask, span = target
+        access = Access(each, kind, region, offset, width, mask, span, batch.tick(), tuple(values))
         for watcher in batch.run.watchers:
             watcher.access(batch, access)
 
 
+def fetch(
+    batch: Batch, each: Instruction, targets: list[Target], dtype: Type, count: int
+) -> list[Array]:
+    """Read `count` neighbouring elements for each thread. A faulty access gets zeros."""
+    results: list[Array] = []
+    for target in targets:
+        region, offset, mask, _ = target
+        values = region.gather_several(offset, dtype, count, batch.shape)
+        _tell(batch, each, "read", target, dtype.itemsize * count, values)
+        if mask is not batch.mask and mask is not None:
+            others = results or [uniform(0, dtype)] * count
+            values = [np.where(mask, *pair) for pair in zip(values, others, strict=True)]
+        results = values
+    return results or [uniform(0, dtype)] * count
+
+
 def load(each: Instruction) -> Step:
     dtype, count = TYPES[each.mods[-1]], len(each.results)
-    size, width = dtype.itemsize, dtype.itemsize * count
-    locate = _locator(each, "read", width)
+    find = _locator(each, "read", each.width)
+    return lambda batch: batch.write_all(
+        each.results, fetch(batch, each, find(batch), dtype, count)
+    )
+
+
+def recall(each: Instruction) -> Step:
+    """`recall variable, values`: a load from a local variable that `unrolling` put in registers."""
+    readers = [reader(arg, TYPES[each.mods[-1]]) for arg in each.args[1:]]
+    offset = uniform(each.offset, I64)
 
     def step(batch: Batch) -> None:
-        results = [uniform(0, dtype)] * count  # what a faulty access gets
-        for target in locate(batch):
-            region, offset, mask = target
-            values = [
-                region.gather(offset + i * size if i else offset, dtype, batch.shape)
-                for i in range(count)
-            ]
-            _tell(batch, each, "read", target, width, values)
-            if mask is not batch.mask and mask is not None:
-                values = [np.where(mask, *pair) for pair in zip(values, results, strict=True)]
-            results = values
-        for name, value in zip(each.results, results, strict=True):
-            batch.write(name, value)
+        region = batch.run.memory.regions[batch.registers[each.args[0]].item() >> WINDOW]
+        values = [read(batch.registers).copy() for read in readers]
+        target = region, offset, batch.mask, (0, region.size)
+        _tell(batch, each, "read", target, each.width, values)
+        batch.write_all(each.results, values)
 
     return step
 
 
 def _indices(batch: Batch, target: Target, dtype: Type) -> Array:
     """The element of `region.view(dtype)` for each thread that takes part, in thread order."""
-    region, offset, mask = target
+    region, offset, mask, _ = target
     region.will_change()
     return pick(region.positions(offset, batch.shape), mask, batch.shape) // dtype.itemsize
 
 
+def put(batch: Batch, each: Instruction, targets: list[Target], values: list[Array]) -> None:
+    """Write these neighbouring elements for each thread."""
+    dtype = values[0].dtype
+    for target in targets:
+        _tell(batch, each, "write", target, dtype.itemsize * len(values), values)
+        indices, view = _indices(batch, target, dtype), target[0].view(dtype)
+        for i, value in enumerate(values):
+            view[indices + i] = pick(value, target[2], batch.shape)
+
+
 def store(each: Instruction) -> Step:
-    dtype = TYPES[each.mods[-1]]
-    readers = [reader(arg, dtype) for arg in each.args[1:]]
-    width = dtype.itemsize * len(readers)
-    locate = _locator(each, "write", width)
-
-    def step(batch: Batch) -> None:
-        values = [read(batch.registers) for read in readers]
-        for target in locate(batch):
-            _tell(batch, each, "write", target, width, values)
-            indices, view = _indices(batch, target, dtype), target[0].view(dtype)
-            for i, value in enumerate(values):
-                view[indices + i] = pick(value, target[2], batch.shape)
-
-    return step
+    readers = [reader(arg, TYPES[each.mods[-1]]) for arg in each.args[1:]]
+    find = _locator(each, "write", each.width)
+    return lambda batch: put(batch, each, find(batch), [read(batch.registers) for read in readers])
 
 
 _UPDATES: dict[str, Callable[..., Any]] = {
@@ -150,12 +176,12 @@ def atomic(each: Instruction) -> Step:
     dtype = TYPES[each.mods[-1]]
     update = _UPDATES[next((mod for mod in each.mods if mod in _UPDATES), "")]
     readers = [reader(arg, dtype) for arg in each.args[1:]]
-    locate = _locator(each, "atomic", dtype.itemsize)
+    find = _locator(each, "atomic", dtype.itemsize)
 
     def step(batch: Batch) -> None:
         result = np.zeros(batch.shape, dtype)
-        for target in locate(batch):
-            region, offset, mask = target
+        for target in find(batch):
+            region, offset, mask, _ = target
             before = [] if "exch" in each.mods else [region.gather(offset, dtype, batch.shape)]
             _tell(batch, each, "atomic", target, dtype.itemsize, before)
             indices, view = _indices(batch, target, dtype), region.view(dtype)

@@ -244,6 +244,7 @@ _SPECIAL: dict[str, Callable[[Instruction, Type], Meaning]] = {
     "bfe": lambda each, t: (_extract_bits, [t, U32, U32]),
     "bfi": lambda each, t: (_insert_bits, [t, t, U32, U32]),
 }
+OPERATIONS = {*_PLAIN, *_SPECIAL}
 # With a directed rounding mode, these are all computed as a fused multiply-add.
 _AS_FMA: dict[str, Function] = {
     "add": lambda a, b: (a, np.ones_like(a), b),

@@ -1,7 +1,7 @@
 """What the machine tells those who watch it."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from .machine import Batch
 
 Mask = Array | None  # which threads take part; None for all
+Span = tuple[int, int]  # offsets between which all the bytes of an access lie
 Thread = tuple[int, int]  # a block's number in the grid, and a thread's number in the block
 
 
-@dataclass(frozen=True, eq=False)
-class Access:
+class Access(NamedTuple):
     """One memory instruction, as many threads carry it out on one region."""
 
     instruction: Instruction
@@ -27,6 +27,7 @@ class Access:
     offset: Array  # each thread's, in bytes
     width: int  # bytes
     mask: Mask
+    span: Span
     time: int
     values: tuple[Array, ...] = ()  # read, or about to be written
 
@@ -74,10 +75,15 @@ def both(mask: Mask, condition: Array) -> Array:
     return condition if mask is None else mask & condition
 
 
+def spread(values: Array, shape: tuple[int, ...]) -> Array:
+    """Values spelt out for every thread."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
+
+
 def pick(values: Array, mask: Mask, shape: tuple[int, ...]) -> Array:
     """The values of the threads in the mask, as a flat array in thread order."""
-    spread = np.broadcast_to(values, shape)
-    return spread.ravel() if mask is None else np.asarray(spread[np.broadcast_to(mask, shape)])
+    values = spread(values, shape)
+    return values.ravel() if mask is None else np.asarray(values[spread(mask, shape)])
 
 
 def first(mask: Array) -> tuple[int, int]:

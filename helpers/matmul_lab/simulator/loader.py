@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..compiler.program import Ptx, Variable
-from . import accesses, arithmetic, flow, printf, warps
+from . import accesses, arithmetic, bundles, flow, printf, warps
 from .checks import indices, undefined
 from .flow import BasicBlock
 from .inline import flatten, refuse, slot
 from .machine import Batch, Step, Steps
 from .ptx import Instruction, Symbol, parse
+from .unrolling import unroll
 from .values import reader
 
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
@@ -26,6 +27,8 @@ def _nothing(each: Instruction) -> Step:
 _BUILDERS: dict[str, Callable[[Instruction], Step]] = {
     "ld": accesses.load,
     "ldu": accesses.load,
+    "recall": accesses.recall,
+    "bundle": bundles.multiply_add,
     "st": accesses.store,
     "atom": accesses.atomic,
     "red": accesses.atomic,
@@ -70,18 +73,23 @@ def _compute(each: Instruction) -> Step:
     def one_result(batch: Batch) -> None:
         batch.write(each.results[0], function(*[read(batch.registers) for read in readers]))
 
+    def from_two(batch: Batch) -> None:  # the commonest case, spelt out for speed
+        registers = batch.registers
+        batch.write(each.results[0], function(readers[0](registers), readers[1](registers)))
+
     def several_results(batch: Batch) -> None:
         values = function(*[read(batch.registers) for read in readers])
-        for name, value in zip(each.results, values, strict=True):
-            batch.write(name, value)
+        batch.write_all(each.results, values)
 
-    return one_result if len(each.results) == 1 else several_results
+    if len(each.results) > 1:
+        return several_results
+    return from_two if len(readers) == 2 else one_result
 
 
 def _steps(block: BasicBlock) -> list[tuple[Step, tuple[str, ...]]]:
     """A function for each instruction, with the registers whose arrays can be freed after it."""
     needed, steps = {*flow.live_after(block), *block.ending.reads}, []
-    for each in reversed(block.body):
+    for each in reversed(list(bundles.bundle(block.body, needed))):
         dying = tuple(name for name in (*each.results, *each.reads) if name not in needed)
         unused = each.op == "atom" and needed.isdisjoint(each.results)
         needed.difference_update(each.results)
@@ -104,6 +112,8 @@ def _split_frames(
 
     A function keeps them side by side in one frame, where running off one would land in the next.
     """
+    # A reference may be described with the size of its target, and so seem to cover others.
+    latest_first = sorted(variables, key=lambda variable: -variable.offset)
     frames: dict[str, str] = {}  # the frame that a stack pointer register points at
     for each in code:
         base = each.args[0] if each.args else ""
@@ -111,7 +121,7 @@ def _split_frames(
             frames[each.results[0]] = frames.get(base, base)
         elif base in frames and (each.op in ("ld", "st") or each.args[-1].isdigit()):
             offset = each.offset if each.op in ("ld", "st") else int(each.args[1])
-            for variable in variables:
+            for variable in latest_first:
                 name, inside = _own_symbol(variable), offset - variable.offset
                 if variable.symbol == frames[base] and 0 <= inside < symbols[name].size:
                     rest = (str(inside),) if each.op == "add" else each.args[1:]
@@ -125,7 +135,7 @@ def _own_symbol(variable: Variable) -> str:
     return f"{variable.symbol}:{variable.offset}" if in_frame else variable.symbol
 
 
-def _load(ptx: Ptx, checking: bool) -> Executable:
+def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     module = parse(ptx.text, ptx.file)
     entry, symbols = module.functions[ptx.entry], dict(module.symbols)
     code, names = flatten(module, ptx.entry, ptx.registers)
@@ -147,17 +157,20 @@ def _load(ptx: Ptx, checking: bool) -> Executable:
     if checking:
         code = indices.instrument(code, variables)
         code = undefined.instrument(code, flow.arrange(code)[0].live - given, names)
+    if unrolled:
+        code = unroll(code, symbols, given)
     blocks = flow.arrange(code)
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
     steps = {block: _steps(block) for block in blocks}
     return Executable(blocks, steps, parameters, used, variables, entry.most_threads, checking)
 
 
-_loaded: weakref.WeakKeyDictionary[Ptx, Executable] = weakref.WeakKeyDictionary()
+_loaded: weakref.WeakKeyDictionary[Ptx, dict[bool, Executable]] = weakref.WeakKeyDictionary()
 
 
-def load(ptx: Ptx, checking: bool = False) -> Executable:
+def load(ptx: Ptx, checking: bool = False, unrolled: bool = False) -> Executable:
     """Load a build. Raises Unsupported, with a name and a line, for what cannot be run."""
-    if ptx not in _loaded:
-        _loaded[ptx] = _load(ptx, checking)
-    return _loaded[ptx]
+    forms = _loaded.setdefault(ptx, {})
+    if unrolled not in forms:
+        forms[unrolled] = _load(ptx, checking, unrolled)
+    return forms[unrolled]

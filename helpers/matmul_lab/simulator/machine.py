@@ -14,7 +14,7 @@ import numpy as np
 from ..device import WARP, Array
 from .events import Finding, Mask, Watcher, both, first, pick
 from .flow import BasicBlock
-from .memory import Memory, Region
+from .memory import Memory, Region, Survey
 from .ptx import Instruction
 from .values import BOOL, U32, UNWRITTEN, Registers, as_type, reader
 
@@ -54,6 +54,7 @@ class Batch:
         self.waiting: dict[BasicBlock, Mask] = {}
         self.at_barrier: dict[BasicBlock, Mask] = {}  # by the basic block that it ends
         self.at_meeting: dict[BasicBlock, Mask] = {}
+        self.surveys: dict[str, Survey] = {}  # by register
         self._named: dict[BasicBlock, Array] = {}
         self._kept: frozenset[str] = frozenset()  # registers that waiting threads still need
         self._turns: Counter[BasicBlock] = Counter()
@@ -91,6 +92,13 @@ class Batch:
             dtype = old.dtype if old.itemsize > value.itemsize else value.dtype
             value = np.where(self.mask, as_type(value, dtype), as_type(old, dtype))
         self.registers[name] = value
+
+    def write_all(self, names: Sequence[str], values: Sequence[Array]) -> None:
+        if self.mask is None:
+            self.registers.update(zip(names, values, strict=True))
+        else:
+            for name, value in zip(names, values, strict=True):
+                self.write(name, value)
 
     def report(
         self,
@@ -132,7 +140,7 @@ class Batch:
         kept = self._kept = frozenset().union(*(each.live for each in (*self.waiting, *parked)))
         for watcher in self.run.watchers:
             watcher.run(self, block)
-        self.steps += len(steps) + 1
+        self.steps += len(block.body) + 1
         registers = self.registers
         for step, dying in steps:
             step(self)

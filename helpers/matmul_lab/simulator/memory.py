@@ -5,7 +5,7 @@ large, is still an address in B's window, and a diagnosis can say which array wa
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Region:
         return -(-max(self.size, 1) // 16) * 16
 
     def allocate(self, copies: int) -> None:
-        self.data = np.full(copies * self.stride // 2 + 8, POISON, np.uint16).view(np.uint8)
+        self.data = np.full(copies * self.stride // 2 + 16, POISON, np.uint16).view(np.uint8)
         self._views = {}
 
     def view(self, dtype: Type) -> Array:
@@ -72,7 +72,7 @@ class Region:
     def positions(self, offset: Array, batch_shape: tuple[int, int]) -> Array:
         """Where in `data` each thread's offset lies, in the copy that the thread sees."""
         blocks, threads = batch_shape
-        if self.space == "shared":
+        if self.space == "shared" and blocks > 1:
             return offset + np.arange(blocks)[:, None] * self.stride
         if self.space == "local":
             return offset + np.arange(blocks * threads).reshape(batch_shape) * self.stride
@@ -81,10 +81,21 @@ class Region:
     def gather(self, offset: Array, dtype: Type, batch_shape: tuple[int, int]) -> Any:
         """Each thread's element."""
         view, shift = self.view(dtype), dtype.itemsize.bit_length() - 1
-        if self.space == "shared" and len(offset) == 1:  # every block reads its copy alike
+        if (
+            self.space == "shared" and len(offset) == 1 < batch_shape[0]
+        ):  # all read their copies alike
             copies = view[: batch_shape[0] * self.stride >> shift].reshape(batch_shape[0], -1)
             return copies.take(offset[0] >> shift, axis=1, mode="wrap")
         return view.take(self.positions(offset, batch_shape) >> shift, mode="wrap")
+
+    def gather_several(
+        self, offset: Array, dtype: Type, count: int, batch_shape: tuple[int, int]
+    ) -> list[Array]:
+        """Each thread's element and those that follow it, which are aligned as a whole."""
+        if count == 1:
+            return [self.gather(offset, dtype, batch_shape)]
+        wholes = self.gather(offset, np.dtype((np.void, count * dtype.itemsize)), batch_shape)
+        return list(wholes[..., None].view(dtype).transpose(2, 0, 1).copy())
 
     def will_change(self) -> None:
         if self.original is None and self.space in ("global", "const"):
@@ -94,6 +105,25 @@ class Region:
         """Take back every store of this launch."""
         if self.original is not None:
             self.data[:] = self.original
+
+
+class Survey(NamedTuple):
+    """Where the addresses in a register lie. Accesses at `[register + constant]` share one."""
+
+    base: Array
+    mask: Array | None
+    region: Region | None  # of the first running thread
+    offset: Array
+    lowest: int
+    highest: int
+    varying_bits: int  # those in which any two addresses differ
+
+    def fits(self, extra: int, width: int) -> bool:
+        """Whether every address, with this much added, is inside the region and aligned."""
+        assert self.region
+        start = self.lowest + extra
+        aligned = (start + self.region.start | self.varying_bits) % width == 0
+        return aligned and start >= 0 and self.highest + extra + width <= self.region.size
 
 
 class Memory:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 from .loader import Executable
 from .ptx import Instruction, is_number
-from .values import TYPES
 
 # What is known of a number: it leaves `remainder` when divided by `modulus`, a power of two.
 Known = tuple[int, int]
@@ -76,10 +75,6 @@ def _alignments(executable: Executable, starts: Mapping[str, int]) -> dict[str, 
     return known
 
 
-def width(each: Instruction) -> int:
-    return TYPES[each.mods[-1]].itemsize * (len(each.results) or len(each.args) - 1)
-
-
 def _runs(body: list[Instruction]) -> Iterator[dict[int, Instruction]]:
     """Loads, or stores, that have one base register and could be moved together; by offset."""
     runs: dict[tuple[str, int], dict[int, Instruction]] = {}
@@ -89,8 +84,8 @@ def _runs(body: list[Instruction]) -> Iterator[dict[int, Instruction]]:
             if each.op != op:
                 yield from runs.values()
                 runs, op = {}, each.op
-            if op != "atom" and "volatile" not in each.mods and width(each) >= 4:
-                runs.setdefault((each.args[0], width(each)), {}).setdefault(each.offset, each)
+            if op != "atom" and "volatile" not in each.mods and each.width >= 4:
+                runs.setdefault((each.args[0], each.width), {}).setdefault(each.offset, each)
     yield from runs.values()
 
 
@@ -101,7 +96,7 @@ def merged_widths(executable: Executable, starts: Mapping[str, int]) -> dict[Ins
         for wide in (16, 8):
             for offset, each in sorted(run.items()):
                 modulus, remainder = known.get(each.args[0], (1, 0))
-                parts = range(offset, offset + wide, width(each))
+                parts = range(offset, offset + wide, each.width)
                 aligned = modulus >= wide and (remainder + offset) % wide == 0
                 if aligned and len(parts) > 1 and all(part in run for part in parts):
                     widths.update({run.pop(part): wide * (part == offset) for part in parts})

@@ -6,6 +6,7 @@ has the guard `%p1`, the operation `ld`, the modifiers `global` and `f32`, the r
 argument `%rd4` and the offset 16.
 """
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -43,6 +44,11 @@ class Instruction:
         return ".".join((self.op, *self.mods))
 
     @property
+    def width(self) -> int:
+        """The bytes that a load or a store moves for each thread."""
+        return int(self.mods[-1][1:]) // 8 * (len(self.results) or len(self.args) - 1)
+
+    @functools.cached_property
     def reads(self) -> list[str]:
         """The registers whose values it uses."""
         names = (name.lstrip("!") for name in (*self.args, self.guard))

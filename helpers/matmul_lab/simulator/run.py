@@ -145,10 +145,10 @@ def _sample(launch: Launch) -> Array:
     return np.unique(chosen.clip(0, last))
 
 
-def checking_build(launch: Launch) -> Executable:
+def checking_build(launch: Launch, unrolled: bool = True) -> Executable:
     """The build to seek faults in; the optimised one if the simulator cannot run the other."""
     try:
-        return load(launch.program.ptx(checking=True), checking=True)
+        return load(launch.program.ptx(checking=True), checking=True, unrolled=unrolled)
     except (Unsupported, CompileError):
         return load(launch.program.ptx())
 
@@ -174,13 +174,18 @@ def _seek_faults(launch: Launch, first: _Pass) -> tuple[list[Finding], str]:
             f"sample of {len(blocks)} of the {launch.blocks:,} blocks"
         )
     first.undo()
-    second = _Pass(
-        launch, executable, [UnwrittenMemory(), Barriers(), races.Races(watched, not fenced)]
-    )
-    # The optimiser unrolls loops, so this build may turn once for each instruction of the other.
-    second.run.most_turns = 1000 if first.endless else second.run.most_turns + first.longest
-    second.go(blocks)
-    second.undo()
+
+    def watch(build: Executable) -> _Pass:
+        watchers = [UnwrittenMemory(), Barriers(), races.Races(watched, not fenced)]
+        again = _Pass(launch, build, watchers)
+        # The optimiser unrolls loops, so this build may turn for each instruction of the other.
+        again.run.most_turns = 1000 if first.endless else again.run.most_turns + 2 * first.longest
+        again.go(blocks)
+        again.undo()
+        return again
+
+    if first.endless or (second := watch(executable)).endless:
+        second = watch(checking_build(launch, unrolled=False))  # with every line of the loop
     for region, result in zip(changed, results, strict=True):
         region.data[:] = result
 

@@ -4,6 +4,7 @@ A register holds one value for every thread, as an array that broadcasts to (blo
 So `threadIdx.x` is one row, `blockIdx.x` is one column, and a loop counter is a single number.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,7 @@ def as_type(value: Array, dtype: Type) -> Array:
     return value.view(dtype)
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def literal(text: str, dtype: Type) -> Array:
     """A constant such as `-1`, `0xff`, or `0f3F800000` for the float with those bits."""
     if text[:2].lower() in ("0f", "0d"):

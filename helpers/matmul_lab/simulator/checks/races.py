@@ -8,7 +8,7 @@ or their block passed a barrier between them, or both lanes of one warp passed a
 import numpy as np
 
 from ...device import WARP, Array
-from ..events import Access, Mask, Watcher, pick
+from ..events import Access, Mask, Span, Watcher, pick
 from ..machine import Batch
 from ..memory import Region
 from ..ptx import Instruction
@@ -38,6 +38,18 @@ class _History:
         self.stamps: Array | None = None
         self.pending: list[Access] = []  # not yet stamped; most reads never need to be
         self.backlog = 0
+
+    def take_pending(self, span: Span) -> list[Access]:
+        """Those that could touch these bytes, and any that must be stamped before them."""
+        (low, high), taken, left = span, [], []
+        for access in reversed(self.pending):
+            if access.span[0] < high and low < access.span[1]:
+                low, high = min(low, access.span[0]), max(high, access.span[1])
+                taken.append(access)
+            else:
+                left.append(access)
+        self.pending, self.backlog = left[::-1], self.backlog if left else 0
+        return taken[::-1]
 
     def add(self, cells: Array, threads: Array, time: int, size: int) -> None:
         if self.stamps is None:
@@ -91,19 +103,21 @@ class Races(Watcher):
         region = access.region
         if region.space != "shared" and region.name not in self._written:
             return
-        histories = self._histories.setdefault(region, {kind: _History() for kind in _CLASHES})
+        if (histories := self._histories.get(region)) is None:
+            histories = self._histories[region] = {kind: _History() for kind in _CLASHES}
         self._refine(region, access.width)
         self._instructions[access.time] = access.instruction
         for kind in _CLASHES[access.kind]:
-            self._catch_up(batch, region, histories[kind])
+            if histories[kind].pending:
+                self._catch_up(batch, region, histories[kind], access.span)
             if histories[kind].stamps is not None:
                 self._compare(batch, access, kind, histories[kind])
         own = histories[access.kind]
         # The values are not needed again, and would keep large arrays alive.
-        own.pending.append(Access(**{**vars(access), "values": ()}))
+        own.pending.append(Access(*access[:-1]))
         own.backlog += access.offset.size + 256
         if access.kind == "write" or region.space != "shared" or own.backlog > _MOST_PENDING:
-            self._catch_up(batch, region, own)
+            self._catch_up(batch, region, own, (0, region.size))
         if access.kind == "write":
             self._compare_writers(batch, access, own)
 
@@ -124,11 +138,10 @@ class Races(Watcher):
         cells = pick(starts, access.mask, batch.shape)[:, None] + np.arange(count)
         return cells.ravel(), pick(self._numbers, access.mask, batch.shape).repeat(count)
 
-    def _catch_up(self, batch: Batch, region: Region, history: _History) -> None:
+    def _catch_up(self, batch: Batch, region: Region, history: _History, span: Span) -> None:
         size = len(region.data) // self._cell_sizes[region] + 1
-        for access in history.pending:
+        for access in history.take_pending(span):
             history.add(*self._cells(batch, access), access.time, size)
-        history.pending, history.backlog = [], 0
 
     def _changes(self, batch: Batch, access: Access) -> tuple[Array, Array]:
         """For each cell of a write, its bits now and the bits about to be stored."""

@@ -21,6 +21,8 @@ from ..ptx import Instruction
 from ..values import BITS, BOOL, I64, U32, UNWRITTEN, as_type, reader
 
 _UNSET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
+_POISON_BYTES = UNWRITTEN.tobytes()[:2]
+_FEW = 1024  # values; so few are searched sooner as bytes than as an array
 _COPIES = ("mov", "selp", "shfl")
 
 
@@ -35,6 +37,8 @@ class UnwrittenMemory(Watcher):
         for i, value in enumerate(access.values):
             if value.itemsize == 1:  # a single byte of poison is too much like data
                 return
+            if value.size <= _FEW and _POISON_BYTES not in value.tobytes():
+                continue
             bits = value.view(BITS[value.itemsize])
             poison = bits == as_type(UNWRITTEN, bits.dtype)
             if poison.any() and (who := batch.spread(both(access.mask, poison))).any():
@@ -143,7 +147,8 @@ def shadow(each: Instruction) -> Step:
         if (who := both(batch.mask, state == _UNSET)).any():
             who = batch.spread(who)
             batch.report("uninitialized-read", "variable", each.line, who, name=each.target)
-            batch.write(each.results[0], np.where(who, 0, state))
+            state = np.where(who, 0, state)
+        batch.write(each.results[0], state)
 
     def store(batch: Batch) -> None:
         local = accesses.in_space(batch, reader(each.args[0], I64)(batch.registers), "local")
