@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -262,8 +263,23 @@ def _flush(a: Array) -> Array:
     return np.where(np.abs(a) < np.finfo(a.dtype).tiny, a * 0, a)
 
 
+def _on_pairs(each: Instruction) -> Meaning:
+    """An instruction for `half2`, which does the same to both halves of a register."""
+    if each.op not in (*_PLAIN, "mul"):
+        raise KeyError(each.name)
+    function, types = meaning(replace(each, mods=(*each.mods[:-1], "f16")))
+
+    def compute(*args: Array) -> Any:
+        low, high = (function(*(as_type(a >> by, types[0]) for a in args)) for by in (0, 16))
+        return as_type(low, U32) | as_type(high, U32) << 16
+
+    return compute, [U32] * len(types)
+
+
 def meaning(each: Instruction) -> Meaning:
     """What an instruction computes. Raises KeyError for one that is not known here."""
+    if each.mods[-1] == "f16x2":
+        return _on_pairs(each)
     dtype = TYPES[each.mods[-1]]
     if each.op in _SPECIAL:
         function, types = _SPECIAL[each.op](each, dtype)

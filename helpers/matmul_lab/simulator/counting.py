@@ -4,6 +4,7 @@ A request is one memory instruction of one warp. Global memory serves it in 32-b
 Shared memory serves it in wavefronts, each of which takes one word from each of its 32 banks.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
@@ -13,6 +14,7 @@ from ..counts import Counts, total
 from ..device import WARP, Array
 from .events import Access, Watcher
 from .flow import BasicBlock
+from .fragments import dimensions
 from .loader import Executable
 from .machine import Batch
 from .merging import merged_widths
@@ -20,6 +22,7 @@ from .ptx import Instruction
 
 SECTOR = 32  # bytes
 BANKS = 32
+_FLOATS = {"f16": 1, "f16x2": 2, "f32": 1, "f64": 1}  # numbers in a register
 _FLOPS = {"add": 1, "sub": 1, "mul": 1, "div": 1, "fma": 2, "mad": 2, "atom": 1, "red": 1}
 
 
@@ -83,8 +86,10 @@ class Counting(Watcher):
         self._flops: dict[BasicBlock, Counter[int]] = {b: Counter() for b in executable.blocks}
         for block, flops in self._flops.items():
             for each in block.body:
-                if each.op in _FLOPS and each.mods[-1] in ("f16", "f32", "f64"):
-                    flops[each.line] += _FLOPS[each.op]
+                if each.op in _FLOPS and each.mods[-1] in _FLOATS:
+                    flops[each.line] += _FLOPS[each.op] * _FLOATS[each.mods[-1]]
+                elif each.name.startswith("wmma.mma"):
+                    flops[each.line] += 2 * math.prod(dimensions(each)) // WARP
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
         for line, flops in self._flops[block].items():

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from .ptx import Instruction
 
 ENDINGS = {"bra", "ret", "exit", "trap", "bar", "meet"}
-_FROM_OUTSIDE = {"ld", "ldu", "atom", "shfl", "vote", "poll", "activemask"}
+_FROM_OUTSIDE = {"ld", "ldu", "atom", "shfl", "vote", "poll", "activemask", "recall", "wmma"}
 
 
 @dataclass(eq=False)

@@ -28,6 +28,8 @@ def refuse(what: str, line: int) -> Unsupported:
 def _parameter_moves(instruction: Instruction) -> Iterator[Instruction]:
     """`ld.param` and `st.param`, as moves between registers."""
     kind, (parameter, *stored) = instruction.mods[-1], instruction.args
+    if kind not in TYPES:
+        raise refuse(f"the instruction `{instruction.name}`", instruction.line)
     for i, register in enumerate(instruction.results or stored):
         place = slot(parameter, instruction.offset + i * TYPES[kind].itemsize)
         result, arg = (register, place) if instruction.op == "ld" else (place, register)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..compiler.program import Ptx, Variable
-from . import accesses, arithmetic, bundles, flow, printf, warps
+from . import accesses, arithmetic, bundles, flow, fragments, printf, warps
 from .checks import indices, undefined
 from .flow import BasicBlock
 from .inline import flatten, refuse, slot
@@ -39,6 +39,7 @@ _BUILDERS: dict[str, Callable[[Instruction], Step]] = {
     "activemask": warps.active_mask,
     "member": warps.require_membership,
     "syncwarp": warps.sync,
+    "wmma": fragments.wmma,
     "poll": warps.poll,
     "printf": printf.printf,
     "index": indices.check,

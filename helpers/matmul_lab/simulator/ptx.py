@@ -107,7 +107,7 @@ def _instruction(text: str, line: int) -> Instruction:
         if address := re.fullmatch(r"\[\s*([^+\s]+)\s*(?:\+\s*(-?\w+))?\s*\]", group):
             group, offset = address[1], int(address[2] or "0", 0)
         operands.append(tuple(re.findall(r"[^\s,|(){}]+", group)))
-    has_result = op not in _NO_RESULT or "red" in mods
+    has_result = (op not in _NO_RESULT or "red" in mods) and not name.startswith("wmma.store")
     if op == "call":
         has_result = groups[0].startswith("(")
     results = operands.pop(0) if has_result and operands else ()

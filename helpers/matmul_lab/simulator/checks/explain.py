@@ -4,6 +4,7 @@ import itertools
 import re
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -149,6 +150,8 @@ class Writer:
         )
         if not f.region.shape and not f.region.is_dynamic:
             cure = f"give {f.region.name} a value before it is read."
+        if f.region.space == "local" and re.search(r"\b(mma|store_matrix)_sync", self.code(f.line)):
+            cure = "set every fragment first, with fill_fragment or load_matrix_sync."
         return (
             f"{self.who(f.thread)} reads {self.element(f.region, f.facts['offset'])}, which "
             "nothing has written.",
@@ -242,6 +245,43 @@ class Writer:
             "any `if` or loop whose condition differs between threads.",
         )
 
+    def fragment_lanes(self, f: Finding) -> Words:
+        warp = f"warp {f.thread[1] // WARP} of block {spell(f.thread[0], self.launch.grid)}"
+        return (
+            f"only {f.facts['arrived']} of the 32 lanes of {warp} reach this call.",
+            "a fragment is spread over a whole warp. Without all of it, a GPU may hang.",
+            "launch blocks of whole warps, and guard the call only with a condition that is the "
+            "same for all 32 lanes.",
+        )
+
+    def fragment_arguments(self, f: Finding) -> Words:
+        return (
+            f"{self.who(f.thread)} passes another pointer or leading dimension than the first "
+            "lane of its warp.",
+            "the 32 lanes move one fragment together, and must agree on where it is.",
+            "work out the tile's corner from the warp's number, not from the thread's.",
+        )
+
+    def fragment_pointer(self, f: Finding) -> Words:
+        if not f.region:
+            return self.wild(replace(f, facts={"verb": "read"}))
+        offset = f.facts["offset"]
+        return (
+            f"{self.who(f.thread)} has a fragment start at {self.element(f.region, offset)}, "
+            f"which is {(offset + f.region.start) % 32} bytes past a multiple of 32.",
+            "load_matrix_sync and store_matrix_sync need an address that is a multiple of 32.",
+            "declare a shared tile with __align__(32), and start each fragment a multiple of 32 "
+            "bytes into it. Copy any other tile to such a place first.",
+        )
+
+    def fragment_stride(self, f: Finding) -> Words:
+        return (
+            f"{self.who(f.thread)} passes a leading dimension of {f.facts['stride']} bytes.",
+            "a fragment's rows, or its columns, must be a multiple of 16 bytes apart.",
+            "make the leading dimension a multiple of 8 halves or 4 floats. If the matrix's own "
+            "is not, copy the tile to shared memory first.",
+        )
+
     def loop(self, f: Finding) -> Words:
         how = "can never leave this loop: its turns change nothing that its condition depends on"
         if turns := f.facts["turns"]:
@@ -265,7 +305,8 @@ class Writer:
             "race": self.race,
             "barrier-divergence": self.barrier,
         }
-        what, why, cure = (by_kind.get(f.kind) or getattr(self, f.form))(f)
+        words = None if f.form.startswith("fragment") else by_kind.get(f.kind)
+        what, why, cure = (words or getattr(self, f.form))(f)
         if f.threads > 1 and f.kind not in ("endless-loop", "barrier-divergence"):
             what += f" In all, {f.threads:,} threads do this."
         if f.facts.get("caller") not in (None, 0, f.line):
@@ -301,7 +342,7 @@ def _same_mistake(a: Finding, b: Finding) -> bool:
     if (
         _lines(a) & _lines(b)
         or (a.region is not None and a.region is b.region)
-        or a.form == b.form == "wild"
+        or (a.form == b.form and a.form in ("wild", "fragment_lanes"))
     ):
         return True
     if a.kind == "race":  # one barrier would part both pairs
