@@ -69,7 +69,7 @@ def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
     t, expected, c = launch(TILES)
     assert t.faults == [] and np.array_equal(c.get(), expected)
     assert t.counts.flops == 2 * 32 * 32 * 12
-    assert steps[-1] < 2000  # the plain checking build takes over 10,000
+    assert steps[-1] < 2000  # several times fewer than without unrolling
 
 
 @pytest.mark.parametrize(("kind", "right", "wrong"), MISTAKES)
@@ -88,6 +88,7 @@ def test_no_diagnosis_changes(monkeypatch, kind, right, wrong):
         "union { int i; short s[2]; } u; u.i = -t; u.s[0] = 3; v = u.i;",
         "signed char c[2] = {-3, (signed char)-t}; v = c[0] + (unsigned char)c[1] + c[1];",
         "for (int i = 0; i < 5; ++i) { if (i == t) continue; if (i > t % 7) break; v += i; }",
+        "int a[3] = {t, 2, 3}; for (int& x : a) v = 5 * v + x; v += a - 1 < a;",
         "int s[2] = {}; for (int i = 0; i < 300; ++i) s[0] += i; v = s[0] + s[1];",
         "int i = 0; if (t % 2) goto in; for (; i < 3; ++i) { v += 2; in: v *= 3; }",
         "float s[2] = {1, 2}; for (int i = 0; i < t; ++i) s[0] += s[1] * s[1]; v = s[0];",

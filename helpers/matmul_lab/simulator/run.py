@@ -16,7 +16,7 @@ from ..device import WARP, Array, Launch
 from ..display.notebook import aside
 from ..display.progress import Progress
 from ..errors import CompileError, Fault, KernelFault, LaunchError, Unsupported
-from .checks import races
+from .checks import races, repeats
 from .checks.barriers import Barriers
 from .checks.explain import diagnose
 from .checks.undefined import UnwrittenMemory
@@ -38,6 +38,7 @@ MOST_WORK = 2e10
 _CHECKED_WORK = 4e8  # past this, only a sample of the blocks is checked
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
 _OVERHEAD = 2048  # an instruction takes as long as this many threads' work, even for one thread
+_faultless = repeats.Faultless()
 
 
 class _NeedsLargerGpu(Unsupported, LaunchError):
@@ -174,14 +175,19 @@ def _seek_faults(launch: Launch, first: _Pass) -> tuple[list[Finding], str]:
             f"sample of {len(blocks)} of the {launch.blocks:,} blocks"
         )
     first.undo()
+    outline = repeats.outline(launch, first.memory, blocks)
 
     def watch(build: Executable) -> _Pass:
-        watchers = [UnwrittenMemory(), Barriers(), races.Races(watched, not fenced)]
-        again = _Pass(launch, build, watchers)
+        race_watcher = races.Races(watched, not fenced)
+        again = _Pass(launch, build, [UnwrittenMemory(), Barriers(), race_watcher])
+        if not first.run.findings and _faultless.repeats(build, outline):
+            return again
         # The optimiser unrolls loops, so this build may turn for each instruction of the other.
         again.run.most_turns = 1000 if first.endless else again.run.most_turns + 2 * first.longest
         again.go(blocks)
         again.undo()
+        if not again.run.findings and not race_watcher.compared_values:
+            _faultless.note(build, outline)
         return again
 
     if first.endless or (second := watch(executable)).endless:

@@ -75,6 +75,7 @@ class Races(Watcher):
 
     def __init__(self, written: set[str], between_blocks: bool) -> None:
         self._written, self._between_blocks = written, between_blocks
+        self.compared_values = False  # whether other numbers might have made a race
         self._histories: dict[Region, dict[str, _History]] = {}
         self._cell_sizes: dict[Region, int] = {}
         self._instructions: dict[int, Instruction] = {}  # by time
@@ -166,7 +167,8 @@ class Races(Watcher):
         synced = np.maximum(synced, self._lanes_synced[rows, own % width, others % WARP])
         in_order = np.where(same_block, times < self._barrier_time, not self._between_blocks)
         in_order |= (others // WARP == own // WARP) & (times < synced)
-        if kind == access.kind == "write":  # storing what is already there does no harm
+        if kind == access.kind == "write" and not in_order.all():
+            self.compared_values = True  # storing what is already there does no harm
             in_order |= np.equal(*self._changes(batch, access))[where]
         if not in_order.all():
             racing = ~in_order
@@ -187,6 +189,7 @@ class Races(Watcher):
         others = history.stamps[2].take(cells) >> _TIME_BITS
         if (others == threads).all():
             return
+        self.compared_values = True
         _, new = self._changes(batch, access)
         count = len(cells) // len(np.unique(threads))
         theirs = np.searchsorted(threads, others) + np.arange(len(cells)) % count

@@ -90,6 +90,11 @@ class Folder:
         if op == "index":
             self._check_indices(path, each)
             return ()
+        if op == "setp" and each.mods[1:] in (("s64",), ("u64",)) and len(each.results) == 1:
+            a, b = (self._typed(path, each, arg) for arg in args)
+            if a.base == b.base and a.base in self._symbols:  # as in `for (auto& x : array)`
+                offsets = str(a.signed_offset + 2**40), str(b.signed_offset + 2**40)
+                return (_evaluate(op, each.mods, offsets),)
         operands = tuple(self.operand(path, arg) for arg in args)
         if op in arithmetic.OPERATIONS and len(each.results) == 1 and all(map(is_number, operands)):
             return (_evaluate(op, each.mods, operands),)

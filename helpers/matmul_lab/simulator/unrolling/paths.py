@@ -51,13 +51,12 @@ class Walker:
         self._paths.append(Path(label, values, passed | {label}))
         return self._paths[-1]
 
-    def _needed(self, block: BasicBlock) -> list[str]:
-        return [*block.live, *self._folder.cells]
-
     def _fork(self, path: Path, block: BasicBlock) -> Path:
         """A new path to this basic block, which knows what the old one knows."""
-        values = path.values
-        return self._start({n: values[n] for n in self._needed(block) if n in values}, path.passed)
+        values = path.values.copy()
+        for name in values.keys() - block.live - self._folder.cells.keys():
+            del values[name]
+        return self._start(values, path.passed)
 
     def _visit(self, start: int, stop: int, waiting: Waiting) -> None:
         """Take the waiting paths through the basic blocks of these ranks."""
@@ -97,11 +96,13 @@ class Walker:
 
     def _differences(self, block: BasicBlock, paths: list[Path]) -> dict[str, bool]:
         """The registers on which the paths disagree, and whether each may hold poison."""
-        found = {}
-        for name in self._needed(block):
-            if len({path.values.get(name) for path in paths}) > 1:
-                found[name] = any(self._folder.value(path, name).suspect for path in paths)
-        return found
+        ours = paths[0].values.items()
+        names = {name for path in paths[1:] for name, _ in path.values.items() ^ ours}
+        return {
+            name: any(self._folder.value(path, name).suspect for path in paths)
+            for name in names
+            if name in block.live or name in self._folder.cells
+        }
 
     def _gather(self, block: BasicBlock, paths: list[Path], names: dict[str, bool]) -> Path:
         """A path for these to lead into, with a new register for each of the names."""
