@@ -11,8 +11,9 @@ from .course.exercises import exercise
 from .course.figures import figure
 from .doctor import device_in_use
 from .errors import CompileError, InputError, KernelFault, LaunchError, SetupError, Unsupported
-from .ladder.catalog import launcher, load, source
+from .ladder.catalog import launcher
 from .ladder.products import matmul, matvec
+from .ladder.sources import load, source
 from .launch.arrays import DeviceArray, empty, to_device, zeros
 from .launch.kernel import Kernel, cdiv, compile, from_numba
 from .launch.tensor_maps import tensor_map
@@ -20,13 +21,14 @@ from .launch.trace import trace
 from .timing.benchmark import benchmark
 from .timing.ceilings import ceilings
 from .timing.contenders import with_copies
+from .timing.sweep import sweep
 
 __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "on_cpu", "read_matrix", "source", "tensor_map", "to_device", "trace",
-    "with_copies", "zeros",
+    "matvec", "on_cpu", "read_matrix", "source", "sweep", "tensor_map", "to_device",
+    "trace", "with_copies", "zeros",
 ]  # fmt: skip
 
 _magic.register_if_in_ipython()

@@ -48,20 +48,26 @@ def _doctor(options: argparse.Namespace) -> int:
 
 
 def _bench(options: argparse.Namespace) -> int:
-    results = suite.run()
+    results, (overheads, origin) = suite.run(), suite.launch_overheads()
     rows = [
         {
-            "op": op,
+            "op": table.op,
+            "dtype": table.dtype,
             **dataclasses.asdict(row),
             "rate": row.rate,
-            "unit": timings.unit,
-            "of_cublas": timings.share(row),
+            "unit": table.timings.unit,
+            "of_cublas": table.timings.share(row),
         }
-        for op, timings in results.items()
-        for row in timings.rows
+        for table in results
+        for row in table.timings.rows
     ]
-    tables = "\n\n".join(f"{op}, float32\n{timings}" for op, timings in results.items())
-    print(json.dumps({"format": 1, "timings": rows}, indent=1) if options.json else tables)
+    if options.json:
+        launches = {"origin": origin, "seconds": overheads}
+        print(json.dumps({"format": 1, "timings": rows, "launch_overhead": launches}, indent=1))
+    else:
+        print(*(f"{table.title}\n{table.timings}\n" for table in results), sep="\n")
+        print(f"Python's time for a launch on device arrays, {origin}")
+        print(*(f"{name:12}{each * 1e6:5.1f} µs" for name, each in overheads.items()), sep="\n")
     return 0 if all(row["seconds"] for row in rows) else 1
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.cuda_cpp import Unit
-from matmul_lab.ladder.catalog import paths
+from matmul_lab.ladder.sources import paths
 from support import kernel
 
 FILL = "#define VALUE 3\n__global__ void fill(int* out) {\n    out[threadIdx.x] = VALUE;\n}\n"

@@ -25,7 +25,7 @@ from ..display.notebook import Shown, block, panel, text_table
 from ..display.timings import NOT_MEASURED, Timings
 from ..display.verdict import Verdict
 from ..errors import InputError
-from ..ladder.catalog import source
+from ..ladder.sources import source
 from ..launch.kernel import compile
 from ..timing.benchmark import benchmark
 from ..timing.contenders import dry_run, spelling

@@ -53,6 +53,7 @@ def _run_suite(journal: Path, on_gpu: bool) -> None:
     settings = {recordings.JOURNAL: str(journal), devices.SETTING: "gpu" if on_gpu else "simulator"}
     with mock.patch.dict(os.environ, settings):
         suite.run()
+        suite.launch_overheads()
 
 
 def _varies(output: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from ..device import Launch
 from ..errors import LaunchError
-from ..ladder import catalog
+from ..ladder import sources
 from ..launch import routing
 from ..launch.arrays import DeviceArray, Placeholder, buffer_of, to_device
 from ..launch.kernel import Kernel
@@ -30,7 +30,7 @@ def _gist(source: str) -> str:
 
 @functools.cache
 def _course_gists() -> frozenset[str]:
-    return frozenset(_gist(catalog.source(name)) for name in catalog.paths())
+    return frozenset(_gist(sources.source(name)) for name in sources.paths())
 
 
 def is_from_course(kernel: Kernel) -> bool:

@@ -13,6 +13,7 @@ from .notebook import NOT_COMPARED, Bundle
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 SKY, PINK, INK, GREY, PALE = "#56B4E9", "#CC79A7", "#222222", "#777777", "#ECECEC"
 WINE, INDIGO, OLIVE = "#882255", "#332288", "#999933"  # from Paul Tol's muted set
+SAND, ROSE, TEAL, PURPLE = "#B8A040", "#CC6677", "#44AA99", "#AA4499"  # likewise; sand is darkened
 
 
 _KERNEL_COLOURS = {
@@ -25,6 +26,15 @@ _KERNEL_COLOURS = {
     **dict.fromkeys(("tiled in Numba", "transposed, padded", "Numba i-k-j"), OLIVE),
     **dict.fromkeys(("yours", "worked solution", "lab.matmul", "lab.matvec", "tiled 8"), PINK),
     **dict.fromkeys(("Numba parallel", "tiled 4"), WINE),
+    **dict.fromkeys(("coarsened", "WMMA direct"), SAND),
+    **dict.fromkeys(("register tiles", "row pieces"), RED),
+    **dict.fromkeys(("wide loads", "TMA"), ROSE),
+    **dict.fromkeys(("transposed A", "WMMA tiled"), TEAL),
+    **dict.fromkeys(("warp tiles", "wgmma"), PURPLE),
+    **dict.fromkeys(("double buffered", "producer, consumer"), OLIVE),
+    **dict.fromkeys(("pipelined", "persistent"), WINE),
+    "stream-K": SKY,
+    **dict.fromkeys(("cuBLAS float32", "cuBLAS float16"), INK),
     "Python": GREY,
     "Numba": "#8C510A",
     "NumPy": ORANGE,

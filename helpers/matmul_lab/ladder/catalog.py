@@ -1,50 +1,38 @@
-"""The files of `kernels/`, and how each kernel is launched."""
+"""How each of the course's kernels is launched."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from ..compiler.program import Defines
 from ..errors import InputError
-from ..files import KERNELS
-from ..launch.kernel import Kernel, cdiv, compile
+from ..launch.kernel import Kernel, cdiv
+from . import hopper, pipelines
+from .sources import Constants, Launcher, constants_of, load
 
-Launcher = Callable[[Any, Any, Any], None]
 Shape = tuple[Any, Any, int]  # a grid, a block, and bytes of dynamic shared memory
-Constants = Mapping[str, int]
-
-
-@functools.cache
-def paths() -> dict[str, Path]:
-    """Each file by its name, such as "matmul/naive" for `matmul/01_naive.cu`."""
-    files = sorted(KERNELS.glob("*/*.cu"))
-    return {f"{path.parent.name}/{re.sub(r'^[0-9]+_', '', path.stem)}": path for path in files}
-
-
-def source(name: str) -> str:
-    """The text of one of the course's CUDA files."""
-    path = paths().get(str(name).strip().lower())
-    if path is None:
-        raise InputError(f"The course has no file {name!r}. It has {', '.join(paths())}.")
-    return path.read_text(encoding="utf-8")
-
-
-def load(name: str, defines: Defines | None = None) -> Mapping[str, Kernel]:
-    """Compile one of the course's files, and return its kernels by name."""
-    return compile(source(name), defines)
 
 
 def _cover(columns: int, rows: int, size: int, shared_bytes: int = 0) -> Shape:
     return (cdiv(columns, size), cdiv(rows, size)), (size, size), shared_bytes
 
 
-def _tiles(M: int, N: int, constants: Constants) -> Shape:
-    return _cover(N, M, constants["TILE"])
+def _tiles(M: int, N: int, c: Constants) -> Shape:
+    return _cover(N, M, c["TILE"])
 
 
-# The launch shape of each kernel, from the output's size and the source's own constants.
+def _columns(M: int, N: int, c: Constants) -> Shape:
+    return _tiles(M, N, c)[0], (c["TILE"], c["TILE"] // c["ROWS"]), 0
+
+
+def _register_tiles(M: int, N: int, c: Constants) -> Shape:
+    return (cdiv(N, c["BN"]), cdiv(M, c["BM"])), c["BM"] * c["BN"] // (c["TM"] * c["TN"]), 0
+
+
+def _fragments(M: int, N: int, c: Constants) -> Shape:
+    return (cdiv(N, c["BN"]), cdiv(M, c["BM"])), 32 * c["BM"] * c["BN"] // (c["WM"] * c["WN"]), 0
+
+
+# The launch shape of each plain kernel, from the output's size and the source's own constants.
 _SHAPES: dict[str, Callable[[int, int, Constants], Shape]] = {
     "matmul/naive": lambda M, N, c: _cover(N, M, 16),
     "matmul/naive_in_memory": lambda M, N, c: _cover(N, M, 16),
@@ -53,24 +41,46 @@ _SHAPES: dict[str, Callable[[int, int, Constants], Shape]] = {
     "matmul/tiled": _tiles,
     "matmul/tiled_transposed": _tiles,
     "matmul/tiled_dynamic": lambda M, N, c: _cover(N, M, 16, 2 * 16 * 16 * 4),
+    "matmul/coarsened": _columns,
+    "matmul/register_tiles": _register_tiles,
+    "matmul/wide_loads": _register_tiles,
+    "matmul/transposed_a": _register_tiles,
+    "matmul/warp_tiles": _register_tiles,
+    "matmul/double_buffered": _register_tiles,
     "matvec/thread_per_row": lambda M, N, c: (cdiv(M, 256), 256, 0),
     "matvec/shared_x": lambda M, N, c: (cdiv(M, c["TILE"]), c["TILE"], 0),
     "matvec/block_tree": lambda M, N, c: (cdiv(M, c["ROWS"]), (c["WIDTH"], c["ROWS"]), 0),
     "matvec/warp_per_row": lambda M, N, c: (cdiv(M, 8), (32, 8), 0),
+    "tensor/wmma_direct": lambda M, N, c: (_cover(N, M, 16)[0], 32, 0),
+    "tensor/wmma_tiled": _fragments,
 }
-NAMES = tuple(_SHAPES)
+# The kernels whose launchers have more to do.
+_OTHERS: dict[str, Callable[[Kernel], Launcher]] = {
+    "matmul/pipelined": pipelines.pipelined,
+    "matmul/stream_k": pipelines.stream_k,
+    "matvec/row_pieces": pipelines.row_pieces,
+    "hopper/tma": hopper.tma,
+    "hopper/wgmma": hopper.wgmma,
+    "hopper/producer_consumer": hopper.producer_consumer,
+    "hopper/persistent": hopper.persistent,
+}
+NAMES = (*_SHAPES, *_OTHERS)
 
 
-def launcher_for(name: str, kernel: Kernel) -> Launcher:
-    """A launcher that gives `kernel` the launch shape of the course's kernel `name`."""
-    constants = {k: int(v) for k, v in re.findall(r"#define +(\w+) +(\d+)", kernel.source)}
-    shape_of = _SHAPES[name]
+def _plain(name: str, kernel: Kernel) -> Launcher:
+    constants, shape_of = constants_of(kernel.source), _SHAPES[name]
 
     def launch(A: Any, B: Any, out: Any) -> None:
         sizes = (A.shape[0], *B.shape[1:], A.shape[1])  # M, N, K for matmul; M, N for matvec
         grid, block, shared_bytes = shape_of(sizes[0], sizes[1], constants)
         kernel[grid, block](A, B, out, *sizes, shared_bytes=shared_bytes)
 
+    return launch
+
+
+def launcher_for(name: str, kernel: Kernel) -> Launcher:
+    """A launcher that launches `kernel` as the course launches its kernel `name`."""
+    launch = _OTHERS[name](kernel) if name in _OTHERS else _plain(name, kernel)
     launch.__name__ = kernel.name
     return launch
 
@@ -79,7 +89,10 @@ def launcher_for(name: str, kernel: Kernel) -> Launcher:
 def launcher(name: str, **defines: Any) -> Launcher:
     """A launcher for one of the course's kernels, such as `launcher("matmul/tiled", TILE=32)`."""
     name = str(name).strip().lower()
-    if name not in _SHAPES:
-        raise InputError(f"The course has no launcher {name!r}. It has {', '.join(_SHAPES)}.")
-    (kernel,) = load(name, defines).values()
-    return launcher_for(name, kernel)
+    if name not in NAMES:
+        raise InputError(f"The course has no launcher {name!r}. It has {', '.join(NAMES)}.")
+    launch = launcher_for(name, load(name, defines)[name.split("/")[1]])
+    # A benchmark need not rehearse a kernel that is tested as it stands, or that asserts its needs.
+    is_safe = name == "matmul/pipelined" or (not defines and name != "matmul/tiled_whole")
+    vars(launch)["is_course_kernel"] = is_safe
+    return launch

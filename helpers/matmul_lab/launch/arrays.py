@@ -130,7 +130,7 @@ def scratch(shape: tuple[int, ...], dtype: npt.DTypeLike, like: Any) -> DeviceAr
     """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
     if isinstance(like, DeviceArray) and isinstance(like._buffer, Placeholder):
         return DeviceArray(Placeholder(tuple(shape), np.dtype(dtype)))
-    if (gpu := devices.gpu()) and not devices.diversion.get():
+    if gpu := devices.running_gpu():
         return DeviceArray(gpu.unfilled(shape, dtype))
     return empty(shape, dtype)
 

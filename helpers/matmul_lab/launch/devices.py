@@ -15,8 +15,6 @@ SIMULATOR = Simulator()
 Handler = Callable[[Launch], None]
 # What takes launches in place of the device, inside a trace or a dry run.
 diversion: ContextVar[Handler | None] = ContextVar("diversion", default=None)
-# Every launch looks at the setting, and the table behind os.environ answers 20 times as fast.
-_VARIABLES, _KEY = vars(os.environ)["_data"], os.environ.encodekey(SETTING)
 
 
 @functools.cache
@@ -30,16 +28,16 @@ def _choose(wish: str) -> Device:
     return Gpu() if wish else _choose("gpu")
 
 
-@functools.cache
-def _chosen_by(setting: str | bytes | None) -> Device:
-    return _choose(os.fsdecode(setting or "").strip().lower())
-
-
 def current() -> Device:
-    return _chosen_by(_VARIABLES.get(_KEY))
+    return _choose(os.environ.get(SETTING, "").strip().lower())
 
 
 def gpu() -> Gpu | None:
     """The GPU, if it is the device in use."""
     device = current()
     return device if isinstance(device, Gpu) else None
+
+
+def running_gpu() -> Gpu | None:
+    """The GPU, if a launch made now would run on it: not inside a trace or a dry run."""
+    return None if diversion.get() else gpu()

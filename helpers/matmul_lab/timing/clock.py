@@ -87,3 +87,10 @@ def events(gpu: Gpu, works: Sequence[Work]) -> list[Duration]:
                 if turn < wanted:
                     taken.append(_batch(gpu, work, count, issue)[0])
     return [_summary(taken) for taken in samples]
+
+
+def issuing(gpu: Gpu, work: Work) -> Duration:
+    """The time that Python takes to hand work to the GPU."""
+    work()
+    with explained():
+        return _summary([_batch(gpu, work, 200, 0)[1] for _ in range(_SAMPLES)])

@@ -31,7 +31,7 @@ def _wheel() -> tuple[str, bytes]:
     stem = f"matmul_lab-{installed.version}"
     own = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".toml", ".json")]
     files = {f"matmul_lab/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes() for p in own}
-    for path in KERNELS.glob("*/*.cu"):
+    for path in KERNELS.glob("*/*.cu*"):
         files[f"matmul_lab/kernels/{path.relative_to(KERNELS).as_posix()}"] = path.read_bytes()
     about = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "",

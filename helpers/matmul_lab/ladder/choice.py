@@ -1,0 +1,66 @@
+"""Which of the course's kernels suits a shape, a type and a device."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..launch import devices
+from ..launch.arrays import DeviceArray, buffer_of
+from ..launch.kernel import cdiv
+from .catalog import launcher
+from .pipelines import LEAST_SHARE, is_aligned, multiprocessors
+from .sources import C_TYPES, Launcher
+
+# The settings that a sweep found best on an H100, for half-size tiles.
+_SMALL = {"BM": 64, "TN": 8, "BK": 16, "BY_COLUMNS": 1, "UNROLL": 7}
+_DOUBLES = {"BM": 64, "TN": 8}  # a double takes two registers
+_MOST_ROWS = 65535 * 128  # a grid has at most 65535 blocks along y
+
+
+def _nanoseconds(M: int, N: int, K: int, units: int) -> dict[str, float]:
+    """Rough times, from what one of an H100's multiprocessors takes for one k of one tile."""
+    tiles = cdiv(M, 128) * cdiv(N, 128)
+    times = {
+        "large": cdiv(tiles, units) * K * 79.0,
+        "small": cdiv(cdiv(M, 64) * cdiv(N, 128), units) * K * 49.0,
+        "split": max(tiles / units * K, LEAST_SHARE * 8) * 80.0 + 15_000,
+    }
+    if M <= 65535 * 32 and max((M + 32) * K, (K + 32) * N, (M + 32) * N) < 2**31:
+        times["tiled"] = cdiv(cdiv(M, 32) * cdiv(N, 32), units) * K * 30.0
+    return times
+
+
+def _halves(A: Any, B: Any, C: Any) -> None:
+    gpu, (M, K) = devices.running_gpu(), A.shape
+    on_host = any(isinstance(each, np.ndarray) for each in (A, B, C))
+    if gpu and gpu.arch == 90 and K and not on_host and is_aligned(A, B, C, 8):
+        return launcher("hopper/persistent")(A, B, C)
+    if M <= _MOST_ROWS:
+        return launcher("tensor/wmma_tiled")(A, B, C)
+    a, c = (buffer_of(each) if isinstance(each, DeviceArray) else each for each in (A, C))
+    for start in range(0, M, _MOST_ROWS):
+        rows = slice(start, start + _MOST_ROWS)
+        launcher("tensor/wmma_tiled")(a[rows], B, c[rows])
+
+
+@functools.lru_cache(maxsize=1024)
+def for_matmul(M: int, N: int, K: int, dtype: np.dtype[Any]) -> Launcher:
+    if dtype == np.float16:
+        return _halves
+    T, times = C_TYPES[dtype.name], _nanoseconds(M, N, K, multiprocessors())
+    best = min(times, key=times.__getitem__)
+    if best == "tiled":
+        return launcher("matmul/tiled", T=T, TILE=32)
+    if T == "double":
+        return launcher("matmul/pipelined", T=T, **_DOUBLES)
+    if best == "split":
+        return launcher("matmul/stream_k", T=T)
+    return launcher("matmul/pipelined", T=T, **(_SMALL if best == "small" else {}))
+
+
+@functools.lru_cache(maxsize=1024)
+def for_matvec(M: int, N: int, dtype: np.dtype[Any]) -> Launcher:
+    is_long = N >= 8192 or (N >= 2048 and M < 2048)  # or a warp for each row leaves the GPU idle
+    name = "matvec/row_pieces" if is_long else "matvec/warp_per_row"
+    return launcher(name, T=C_TYPES[dtype.name])

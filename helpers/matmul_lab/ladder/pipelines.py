@@ -1,0 +1,94 @@
+"""Launchers for the kernels that look at alignment, or that split their sums among blocks."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..launch import devices
+from ..launch.arrays import address, scratch
+from ..launch.kernel import Kernel, cdiv, compile
+from .sources import C_TYPES, Launcher, constants_of, load
+
+LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
+_PIECE, _MOST_PIECES = 16384, 1024  # elements of a row, and pieces to a row
+_ENOUGH_ROWS = 4096  # to keep a GPU busy with a block for each
+
+
+def multiprocessors() -> int:
+    """This GPU's; with none, an H100's, so that a launch is the one that was recorded."""
+    gpu = devices.gpu()
+    return gpu.multiprocessors if gpu else 132
+
+
+def is_aligned(A: Any, B: Any, C: Any, elements: int) -> bool:
+    """Whether the matrices start on 16 bytes, and have rows that are a multiple of `elements`."""
+    return (
+        not (A.shape[1] | B.shape[1]) % elements and not (address(A) | address(B) | address(C)) % 16
+    )
+
+
+def _by_width(text: str) -> Callable[[int], Mapping[str, Kernel]]:
+    """The kernels of a source for loads of a given width, compiled when they are first needed."""
+    return functools.cache(lambda width: compile(text, {"WIDTH": width}))
+
+
+def pipelined(kernel: Kernel) -> Launcher:
+    c, variant = constants_of(kernel.source), _by_width(kernel.source)
+    threads = c["BM"] * c["BN"] // (c["TM"] * c["TN"])
+
+    def launch(A: Any, B: Any, C: Any) -> None:
+        (M, K), N = A.shape, B.shape[1]
+        fitting = kernel if is_aligned(A, B, C, c["WIDTH"]) else variant(1)[kernel.name]
+        fitting[cdiv(M, c["BM"]) * cdiv(N, c["BN"]), threads](A, B, C, M, N, K)
+
+    return launch
+
+
+def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
+    """Whole waves of tiles go to `pipelined`, and those left over are shared out."""
+    c, variant = constants_of(kernel.source), _by_width(kernel.source)
+    BM, BN, threads = c["BM"], c["BN"], c["BM"] * c["BN"] // (c["TM"] * c["TN"])
+    slots = 2 * multiprocessors()
+
+    @functools.cache
+    def whole_tiles(c_type: str, width: int) -> Callable[[int], Callable[..., None]]:
+        plain = load("matmul/pipelined", {"T": c_type, "BM": BM, "BN": BN, "WIDTH": width})
+        tile = constants_of(plain["pipelined"].source)
+        return lambda tiles: plain["pipelined"][tiles, BM * BN // (tile["TM"] * tile["TN"])]
+
+    def launch(A: Any, B: Any, C: Any) -> None:
+        (M, K), N = A.shape, B.shape[1]
+        width = c["WIDTH"] if is_aligned(A, B, C, c["WIDTH"]) else 1
+        tiles = cdiv(M, BM) * cdiv(N, BN)
+        rest = tiles % slots
+        total = rest * max(1, cdiv(K, c["BK"]))
+        if total >= 2**30:  # too many to count in an int
+            rest = 0
+        if skip := tiles - rest:
+            whole_tiles(C_TYPES[A.dtype.name], width)(skip)(A, B, C, M, N, K)
+        if rest:
+            kernels, share = variant(width), max(cdiv(total, slots), least_share)
+            blocks = cdiv(total, share)
+            spare = scratch((blocks, BM, BN), A.dtype, like=A)
+            kernels["stream_k"][blocks, threads](A, B, C, M, N, K, spare, skip, share, total)
+            grid = (rest, cdiv(BM * BN, width * 256))
+            kernels["add_shares"][grid, 256](C, M, N, K, spare, skip, share)
+
+    return launch
+
+
+def row_pieces(kernel: Kernel, piece: int = _PIECE) -> Launcher:
+    threads = constants_of(kernel.source)["THREADS"]
+    add_pieces = functools.cache(lambda: compile(kernel.source)["add_pieces"])
+
+    def launch(A: Any, x: Any, y: Any) -> None:
+        M, N = A.shape
+        if M >= _ENOUGH_ROWS or piece >= N:
+            return kernel[M, threads](A, x, y, M, N, N)
+        length = piece * cdiv(N, piece * _MOST_PIECES)
+        pieces = cdiv(N, length)
+        parts = scratch((pieces, M), A.dtype, like=A)
+        kernel[(M, pieces), threads](A, x, parts, M, N, length)
+        add_pieces()[cdiv(M, 64), 64](parts, y, M, pieces)
+
+    return launch
