@@ -2,15 +2,27 @@
 
 import contextlib
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.ladder.catalog import NAMES
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
+HOPPER = [name for name in NAMES if name.startswith("hopper/")]
+WMMA = [name for name in NAMES if name.startswith("tensor/")]
+_WITH_LARGE_TILES = [
+    f"matmul/{name}"
+    for name in (
+        "register_tiles", "wide_loads", "transposed_a", "warp_tiles", "double_buffered", "pipelined"
+    )
+]  # fmt: skip
 
 
 def stored(name):
@@ -32,6 +44,22 @@ def operands(shape, dtype=np.float32, whole=False):
     return a.astype(dtype), b.astype(dtype), lab.empty(output, dtype)
 
 
+def exact(a, b):
+    """The product of small whole numbers, rounded once to their type."""
+    return (a.astype(np.float64) @ b.astype(np.float64)).astype(a.dtype)
+
+
+def product(a, b, out=None):
+    return (lab.matmul if len(b.shape) == 2 else lab.matvec)(a, b, out)
+
+
+def python(code, *wrapper):
+    """Run code in another process, which can import these helpers."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])}
+    command = [*wrapper, sys.executable, "-c", code]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=280)
+
+
 def traced(launch, *args, **options):
     with lab.trace() as t:
         launch(*args, **options)
@@ -50,13 +78,15 @@ def on_both(launch, *inputs, out_shape, dtype):
 
 
 def course_launches():
-    """Each correct course kernel, with a launcher and shapes that suit it."""
-    from matmul_lab.ladder.catalog import NAMES
-
-    variants = [(name, {}) for name in NAMES]
+    """Each correct float32 kernel that takes a single launch, with shapes that suit it."""
+    variants = [(name, {}) for name in NAMES if name not in (*HOPPER, *WMMA, "matmul/stream_k")]
     variants += [("matmul/tiled", {"TILE": 32}), ("matmul/tiled_transposed", {"PAD": 1})]
     variants += [("matvec/block_tree", {"WIDTH": 1024, "ROWS": 1})]
     for name, defines in variants:
         shapes = [(64, 64, 64), (50, 70, 45)] if "matmul" in name else [(256, 256), (100, 77)]
+        if name in _WITH_LARGE_TILES:
+            shapes = [(256, 128, 32), (150, 134, 21)]
+        elif name == "matvec/row_pieces":
+            shapes = [(8, 4096), (5, 2777)]
         for shape in shapes[: 1 if "whole" in name else 2]:
             yield name, defines, shape

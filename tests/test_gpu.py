@@ -1,10 +1,5 @@
 """What only a real GPU can show."""
 
-import os
-import shutil
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -12,15 +7,9 @@ import expressions
 import matmul_lab as lab
 from matmul_lab.course.exercises import sheets, worked_answer
 from matmul_lab.ladder.catalog import NAMES, launcher_for
-from support import ROOT, course_launches, kernel, on_both, operands, traced
+from support import course_launches, kernel, on_both, operands, python, traced
 
 pytestmark = pytest.mark.gpu
-
-
-def python(code, *wrapper):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])}
-    command = [*wrapper, sys.executable, "-c", code]
-    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=280)
 
 
 def assert_same_bits(launch, shape, dtype=np.float32):
@@ -58,24 +47,6 @@ def test_instructions_give_the_simulators_bits(c_type, expression):
     launch, inputs = expressions.launch(c_type, expression), expressions.inputs(c_type)
     simulated, real = on_both(launch, *inputs, out_shape=expressions.SIZE, dtype=inputs.dtype)
     assert simulated.tobytes() == real.tobytes()
-
-
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
-def test_compute_sanitizer_finds_nothing(tool):
-    code = """if True:
-        import cupy, matmul_lab as lab
-        from support import course_launches, operands
-        cupy.cuda.set_allocator(None)  # a pool would hide a small overrun
-        for name, defines, shape in course_launches():
-            a, b, out = operands(shape)
-            out = cupy.empty(out.shape, "f4")
-            lab.launcher(name, **defines)(a, b, out)
-            out.get()
-        lab.load("basics/add")["add"][3, 4](*(lab.zeros(10) for _ in range(3)), 10)
-        print("finished")"""
-    result = python(code, "compute-sanitizer", "--tool", tool, "--error-exitcode", "1")
-    assert result.returncode == 0 and "finished" in result.stdout, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name", [name for name, sheet in sheets().items() if sheet.cuda])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+import sanitized
 from matmul_lab.launch import devices
 from matmul_lab.launch.arrays import address, buffer_of, scratch
 from support import kernel
@@ -79,6 +80,12 @@ def test_a_grid_must_be_whole_clusters(hopper):
 def test_a_hopper_kernel_is_checked_on_the_gpu_alone(hopper):
     verdict = lab.check(naive(WGMMA), dtype=np.float16)
     assert verdict and "alone" in verdict.note, verdict
+
+
+@pytest.mark.parametrize("tool", sanitized.TOOLS)
+@pytest.mark.parametrize("group", ["hopper_blocks", "hopper_clusters"])
+def test_compute_sanitizer_finds_nothing(hopper, group, tool):
+    sanitized.assert_clean(group, tool)
 
 
 def test_a_contender_that_the_gpu_cannot_run_is_not_measured(monkeypatch):

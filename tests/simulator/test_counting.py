@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.timing.contenders import launches_on
 from support import DATA, course_launches, kernel, operands, stored, traced
 
 # Where the model is known to differ; docs/simulator.md says why.
@@ -57,6 +58,13 @@ def test_every_course_kernel_was_profiled():
         (c["kernel"], c["defines"], tuple(c["shape"])) for c in stored("counters/course.json")
     ]
     assert profiled == list(course_launches())
+
+
+def test_each_profiled_launcher_launches_one_kernel_of_its_own_name():
+    """`profile_course.py` pairs Nsight Compute's rows with the launchers, one to one."""
+    for name, defines, shape in course_launches():
+        launches = launches_on(lab.launcher(name, **defines), operands(shape))
+        assert [each.program.name for each in launches] == [name.split("/")[1]]
 
 
 def test_operations_bytes_and_lines():
