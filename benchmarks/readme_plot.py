@@ -2,13 +2,27 @@
 
 from pathlib import Path
 
+import numpy as np
+
 import matmul_lab as lab
 
-contenders = {
-    "naive, x on rows": lab.launcher("matmul/naive_rows"),
+singles = {
     "naive": lab.launcher("matmul/naive"),
     "tiled 32": lab.launcher("matmul/tiled", TILE=32),
+    "coarsened": lab.launcher("matmul/coarsened"),
+    "register tiles": lab.launcher("matmul/register_tiles"),
+    "warp tiles": lab.launcher("matmul/warp_tiles"),
+    "double buffered": lab.launcher("matmul/double_buffered"),
+    "pipelined": lab.launcher("matmul/pipelined"),
+    "stream-K": lab.launcher("matmul/stream_k"),
 }
-figure = lab.benchmark(contenders, sizes=[512, 1024, 2048, 4096]).plot()
-figure.set_size_inches(8, 3.6)
+halves = {
+    "WMMA tiled": lab.launcher("tensor/wmma_tiled"),
+    "wgmma": lab.launcher("hopper/wgmma"),
+    "persistent": lab.launcher("hopper/persistent"),
+}
+figure = lab.benchmark(singles, [4096]).ladder(
+    lab.benchmark(halves, [4096], dtype=np.float16),
+    title="One idea at a time, from the naive kernel to cuBLAS speed",
+)
 figure.savefig(Path(__file__).parents[1] / "docs" / "timings.png")

@@ -6,6 +6,7 @@
 #define BK 8
 #define TM 8    // a thread's tile of C is TM x TN
 #define TN 8
+#define BLOCKS 2  // that we want to fit on a multiprocessor together
 constexpr int THREADS = (BM / TM) * (BN / TN);
 
 // One element of a matrix, or zero beyond its edge.
@@ -13,7 +14,7 @@ __device__ float load1(const float* matrix, int rows, int cols, int row, int col
     return (row < rows && col < cols) ? matrix[row * cols + col] : 0;
 }
 
-__global__ void __launch_bounds__(THREADS, 2)
+__global__ void __launch_bounds__(THREADS, BLOCKS)
 register_tiles(const float* A, const float* B, float* C, int M, int N, int K) {
     __shared__ float tile_a[BM][BK];
     __shared__ float tile_b[BK][BN];

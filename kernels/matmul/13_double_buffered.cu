@@ -6,6 +6,7 @@
 #define BK 8
 #define TM 8    // a thread's tile of C is TM x TN
 #define TN 8
+#define BLOCKS 2  // that we want to fit on a multiprocessor together
 #define PAD 4   // the least that keeps each row on a 16-byte boundary
 constexpr int THREADS = (BM / TM) * (BN / TN);
 constexpr int WM = 4 * TM, WN = 8 * TN;  // a warp's tile of C
@@ -23,7 +24,7 @@ __device__ float4 load4(const float* matrix, int rows, int cols, int row, int co
     return {one(0), one(1), one(2), one(3)};
 }
 
-__global__ void __launch_bounds__(THREADS, 2)
+__global__ void __launch_bounds__(THREADS, BLOCKS)
 double_buffered(const float* A, const float* B, float* C, int M, int N, int K) {
     __shared__ __align__(16) float tile_a[2][BK][BM + PAD];
     __shared__ __align__(16) float tile_b[2][BK][BN];

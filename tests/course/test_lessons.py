@@ -50,6 +50,10 @@ def test_taught_kernels_match_their_master_copies():
                 name
             )
             taught.add(name)
+        elif name := about.get("excerpt"):
+            (excerpt,) = re.findall(r"```cpp\n(.*?)```", cell.source, re.S)
+            assert excerpt in lab.source(name), name
+            taught.add(name)
         else:
             assert "exercise" in about or not cell.source.startswith("%%cuda")
     assert taught == set(paths())

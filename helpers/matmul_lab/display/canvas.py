@@ -34,7 +34,6 @@ _KERNEL_COLOURS = {
     **dict.fromkeys(("double buffered", "producer, consumer"), OLIVE),
     **dict.fromkeys(("pipelined", "persistent"), WINE),
     "stream-K": SKY,
-    **dict.fromkeys(("cuBLAS float32", "cuBLAS float16"), INK),
     "Python": GREY,
     "Numba": "#8C510A",
     "NumPy": ORANGE,

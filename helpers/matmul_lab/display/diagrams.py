@@ -2,91 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
-from matplotlib.collections import PatchCollection
-from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 
-from .canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE, PINK, RED, Canvas
-
-PerCell = Callable[[int, int], Any]
-
-
-def _tint(colour: str, strength: float = 0.4) -> tuple[float, ...]:
-    return tuple(1 - strength * (1 - channel) for channel in to_rgb(colour))
-
-
-_FOUR = [_tint(colour) for colour in (BLUE, ORANGE, GREEN, PINK)]
-
-
-class _Board:
-    """Squared paper, with y running down as a matrix's rows do."""
-
-    def __init__(self, title: str, width: float, height: float) -> None:
-        self.canvas = Canvas(8, 0.45 + 7.9 * height / width, title)
-        self.canvas.headline(title)
-        self.axes = self.canvas.subplots()
-        self.axes.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
-        self.axes.axis("off")
-
-    def text(self, x: float, y: float, text: str, align: str = "center", **style: Any) -> None:
-        self.axes.text(x, y, text, ha=align, va="center", **{"color": INK, "fontsize": 10, **style})
-
-    def cells(
-        self,
-        x: float,
-        y: float,
-        rows: int,
-        columns: int,
-        colour: PerCell,
-        label: PerCell | None = None,
-    ) -> None:
-        places = [(r, c) for r in range(rows) for c in range(columns)]
-        squares = [Rectangle((x + c, y + r), 1, 1) for r, c in places]
-        colours = [colour(r, c) or PALE for r, c in places]
-        self.axes.add_collection(PatchCollection(squares, facecolor=colours, edgecolor="white"))
-        for r, c in places if label else ():
-            self.text(x + c + 0.5, y + r + 0.55, str(label and label(r, c)), fontsize=9)
-
-    def box(
-        self,
-        x: float,
-        y: float,
-        width: float,
-        height: float,
-        text: str = "",
-        fill: Any = "none",
-        edge: str = INK,
-    ) -> None:
-        self.axes.add_patch(
-            Rectangle(
-                (x, y), width, height, facecolor=fill, edgecolor=edge, linewidth=1.3, zorder=2
-            )
-        )
-        self.text(x + width / 2, y + height / 2, text)
-
-    def arrow(
-        self,
-        start: tuple[float, float],
-        end: tuple[float, float],
-        style: str = "->",
-        colour: str = INK,
-    ) -> None:
-        self.axes.annotate(
-            "",
-            end,
-            start,
-            arrowprops={"arrowstyle": style, "color": colour, "shrinkA": 0, "shrinkB": 0},
-        )
+from . import speed_diagrams
+from .board import FOUR, Board, tint
+from .canvas import BLUE, GREEN, GREY, ORANGE, PALE, PINK, RED, Canvas
 
 
 def _threads() -> Canvas:
-    board = _Board("A thread finds its index from its block and its place in that block", 18, 4.4)
+    board = Board("A thread finds its index from its block and its place in that block", 18, 4.4)
     for block in range(3):
-        board.box(5.5 + 4 * block, 0.2, 4, 1, f"{block}", _FOUR[block], "white")
-    board.cells(5.5, 1.3, 1, 12, lambda r, c: _FOUR[c // 4], lambda r, c: c % 4)
-    board.cells(5.5, 3.1, 1, 12, lambda r, c: _FOUR[c // 4], lambda r, c: c)
+        board.box(5.5 + 4 * block, 0.2, 4, 1, f"{block}", FOUR[block], "white")
+    board.cells(5.5, 1.3, 1, 12, lambda r, c: FOUR[c // 4], lambda r, c: c % 4)
+    board.cells(5.5, 3.1, 1, 12, lambda r, c: FOUR[c // 4], lambda r, c: c)
     for y, name in ((0.7, "blockIdx.x"), (1.8, "threadIdx.x"), (3.6, "i = 4 * block + thread")):
         board.text(5.2, y, name, "right", family="monospace")
     board.arrow((12, 2.3), (12, 3.1))
@@ -95,10 +24,10 @@ def _threads() -> Canvas:
 
 
 def _memories() -> Canvas:
-    board = _Board("The host and the device each have their own memory", 20, 5.2)
+    board = Board("The host and the device each have their own memory", 20, 5.2)
     for x, top, bottom, colour in (
-        (0.5, "host: the CPU\nruns Python", "host memory\nNumPy arrays", _FOUR[1]),
-        (13.5, "device: the GPU\nruns kernels", "device memory\ndevice arrays", _FOUR[0]),
+        (0.5, "host: the CPU\nruns Python", "host memory\nNumPy arrays", FOUR[1]),
+        (13.5, "device: the GPU\nruns kernels", "device memory\ndevice arrays", FOUR[0]),
     ):
         board.box(x, 0.2, 6, 2, top, colour, "white")
         board.box(x, 2.4, 6, 2.6, bottom, PALE, "white")
@@ -113,7 +42,7 @@ def _memories() -> Canvas:
 
 
 def _product() -> Canvas:
-    board = _Board("An element of C is a row of A times a column of B", 23, 7.2)
+    board = Board("An element of C is a row of A times a column of B", 23, 7.2)
     board.cells(1.5, 1.5, 4, 5, lambda r, c: r == 1 and BLUE)
     board.cells(9.5, 1, 5, 3, lambda r, c: c == 2 and ORANGE)
     board.cells(16.5, 1.5, 4, 3, lambda r, c: (r, c) == (1, 2) and GREEN)
@@ -132,9 +61,9 @@ def _product() -> Canvas:
 
 
 def _row_major() -> Canvas:
-    board = _Board("In memory, a matrix's rows lie end to end", 20, 4.4)
-    board.cells(0.5, 0.4, 3, 4, lambda r, c: _FOUR[r], lambda r, c: f"{r},{c}")
-    board.cells(7.5, 1.4, 1, 12, lambda r, c: _FOUR[c // 4], lambda r, c: f"{c // 4},{c % 4}")
+    board = Board("In memory, a matrix's rows lie end to end", 20, 4.4)
+    board.cells(0.5, 0.4, 3, 4, lambda r, c: FOUR[r], lambda r, c: f"{r},{c}")
+    board.cells(7.5, 1.4, 1, 12, lambda r, c: FOUR[c // 4], lambda r, c: f"{c // 4},{c % 4}")
     board.cells(7.5, 2.4, 1, 12, lambda r, c: "white", lambda r, c: c)
     board.arrow((5, 1.9), (7, 1.9))
     board.text(2.5, 3.9, "row, column")
@@ -142,20 +71,20 @@ def _row_major() -> Canvas:
     return board.canvas
 
 
-def _blocks(board: _Board, x: float, y: float, across: int, down: int) -> None:
+def _blocks(board: Board, x: float, y: float, across: int, down: int) -> None:
     for r in range(down):
         for c in range(across):
             board.box(x + 4 * c, y + 4 * r, 4, 4)
 
 
 def _grid() -> Canvas:
-    board = _Board("Blocks of threads cover C, with one thread for each element", 29, 10)
+    board = Board("Blocks of threads cover C, with one thread for each element", 29, 10)
     board.cells(
         2,
         1.5,
         8,
         12,
-        lambda r, c: GREEN if (r, c) == (5, 10) else (r // 4, c // 4) == (1, 2) and _FOUR[2],
+        lambda r, c: GREEN if (r, c) == (5, 10) else (r // 4, c // 4) == (1, 2) and FOUR[2],
     )
     _blocks(board, 2, 1.5, 3, 2)
     board.arrow((2, 0.8), (6, 0.8))
@@ -176,13 +105,13 @@ def _grid() -> Canvas:
 
 
 def _overhang() -> Canvas:
-    board = _Board("Rounding the grid up leaves threads with no element of their own", 29, 9)
+    board = Board("Rounding the grid up leaves threads with no element of their own", 29, 9)
     board.cells(
         1,
         0.5,
         8,
         12,
-        lambda r, c: _FOUR[2] if r < 7 and c < 10 else _tint(RED, 0.6),
+        lambda r, c: FOUR[2] if r < 7 and c < 10 else tint(RED, 0.6),
         lambda r, c: "" if r < 7 and c < 10 else "×",
     )
     _blocks(board, 1, 0.5, 3, 2)
@@ -193,14 +122,14 @@ def _overhang() -> Canvas:
 
 
 def _timeline() -> Canvas:
-    board = _Board("A launch returns at once, so a host clock misses the kernel", 22, 6)
+    board = Board("A launch returns at once, so a host clock misses the kernel", 22, 6)
     for level, name in ((2, "host"), (4, "device")):
         board.text(2, level, name, "right")
         board.arrow((2.3, level), (21.7, level), colour=GREY)
     for x, y, width, text, colour in (
-        (3, 1.4, 2.5, "launch", _FOUR[1]),
+        (3, 1.4, 2.5, "launch", FOUR[1]),
         (8, 1.4, 11, "waits for the stop event", PALE),
-        (6, 3.4, 12.5, "the kernel runs", _FOUR[0]),
+        (6, 3.4, 12.5, "the kernel runs", FOUR[0]),
     ):
         board.axes.add_patch(Rectangle((x, y), width, 1.2, facecolor=colour, zorder=4))
         board.text(x + width / 2, y + 0.6, text, zorder=5)
@@ -212,8 +141,8 @@ def _timeline() -> Canvas:
 
 
 def _warps() -> Canvas:
-    board = _Board("A warp is 32 threads in a row, counting along x first", 24, 8)
-    board.cells(2.5, 1.3, 6, 16, lambda r, c: _FOUR[r // 2], lambda r, c: (16 * r + c) % 32)
+    board = Board("A warp is 32 threads in a row, counting along x first", 24, 8)
+    board.cells(2.5, 1.3, 6, 16, lambda r, c: FOUR[r // 2], lambda r, c: (16 * r + c) % 32)
     board.text(10.5, 0.6, "threadIdx.x from 0 to 15; the numbers are lanes")
     board.text(1.4, 4.3, "threadIdx.y", rotation=90)
     for warp in range(3):
@@ -223,8 +152,8 @@ def _warps() -> Canvas:
 
 
 def _tiles() -> Canvas:
-    board = _Board("A block works through its rows of A and columns of B a tile at a time", 44, 16)
-    strong = [_tint(colour, 0.55) for colour in (BLUE, ORANGE, PINK)]
+    board = Board("A block works through its rows of A and columns of B a tile at a time", 44, 16)
+    strong = [tint(colour, 0.55) for colour in (BLUE, ORANGE, PINK)]
     board.cells(0.5, 1.8, 12, 12, lambda r, c: r // 4 == 1 and strong[c // 4])
     board.cells(16, 1.8, 12, 12, lambda r, c: c // 4 == 2 and strong[r // 4])
     board.cells(31.5, 1.8, 12, 12, lambda r, c: (r // 4, c // 4) == (1, 2) and GREEN)
@@ -245,8 +174,8 @@ def _tiles() -> Canvas:
 
 
 def _zero_fill() -> Canvas:
-    board = _Board("Slots past the edge hold zeros, which add nothing to a sum", 24, 9.4)
-    board.cells(1, 0.5, 7, 6, lambda r, c: r >= 4 and c >= 4 and _FOUR[0])
+    board = Board("Slots past the edge hold zeros, which add nothing to a sum", 24, 9.4)
+    board.cells(1, 0.5, 7, 6, lambda r, c: r >= 4 and c >= 4 and FOUR[0])
     _blocks(board, 1, 0.5, 2, 2)
     board.text(5, 9, "A is 7 × 6, and tiles are 4 × 4")
     board.arrow((9.5, 6.5), (13.5, 6.5))
@@ -255,7 +184,7 @@ def _zero_fill() -> Canvas:
         4.5,
         4,
         4,
-        lambda r, c: r < 3 and c < 2 and _FOUR[0],
+        lambda r, c: r < 3 and c < 2 and FOUR[0],
         lambda r, c: f"{r + 4},{c + 4}" if r < 3 and c < 2 else 0,
     )
     board.box(14, 4.5, 4, 4)
@@ -268,7 +197,7 @@ def _bank(width: int, row: int, column: int) -> int:
 
 
 def _banks() -> Canvas:
-    board = _Board("One spare word in each row spreads a column over all the banks", 24, 10.6)
+    board = Board("One spare word in each row spreads a column over all the banks", 24, 10.6)
     for x, width, text in (
         (1.5, 8, "8 words a row: a column is in one bank"),
         (13.5, 9, "9 words a row: it is in all eight"),
@@ -278,7 +207,7 @@ def _banks() -> Canvas:
             1.2,
             8,
             width,
-            lambda r, c: _FOUR[1] if c == 0 else "white" if c == 8 else None,
+            lambda r, c: FOUR[1] if c == 0 else "white" if c == 8 else None,
             functools.partial(_bank, width),
         )
         board.text(x + width / 2, 0.6, text)
@@ -287,14 +216,14 @@ def _banks() -> Canvas:
 
 
 def _rows() -> Canvas:
-    board = _Board("What neighbouring threads read at one moment", 28, 10.2)
-    board.cells(1, 1.3, 8, 12, lambda r, c: c == 2 and _FOUR[0], lambda r, c: r if c == 2 else "")
+    board = Board("What neighbouring threads read at one moment", 28, 10.2)
+    board.cells(1, 1.3, 8, 12, lambda r, c: c == 2 and FOUR[0], lambda r, c: r if c == 2 else "")
     board.cells(
         15,
         1.3,
         8,
         12,
-        lambda r, c: r == 0 and c < 8 and _FOUR[2],
+        lambda r, c: r == 0 and c < 8 and FOUR[2],
         lambda r, c: c if r == 0 and c < 8 else "",
     )
     board.text(7, 0.6, "a thread for each row: far apart in memory")
@@ -304,7 +233,7 @@ def _rows() -> Canvas:
 
 
 def _tree() -> Canvas:
-    board = _Board("A tree adds up 8 numbers in 3 steps, and 128 in 7", 18, 7.4)
+    board = Board("A tree adds up 8 numbers in 3 steps, and 128 in 7", 18, 7.4)
     values = [3, 1, 4, 1, 5, 9, 2, 6]
     for level in range(4):
         half, y = len(values) // 2, 0.2 + 2 * level
@@ -315,7 +244,7 @@ def _tree() -> Canvas:
                 1.3,
                 1,
                 str(value),
-                _FOUR[0] if i < max(half, 1) else _FOUR[1],
+                FOUR[0] if i < max(half, 1) else FOUR[1],
                 "white",
             )
             if half:
@@ -343,5 +272,6 @@ DIAGRAMS: dict[str, Callable[[], Canvas]] = {
         _banks,
         _rows,
         _tree,
+        *speed_diagrams.DRAWINGS,
     )
 }

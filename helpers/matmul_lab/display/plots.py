@@ -9,6 +9,7 @@ from .canvas import GREY, INK, Canvas, chart, colours, literal
 from .timings import WRONG, Timing, Timings, figure
 
 Series = dict[str, list[Timing]]
+_MOST_TICKS = 8
 
 
 def _value(row: Timing, y: str) -> tuple[float, float, float]:
@@ -65,7 +66,9 @@ def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
         axes.vlines(sizes, lows, highs, color=palette[name], alpha=0.4, linewidth=1)
         ends[name] = (float(sizes[-1]), medians[-1])
     ticks = sorted({row.shape[0] for rows in series.values() for row in rows})
-    axes.set_xscale("log", base=2)
+    if ticks[-1] > 4 * ticks[0] or len(ticks) <= _MOST_TICKS:
+        axes.set_xscale("log", base=2)
+    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
     axes.autoscale_view()

@@ -52,6 +52,7 @@ class Timings:
     unit: str
     baseline: str
     notes: tuple[str, ...] = ()
+    dtype: str = "float32"
 
     def __getitem__(self, key: tuple[str, Any]) -> Timing:
         name, size = key
@@ -105,3 +106,11 @@ class Timings:
         if y not in ("rate", "time"):
             raise InputError(f'y must be "rate" or "time", not {y!r}.')
         return plot_timings(self, y, title, ceiling)
+
+    def ladder(self, *others: "Timings", title: str | None = None) -> "Figure":
+        """A bar for each launcher at its largest size: of this benchmark, and then of `others`."""
+        from .ladders import plot_ladder
+
+        if not all(isinstance(each, Timings) and each.unit == self.unit for each in others):
+            raise InputError(f"ladder takes other results of lab.benchmark, in {self.unit}.")
+        return plot_ladder([self, *others], title)

@@ -1,6 +1,5 @@
 """Which of the course's kernels suits a shape, a type and a device."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,11 @@ _MOST_ROWS = 65535 * 128  # a grid has at most 65535 blocks along y
 def _nanoseconds(M: int, N: int, K: int, units: int) -> dict[str, float]:
     """Rough times, from what one of an H100's multiprocessors takes for one k of one tile."""
     tiles = cdiv(M, 128) * cdiv(N, 128)
+    shares = min(2 * units, tiles * K / (8 * LEAST_SHARE))
     times = {
         "large": cdiv(tiles, units) * K * 79.0,
         "small": cdiv(cdiv(M, 64) * cdiv(N, 128), units) * K * 49.0,
-        "split": max(tiles / units * K, LEAST_SHARE * 8) * 80.0 + 15_000,
+        "split": max(tiles / units * K, LEAST_SHARE * 8) * 80.0 + 6000 + 32 * shares,
     }
     if M <= 65535 * 32 and max((M + 32) * K, (K + 32) * N, (M + 32) * N) < 2**31:
         times["tiled"] = cdiv(cdiv(M, 32) * cdiv(N, 32), units) * K * 30.0
@@ -44,7 +44,6 @@ def _halves(A: Any, B: Any, C: Any) -> None:
         launcher("tensor/wmma_tiled")(a[rows], B, c[rows])
 
 
-@functools.lru_cache(maxsize=1024)
 def for_matmul(M: int, N: int, K: int, dtype: np.dtype[Any]) -> Launcher:
     if dtype == np.float16:
         return _halves
@@ -59,8 +58,6 @@ def for_matmul(M: int, N: int, K: int, dtype: np.dtype[Any]) -> Launcher:
     return launcher("matmul/pipelined", T=T, **(_SMALL if best == "small" else {}))
 
 
-@functools.lru_cache(maxsize=1024)
-def for_matvec(M: int, N: int, dtype: np.dtype[Any]) -> Launcher:
-    is_long = N >= 8192 or (N >= 2048 and M < 2048)  # or a warp for each row leaves the GPU idle
-    name = "matvec/row_pieces" if is_long else "matvec/warp_per_row"
+def for_matvec(N: int, dtype: np.dtype[Any]) -> Launcher:
+    name = "matvec/row_pieces" if N >= 4096 else "matvec/warp_per_row"
     return launcher(name, T=C_TYPES[dtype.name])

@@ -1,5 +1,6 @@
 """`matmul` and `matvec`: check the arrays, and launch the course's best kernel for them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,66 +9,74 @@ from ..errors import LaunchError
 from ..launch import devices
 from ..launch.arrays import DeviceArray, Placeholder, address, buffer_of, empty, to_device
 from . import choice
-from .sources import Launcher
+from .sources import C_TYPES, Launcher
 
-_MATVEC_TYPES = frozenset(map(np.dtype, ("float32", "float64", "int32")))
-_MATMUL_TYPES = _MATVEC_TYPES | {np.dtype("float16")}
+Shape = tuple[int, ...]
+Form = tuple[Shape, np.dtype[Any]]  # what an array is, apart from its place and its contents
 _LONGEST_SIDE = 2**31 - 2**16  # the kernels count rows and columns in ints, a tile past the edge
 
 
-def _shape(name: str, value: Any, axes: int, types: frozenset[np.dtype[Any]]) -> tuple[int, ...]:
+def _form(name: str, array: Any) -> Form:
     try:
-        shape, dtype = tuple(value.shape), value.dtype
+        return array.shape, array.dtype
     except AttributeError:
-        raise LaunchError(f"{name} must be an array, not {type(value).__name__}.") from None
+        raise LaunchError(f"{name} must be an array, not {type(array).__name__}.") from None
+
+
+def _require(name: str, form: Form, axes: int, types: tuple[str, ...]) -> None:
+    shape, dtype = tuple(form[0]), form[1]
     if len(shape) != axes:
         kind = "a matrix" if axes == 2 else "a vector"
         raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.")
-    if dtype not in types:
+    if dtype not in map(np.dtype, types):
         raise LaunchError(f"{name} holds {dtype}. Convert it to float32, float64 or int32.")
     if max(shape) > _LONGEST_SIDE:
         raise LaunchError(f"{name} has the shape {shape}. The longest side is {_LONGEST_SIDE:,}.")
-    return shape
 
 
-def _overlap(a: Any, b: Any) -> bool:
-    a = buffer_of(a) if isinstance(a, DeviceArray) else a
-    b = buffer_of(b) if isinstance(b, DeviceArray) else b
-    if type(a) is not type(b) or isinstance(a, Placeholder):
-        return a is b
-    if isinstance(a, np.ndarray):
-        return a is b or np.may_share_memory(a, b)
-    return bool(-b.nbytes < address(b) - address(a) < a.nbytes and b.nbytes and a.nbytes)
-
-
-def _output(A: Any, B: Any, name: str, shape: tuple[int, ...], out: Any) -> Any:
-    dtype = A.dtype
-    if A.shape[1] != B.shape[0]:
+@functools.lru_cache(maxsize=1024)  # the same product comes again and again
+def _plan(name: str, a: Form, b: Form) -> tuple[Form, Launcher | None]:
+    """The form of `A @ name`, and its launcher unless it is empty."""
+    is_matmul = name == "B"
+    types = (*C_TYPES, "float16") if is_matmul else tuple(C_TYPES)
+    _require("A", a, 2, types)
+    _require(name, b, 2 if is_matmul else 1, types)
+    ((M, K), dtype), (length, *N) = a, b[0]
+    if length != K:
         raise LaunchError(
-            f"The shapes do not match: A is {tuple(A.shape)} and {name} is {tuple(B.shape)}, but "
+            f"The shapes do not match: A is {(M, K)} and {name} is {(length, *N)}, but "
             f"{name} must be as long as a row of A."
         )
-    if dtype != B.dtype:
-        raise LaunchError(f"A holds {dtype} and {name} holds {B.dtype}. Convert one of them.")
-    if out is None:
-        if isinstance(A, DeviceArray):
-            return empty(shape, dtype)
-        return np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
-    if _shape("out", out, len(shape), _MATMUL_TYPES) != shape or out.dtype != dtype:
-        raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")
-    if _overlap(out, A) or _overlap(out, B):
-        raise LaunchError("out shares memory with an input, which the kernel would overwrite.")
-    return out
+    if dtype != b[1]:
+        raise LaunchError(f"A holds {dtype} and {name} holds {b[1]}. Convert one of them.")
+    form = (M, *N), dtype
+    if 0 in form[0]:
+        return form, None
+    return form, choice.for_matmul(M, N[0], K, dtype) if is_matmul else choice.for_matvec(K, dtype)
+
+
+def _overlaps(out: Any, *inputs: Any) -> bool:
+    out = buffer_of(out) if isinstance(out, DeviceArray) else out
+    for each in inputs:
+        each = buffer_of(each) if isinstance(each, DeviceArray) else each
+        if each is out:
+            return True
+        if type(each) is not type(out) or isinstance(out, Placeholder):
+            continue
+        if isinstance(out, np.ndarray):
+            if np.may_share_memory(out, each):
+                return True
+        elif -each.nbytes < address(each) - address(out) < out.nbytes and each.size and out.size:
+            return True
+    return False
 
 
 def _is_plain(array: Any) -> bool:
     return isinstance(array, np.ndarray) and array.flags.c_contiguous
 
 
-def _run(launch: Launcher, a: Any, b: Any, out: Any) -> None:
+def _from_host(launch: Launcher, a: Any, b: Any, out: Any) -> None:
     """A launcher may launch several kernels, so host arrays go to the GPU once for all of them."""
-    if not (_is_plain(a) or _is_plain(b) or _is_plain(out)) or not devices.running_gpu():
-        return launch(a, b, out)
     a, b = (to_device(each) if _is_plain(each) else each for each in (a, b))
     if not _is_plain(out) or not out.flags.writeable:
         return launch(a, b, out)
@@ -76,22 +85,31 @@ def _run(launch: Launcher, a: Any, b: Any, out: Any) -> None:
     out[...] = result.get()
 
 
+def _product(A: Any, name: str, B: Any, out: Any) -> Any:
+    (shape, dtype), launch = _plan(name, _form("A", A), _form(name, B))
+    if out is None and isinstance(A, DeviceArray):
+        out = empty(shape, dtype)
+    elif out is None:
+        out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
+    elif _form("out", out) != (shape, dtype):
+        raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")
+    elif _overlaps(out, A, B):
+        raise LaunchError("out shares memory with an input, which the kernel would overwrite.")
+    if launch and np.ndarray in (type(A), type(B), type(out)) and devices.running_gpu():
+        _from_host(launch, A, B, out)
+    elif launch:
+        launch(A, B, out)
+    return out
+
+
 def matmul(A: Any, B: Any, out: Any = None) -> Any:
     """`A @ B` for float16, float32, float64 or int32 matrices, as the kind of array that A is.
 
     Products of float16 are summed in float32, and rounded once.
     """
-    (M, K), (_, N) = _shape("A", A, 2, _MATMUL_TYPES), _shape("B", B, 2, _MATMUL_TYPES)
-    out = _output(A, B, "B", (M, N), out)
-    if M and N:
-        _run(choice.for_matmul(M, N, K, A.dtype), A, B, out)
-    return out
+    return _product(A, "B", B, out)
 
 
 def matvec(A: Any, x: Any, out: Any = None) -> Any:
     """`A @ x` for float32, float64 or int32 arrays, as the kind of array that A is."""
-    (M, N), _ = _shape("A", A, 2, _MATVEC_TYPES), _shape("x", x, 1, _MATVEC_TYPES)
-    out = _output(A, x, "x", (M,), out)
-    if M:
-        _run(choice.for_matvec(M, N, A.dtype), A, x, out)
-    return out
+    return _product(A, "x", x, out)

@@ -37,19 +37,12 @@ def download(buffer: Buffer) -> Array:
 class DeviceArray:
     """An array in device memory. Kernels can reach its elements; Python needs `get()`."""
 
-    __slots__ = ("_buffer",)
+    __slots__ = ("_buffer", "dtype", "shape")
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._buffer.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._buffer.dtype
-        return dtype
+        self.shape: tuple[int, ...] = tuple(buffer.shape)
+        self.dtype: np.dtype[Any] = buffer.dtype
 
     @property
     def ndim(self) -> int:

@@ -138,4 +138,4 @@ def benchmark(
         if owner == name
     ]
     unit = "GB/s" if not is_matmul else "GFLOP/s" if dtype.kind == "f" else "GOP/s"
-    return Timings(tuple(rows), unit, baseline, tuple(notes))
+    return Timings(tuple(rows), unit, baseline, tuple(notes), dtype.name)

@@ -1,0 +1,125 @@
+"""The plots that hold many of the course's kernels at once: the ladder, and the roofline."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator
+
+from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal
+from .roofline import Ceilings
+from .timings import WRONG, Timing, Timings, figure
+
+_LINE = 0.048  # the height of a label, as a share of the axes'
+_PLAIN = FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
+
+
+def _rungs(timings: Timings) -> list[Timing]:
+    """Each launcher's row at the largest size that has a time, or else at the largest."""
+    names = dict.fromkeys(row.name for row in timings.rows)
+    return [
+        max((row for row in timings.rows if row.name == name), key=lambda r: (bool(r.rate), r.work))
+        for name in names
+    ]
+
+
+def _heading(timings: Timings, rows: list[Timing]) -> str:
+    origins = dict.fromkeys(row.origin for row in rows if row.rate)
+    sizes = dict.fromkeys(row.size for row in rows if row.rate)
+    return ", ".join(
+        [timings.dtype, f"size {' and '.join(sizes)}", *origins][: None if sizes else 1]
+    )
+
+
+def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
+    rungs = [_rungs(timings) for timings in groups]
+    everyone = [row for rows in rungs for row in rows]
+    timed = [row for row in everyone if row.rate]
+    wrong = "".join(f"; {row.name}: {WRONG}" for row in everyone if row.origin == WRONG)
+    lines = len(everyone) + 1.3 * len(groups)
+    canvas = Canvas(8, 1.1 + 0.25 * lines, f"timings{wrong}", varies=True)
+    axes, rates = canvas.subplots(), [row.rate or 0 for row in timed] or [1.0]
+    left, y, labels = min(rates) / 3, -0.3, {}
+    for timings, rows in zip(groups, rungs, strict=True):
+        axes.text(1.2 * left, y + 0.3, literal(_heading(timings, rows)), color=GREY, size=9)
+        palette = colours([row.name for row in rows])
+        for row in rows:
+            y += 1
+            labels[y], share = literal(row.name), timings.share(row)
+            text = figure(row.rate) if row.rate else row.origin
+            text += f"  ({share:.0%})" if share and row.name != timings.baseline else ""
+            axes.barh(y, (row.rate or left) - left, 0.75, left, color=palette[row.name])
+            axes.text(1.15 * (row.rate or left), y, text, va="center", size=9, color=INK)
+        y += 1.3
+    axes.set(
+        xscale="log", xlim=(left, max(rates) * (max(rates) / left) ** 0.2), ylim=(y - 0.6, -0.8)
+    )
+    axes.set_yticks(list(labels), list(labels.values()), size=9)
+    axes.xaxis.set_major_formatter(_PLAIN)
+    axes.minorticks_off()
+    peers = " or ".join(dict.fromkeys(each.baseline for each in groups if each.baseline))
+    brackets = f"; in brackets, as a share of {peers} for the same type" if peers else ""
+    chart(axes, "", f"speed ({groups[0].unit}){brackets}", "")
+    axes.grid(False, axis="y")
+    axes.grid(axis="x", color=PALE)
+    canvas.headline(title or _span(groups, timed))
+    return canvas
+
+
+def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
+    own = [row for row in timed if row.name not in {each.baseline for each in groups}]
+    if not own:
+        return "There is no time to show for these kernels"
+    slowest, *_, fastest = sorted(2 * own, key=lambda row: row.rate or 0)
+    ratio = float(f"{(fastest.rate or 0) / (slowest.rate or 1):.2g}")
+    return f"From {slowest.name} to {fastest.name}: about {ratio:,.10g} times as fast"
+
+
+def _label_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
+    """Name each point. Names that would collide move down, with a line back to their points."""
+    palette, lowest = colours(list(points)), dict[float, float]()
+    for name in sorted(points, key=lambda each: -points[each][1]):
+        x, y = (axes.transScale + axes.transLimits).transform(points[name])
+        column = round(x, 1)
+        height = lowest[column] = min(y, lowest.get(column, 2) - _LINE)
+        axes.plot(*points[name], "o", color=palette[name], markersize=7)
+        axes.annotate(
+            literal(name), points[name], (x + 0.045, height), textcoords="axes fraction",
+            color=palette[name], weight="bold", va="center",
+            arrowprops={"arrowstyle": "-", "color": palette[name], "lw": 0.7, "relpos": (0, 0.5)},
+        )  # fmt: skip
+
+
+def plot_roofline(
+    roof: Ceilings, kernels: Mapping[str, tuple[float | None, float]], title: str | None
+) -> Canvas:
+    canvas = Canvas(8, 4.6 if len(kernels) < 5 else 5.6, "the roofline", varies=True)
+    axes, ridge = canvas.subplots(), roof.gflop_per_s / roof.gb_per_s
+    across = np.array([1 / 8, ridge, 256])
+    axes.loglog(across, np.minimum(across * roof.gb_per_s, roof.gflop_per_s), color=INK)
+    axes.text(
+        256, roof.gflop_per_s * 1.07, f"arithmetic: {roof.gflop_per_s:,.0f} GFLOP/s", ha="right"
+    )
+    axes.text(0.9, 0.75 * roof.gb_per_s, f"memory: {roof.gb_per_s:,.0f} GB/s", va="top")
+    points = {}
+    for name, (x, y) in kernels.items():
+        if x is None:
+            axes.axhline(y, color=GREY, linestyle="--", linewidth=1)
+            axes.text(1 / 8, y * 1.05, literal(name), color=INK, weight="bold")
+        else:
+            points[name] = (x, y)
+            axes.plot([x, x], [y, min(x * roof.gb_per_s, roof.gflop_per_s)], ":", color=GREY)
+    rates = [y for _, y in kernels.values()]
+    floor = min([roof.gb_per_s / 2, *(0.7 * rate for rate in rates)])
+    axes.set(xlim=axes.get_xlim(), ylim=(floor, 1.35 * max([roof.gflop_per_s, *rates])))
+    _label_points(axes, points)
+    ticks = [0.25, 1, 4, 16, 64, 256]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(_PLAIN)
+    origin = roof.origin[0].upper() + roof.origin[1:]
+    chart(axes, origin, "operations per byte loaded (FLOP/B)", "speed (GFLOP/s)")
+    finding = f"Below {ridge:.0f} operations per byte, memory cannot keep the arithmetic busy"
+    canvas.headline(title or finding)
+    return canvas
