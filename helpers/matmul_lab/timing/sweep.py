@@ -1,6 +1,7 @@
 """`lab.sweep`: time every combination of some settings of a kernel."""
 
 import functools
+import inspect
 import itertools
 import math
 import os
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from ..checking.problems import problem
+from ..checking.trials import element_type
 from ..display.sweeps import Sweep, label
 from ..errors import CompileError, InputError
 from ..ladder.catalog import launcher
+from ..launch.kernel import Kernel
 from .benchmark import benchmark
 from .contenders import Launcher
 
@@ -25,6 +28,29 @@ def _built(make: Callable[..., Launcher], settings: dict[str, Any]) -> Launcher 
         return make(**settings)
     except CompileError as error:
         return error
+
+
+def _distinct(name: str, values: Any) -> tuple[Any, ...]:
+    """One setting's values. Those that read the same would share a label, so they count as one."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return (values,)
+    listed = list(itertools.islice(values, _MOST_VARIANTS + 1))  # it may never end
+    if len(listed) > _MOST_VARIANTS:
+        raise InputError(f"A sweep takes at most {_MOST_VARIANTS} values, and {name} has more.")
+    distinct: dict[str, Any] = {}
+    for value in listed:
+        distinct.setdefault(str(value), value)
+    return tuple(distinct.values())
+
+
+def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -> None:
+    try:
+        inspect.signature(make).bind(**settings)
+    except TypeError as error:
+        raise InputError(
+            f"sweep calls its function with {label(settings)}, which fails: {error}. It needs a "
+            "function that takes the settings and returns a launcher, not the launcher itself."
+        ) from None
 
 
 def sweep(
@@ -40,15 +66,11 @@ def sweep(
     A combination that does not compile is left out.
     """
     make = functools.partial(launcher, kernel) if isinstance(kernel, str) else kernel
-    if not callable(make):
+    if isinstance(make, Kernel) or not callable(make):
         raise InputError(f"sweep takes a kernel's name or a function, not {kernel!r}.")
     problem(op).shape_of(size)
-    choices = {
-        name: tuple(dict.fromkeys(values))
-        if isinstance(values, Iterable) and not isinstance(values, str)
-        else (values,)
-        for name, values in options.items()
-    }
+    dtype = element_type(dtype)
+    choices = {name: _distinct(name, values) for name, values in options.items()}
     count = math.prod(map(len, choices.values()))
     if not choices or not 0 < count <= _MOST_VARIANTS:
         raise InputError(
@@ -56,6 +78,7 @@ def sweep(
             f"combinations. These have {count if choices else 0:,}."
         )
     variants = [dict(zip(choices, v, strict=True)) for v in itertools.product(*choices.values())]
+    _require_settings(make, variants[0])
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # the compiler runs outside Python's lock
         built = list(pool.map(functools.partial(_built, make), variants))
     launchers = {
