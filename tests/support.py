@@ -12,6 +12,7 @@ import numpy as np
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.simulator.run import allocate
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -42,6 +43,13 @@ def operands(shape, dtype=np.float32, whole=False):
     whole = whole or np.dtype(dtype).kind == "i"
     a, b = (rng.integers(-4, 5, s) if whole else rng.standard_normal(s) for s in inputs)
     return a.astype(dtype), b.astype(dtype), lab.empty(output, dtype)
+
+
+def misaligned(host):
+    """A copy in the simulator's memory that starts one element past an aligned address."""
+    buffer = allocate(host.shape, host.dtype, start=host.itemsize)
+    buffer[...] = host
+    return lab.DeviceArray(buffer)
 
 
 def exact(a, b):

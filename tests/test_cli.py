@@ -13,6 +13,7 @@ from matmul_lab import doctor
 from matmul_lab.cli import main
 from matmul_lab.course import lessons
 from matmul_lab.errors import SetupError
+from matmul_lab.timing import recordings
 from support import ROOT
 
 
@@ -28,10 +29,23 @@ def test_open_never_overwrites(tmp_path):
 
 
 def test_bench_labels_its_recordings(capsys, simulator):
-    assert main(["bench", "--json"]) == 0
-    rows = json.loads(capsys.readouterr().out)["timings"]
-    assert {row["op"] for row in rows} == {"matmul", "matvec"}
-    assert all(row["origin"].startswith("recorded on") for row in rows)
+    status, printed = main(["bench", "--json"]), json.loads(capsys.readouterr().out)
+    rows, overhead = printed["timings"], printed["launch_overhead"]
+    others = {f"matmul {dtype}" for dtype in ("float16", "float64", "int32")}
+    assert {row["op"] for row in rows} == {"matmul", "matvec", *others}
+    assert len({(row["op"], row["name"], *row["shape"]) for row in rows}) == len(rows)
+    assert {row["name"] for row in rows} >= {"stream-K", "wgmma", "lab.matmul", "lab.matvec"}
+    assert all(row["origin"].startswith("recorded on") for row in [*rows, overhead])
+    assert all(row["rate"] and row["of_cublas"] for row in rows)
+    assert set(overhead["seconds"]) == {"a kernel", "lab.matmul", "lab.matvec"} and status == 0
+
+
+def test_bench_fails_when_it_has_no_times(capsys, monkeypatch, simulator):
+    monkeypatch.setattr(recordings, "available", list)
+    assert main(["bench"]) == 1
+    output = capsys.readouterr().out
+    assert "matmul, float16" in output and "wrong result" not in output
+    assert "device arrays, not measured" in output
 
 
 def test_doctor_tells_no_gpu_from_a_broken_install(capsys, monkeypatch, simulator):

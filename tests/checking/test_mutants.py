@@ -1,44 +1,138 @@
-"""Delete each barrier and each guard of each course kernel in turn. `check` must notice."""
+"""Delete each barrier and each guard of each course kernel in turn. `check` must notice.
 
+Compiling takes far longer than checking, so each kernel is compiled once, with every barrier and
+guard numbered. A variable in device memory says which of them to leave out.
+"""
+
+import functools
 import re
 
 import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.outline import without_comments
+from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES, launcher_for
-from support import kernel
+from support import HOPPER, WMMA
 
-BARRIER = r"__syncthreads\(\);"
-COMPARISON = r"(?<=[(&] |.\()[\w. +]+ (?:<|==) \w+(?=\)| &&)"  # one test of an `if` or a `?:`
-CLAMP = r"min\((\w+), [^)]*\)"
+pytestmark = pytest.mark.usefixtures("simulator")
+
+BARRIER = r"__sync(?:threads|warp)\(\);"
+BRACKETED = r"\(((?:[^()]|\([^()]*\))*)\)"
+CONDITION = rf"\bif {BRACKETED}|{BRACKETED} \?"
+CLAMP = r"\bmin\(([^,]+), [^)]*\)"
+SWITCH = "__device__ int gone; __global__ void leave_out(int number) { gone = number; }\n"
+
+# Lines that look like guards, by a piece of their text.
+NOT_GUARDS = {
+    "static_assert(": "a check of the settings, at compile time",
+    '"the threads must share': "the rest of one",
+    "alignas(COUNT == 4 ?": "an alignment, settled at compile time",
+    "BY_COLUMNS ?": "the order of a thread's products; any order is right",
+    "line % 2 ?": "the same",
+    "first > 0 ?": "which of two places a share's sums go to, and that place's pitch",
+}
+# Guards whose loss changes no access and no result in the simulator.
+UNNOTICED = {
+    "min(begin + share, total)": "the tile after the last lies outside C, so nothing is stored. "
+    "But after a whole band, corner_of would divide by zero, which the simulator lets pass",
+}
+
+KERNELS = [name for name in (*NAMES, "basics/add") if name not in HOPPER]
+REGISTER_TILES = [name for name in KERNELS if "#define TM" in lab.source(name)]
+# Small tiles have the same guards, and compile several times sooner. Each still has two warps.
+SETTINGS = dict.fromkeys(REGISTER_TILES, {"BM": 32, "BN": 32, "TM": 4, "TN": 4}) | {
+    "tensor/wmma_tiled": {"BM": 32, "BN": 32, "BK": 16, "WM": 32, "WN": 16},
+    "matvec/row_pieces": {"THREADS": 64},
+}
+SHAPES = {
+    "matmul/tiled_whole": [(32, 48, 64)],
+    "matmul/pipelined": [(40, 36, 20)],
+    "matmul/stream_k": [(250, 4, 20)],  # one share ends a tile on the side where it begins the next
+    "matvec/row_pieces": [(3, 250)],
+    "tensor/wmma_direct": [(17, 16, 32), (17, 19, 31)],  # in the first, only A goes by the patch
+}
+USUAL_SHAPES = {"matmul": [(33, 37, 35)], "matvec": [(37, 300)], "add": [300]}
+LAUNCHERS = {
+    "matmul/stream_k": lambda kernel: pipelines.stream_k(kernel, least_share=5),
+    "matvec/row_pieces": lambda kernel: pipelines.row_pieces(kernel, piece=100),
+    "basics/add": lambda kernel: lambda *a: kernel[lab.cdiv(len(a[0]), 256), 256](*a, len(a[0])),
+}
 
 
-def mutants():
-    for name in (*NAMES, "basics/add"):
-        source = without_comments(lab.source(name))
-        for pattern, gone in ((BARRIER, ""), (COMPARISON, "true"), (CLAMP, r"\1")):
-            for found in re.finditer(pattern, source):
-                line = source.count("\n", 0, found.start()) + 1
-                mutant = source[: found.start()] + found.expand(gone) + source[found.end() :]
-                yield pytest.param(name, mutant, id=f"{name}:{line}:{found[0]}")
+def lines_of(name):
+    source = lab.source(name)
+    if name == "matmul/pipelined":  # stream_k shares the header, which is mutated only here
+        header = lab.source("matmul/pipeline").replace("#pragma once", "")
+        source = source.replace('#include "pipeline.cuh"', header)
+    return without_comments(source).split("\n")
 
 
-MUTANTS = list(mutants())
+def places(line):
+    """Where each barrier and guard of a line starts and ends, and how to make it optional."""
+    if any(text in line for text in NOT_GUARDS):
+        return
+    for found in re.finditer(BARRIER, line):
+        yield *found.span(), "if (gone != {number}) {text}"
+    for found in re.finditer(CLAMP, line):
+        yield *found.span(), f"(gone == {{number}} ? {found[1]} : {{text}})"
+    for found in re.finditer(CONDITION, line):
+        start = found.start(found.lastindex)
+        for test in found[found.lastindex].split(" && "):
+            yield start, start + len(test), "((gone == {number}) | ({text}))"
+            start += len(test) + len(" && ")
+
+
+def numbered(name):
+    """The source with its barriers and guards optional, and a label for each from number 1 on."""
+    lines, labels = lines_of(name), []
+    for i, line in enumerate(lines):
+        for start, end, form in sorted(places(line), reverse=True):
+            labels.append(f"{name}:{i + 1}:{line[start:end]}")
+            optional = form.format(number=len(labels), text=line[start:end])
+            lines[i] = lines[i][:start] + optional + lines[i][end:]
+    return SWITCH + "\n".join(lines), labels
+
+
+@functools.cache
+def compiled(name):
+    return lab.compile(numbered(name)[0], SETTINGS.get(name))
+
+
+def verdict_without(number, name, monkeypatch):
+    kernels, (folder, own_name) = compiled(name), name.split("/")
+    monkeypatch.setattr(pipelines, "compile", lambda *_: kernels)  # all must see the one `gone`
+    launch = LAUNCHERS.get(name, functools.partial(launcher_for, name))(kernels[own_name])
+    op = {"basics": "add", "tensor": "matmul"}.get(folder, folder)
+    kernels["leave_out"][1, 1](number)
+    shapes = SHAPES.get(name, USUAL_SHAPES[op])
+    return lab.check(launch, op, "f2" if name in WMMA else "f4", shapes=shapes)
 
 
 def test_no_guard_escapes_the_patterns():
-    code = "".join(without_comments(lab.source(name)) for name in (*NAMES, "basics/add"))
-    places = len(re.findall(r"__syncthreads|\bif\b|\?|&&|\bmin\b", code))
-    assert len(MUTANTS) == places
+    lines = [line for name in KERNELS for line in lines_of(name)]
+    for line in lines:
+        if not any(text in line for text in NOT_GUARDS):
+            signs = re.findall(r"__sync|\bif\b|\?|&&|\|\||\bmin\b|\bmax\b", line)
+            assert len(list(places(line))) == len(signs), line
+    assert all(any(text in line for line in lines) for text in NOT_GUARDS)
 
 
-@pytest.mark.parametrize(("name", "source"), MUTANTS)
-def test_mutant_is_rejected(name, source):
-    mutant = kernel(source)
-    if name == "basics/add":
-        verdict = lab.check(lambda *a: mutant[lab.cdiv(len(a[0]), 256), 256](*a, len(a[0])), "add")
-    else:
-        shapes = [(16, 16, 16), (32, 48, 64)] if name == "matmul/tiled_whole" else None
-        verdict = lab.check(launcher_for(name, mutant), name.split("/")[0], shapes=shapes)
-    assert verdict.status == "failed"
+@pytest.mark.parametrize("name", KERNELS)
+def test_with_nothing_left_out_the_kernel_passes(name, monkeypatch):
+    verdict = verdict_without(0, name, monkeypatch)
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [
+        pytest.param(name, number, id=label)
+        for name in KERNELS
+        for number, label in enumerate(numbered(name)[1], 1)
+        if not label.endswith(tuple(UNNOTICED))
+    ],
+)
+def test_mutant_is_rejected(name, number, monkeypatch):
+    verdict = verdict_without(number, name, monkeypatch)
+    assert verdict.status == "failed" and "It raised" not in verdict.details

@@ -6,7 +6,7 @@ import pytest
 import matmul_lab as lab
 from matmul_lab.compiler.cuda_cpp import Unit
 from matmul_lab.ladder.sources import paths
-from support import kernel
+from support import HOPPER, kernel
 
 FILL = "#define VALUE 3\n__global__ void fill(int* out) {\n    out[threadIdx.x] = VALUE;\n}\n"
 PROGRAM = """
@@ -102,11 +102,28 @@ def test_the_fingerprint_ignores_comments_and_spacing_only():
     assert fingerprint(FILL) == fingerprint(FILL, VALUE=3) != fingerprint(FILL, VALUE=4)
 
 
-@pytest.mark.parametrize("name", paths())
-def test_every_file_compiles_for_a_t4(name):
-    for each in lab.load(name).values():
-        assert each.name == name.split("/")[1] or "programs" in name
-        assert each.resources("T4").registers > 0
+@pytest.mark.parametrize(
+    "name", [name for name, path in paths().items() if path.suffix == ".cu" and name not in HOPPER]
+)
+def test_every_portable_file_compiles_for_a_t4(name):
+    kernels = lab.load(name)
+    assert name.split("/")[1] in kernels or "programs" in name
+    assert all(each.resources("T4").registers > 0 for each in kernels.values())
+
+
+def test_every_header_is_compiled_with_some_file():
+    sources = "".join(map(lab.source, paths()))
+    headers = [path.name for path in paths().values() if path.suffix != ".cu"]
+    assert headers and all(f'#include "{header}"' in sources for header in headers)
+
+
+@pytest.mark.parametrize("name", HOPPER)
+def test_hopper_kernels_neither_spill_nor_serialise(name):
+    (program,) = Unit(lab.source(name), {}).kernels.values()
+    assert str(program.needs) == ("90" if name == "hopper/tma" else "90a")  # it has no wgmma
+    report = program.cubin(90).log
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", report)) == {"0"}, report
+    assert not re.search(r"C75\d\d|serializ", report), report
 
 
 def test_occupancy_is_set_by_the_scarcest_resource():

@@ -1,32 +1,209 @@
+"""`lab.matmul` and `lab.matvec`: the kernel that they choose, their results and their refusals."""
+
+import math
+
 import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.ladder.catalog import NAMES
-from support import operands
+import stand_in
+from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.ladder import choice, products
+from matmul_lab.ladder.sources import C_TYPES, constants_of
+from matmul_lab.launch.arrays import Placeholder, buffer_of
+from matmul_lab.timing.contenders import launches_on, placeholders
+from support import exact, misaligned, operands, product
+
+pytestmark = pytest.mark.usefixtures("simulator")
 
 F = np.ones((3, 3), np.float32)
+TYPES = ["float16", "float32", "float64", "int32"]
+SIDE = 46_400  # its square is a little over 2**31
+# These take seconds to simulate, and their kernels are simulated in other types or on other shapes.
+LEFT_TO_THE_GPU = [((60, 128, 12), "int32"), ((8, 8, 804), "float32"), ((8, 8, 804), "float64")]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_course_kernels_pass(name):
-    shapes = [(16, 16, 16), (32, 48, 64)] if name == "matmul/tiled_whole" else None
-    assert lab.check(lab.launcher(name), name.split("/")[0], shapes=shapes)
+@pytest.fixture(autouse=True)
+def no_remembered_choices():
+    products._plan.cache_clear()
+    yield
+    products._plan.cache_clear()
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def cases(shapes):
+    """Each shape in each type that its product takes."""
+    return [
+        pytest.param(shape, dtype, id=f"{'x'.join(map(str, shape))}-{dtype}")
+        for shape in shapes
+        for dtype in TYPES[len(shape) == 2 :]
+    ]
+
+
+def planned(shape, dtype):
+    """The launches of a product that takes no memory, and the arrays that it was given."""
+    task = PROBLEMS["matmul" if len(shape) == 3 else "matvec"]
+    arrays = placeholders(task, shape, np.dtype(dtype))
+    return launches_on(product, arrays), arrays
+
+
+def names(launches):
+    return [each.program.name for each in launches]
+
+
 @pytest.mark.parametrize(
-    "shape", [(33, 70, 45), (0, 3, 2), (3, 2, 0), (45, 70), (2, 4100), (3, 0), (0, 3)]
+    ("shape", "dtype"),
+    cases(
+        [(33, 70, 45), (1, 1, 1), (1, 40, 9), (40, 1, 9), (20, 35, 1), (0, 3, 2), (3, 0, 2)]
+        + [(3, 4, 0), (45, 70), (1, 70), (70, 1), (2, 4100), (3, 0), (0, 3)]
+    ),
 )
 def test_products(shape, dtype):
     a, b, out = operands(shape, dtype, whole=True)
-    product = lab.matmul if len(shape) == 3 else lab.matvec
     result = product(a, b)
-    assert (
-        isinstance(result, np.ndarray) and result.dtype == dtype and np.array_equal(result, a @ b)
+    assert isinstance(result, np.ndarray) and result.dtype == dtype
+    assert np.array_equal(result, exact(a, b))
+    assert np.array_equal(product(lab.to_device(a), lab.to_device(b)).get(), result)
+    assert product(a, b, out=out) is out and np.array_equal(out.get(), result)
+
+
+@pytest.mark.parametrize("dtype", TYPES[1:])
+@pytest.mark.parametrize(
+    ("shape", "units", "kernels", "tile_rows"),
+    [
+        pytest.param((32, 32, 12), 1, ["tiled"], None, id="tiny"),
+        pytest.param((60, 128, 12), 1, ["pipelined"], 64, id="small tiles"),
+        pytest.param((124, 128, 12), 1, ["pipelined"], 128, id="large tiles"),
+        pytest.param((8, 8, 804), 132, ["stream_k", "add_shares"], 128, id="split sums"),
+        pytest.param((9, 500), 132, ["warp_per_row"], None, id="short rows"),
+        pytest.param((2, 8200), 132, ["row_pieces"], None, id="long rows"),
+        pytest.param((2, 16_385), 132, ["row_pieces", "add_pieces"], None, id="rows in pieces"),
+    ],
+)
+def test_each_choice(monkeypatch, shape, units, kernels, tile_rows, dtype):
+    monkeypatch.setattr(choice, "multiprocessors", lambda: units)
+    if dtype == "float64" and tile_rows:  # there are registers for only one kind of tile
+        kernels, tile_rows = ["pipelined"], 64
+    launches, _ = planned(shape, dtype)
+    assert names(launches) == kernels
+    assert constants_of(launches[0].program.source).get("BM") == tile_rows
+    assert f"#define T {C_TYPES[dtype]}\n" in launches[0].program.source
+    if (shape, dtype) in LEFT_TO_THE_GPU:
+        return
+    a, b, _ = operands(shape, dtype, whole=True)
+    if dtype != "float32":  # numbers that float32 cannot hold
+        a += 2**24 + 1
+        b %= 2
+        b[100:] = 0
+    assert np.array_equal(product(a, b), a @ b)
+
+
+def test_float16_is_summed_in_float32():
+    verdict = lab.check(lab.matmul, dtype="f2", shapes=[(5, 7, 3), (9, 8, 70)])
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize("convert", [np.asarray, lab.to_device])
+def test_float16_with_more_rows_than_one_grid_covers(monkeypatch, convert):
+    monkeypatch.setattr(choice, "_MOST_ROWS", 16)
+    a, b, out = operands((35, 5, 3), "f2", whole=True)
+    arrays = convert(a), convert(b), out
+    assert len(launches_on(lab.matmul, arrays)) == 3
+    assert np.array_equal(lab.matmul(*arrays).get(), exact(a, b))
+
+
+@pytest.mark.parametrize(
+    ("arch", "shape", "shifted", "chosen"),
+    [
+        (90, (3, 8, 16), None, "hopper/persistent"),
+        *((arch, (3, 8, 16), None, "tensor/wmma_tiled") for arch in (75, 100)),
+        *((90, s, None, "tensor/wmma_tiled") for s in [(3, 12, 16), (3, 8, 12), (3, 8, 0)]),
+        *((90, (3, 8, 16), which, "tensor/wmma_tiled") for which in range(3)),
+    ],
+)
+def test_float16_goes_to_hopper_only_when_tma_can_take_it(
+    monkeypatch, arch, shape, shifted, chosen
+):
+    stand_in.install(monkeypatch, "GPU", arch)
+    asked = []
+    monkeypatch.setattr(choice, "launcher", lambda name: lambda *arrays: asked.append(name))
+    arrays = [lab.zeros(each, "f2") for each in PROBLEMS["matmul"].array_shapes(shape)]
+    for which, array in enumerate(arrays):
+        buffer_of(array).data.ptr = 4096 * (which + 1) + 8 * (which == shifted)
+    lab.matmul(*arrays)
+    assert asked == [chosen]
+
+
+@pytest.mark.parametrize("which", range(3), ids=list("ABC"))
+@pytest.mark.parametrize("shape", [(1536, 1408, 8), (8, 8, 804)], ids=["tiles", "split sums"])
+def test_a_misaligned_matrix_is_given_narrow_loads(shape, which):
+    def widths():
+        return {constants_of(e.program.source)["WIDTH"] for e in launches_on(lab.matmul, arrays)}
+
+    arrays = [lab.zeros(each) for each in PROBLEMS["matmul"].array_shapes(shape)]
+    assert widths() == {4}
+    arrays[which] = misaligned(arrays[which].get())
+    assert widths() == {1}
+
+
+@pytest.mark.parametrize(("shape", "dtype"), cases([(8, 16, 24), (8, 16), (2, 8200)]))
+def test_arrays_may_start_anywhere(shape, dtype):
+    a, b, out = operands(shape, dtype, whole=True)
+    assert np.array_equal(product(*map(misaligned, (a, b, out.get()))).get(), exact(a, b))
+
+
+def test_the_workspace_is_at_most_two_tiles_a_multiprocessor():
+    def workspace(shape):
+        launches, given = planned(shape, "float32")
+        arrays = {arg for each in launches for arg in each.args if isinstance(arg, lab.DeviceArray)}
+        return sum(array.size for array in arrays - set(given))
+
+    sides, depths = (4, 128, 1000, 2200, 4100, 20_000), (8, 1000, 4100, 10**6, 2**30)
+    matrices = [workspace((M, N, K)) for M in sides for N in sides for K in depths]
+    vectors = [workspace((M, N)) for M in (1, 4095, 4096) for N in (10**5, 2**24, 2**30)]
+    assert all(0 < max(sizes) <= 2 * 132 * 128 * 128 for sizes in (matrices, vectors))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    cases(
+        [(SIDE, 8, SIDE), (8, SIDE, SIDE), (SIDE, SIDE, 8), (8, 8, 2**29), (8, 2**29, 8)]
+        + [(SIDE, SIDE), (2**29, 8), (8, 2**29)]
     )
-    assert np.array_equal(product(lab.to_device(a), lab.to_device(b)).get(), a @ b)
-    assert product(a, b, out=out) is out
+    + cases([(2**29, 8, 8)])[1:],  # float16 slices such a matrix, which a dry run cannot
+)
+def test_a_matrix_of_more_than_2_to_the_31_elements(shape, dtype):
+    launches, arrays = planned(shape, dtype)  # a launch refuses a grid or an int that is too large
+    assert launches and max(array.size for array in arrays) > 2**31
+    for each in launches:
+        assert "under 2^31" not in each.program.source
+        assert "(size_t)" in each.program.source
+    assert sum(math.prod(each.grid) for each in launches) >= arrays[2].size / 128**2
+
+
+def test_a_side_that_an_int_cannot_count_is_refused():
+    with pytest.raises(lab.LaunchError, match="longest side"):
+        planned((2**31, 1, 1), "float32")
+
+
+def test_out_may_lie_beside_an_input_but_not_on_it():
+    memory = np.ones(40, np.float32)
+    a, x = memory[:9].reshape(3, 3), memory[9:12]
+    for args in [
+        (a, F, memory[8:17].reshape(3, 3)),
+        (F, a, a),
+        (a, x, memory[11:14]),
+        (a, x, a[1]),
+        (whole := lab.to_device(F), F, whole),
+        (F, hollow := lab.DeviceArray(Placeholder(F.shape, F.dtype)), hollow),
+    ]:
+        with pytest.raises(lab.LaunchError, match="shares memory"):
+            product(*args)
+    assert (lab.matmul(a, a, memory[9:18].reshape(3, 3)) == 3).all()
+
+
+def test_matvec_refuses_float16():
+    with pytest.raises(lab.LaunchError, match="holds float16"):
+        lab.matvec(F.astype("f2"), F[0].astype("f2"))
 
 
 @pytest.mark.parametrize(
