@@ -20,6 +20,7 @@ __global__ void coarsened(const float* A, const float* B, float* C, int M, int N
         }
         __syncthreads();
 
+        #pragma unroll
         for (int k = 0; k < TILE; ++k) {
             float b = tile_b[k][tx];
             for (int i = 0; i < ROWS; ++i) {

@@ -12,6 +12,7 @@
 #define BY_COLUMNS 0
 #define UNROLL 1
 #include "pipeline.cuh"
+static_assert(BM * BN % 1024 == 0, "the blocks of add_shares must fill a tile");
 
 __global__ void __launch_bounds__(THREADS, 2)
 stream_k(const T* A, const T* B, T* C, int M, int N, int K,

@@ -4,6 +4,7 @@
 constexpr int THREADS = (BM / TM) * (BN / TN), WM = 4 * TM, WN = 8 * TN;
 constexpr int FROM_A = BM * BK / WIDTH / THREADS, FROM_B = BK * BN / WIDTH / THREADS;
 static_assert(TM % 4 == 0 && TN % 4 == 0 && BK % 4 == 0, "TM, TN and BK must be multiples of 4");
+static_assert(WIDTH == 1 || WIDTH == 4, "a load takes one element or four");
 static_assert(BM % WM == 0 && BN % WN == 0, "the warps' tiles must fill the block's tile");
 static_assert(THREADS % BK == 0 && FROM_A * WIDTH * THREADS == BM * BK
               && FROM_B * WIDTH * THREADS == BK * BN, "the threads must share the loads evenly");

@@ -25,8 +25,9 @@ __global__ void row_pieces(const T* A, const T* x, T* parts, int M, int N, int l
     if (t % 32 == 0) of_warp[t / 32] = sum;
     __syncthreads();
     if (t == 0) {
-        for (int warp = 1; warp < THREADS / 32; ++warp) sum += of_warp[warp];
-        parts[(size_t)blockIdx.y * M + row] = sum;
+        T total = 0;
+        for (int warp = 0; warp < THREADS / 32; ++warp) total += of_warp[warp];
+        parts[(size_t)blockIdx.y * M + row] = total;
     }
 }
 

@@ -27,7 +27,7 @@ def _heading(timings: Timings, rows: list[Timing]) -> str:
     origins = dict.fromkeys(row.origin for row in rows if row.rate)
     sizes = dict.fromkeys(row.size for row in rows if row.rate)
     return ", ".join(
-        [timings.dtype, f"size {' and '.join(sizes)}", *origins][: None if sizes else 1]
+        [timings.dtype, f"n = {' and '.join(sizes)}", *origins][: None if sizes else 1]
     )
 
 
@@ -72,7 +72,7 @@ def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
         return "There is no time to show for these kernels"
     slowest, *_, fastest = sorted(2 * own, key=lambda row: row.rate or 0)
     ratio = float(f"{(fastest.rate or 0) / (slowest.rate or 1):.2g}")
-    return f"From {slowest.name} to {fastest.name}: about {ratio:,.10g} times as fast"
+    return f"Our fastest kernel is about {ratio:,.10g} times as fast as {slowest.name}"
 
 
 def _label_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:

@@ -1,5 +1,6 @@
 """Plot a benchmark: lines over square sizes, or bars over shapes."""
 
+import textwrap
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -86,12 +87,15 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
             axes.bar_label(bar, [figure(value)], padding=2, fontsize=8, color=INK, bbox=backing)
             names[x] = literal(name)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    crowded = len(names) > 6
+    crowded = len(names) > (6 if len(shapes) > 1 else 9)
+    if not crowded:
+        names = {x: textwrap.fill(name, 12, break_long_words=False) for x, name in names.items()}
+    lines = max(name.count("\n") for name in names.values())
     axes.set_xticks(list(names), list(names.values()), fontsize=9, **(slant if crowded else {}))
     middles = [i * (len(series) + 1) + (len(series) - 1) / 2 for i in range(len(shapes))]
     groups = axes.secondary_xaxis("bottom")
     groups.set_xticks(middles, [" × ".join(map(str, shape)) for shape in shapes], weight="bold")
-    groups.tick_params(length=0, pad=66 if crowded else 24)
+    groups.tick_params(length=0, pad=66 if crowded else 24 + 11 * lines)
 
 
 def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | None) -> Canvas:

@@ -25,7 +25,7 @@ def _columns(M: int, N: int, c: Constants) -> Shape:
 
 
 def _register_tiles(M: int, N: int, c: Constants) -> Shape:
-    return (cdiv(N, c["BN"]), cdiv(M, c["BM"])), c["BM"] * c["BN"] // (c["TM"] * c["TN"]), 0
+    return (cdiv(N, c["BN"]), cdiv(M, c["BM"])), pipelines.threads_of(c), 0
 
 
 def _fragments(M: int, N: int, c: Constants) -> Shape:

@@ -17,13 +17,18 @@ _DOUBLES = {"BM": 64, "TN": 8}  # a double takes two registers
 _MOST_ROWS = 65535 * 128  # a grid has at most 65535 blocks along y
 
 
+def _turns(tiles: int, units: int) -> int:
+    """The tiles of the busiest multiprocessor. After the first few, they come two at a time."""
+    return 1 if tiles <= units else 2 * cdiv(tiles, 2 * units)
+
+
 def _nanoseconds(M: int, N: int, K: int, units: int) -> dict[str, float]:
     """Rough times, from what one of an H100's multiprocessors takes for one k of one tile."""
     tiles = cdiv(M, 128) * cdiv(N, 128)
     shares = min(2 * units, tiles * K / (8 * LEAST_SHARE))
     times = {
-        "large": cdiv(tiles, units) * K * 79.0,
-        "small": cdiv(cdiv(M, 64) * cdiv(N, 128), units) * K * 49.0,
+        "large": _turns(tiles, units) * K * 79.0,
+        "small": _turns(cdiv(M, 64) * cdiv(N, 128), units) * K * 49.0,
         "split": max(tiles / units * K, LEAST_SHARE * 8) * 80.0 + 6000 + 32 * shares,
     }
     if M <= 65535 * 32 and max((M + 32) * K, (K + 32) * N, (M + 32) * N) < 2**31:

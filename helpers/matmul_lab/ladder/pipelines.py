@@ -7,7 +7,7 @@ from typing import Any
 from ..launch import devices
 from ..launch.arrays import address, scratch
 from ..launch.kernel import Kernel, cdiv, compile
-from .sources import C_TYPES, Launcher, constants_of, load
+from .sources import C_TYPES, Constants, Launcher, constants_of, load
 
 LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
 _PIECE, _MOST_PIECES = 16384, 1024  # elements of a row, and pieces to a row
@@ -18,6 +18,11 @@ def multiprocessors() -> int:
     """This GPU's; with none, an H100's, so that a launch is the one that was recorded."""
     gpu = devices.gpu()
     return gpu.multiprocessors if gpu else 132
+
+
+def threads_of(c: Constants) -> int:
+    """The threads of a block in which each has a register tile."""
+    return c["BM"] * c["BN"] // (c["TM"] * c["TN"])
 
 
 def is_aligned(A: Any, B: Any, C: Any, elements: int) -> bool:
@@ -34,7 +39,7 @@ def _by_width(text: str) -> Callable[[int], Mapping[str, Kernel]]:
 
 def pipelined(kernel: Kernel) -> Launcher:
     c, variant = constants_of(kernel.source), _by_width(kernel.source)
-    threads = c["BM"] * c["BN"] // (c["TM"] * c["TN"])
+    threads = threads_of(c)
 
     def launch(A: Any, B: Any, C: Any) -> None:
         (M, K), N = A.shape, B.shape[1]
@@ -47,14 +52,17 @@ def pipelined(kernel: Kernel) -> Launcher:
 def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
     """Whole waves of tiles go to `pipelined`, and those left over are shared out."""
     c, variant = constants_of(kernel.source), _by_width(kernel.source)
-    BM, BN, threads = c["BM"], c["BN"], c["BM"] * c["BN"] // (c["TM"] * c["TN"])
+    BM, BN, threads = c["BM"], c["BN"], threads_of(c)
     slots = 2 * multiprocessors()
 
+    # At the usual size, `pipelined` keeps the register tile that is best for it.
+    tile = {} if BM == BN == 128 else {name: c[name] for name in ("BM", "BN", "BK", "TM", "TN")}
+
     @functools.cache
-    def whole_tiles(c_type: str, width: int) -> Callable[[int], Callable[..., None]]:
-        plain = load("matmul/pipelined", {"T": c_type, "BM": BM, "BN": BN, "WIDTH": width})
-        tile = constants_of(plain["pipelined"].source)
-        return lambda tiles: plain["pipelined"][tiles, BM * BN // (tile["TM"] * tile["TN"])]
+    def whole_tiles(dtype: Any, width: int) -> tuple[Kernel, int]:
+        defines = {"T": C_TYPES[dtype.name], "WIDTH": width, **tile}
+        plain = load("matmul/pipelined", defines)["pipelined"]
+        return plain, threads_of(constants_of(plain.source))
 
     def launch(A: Any, B: Any, C: Any) -> None:
         (M, K), N = A.shape, B.shape[1]
@@ -65,7 +73,8 @@ def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
         if total >= 2**30:  # too many to count in an int
             rest = 0
         if skip := tiles - rest:
-            whole_tiles(C_TYPES[A.dtype.name], width)(skip)(A, B, C, M, N, K)
+            plain, plain_threads = whole_tiles(A.dtype, width)
+            plain[skip, plain_threads](A, B, C, M, N, K)
         if rest:
             kernels, share = variant(width), max(cdiv(total, slots), least_share)
             blocks = cdiv(total, share)

@@ -29,7 +29,9 @@ def _require(name: str, form: Form, axes: int, types: tuple[str, ...]) -> None:
         kind = "a matrix" if axes == 2 else "a vector"
         raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.")
     if dtype not in map(np.dtype, types):
-        raise LaunchError(f"{name} holds {dtype}. Convert it to float32, float64 or int32.")
+        raise LaunchError(
+            f"{name} holds {dtype}. Convert it to {', '.join(types[:-1])} or {types[-1]}."
+        )
     if max(shape) > _LONGEST_SIDE:
         raise LaunchError(f"{name} has the shape {shape}. The longest side is {_LONGEST_SIDE:,}.")
 
@@ -38,7 +40,7 @@ def _require(name: str, form: Form, axes: int, types: tuple[str, ...]) -> None:
 def _plan(name: str, a: Form, b: Form) -> tuple[Form, Launcher | None]:
     """The form of `A @ name`, and its launcher unless it is empty."""
     is_matmul = name == "B"
-    types = (*C_TYPES, "float16") if is_matmul else tuple(C_TYPES)
+    types = ("float16", *C_TYPES) if is_matmul else tuple(C_TYPES)
     _require("A", a, 2, types)
     _require(name, b, 2 if is_matmul else 1, types)
     ((M, K), dtype), (length, *N) = a, b[0]
