@@ -43,7 +43,7 @@ def traced(what: str, launcher: Callable[..., None], n: int) -> tuple[Trace, flo
 def main() -> None:
     os.environ["MATMUL_LAB_DEVICE"] = "simulator"
     tiled = lab.launcher("matmul/tiled")
-    traced("tiled, first launch", tiled, 64)
+    traced("tiled, first launch", tiled, 48)  # another size, or its fault search would serve twice
     t, _ = traced("tiled", tiled, 64)
     t.show_cells().png()  # Matplotlib's own start-up is not the picture's
     for name in ("source", "cells", "reads", "sectors", "banks", "phases"):
@@ -61,7 +61,7 @@ def main() -> None:
     sys.path.insert(0, str(TESTS))
     from numba_kernels import tiled_matmul
 
-    traced("Numba, first launch", tiled_matmul, 64)
+    traced("Numba, first launch", tiled_matmul, 48)
     _, ours = traced("Numba", tiled_matmul, 64)
     environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
     command = [sys.executable, "-c", NUMBAS_OWN]

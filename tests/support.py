@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
@@ -16,6 +17,8 @@ from matmul_lab.simulator.run import allocate
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
+TYPES = ["float16", "float32", "float64", "int32"]
+SIDE = 46_400  # its square is a little over 2**31
 HOPPER = [name for name in NAMES if name.startswith("hopper/")]
 WMMA = [name for name in NAMES if name.startswith("tensor/")]
 _WITH_LARGE_TILES = [
@@ -28,6 +31,15 @@ _WITH_LARGE_TILES = [
 
 def stored(name):
     return json.loads((DATA / name).read_text(encoding="utf-8"))
+
+
+def cases(shapes):
+    """Each shape in each type that its product takes."""
+    return [
+        pytest.param(shape, dtype, id=f"{'x'.join(map(str, shape))}-{dtype}")
+        for shape in shapes
+        for dtype in TYPES[len(shape) == 2 :]
+    ]
 
 
 def kernel(source, **defines):

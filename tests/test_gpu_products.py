@@ -11,14 +11,12 @@ import sanitized
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.checking.trials import RANDOM, Trial
 from matmul_lab.launch import devices
-from support import HOPPER, WMMA, exact, on_both, operands, product
+from support import HOPPER, SIDE, WMMA, cases, exact, on_both, operands, product
 
 pytestmark = pytest.mark.gpu
 
-TYPES = ["float16", "float32", "float64", "int32"]
 # On an H100, lab.matmul takes these with large tiles, with small ones, and with split sums.
 LARGE, SMALL, SPLIT = (1536, 1408, 64), (1024, 1024, 64), (256, 256, 8192)
-SIDE = 46_400  # its square is a little over 2**31
 GRID_ROWS = 65535 * 128
 PERIOD = 4_194_301  # a prime, so that an index that wraps round finds other numbers
 
@@ -33,15 +31,6 @@ def cupy():
 
 def problem_of(shape):
     return PROBLEMS["matmul" if len(shape) == 3 else "matvec"]
-
-
-def cases(shapes):
-    """Each shape in each type that its product takes."""
-    return [
-        pytest.param(shape, dtype, id=f"{'x'.join(map(str, shape))}-{dtype}")
-        for shape in shapes
-        for dtype in TYPES[len(shape) == 2 :]
-    ]
 
 
 def assert_equal(got, expected):

@@ -1,14 +1,14 @@
 // The tiles from `skip` on are laid end to end, and the blocks take equal shares of their phases.
 // Launch stream_k: blocks of THREADS threads, one for each share of the `total` phases.
-// `spare` has room for a tile from each. Then launch add_shares: 256 threads a block, in a grid of
-// those tiles by BM * BN / WIDTH / 256.
+// The workspace, `spare`, has room for a tile from each. Then launch add_shares: 256 threads a
+// block, in a grid of those tiles by BM * BN / WIDTH / 256.
 #define T float
 #define BM 128
 #define BN 128
 #define BK 8
 #define TM 16
 #define TN 8
-#define WIDTH 4
+#define WIDTH 4  // it must be 1 unless every row starts on 16 bytes
 #define BY_COLUMNS 0
 #define UNROLL 1
 #include "pipeline.cuh"

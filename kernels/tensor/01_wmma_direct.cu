@@ -9,8 +9,8 @@ using namespace nvcuda::wmma;
 template <class Fragment>
 __device__ void load_tile(Fragment& to, const half* matrix, int rows, int cols, int top, int left) {
     __shared__ __align__(32) half patch[16][16];
-    bool aligned = ((size_t)matrix | cols * sizeof(half)) % 32 == 0;
-    if (aligned && top + 15 < rows) {
+    // Rows of a multiple of 16 halves are all aligned alike, and no tile overhangs on the right.
+    if ((size_t)matrix % 32 == 0 && cols % 16 == 0 && top + 15 < rows) {
         load_matrix_sync(to, matrix + top * cols + left, cols);
         return;
     }

@@ -13,7 +13,7 @@ import matmul_lab as lab
 from matmul_lab.compiler.outline import without_comments
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES, launcher_for
-from support import HOPPER, WMMA
+from support import HOPPER, WMMA, misaligned
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -36,6 +36,7 @@ NOT_GUARDS = {
 UNNOTICED = {
     "min(begin + share, total)": "the tile after the last lies outside C, so nothing is stored. "
     "But after a whole band, corner_of would divide by zero, which the simulator lets pass",
+    ":t == 0": "in row_pieces, every thread would add up the same total and store it",
 }
 
 KERNELS = [name for name in (*NAMES, "basics/add") if name not in HOPPER]
@@ -53,7 +54,18 @@ SHAPES = {
     "tensor/wmma_direct": [(17, 16, 32), (17, 19, 31)],  # in the first, only A goes by the patch
 }
 USUAL_SHAPES = {"matmul": [(33, 37, 35)], "matvec": [(37, 300)], "add": [300]}
+
+
+def also_misaligned(launch):
+    def twice(A, B, C):
+        launch(A, B, C)
+        launch(A, misaligned(B.get()), C)
+
+    return twice
+
+
 LAUNCHERS = {
+    "tensor/wmma_direct": lambda k: also_misaligned(launcher_for("tensor/wmma_direct", k)),
     "matmul/stream_k": lambda kernel: pipelines.stream_k(kernel, least_share=5),
     "matvec/row_pieces": lambda kernel: pipelines.row_pieces(kernel, piece=100),
     "basics/add": lambda kernel: lambda *a: kernel[lab.cdiv(len(a[0]), 256), 256](*a, len(a[0])),

@@ -12,13 +12,11 @@ from matmul_lab.ladder import choice, products
 from matmul_lab.ladder.sources import C_TYPES, constants_of
 from matmul_lab.launch.arrays import Placeholder, buffer_of
 from matmul_lab.timing.contenders import launches_on, placeholders
-from support import exact, misaligned, operands, product
+from support import SIDE, TYPES, cases, exact, misaligned, operands, product
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
 F = np.ones((3, 3), np.float32)
-TYPES = ["float16", "float32", "float64", "int32"]
-SIDE = 46_400  # its square is a little over 2**31
 # These take seconds to simulate, and their kernels are simulated in other types or on other shapes.
 LEFT_TO_THE_GPU = [((60, 128, 12), "int32"), ((8, 8, 804), "float32"), ((8, 8, 804), "float64")]
 
@@ -28,15 +26,6 @@ def no_remembered_choices():
     products._plan.cache_clear()
     yield
     products._plan.cache_clear()
-
-
-def cases(shapes):
-    """Each shape in each type that its product takes."""
-    return [
-        pytest.param(shape, dtype, id=f"{'x'.join(map(str, shape))}-{dtype}")
-        for shape in shapes
-        for dtype in TYPES[len(shape) == 2 :]
-    ]
 
 
 def planned(shape, dtype):

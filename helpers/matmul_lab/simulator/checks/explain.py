@@ -83,7 +83,7 @@ class Writer:
         if region and region.space == "shared":
             return (
                 "index a tile by the thread's place in its block, not by its row or column in the "
-                "matrix, and launch blocks that match the tile."
+                "matrix, and launch the shape of block that the kernel expects."
             )
         if region and region.space == "local":
             return "check the loop's bounds against the array's size."
@@ -185,6 +185,8 @@ class Writer:
         one_line = facts["other_line"] == f.line
         if facts["crosses_blocks"]:
             cure = f"no barrier spans blocks. Give each element one writer, or use {add}."
+        elif one_line and "store_matrix_sync" in self.code(f.line):
+            cure = "check each fragment's corner and the pitch of its rows, so that none overlap."
         elif facts["verb"] == facts["other_verb"]:
             cure = "give each element one writer: check the index, or let only one thread store."
         elif one_line and facts["other_verb"] == "read":
