@@ -78,7 +78,9 @@ def test_with_no_gpu_the_solutions_time_stands_in_beside_both_counts(simulator):
 
 
 def test_fragments_stored_with_the_wrong_pitch_are_said_to_overlap():
-    source = sheets()["four-fragments"].kernel_source.replace("32, mem_row", "16, mem_row")
+    source = exercises.sheets()["four-fragments"].kernel_source.replace(
+        "32, mem_row", "16, mem_row"
+    )
     launch = lab.compile(source)["four_fragments"][1, 32]
     verdict = lab.check(lambda *a: launch(*a, 32, 32, 32), dtype="f2", shapes=[32])
     assert not verdict and "pitch" in verdict.details
