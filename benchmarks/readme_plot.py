@@ -19,7 +19,7 @@ singles = {
 halves = {
     "WMMA tiled": lab.launcher("tensor/wmma_tiled"),
     "wgmma": lab.launcher("hopper/wgmma"),
-    "persistent": lab.launcher("hopper/persistent"),
+    "persistent": lab.matmul,  # its choice on the only GPUs that can run wgmma
 }
 figure = lab.benchmark(singles, [4096]).ladder(
     lab.benchmark(halves, [4096], dtype=np.float16),

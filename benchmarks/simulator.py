@@ -58,6 +58,11 @@ def main() -> None:
         tiled(A, A, lab.empty((n, n)))
         report(f"tiled, n = {n}, an ordinary launch", start)
 
+    for name, dtype in (("matmul/double_buffered", "f4"), ("tensor/wmma_tiled", "f2")):
+        start = time.perf_counter()
+        assert lab.check(lab.launcher(name), dtype=dtype)
+        report(f"lab.check of {name}, with compiling", start)
+
     sys.path.insert(0, str(TESTS))
     from numba_kernels import tiled_matmul
 

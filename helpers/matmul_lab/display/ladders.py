@@ -93,7 +93,8 @@ def _label_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None
 def plot_roofline(
     roof: Ceilings, kernels: Mapping[str, tuple[float | None, float]], title: str | None
 ) -> Canvas:
-    canvas = Canvas(8, 4.6 if len(kernels) < 5 else 5.6, "the roofline", varies=True)
+    is_crowded = len(kernels) > 4
+    canvas = Canvas(8, 5.6 if is_crowded else 4.6, "the roofline", varies=True)
     axes, ridge = canvas.subplots(), roof.gflop_per_s / roof.gb_per_s
     across = np.array([1 / 8, ridge, 256])
     axes.loglog(across, np.minimum(across * roof.gb_per_s, roof.gflop_per_s), color=INK)
@@ -110,7 +111,8 @@ def plot_roofline(
             points[name] = (x, y)
             axes.plot([x, x], [y, min(x * roof.gb_per_s, roof.gflop_per_s)], ":", color=GREY)
     rates = [y for _, y in kernels.values()]
-    floor = min([roof.gb_per_s / 2, *(0.7 * rate for rate in rates)])
+    lowest_roof = roof.gb_per_s / (2 if is_crowded else 10)  # many labels need the height
+    floor = min([lowest_roof, *(0.7 * rate for rate in rates)])
     axes.set(xlim=axes.get_xlim(), ylim=(floor, 1.35 * max([roof.gflop_per_s, *rates])))
     _label_points(axes, points)
     ticks = [0.25, 1, 4, 16, 64, 256]
