@@ -71,7 +71,7 @@ def test_what_cannot_run_is_refused_by_name_and_line(statement, name):
 def test_too_much_is_refused_and_nothing_is_written():
     a, out = lab.zeros((2048, 2048)), lab.to_device(np.ones((2048, 2048), np.float32))
     with pytest.raises(lab.Unsupported, match="too large"):
-        lab.matmul(a, a, out=out)
+        lab.launcher("matmul/tiled")(a, a, out)
     assert out.get().all()
     with pytest.raises(lab.Unsupported, match="256 MB"):
         lab.zeros((16384, 16384))
