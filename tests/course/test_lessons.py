@@ -53,7 +53,8 @@ def test_taught_kernels_match_their_master_copies():
         elif name := about.get("excerpt"):
             (excerpt,) = re.findall(r"```cpp\n(.*?)```", cell.source, re.S)
             assert excerpt in lab.source(name), name
-            taught.add(name)
+            if paths()[name].suffix == ".cuh":  # a kernel must be shown whole as well
+                taught.add(name)
         else:
             assert "exercise" in about or not cell.source.startswith("%%cuda")
     assert taught == set(paths())

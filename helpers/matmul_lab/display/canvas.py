@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
 from .notebook import NOT_COMPARED, Bundle
 
@@ -50,6 +51,11 @@ def colours(names: list[str]) -> dict[str, str]:
             name, free[0] if free else palette[zlib.crc32(name.encode()) % len(palette)]
         )
     return chosen
+
+
+def plain_numbers() -> FuncFormatter:
+    """Ticks such as 0.01 and 50,000, on any scale."""
+    return FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
 
 
 def literal(text: str) -> str:

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator
+from matplotlib.ticker import LogLocator
 
-from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal
+from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal, plain_numbers
 from .roofline import Ceilings
 from .timings import WRONG, Timing, Timings, figure
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
-_PLAIN = FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
 
 
 def _rungs(timings: Timings) -> list[Timing]:
@@ -55,7 +54,7 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
         xscale="log", xlim=(left, max(rates) * (max(rates) / left) ** 0.2), ylim=(y - 0.6, -0.8)
     )
     axes.set_yticks(list(labels), list(labels.values()), size=9)
-    axes.xaxis.set_major_formatter(_PLAIN)
+    axes.xaxis.set_major_formatter(plain_numbers())
     axes.minorticks_off()
     peers = " or ".join(dict.fromkeys(each.baseline for each in groups if each.baseline))
     brackets = f"; in brackets, as a share of {peers} for the same type" if peers else ""
@@ -119,7 +118,7 @@ def plot_roofline(
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter(_PLAIN)
+    axes.yaxis.set_major_formatter(plain_numbers())
     origin = roof.origin[0].upper() + roof.origin[1:]
     chart(axes, origin, "operations per byte loaded (FLOP/B)", "speed (GFLOP/s)")
     finding = f"Below {ridge:.0f} operations per byte, memory cannot keep the arithmetic busy"

@@ -4,9 +4,9 @@ import textwrap
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator
+from matplotlib.ticker import LogLocator
 
-from .canvas import GREY, INK, Canvas, chart, colours, literal
+from .canvas import GREY, INK, Canvas, chart, colours, literal, plain_numbers
 from .timings import WRONG, Timing, Timings, figure
 
 Series = dict[str, list[Timing]]
@@ -129,9 +129,7 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
         if as_lines and axes.get_yscale() == "linear":
             axes.set_ylim(0, 1.08 * max(*values, ceiling or 0))
         (_lines if as_lines else _bars)(axes, series, y, palette)
-    axes.yaxis.set_major_formatter(
-        FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
-    )
+    axes.yaxis.set_major_formatter(plain_numbers())
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
     chart(axes, timings.origin, "size n" if as_lines else "", y_label)
     canvas.headline(title or _finding(timings, series))
