@@ -11,7 +11,8 @@ from typing import Any
 
 from .program import Variable
 
-_ARRAY, _POINTER, _SUBPROGRAM = 0x01, 0x0F, 0x2E  # tags
+_ARRAY, _SUBPROGRAM = 0x01, 0x2E  # tags
+_POINTERS = (0x0F, 0x10, 0x42)  # `*`, `&` and `&&`: each is stored as an address
 _LOCATION, _NAME, _SIZE, _UPPER_BOUND, _COUNT, _TYPE = 0x02, 0x03, 0x0B, 0x2F, 0x37, 0x49
 _LINKAGE_NAME = 0x2007
 _ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # the operations of a location
@@ -112,7 +113,7 @@ def _layout(entries: dict[int, _Entry], offset: Any) -> tuple[int, tuple[int, ..
     entry = entries.get(offset)
     if entry is None:
         return 0, ()
-    if entry.tag == _POINTER or (_SIZE in entry.attributes and entry.tag != _ARRAY):
+    if entry.tag in _POINTERS or (_SIZE in entry.attributes and entry.tag != _ARRAY):
         return entry.attributes.get(_SIZE, 8), ()
     itemsize, shape = _layout(entries, entry.attributes.get(_TYPE))
     axes = [child.attributes for child in entry.children] if entry.tag == _ARRAY else []

@@ -113,8 +113,6 @@ def _split_frames(
 
     A function keeps them side by side in one frame, where running off one would land in the next.
     """
-    # A reference may be described with the size of its target, and so seem to cover others.
-    latest_first = sorted(variables, key=lambda variable: -variable.offset)
     frames: dict[str, str] = {}  # the frame that a stack pointer register points at
     for each in code:
         base = each.args[0] if each.args else ""
@@ -122,7 +120,7 @@ def _split_frames(
             frames[each.results[0]] = frames.get(base, base)
         elif base in frames and (each.op in ("ld", "st") or each.args[-1].isdigit()):
             offset = each.offset if each.op in ("ld", "st") else int(each.args[1])
-            for variable in latest_first:
+            for variable in variables:
                 name, inside = _own_symbol(variable), offset - variable.offset
                 if variable.symbol == frames[base] and 0 <= inside < symbols[name].size:
                     rest = (str(inside),) if each.op == "add" else each.args[1:]
