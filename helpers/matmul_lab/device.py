@@ -17,7 +17,7 @@ Buffer = Any  # an array where a device can reach it: NumPy for the simulator, C
 WARP = 32
 # Memory that nothing has written holds this, over and over. As a float of any width it is a NaN.
 POISON = 0x7FF5
-_SHARED_BYTES_OF_ANY_GPU = 227 << 10
+SHARED_BYTES_OF_ANY_GPU = 227 << 10
 
 
 class TensorMap(NamedTuple):
@@ -78,7 +78,7 @@ class Launch:
     def require(self, device: str, static_bytes: int, most_bytes: int, most_threads: int) -> None:
         """Refuse a block that needs more than the device or the compiled kernel allows."""
         if static_bytes + self.shared_bytes > most_bytes:
-            fits_another = static_bytes + self.shared_bytes <= _SHARED_BYTES_OF_ANY_GPU
+            fits_another = static_bytes + self.shared_bytes <= SHARED_BYTES_OF_ANY_GPU
             raise (_NeedsOtherGpu if fits_another else LaunchError)(
                 f"`{self.program.name}` asks for {static_bytes + self.shared_bytes:,} bytes of "
                 f"shared memory a block ({static_bytes:,} declared, and shared_bytes="

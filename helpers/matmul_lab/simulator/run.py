@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..counts import Counts
-from ..device import WARP, Array, Launch
+from ..device import SHARED_BYTES_OF_ANY_GPU, WARP, Array, Launch, unsuited
 from ..display.notebook import aside
 from ..display.progress import Progress
-from ..errors import CompileError, Fault, KernelFault, LaunchError, Unsupported
+from ..errors import CompileError, Fault, KernelFault, Unsupported
 from .checks import races, repeats
 from .checks.barriers import Barriers
 from .checks.explain import diagnose
@@ -32,17 +32,12 @@ from .ptx import Instruction
 MOST_BYTES = 256 << 20  # of a launch's arrays together
 MOST_THREADS = 1 << 24
 MOST_SHARED_BYTES = 64 << 10  # as on a T4
-_SHARED_BYTES_OF_ANY_GPU = 227 << 10
 # Work is instructions times threads. A product of two 1024 x 1024 matrices is about 5e9.
 MOST_WORK = 2e10
 _CHECKED_WORK = 4e8  # past this, only a sample of the blocks is checked
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
 _OVERHEAD = 2048  # an instruction takes as long as this many threads' work, even for one thread
 _faultless = repeats.Faultless()
-
-
-class _NeedsLargerGpu(Unsupported, LaunchError):
-    """Too much for the simulator, though `check` may still try it on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -214,8 +209,8 @@ def simulate(launch: Launch, count: bool = False) -> Outcome:
     """Run a launch on its NumPy buffers. If it is refused or interrupted, they are unchanged."""
     executable = load(launch.program.ptx())
     starts, declared = shared_layout(executable)
-    if MOST_SHARED_BYTES < declared + launch.shared_bytes <= _SHARED_BYTES_OF_ANY_GPU:
-        raise _NeedsLargerGpu(
+    if MOST_SHARED_BYTES < declared + launch.shared_bytes <= SHARED_BYTES_OF_ANY_GPU:
+        raise unsuited(
             f"`{launch.program.name}` asks for {declared + launch.shared_bytes:,} bytes of shared "
             f"memory a block. Some GPUs allow that; the simulator allows {MOST_SHARED_BYTES:,}."
         )
