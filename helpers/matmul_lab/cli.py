@@ -52,7 +52,7 @@ def _bench(options: argparse.Namespace) -> int:
     rows = [
         {
             "op": table.op,
-            "dtype": table.dtype,
+            "dtype": table.timings.dtype,
             **dataclasses.asdict(row),
             "rate": row.rate,
             "unit": table.timings.unit,

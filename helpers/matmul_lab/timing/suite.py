@@ -36,7 +36,6 @@ _MATVEC_SHAPES = [(4096, 4096), (16384, 16384), (2**20, 256), (256, 2**20), (163
 @dataclass(frozen=True)
 class Table:
     op: str  # plain "matmul" and "matvec" are float32
-    dtype: str
     title: str
     timings: Timings
 
@@ -68,7 +67,6 @@ def run() -> list[Table]:
     return [
         Table(
             op if dtype == "float32" else f"{op} {dtype}",
-            dtype,
             f"{op}, {dtype}{remark}",
             benchmark(launchers, sizes, op, dtype),
         )
