@@ -5,7 +5,7 @@ from types import SimpleNamespace as Bag
 
 import numpy as np
 
-from matmul_lab.gpu import Gpu
+from matmul_lab.devices.gpu import Gpu
 from matmul_lab.launch import devices
 
 

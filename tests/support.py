@@ -12,8 +12,8 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.devices.simulator.run import allocate
 from matmul_lab.ladder.catalog import NAMES
-from matmul_lab.simulator.run import allocate
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"

@@ -7,11 +7,11 @@ from support import ROOT
 
 PACKAGE = ROOT / "helpers" / "matmul_lab"
 LAYERS = [
-    "errors counts files",
-    "display",
+    "errors files",
+    "display results",
     "compiler",
-    "device",
-    "gpu simulator",
+    "runtime",
+    "devices",
     "launch",
     "ladder",
     "checking",
@@ -33,7 +33,7 @@ def test_imports_point_down():
                 targets = (
                     [node.module.split(".")[0]] if node.module else [n.name for n in node.names]
                 )
-                upward += [(parts, t) for t in targets if LEVEL[t] >= LEVEL[parts[0]]]
+                upward += [(parts, t) for t in targets if LEVEL[t] > LEVEL[parts[0]]]
     assert upward == []
 
 

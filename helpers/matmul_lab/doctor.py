@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .compiler import nvrtc
+from .devices.gpu import driver_version
 from .display.notebook import Shown
 from .errors import LabError
-from .gpu import driver_version
 from .ladder.products import matmul
 from .launch import devices
 from .launch.kernel import from_numba

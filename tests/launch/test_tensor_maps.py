@@ -6,8 +6,8 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
-from matmul_lab import gpu
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.devices import gpu
 from matmul_lab.launch.arrays import address, buffer_of
 from matmul_lab.timing.contenders import key_of
 from support import kernel

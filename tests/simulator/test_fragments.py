@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.program import Ptx
-from matmul_lab.simulator.loader import load
+from matmul_lab.devices.simulator.loader import load
 from support import kernel, operands, traced
 
 HEAD = "#include <mma.h>\nusing namespace nvcuda::wmma;\n"

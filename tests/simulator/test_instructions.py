@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import expressions
-from matmul_lab.simulator import rounding
+from matmul_lab.devices.simulator import rounding
 from support import traced
 
 

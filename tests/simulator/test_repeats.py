@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.simulator import machine
+from matmul_lab.devices.simulator import machine
 from support import kernel, traced
 
 HEAD = "__global__ void f(const int* in, int* out, int n) { int t = threadIdx.x;\n"

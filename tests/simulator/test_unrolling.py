@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.simulator import loader, machine, run
+from matmul_lab.devices.simulator import loader, machine, run
 from support import kernel, operands, traced
 
 TILES = """

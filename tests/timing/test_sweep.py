@@ -7,8 +7,8 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.display.sweeps import Sweep
-from matmul_lab.display.timings import NOT_MEASURED, WRONG, Timing, Timings
+from matmul_lab.results.sweeps import Sweep
+from matmul_lab.results.timings import NOT_MEASURED, WRONG, Timing, Timings
 from matmul_lab.timing import recordings
 from matmul_lab.timing.contenders import key_of
 

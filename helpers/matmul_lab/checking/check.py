@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..counts import NAMES, Counts
-from ..display.verdict import Verdict
 from ..errors import InputError, Unsupported
 from ..launch import devices
 from ..launch.kernel import Kernel
 from ..launch.trace import Trace
+from ..results.counts import NAMES, Counts
+from ..results.verdict import Verdict
 from .problems import OnCpu, Problem, Shape, problem
 from .trials import INFINITE, LARGE, RANDOM, WHOLE, Failure, Trial, element_type
 

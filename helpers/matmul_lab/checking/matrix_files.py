@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..device import Array
 from ..errors import InputError
+from ..runtime.launch import Array
 
 _LARGEST_TEXT = 256 << 20  # bytes
 

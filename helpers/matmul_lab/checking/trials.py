@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..device import POISON, Array, is_poison
 from ..errors import InputError, KernelFault, LaunchError, SetupError, Unsupported
 from ..launch.arrays import empty, to_device
 from ..launch.trace import Trace, tracing
+from ..runtime.launch import POISON, Array, is_poison
 from .problems import OnCpu, Problem, Shape
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2

@@ -12,7 +12,7 @@ from ..errors import CompileError
 from . import cuda_marks, dwarf, headers, messages, nvrtc, signature
 from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
 from .outline import KernelOutline, outline, tidy, tokens, without_comments
-from .program import Cubin, Defines, Parameter, Program, Ptx, digest
+from .program import Cubin, Defines, Global, Parameter, Program, Ptx, digest
 
 _LONGEST_SOURCE = 500_000  # characters
 _UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
@@ -116,6 +116,16 @@ class Unit:
         expressions = [kernel.expression for kernel in self.kernels.values()]
         return self._lowest_for(self._head + self._outline.text, self._lowest, expressions)[0]
 
+    @property
+    def variables(self) -> dict[str, Global]:
+        return {}
+
+    def image(self, arch: int) -> bytes:
+        return next(iter(self.kernels.values())).cubin(arch).image
+
+    def text(self) -> str:
+        return next(iter(self.kernels.values())).ptx().text
+
     def _instance(self, kernel: KernelOutline) -> str:
         """The kernel's name, with template arguments from the defines, a launch or the defaults."""
         if kernel.template is None:
@@ -190,20 +200,20 @@ class CudaKernel:
         self.name, self.expression, self.parameters = name, expression, parameters
         self.source, self.storage = unit.source, unit.storage
         self.fingerprint = digest(unit.identity, expression)
-        self._unit = unit
+        self.module = unit
         self._ptx: dict[bool, Ptx] = {}
 
     @property
     def needs(self) -> Architecture:
-        return self._unit.needs
+        return self.module.needs
 
     def _symbol(self, output: nvrtc.Output) -> str:
-        return output.symbols[list(self._unit.kernels).index(self.name)]
+        return output.symbols[list(self.module.kernels).index(self.name)]
 
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
             style = "-G" if checking else "-lineinfo"
-            output = self._unit.build(f"-arch=compute_{self.needs}", style)
+            output = self.module.build(f"-arch=compute_{self.needs}", style)
             names = dwarf.read(output.ptx) if checking else ((), {})
             self._ptx[checking] = Ptx(output.ptx, self._symbol(output), nvrtc.FILE, *names)
         return self._ptx[checking]
@@ -211,20 +221,20 @@ class CudaKernel:
     def cubin(self, arch: int) -> Cubin:
         options = ("-lineinfo", "--ptxas-options=-v")
         try:
-            output = self._unit.build(f"-arch=sm_{arch}{self.needs.suffix}", *options)
+            output = self.module.build(f"-arch=sm_{arch}{self.needs.suffix}", *options)
         except CompileError:
             if not HOPPER_ONLY.runs_on(arch):
                 raise
             # `#if __CUDA_ARCH__ >= 900` can hide such instructions from the older architectures.
-            output = self._unit.build(f"-arch=sm_{HOPPER_ONLY}", *options)
+            output = self.module.build(f"-arch=sm_{HOPPER_ONLY}", *options)
         return Cubin(output.cubin, self._symbol(output), output.log)
 
     def program_for(self, args: Sequence[Any] | None) -> Program:
         return self
 
     def with_defines(self, defines: Defines) -> "CudaKernel":
-        merged = {name: _spell(value) for name, value in {**self._unit.defines, **defines}.items()}
-        return _cached_unit(self._unit.original, tuple(merged.items())).kernels[self.name]
+        merged = {name: _spell(value) for name, value in {**self.module.defines, **defines}.items()}
+        return _cached_unit(self.module.original, tuple(merged.items())).kernels[self.name]
 
 
 @functools.lru_cache(maxsize=256)

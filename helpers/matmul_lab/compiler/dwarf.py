@@ -13,6 +13,7 @@ from .program import Variable
 
 _ARRAY, _SUBPROGRAM = 0x01, 0x2E  # tags
 _POINTERS = (0x0F, 0x10, 0x42)  # `*`, `&` and `&&`: each is stored as an address
+_STRUCTS = (0x02, 0x13, 0x17)  # `class`, `struct` and `union`
 _LOCATION, _NAME, _SIZE, _UPPER_BOUND, _COUNT, _TYPE = 0x02, 0x03, 0x0B, 0x2F, 0x37, 0x49
 _LINKAGE_NAME = 0x2007
 _ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # the operations of a location
@@ -120,6 +121,14 @@ def _layout(entries: dict[int, _Entry], offset: Any) -> tuple[int, tuple[int, ..
     return itemsize, (*(a.get(_COUNT, a.get(_UPPER_BOUND, -1) + 1) for a in axes), *shape)
 
 
+def _is_struct(entries: dict[int, _Entry], offset: Any) -> bool:
+    """Whether a type is a struct, a class or a union, or an array of them."""
+    entry = entries.get(offset)
+    if entry is None or entry.tag in _POINTERS:
+        return False
+    return entry.tag in _STRUCTS or _is_struct(entries, entry.attributes.get(_TYPE))
+
+
 def _places(location: _Reader | str, lists: _Reader) -> Iterator[_Reader]:
     """Where a variable lives: one place, or a list of them as the function goes on."""
     if isinstance(location, _Reader):
@@ -137,7 +146,9 @@ def _witnessed(ptx: str, entries: dict[int, _Entry], entry: _Entry) -> Iterator[
     # C++ spells a function's variable as _ZZ, the function, E, and the name after its length.
     function = entry.function[2:] if entry.function[:2] == "_Z" else rf"\d+{entry.function}"
     for symbol in set(re.findall(rf"\b_ZZ{function}E{len(name)}{name}(?:_\d+)?\b", ptx)):
-        yield Variable(name, itemsize, shape, symbol)
+        yield Variable(
+            name, itemsize, shape, symbol, 0, _is_struct(entries, pointer.attributes.get(_TYPE))
+        )
 
 
 def read(ptx: str) -> tuple[tuple[Variable, ...], dict[tuple[str, str], str]]:
@@ -163,5 +174,6 @@ def read(ptx: str) -> tuple[tuple[Variable, ...], dict[tuple[str, str], str]]:
                 itemsize, shape = _layout(entries, entry.attributes.get(_TYPE))
                 if itemsize:
                     offset = place.leb128() if in_frame else 0
-                    variables.append(Variable(name, itemsize, shape, symbol, offset))
+                    is_struct = _is_struct(entries, entry.attributes.get(_TYPE))
+                    variables.append(Variable(name, itemsize, shape, symbol, offset, is_struct))
     return tuple(variables), registers

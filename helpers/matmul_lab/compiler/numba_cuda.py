@@ -18,7 +18,17 @@ import numpy.typing as npt
 from ..errors import CompileError, InputError, LaunchError
 from . import numba_marks, nvrtc
 from .architectures import TURING
-from .program import PORTABLE_ARCH, Cubin, Defines, Parameter, Program, Ptx, Variable, digest
+from .program import (
+    PORTABLE_ARCH,
+    Cubin,
+    Defines,
+    Global,
+    Parameter,
+    Program,
+    Ptx,
+    Variable,
+    digest,
+)
 
 Function = types.FunctionType
 
@@ -177,6 +187,21 @@ class NumbaProgram:
         self.storage: dict[str, npt.NDArray[np.uint8]] = {}
         self._kernel, self._kinds = kernel, kinds
         self._ptx: dict[bool, Ptx] = {}
+
+    @property
+    def module(self) -> "NumbaProgram":
+        """Numba compiles each kernel alone."""
+        return self
+
+    @property
+    def variables(self) -> dict[str, Global]:
+        return {}
+
+    def image(self, arch: int) -> bytes:
+        return self.cubin(arch).image
+
+    def text(self) -> str:
+        return self.ptx().text
 
     def _compile(self) -> tuple[str, str]:
         import numba

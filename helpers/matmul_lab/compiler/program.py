@@ -19,7 +19,7 @@ PORTABLE_ARCH = TURING.number
 
 @dataclass(frozen=True)
 class Parameter:
-    """One parameter of a kernel."""
+    """One parameter of a kernel, or one field of a struct that is a parameter."""
 
     name: str
     dtype: np.dtype[Any] | None  # of the value, or of what it points to; None for a struct or void
@@ -27,6 +27,24 @@ class Parameter:
     is_const: bool = False
     with_shape: bool = False  # Numba passes an array's shape and strides along with its address
     is_tensor_map: bool = False  # a struct with the size and the alignment of one
+    fields: tuple["Parameter", ...] = ()  # of a struct that is passed by value
+    size: int = 0  # of such a struct, in bytes
+    offset: int = 0  # of a field in its struct, in bytes
+    shape: tuple[int, ...] = ()  # of a field that is an array, such as `float weights[3]`
+
+
+@dataclass(frozen=True)
+class Global:
+    """A `__device__` or `__constant__` variable, which all the kernels of a module share."""
+
+    name: str
+    symbol: str  # in the PTX and in the machine code
+    space: str  # "global" or "const"
+    size: int  # bytes
+    dtype: np.dtype[Any] | None  # of one element; None for a struct or a pointer
+    shape: tuple[int, ...]
+    has_initializer: bool
+    fields: tuple[Parameter, ...] = ()  # of one element, if that is a struct
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,7 @@ class Variable:
     shape: tuple[int, ...]
     symbol: str
     offset: int = 0
+    is_struct: bool = False  # whether its elements are structs or unions
 
     @property
     def size(self) -> int:
@@ -64,6 +83,24 @@ class Cubin:
     log: str
 
 
+class Module(Protocol):
+    """One compilation. A device loads it once, so that its kernels share its variables."""
+
+    @property
+    def variables(self) -> Mapping[str, Global]:
+        """Its `__device__` and `__constant__` variables, by name."""
+
+    @property
+    def needs(self) -> Architecture:
+        """The lowest architecture for which the source compiles."""
+
+    def image(self, arch: int) -> bytes:
+        """The machine code of all its kernels, for `sm_<arch>`."""
+
+    def text(self) -> str:
+        """The optimised PTX of all its kernels."""
+
+
 class Program(Protocol):
     """A kernel whose parameter types are settled."""
 
@@ -73,6 +110,10 @@ class Program(Protocol):
     fingerprint: str
     parameters: tuple[Parameter, ...]
     storage: dict[str, npt.NDArray[np.uint8]]  # the simulator's `__device__` variables
+
+    @property
+    def module(self) -> Module:
+        """The compilation that it is part of."""
 
     @property
     def needs(self) -> Architecture:

@@ -19,14 +19,14 @@ import numpy as np
 from ..checking.check import check, counts_of
 from ..checking.problems import OnCpu, on_cpu, problem
 from ..compiler.program import digest
-from ..counts import NAMES, Counts
-from ..device import Launch
 from ..display.notebook import Shown, block, panel, text_table
-from ..display.timings import NOT_MEASURED, Timings
-from ..display.verdict import Verdict
 from ..errors import InputError
 from ..ladder.sources import source
 from ..launch.kernel import compile
+from ..results.counts import NAMES, Counts
+from ..results.timings import NOT_MEASURED, Timings
+from ..results.verdict import Verdict
+from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import dry_run, spelling
 

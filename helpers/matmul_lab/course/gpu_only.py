@@ -8,9 +8,9 @@ import shutil
 from typing import Any
 
 from ..compiler.program import digest
+from ..devices.gpu import explained
 from ..display.notebook import Shown, block, remark
 from ..errors import InputError
-from ..gpu import explained
 from ..launch import devices
 from ..timing import recordings
 

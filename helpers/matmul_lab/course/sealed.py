@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from ..device import Launch
 from ..errors import LaunchError
 from ..ladder import sources
 from ..launch import routing
 from ..launch.arrays import DeviceArray, Placeholder, buffer_of, to_device
 from ..launch.kernel import Kernel
+from ..runtime.launch import Launch
 
 MOST_LAUNCHES = 100
 _INCIDENTAL = re.compile(

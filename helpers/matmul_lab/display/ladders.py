@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
+from ..results.ceilings import Ceilings
+from ..results.timings import WRONG, Timing, Timings, figure
 from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal, plain_numbers
-from .roofline import Ceilings
-from .timings import WRONG, Timing, Timings, figure
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
 

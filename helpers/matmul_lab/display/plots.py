@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
+from ..results.timings import WRONG, Timing, Timings, figure
 from .canvas import GREY, INK, Canvas, chart, colours, literal, plain_numbers
-from .timings import WRONG, Timing, Timings, figure
 
 Series = dict[str, list[Timing]]
 _MOST_TICKS = 8

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..compiler.program import Parameter, Program
-from ..device import TensorMap
 from ..errors import Index3, LaunchError
+from ..runtime.launch import TensorMap
 from .arrays import DeviceArray, as_cupy
 
 MOST_THREADS = 1024

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
-from ..device import POISON, Array, Buffer
+from ..devices.gpu import explained
+from ..devices.simulator.layout import ALIGNMENT
 from ..errors import LaunchError
-from ..gpu import explained
-from ..simulator.layout import ALIGNMENT
+from ..runtime.launch import POISON, Array, Buffer
 from . import devices
 
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from ..device import Device, Launch
+from ..devices.gpu import Gpu, driver_version
+from ..devices.simulator.run import Simulator
 from ..errors import SetupError
-from ..gpu import Gpu, driver_version
-from ..simulator.run import Simulator
+from ..runtime.launch import Device, Launch
 
 SETTING = "MATMUL_LAB_DEVICE"
 SIMULATOR = Simulator()

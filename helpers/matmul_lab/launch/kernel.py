@@ -4,12 +4,12 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..compiler import resources
 from ..compiler.cuda_cpp import Unit
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.program import Defines, Definition
-from ..device import Launch
 from ..errors import InputError, LaunchError
+from ..runtime import resources
+from ..runtime.launch import Launch
 from . import arguments
 from .routing import dispatch
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..device import WARP, Array, Launch
+from ..devices.simulator import counting
+from ..devices.simulator.checks.explain import Writer, spell
+from ..devices.simulator.layout import shared_layout
+from ..devices.simulator.loader import load
+from ..devices.simulator.memory import Region
+from ..devices.simulator.merging import merged_widths
+from ..devices.simulator.replays import FirstRequests, Reads, Request, Touches
+from ..devices.simulator.run import checking_build, replay
 from ..display import cells as cell_pictures
 from ..display import listing, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..errors import Index3, InputError
-from ..simulator import counting
-from ..simulator.checks.explain import Writer, spell
-from ..simulator.layout import shared_layout
-from ..simulator.loader import load
-from ..simulator.memory import Region
-from ..simulator.merging import merged_widths
-from ..simulator.replays import FirstRequests, Reads, Request, Touches
-from ..simulator.run import checking_build, replay
+from ..runtime.launch import WARP, Array, Launch
 from .trace import Traced
 
 _MOST_CELLS = 1 << 20

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..compiler.architectures import HOPPER
-from ..device import Buffer, Device, Launch
+from ..devices.simulator.run import allocate, require_room
 from ..errors import LaunchError, Unsupported
-from ..simulator.run import allocate, require_room
+from ..runtime.launch import Buffer, Device, Launch
 from . import devices
 from .arrays import DeviceArray, Placeholder, buffer_of, download
 from .devices import Handler

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..device import TensorMap
 from ..errors import LaunchError
+from ..runtime.launch import TensorMap
 from .arrays import DeviceArray, address, as_cupy
 
 _UNIT = 16  # bytes: TMA moves nothing smaller

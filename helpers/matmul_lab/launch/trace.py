@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..counts import Counts, total
-from ..device import Launch
+from ..devices.simulator.run import Outcome, allocate, simulate
 from ..display.notebook import Shown
 from ..errors import Fault, InputError
-from ..simulator.run import Outcome, allocate, simulate
+from ..results.counts import Counts, total
+from ..runtime.launch import Launch
 from . import routing
 from .devices import SIMULATOR
 

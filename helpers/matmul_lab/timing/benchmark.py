@@ -10,10 +10,10 @@ import numpy as np
 from ..checking.check import require_launcher
 from ..checking.problems import OnCpu, Problem, Shape, problem
 from ..checking.trials import element_type
-from ..display.timings import NOT_MEASURED, WRONG, Timing, Timings
+from ..devices.gpu import Gpu
 from ..errors import InputError
-from ..gpu import Gpu
 from ..launch import devices
+from ..results.timings import NOT_MEASURED, WRONG, Timing, Timings
 from . import measure, recordings
 from .clock import Duration
 from .contenders import Launcher, key_of, library, library_name

@@ -2,12 +2,12 @@
 
 from dataclasses import astuple
 
-from ..display.roofline import Ceilings
+from ..devices.gpu import Gpu
 from ..errors import InputError
-from ..gpu import Gpu
 from ..launch import devices
 from ..launch.arrays import buffer_of, zeros
 from ..launch.kernel import compile
+from ..results.ceilings import Ceilings
 from . import clock, recordings
 
 _COPY_BYTES = 1 << 29  # far more than any cache holds

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..gpu import Gpu, explained
+from ..devices.gpu import Gpu, explained
 from ..launch.kernel import Kernel, compile
 
 Work = Callable[[], object]

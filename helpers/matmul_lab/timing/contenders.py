@@ -9,10 +9,10 @@ import numpy as np
 
 from ..checking.problems import Problem, Shape
 from ..compiler.program import digest
-from ..device import Buffer, Launch, TensorMap
 from ..ladder.products import matmul, matvec
 from ..launch import routing
 from ..launch.arrays import DeviceArray, Placeholder, buffer_of
+from ..runtime.launch import Buffer, Launch, TensorMap
 
 Launcher = Callable[..., Any]
 _FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION

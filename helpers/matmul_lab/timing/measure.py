@@ -9,10 +9,10 @@ import numpy as np
 
 from ..checking.problems import OnCpu, Problem, Shape
 from ..checking.trials import RANDOM, WHOLE, Trial, numbers
-from ..device import Array
+from ..devices.gpu import Gpu, explained
 from ..errors import Unsupported
-from ..gpu import Gpu, explained
 from ..launch.arrays import DeviceArray, buffer_of, empty, to_device
+from ..runtime.launch import Array
 from . import clock
 from .clock import Duration
 from .contenders import Launcher, WithCopies, library

@@ -4,12 +4,12 @@ import functools
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from ..display.timings import NOT_MEASURED, Timings
 from ..ladder.catalog import launcher
 from ..ladder.products import matmul, matvec
 from ..ladder.sources import load
 from ..launch import devices
 from ..launch.arrays import zeros
+from ..results.timings import NOT_MEASURED, Timings
 from . import clock, recordings
 from .benchmark import benchmark
 

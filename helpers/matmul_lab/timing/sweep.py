@@ -13,10 +13,10 @@ import numpy as np
 
 from ..checking.problems import problem
 from ..checking.trials import element_type
-from ..display.sweeps import Sweep, label
 from ..errors import CompileError, InputError
 from ..ladder.catalog import launcher
 from ..launch.kernel import Kernel
+from ..results.sweeps import Sweep, label
 from .benchmark import benchmark
 from .contenders import Launcher
 

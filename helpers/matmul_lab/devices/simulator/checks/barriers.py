@@ -1,0 +1,70 @@
+"""Find barriers that only part of a block reaches, and their like within a warp."""
+
+from collections import deque
+
+from ....runtime.launch import WARP, Array
+from ..events import Mask, Watcher, at, first
+from ..flow import BasicBlock
+from ..machine import Batch
+from ..ptx import Instruction
+
+
+class Barriers(Watcher):
+    """Reports only the first such barrier, because all that follows it is a consequence."""
+
+    def __init__(self) -> None:
+        self._forks: deque[tuple[int, Array, Array]] = deque(maxlen=256)
+        self._found: Instruction | None = None
+
+    def begin(self, batch: Batch) -> None:
+        self._forks.clear()
+
+    def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
+        self._forks.append((branch.line, taken, rest))
+
+    def _parting(self, one: tuple[int, int], other: tuple[int, int]) -> int:
+        """The line of the latest branch that sent two threads different ways."""
+        for line, taken, rest in reversed(self._forks):
+            if (at(taken, one) and at(rest, other)) or (at(rest, one) and at(taken, other)):
+                return line
+        return 0
+
+    def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
+        for barrier, mask in arrivals:
+            if mask is None or self._found not in (None, barrier):
+                continue
+            here = batch.spread(mask)
+            absent = here.any(axis=1, keepdims=True) & batch.exists & ~here
+            if absent.any():
+                self._found, place = barrier, first(absent)
+                elsewhere = [b.line for b, other in arrivals if at(batch.spread(other), place)]
+                batch.report(
+                    "barrier-divergence",
+                    "elsewhere" if elsewhere else "ended",
+                    barrier.line,
+                    absent,
+                    arrived=int(here[place[0]].sum()),
+                    other_line=max(elsewhere, default=0),
+                    parting=self._parting(place, (place[0], int(here[place[0]].argmax()))),
+                )
+        self._forks.clear()
+
+    def warp_waits(self, batch: Batch, meeting: BasicBlock, named: Array) -> None:
+        for block, mask in batch.at_barrier.items():
+            if block.rank < meeting.rank:
+                continue  # these lanes skipped that barrier, which is the mistake to report
+            if (
+                self._found in (None, meeting.ending)
+                and (stuck := named & batch.spread(mask)).any()
+            ):
+                self._found, (row, thread) = meeting.ending, first(stuck)
+                start = thread - thread % WARP
+                waiter = start + int(batch.active[row, start : start + WARP].argmax())
+                batch.report(
+                    "barrier-divergence",
+                    "warp",
+                    meeting.ending.line,
+                    stuck,
+                    other_line=block.ending.line,
+                    parting=self._parting((row, thread), (row, waiter)),
+                )

@@ -1,0 +1,238 @@
+"""Find races: two threads touch one place, one of them writes, and nothing puts them in order.
+
+Running in lockstep hides races, since every thread has written before any reads. So we look not
+at what happened but at what was promised. Two accesses are in order only if one thread made both,
+or their block passed a barrier between them, or both lanes of one warp passed a `__syncwarp`.
+"""
+
+import numpy as np
+
+from ....runtime.launch import WARP, Array
+from ..events import Access, Mask, Span, Watcher, pick
+from ..machine import Batch
+from ..memory import Region
+from ..ptx import Instruction
+from ..values import I64
+
+LARGEST_REGION = 16 << 20  # bytes; watching a byte takes up to 24 more
+_CLASHES = {
+    "read": ("write", "atomic"),
+    "write": ("read", "write", "atomic"),
+    "atomic": ("read", "write"),
+}
+_TIME_BITS = 36
+_TIMES = (1 << _TIME_BITS) - 1
+_LAST_THREAD = (1 << 26) - 1
+_MOST_PENDING = 1 << 21  # offsets
+
+
+class _History:
+    """Who has touched each cell of a region in one way.
+
+    A stamp is a thread's number and a time. Four stamps a cell stand for any number of threads:
+    the highest and the lowest thread ever, and the highest and the lowest of the latest access.
+    If any thread is in another warp or block than the one that comes next, one of these is too.
+    """
+
+    def __init__(self) -> None:
+        self.stamps: Array | None = None
+        self.pending: list[Access] = []  # not yet stamped; most reads never need to be
+        self.backlog = 0
+
+    def take_pending(self, span: Span) -> list[Access]:
+        """Those that could touch these bytes, and any that must be stamped before them."""
+        (low, high), taken, left = span, [], []
+        for access in reversed(self.pending):
+            if access.span[0] < high and low < access.span[1]:
+                low, high = min(low, access.span[0]), max(high, access.span[1])
+                taken.append(access)
+            else:
+                left.append(access)
+        self.pending, self.backlog = left[::-1], self.backlog if left else 0
+        return taken[::-1]
+
+    def add(self, cells: Array, threads: Array, time: int, size: int) -> None:
+        if self.stamps is None:
+            self.stamps = np.zeros((4, size), I64)
+        highest, lowest, last, first = self.stamps
+        stamps = threads << _TIME_BITS | time
+        last[cells] = stamps
+        first[cells[::-1]] = stamps[::-1]
+        np.maximum.at(highest, cells, stamps)
+        np.maximum.at(lowest, cells, stamps ^ _LAST_THREAD << _TIME_BITS)
+
+    def look_up(self, cells: Array) -> tuple[Array, Array]:
+        """The four threads and the four times for each cell. A time of 0 means nobody."""
+        assert self.stamps is not None
+        stamps = self.stamps.take(cells, axis=1)
+        threads = stamps >> _TIME_BITS
+        threads[1] ^= _LAST_THREAD
+        return threads, stamps & _TIMES
+
+
+class Races(Watcher):
+    """Watches shared memory, and those global arrays that the launch writes."""
+
+    def __init__(self, written: set[str], between_blocks: bool) -> None:
+        self._written, self._between_blocks = written, between_blocks
+        self.compared_values = False  # whether other numbers might have made a race
+        self._histories: dict[Region, dict[str, _History]] = {}
+        self._cell_sizes: dict[Region, int] = {}
+        self._instructions: dict[int, Instruction] = {}  # by time
+
+    def begin(self, batch: Batch) -> None:
+        self._numbers = batch.blocks[:, None] * batch.shape[1] + np.arange(batch.shape[1])
+        self._warp_synced = np.zeros(batch.shape, I64)  # when each thread last met its whole warp
+        self._lanes_synced = np.zeros((*batch.shape, WARP), I64)  # or one lane, by a partial mask
+        self.barrier(batch, [])
+
+    def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
+        self._barrier_time = batch.tick()
+        self._barrier_line = arrivals[0][0].line if arrivals else 0
+        self._histories = {r: h for r, h in self._histories.items() if r.space != "shared"}
+        if not self._histories:
+            self._instructions.clear()
+
+    def warp_sync(self, batch: Batch, members: Array | None) -> None:
+        if members is None:
+            self._warp_synced[batch.active] = batch.tick()
+        else:
+            named = members[:, :, None] >> np.arange(WARP) & 1 == 1
+            self._lanes_synced[named & batch.active[:, :, None]] = batch.tick()
+
+    def access(self, batch: Batch, access: Access) -> None:
+        region = access.region
+        if region.space != "shared" and region.name not in self._written:
+            return
+        if (histories := self._histories.get(region)) is None:
+            histories = self._histories[region] = {kind: _History() for kind in _CLASHES}
+        self._refine(region, access.width)
+        self._instructions[access.time] = access.instruction
+        for kind in _CLASHES[access.kind]:
+            if histories[kind].pending:
+                self._catch_up(batch, region, histories[kind], access.span)
+            if histories[kind].stamps is not None:
+                self._compare(batch, access, kind, histories[kind])
+        own = histories[access.kind]
+        # The values are not needed again, and would keep large arrays alive.
+        own.pending.append(Access(*access[:-1]))
+        own.backlog += access.offset.size + 256
+        if access.kind == "write" or region.space != "shared" or own.backlog > _MOST_PENDING:
+            self._catch_up(batch, region, own, (0, region.size))
+        if access.kind == "write":
+            self._compare_writers(batch, access, own)
+
+    def _refine(self, region: Region, width: int) -> None:
+        """Cells are four bytes, until an access is narrower."""
+        size = self._cell_sizes.setdefault(region, 4)
+        if width < size:
+            self._cell_sizes[region] = width
+            for history in self._histories[region].values():
+                if history.stamps is not None:
+                    history.stamps = history.stamps.repeat(size // width, axis=1)
+
+    def _cells(self, batch: Batch, access: Access) -> tuple[Array, Array]:
+        """Every cell that an access touches, with the thread that touches it, in thread order."""
+        size = self._cell_sizes[access.region]
+        starts = access.region.positions(access.offset, batch.shape) // size
+        count = access.width // size
+        cells = pick(starts, access.mask, batch.shape)[:, None] + np.arange(count)
+        return cells.ravel(), pick(self._numbers, access.mask, batch.shape).repeat(count)
+
+    def _catch_up(self, batch: Batch, region: Region, history: _History, span: Span) -> None:
+        size = len(region.data) // self._cell_sizes[region] + 1
+        for access in history.take_pending(span):
+            history.add(*self._cells(batch, access), access.time, size)
+
+    def _changes(self, batch: Batch, access: Access) -> tuple[Array, Array]:
+        """For each cell of a write, its bits now and the bits about to be stored."""
+        cell = np.dtype(f"u{self._cell_sizes[access.region]}")
+        new = np.stack([pick(value, access.mask, batch.shape) for value in access.values], axis=1)
+        return access.region.view(cell)[self._cells(batch, access)[0]], new.view(cell).ravel()
+
+    def _compare(self, batch: Batch, access: Access, kind: str, history: _History) -> None:
+        """Look for an earlier access of this kind that is not in order with the new one."""
+        cells, threads = self._cells(batch, access)
+        others, times = history.look_up(cells)
+        slots, where = np.nonzero((times > 0) & (others != threads))
+        if not len(where):
+            return
+        others, times, own = others[slots, where], times[slots, where], threads[where]
+        width = batch.shape[1]
+        rows = np.searchsorted(batch.blocks, own // width)
+        same_block = others // width == own // width
+        synced = np.minimum(
+            self._warp_synced[rows, own % width], self._warp_synced[rows, others % width]
+        )
+        synced = np.maximum(synced, self._lanes_synced[rows, own % width, others % WARP])
+        in_order = np.where(same_block, times < self._barrier_time, not self._between_blocks)
+        in_order |= (others // WARP == own // WARP) & (times < synced)
+        if kind == access.kind == "write" and not in_order.all():
+            self.compared_values = True  # storing what is already there does no harm
+            in_order |= np.equal(*self._changes(batch, access))[where]
+        if not in_order.all():
+            racing = ~in_order
+            self._report(
+                batch,
+                access,
+                kind,
+                cells[where[racing]],
+                own[racing],
+                others[racing],
+                times[racing],
+            )
+
+    def _compare_writers(self, batch: Batch, access: Access, history: _History) -> None:
+        """Look for two threads that store different values in one cell, in this instruction."""
+        cells, threads = self._cells(batch, access)
+        assert history.stamps is not None
+        others = history.stamps[2].take(cells) >> _TIME_BITS
+        if (others == threads).all():
+            return
+        self.compared_values = True
+        _, new = self._changes(batch, access)
+        count = len(cells) // len(np.unique(threads))
+        theirs = np.searchsorted(threads, others) + np.arange(len(cells)) % count
+        racing = new != new[theirs]
+        if not self._between_blocks:
+            racing &= others // batch.shape[1] == threads // batch.shape[1]
+        if racing.any():
+            times = np.full(len(cells), access.time)
+            self._report(
+                batch, access, "write", cells[racing], threads[racing], others[racing], times
+            )
+
+    def _report(
+        self,
+        batch: Batch,
+        access: Access,
+        kind: str,
+        cells: Array,
+        threads: Array,
+        others: Array,
+        times: Array,
+    ) -> None:
+        width, i = batch.shape[1], int(threads.argmin())
+        earlier = self._instructions[int(times[i])]
+        if "cas" in earlier.mods + access.instruction.mods and "read" in (kind, access.kind):
+            return  # a compare-and-swap loop starts from a plain read, and corrects for it
+        who = np.zeros(batch.shape, bool)
+        who[np.searchsorted(batch.blocks, threads // width), threads % width] = True
+        region = access.region
+        batch.report(
+            "race",
+            region.space,
+            access.instruction.line,
+            who,
+            region,
+            time=int(times[i]),
+            verb=access.kind,
+            barrier_line=self._barrier_line,
+            offset=int(cells[i]) * self._cell_sizes[region] % region.stride,
+            other=divmod(int(others[i]), width),
+            other_verb=kind,
+            other_line=earlier.line,
+            crosses_warps=bool((others // WARP != threads // WARP).any()),
+            one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
+            crosses_blocks=bool((others // width != threads // width).any()),
+        )

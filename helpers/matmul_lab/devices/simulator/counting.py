@@ -1,0 +1,124 @@
+"""Count what a launch asks of the memory system, as the GPU's own counters do.
+
+A request is one memory instruction of one warp. Global memory serves it in 32-byte sectors.
+Shared memory serves it in wavefronts, each of which takes one word from each of its 32 banks.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...results.counts import Counts, total
+from ...runtime.launch import WARP, Array
+from .events import Access, Watcher
+from .flow import BasicBlock
+from .fragments import dimensions
+from .loader import Executable
+from .machine import Batch
+from .merging import merged_widths
+from .ptx import Instruction
+
+SECTOR = 32  # bytes
+BANKS = 32
+_FLOATS = {"f16": 1, "f16x2": 2, "f32": 1, "f64": 1}  # numbers in a register
+_FLOPS = {"add": 1, "sub": 1, "mul": 1, "div": 1, "fma": 2, "mad": 2, "atom": 1, "red": 1}
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """Each row sorted, and which of its entries are new. An idle lane's entry is -1."""
+    rows = np.sort(rows, axis=1)
+    fresh = rows >= 0
+    fresh[:, 1:] &= rows[:, 1:] != rows[:, :-1]
+    return rows, fresh
+
+
+def sectors(addresses: Array) -> int:
+    """The sectors that these requests need. A row is a warp, and an idle lane holds -1."""
+    return int(np.count_nonzero(_distinct(addresses >> 5)[1]))
+
+
+def _phase_costs(items: Array, lanes: int, width: int) -> Array:
+    """For each warp and each group of this many lanes, the most distinct items in one bank."""
+    rows, fresh = _distinct(items.reshape(-1, lanes))
+    banks = np.arange(len(rows))[:, None] * BANKS + rows % (4 * BANKS // width)
+    deepest = np.bincount(banks[fresh], minlength=len(rows) * BANKS).reshape(-1, BANKS).max(axis=1)
+    return np.asarray(deepest.reshape(len(items), -1))
+
+
+def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
+    """The wavefronts that these requests need, and how many of them are bank conflicts.
+
+    Wide accesses are served in phases: half a warp at a time for 8 bytes, a quarter for 16.
+    A load needs half as many phases if its lanes read in pairs.
+    """
+    width = max(width, 4)
+    items, lanes = addresses // width, WARP * 4 // width
+    paired = np.zeros(len(items), bool)
+    for distance in (1, 2) if width > 4 and is_load else ():
+        partners = items[:, np.arange(WARP) ^ distance]
+        paired |= ((items == partners) | (items < 0) | (partners < 0)).all(axis=1)
+    costs = [
+        _phase_costs(rows, group, width)
+        for rows, group in ((items[~paired], lanes), (items[paired], 2 * lanes))
+        if len(rows)
+    ]
+    count = sum(int(cost.sum()) for cost in costs)
+    return count, count - sum(int(np.count_nonzero(cost)) for cost in costs)
+
+
+def requests(batch: Batch, access: Access) -> tuple[Array, int]:
+    """Each lane's address, a row for each warp, and how many blocks share these very rows."""
+    addresses = (access.offset + access.region.start).astype(np.int32)
+    if access.mask is not None:
+        addresses = np.where(access.mask, addresses, np.int32(-1))
+    rows = np.broadcast_to(addresses, (len(addresses), batch.shape[1])).reshape(-1, WARP)
+    return rows, batch.shape[0] // len(addresses)
+
+
+class Counting(Watcher):
+    """Adds up the counts of each source line."""
+
+    def __init__(self, executable: Executable, starts: Mapping[str, int]) -> None:
+        self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._widths = merged_widths(executable, starts)
+        self._flops: dict[BasicBlock, Counter[int]] = {b: Counter() for b in executable.blocks}
+        for block, flops in self._flops.items():
+            for each in block.body:
+                if each.op in _FLOPS and each.mods[-1] in _FLOATS:
+                    flops[each.line] += _FLOPS[each.op] * _FLOATS[each.mods[-1]]
+                elif each.name.startswith("wmma.mma"):
+                    flops[each.line] += 2 * math.prod(dimensions(each)) // WARP
+
+    def run(self, batch: Batch, block: BasicBlock) -> None:
+        for line, flops in self._flops[block].items():
+            self._lines[line]["flops"] += flops * batch.count(batch.mask)
+
+    def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
+        if "guard" not in branch.mods:
+            split = batch.warps(taken).any(axis=1) & batch.warps(rest).any(axis=1)
+            self._lines[branch.line]["divergent_branches"] += int(split.sum())
+
+    def access(self, batch: Batch, access: Access) -> None:
+        space, counts = access.region.space, self._lines[access.instruction.line]
+        width = self._widths.get(access.instruction, access.width)
+        ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[access.kind]
+        for way in ways if space == "global" else ():
+            counts[f"global_{way}_bytes"] += width * batch.count(access.mask)
+        if access.kind == "atomic" or space not in ("global", "shared") or not width:
+            return
+        rows, copies = requests(batch, access)
+        name = f"{space}_{ways[0]}"
+        warps = len(rows) if access.mask is None else int((rows >= 0).any(axis=1).sum())
+        counts[f"{name}_requests"] += copies * warps
+        if space == "global":
+            counts[f"{name}_sectors"] += copies * sectors(rows)
+        else:
+            needed, conflicts = wavefronts(rows, width, access.kind == "read")
+            counts[f"{name}_wavefronts"] += copies * needed
+            counts[f"{name}_conflicts"] += copies * conflicts
+
+    def result(self) -> Counts:
+        lines = {n: Counts(**counts, by_line={}) for n, counts in self._lines.items() if +counts}
+        return total(Counts(**{**vars(c), "by_line": {n: c}}) for n, c in lines.items())

@@ -1,0 +1,89 @@
+"""Watchers that gather what a picture needs, while some blocks of a launch run again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.launch import WARP, Array
+from .events import Access, Mask, Watcher, pick
+from .machine import Batch
+from .memory import Region
+from .ptx import Instruction
+
+
+def _elements(batch: Batch, access: Access, mask: Mask) -> Array:
+    """The elements of the region that the threads of the mask touch."""
+    size = access.region.itemsize
+    starts = pick(access.offset, mask, batch.shape) // size
+    return np.ravel(starts[:, None] + np.arange(max(access.width // size, 1)))
+
+
+class Touches(Watcher):
+    """Which elements some threads of one block read and write, from each barrier to the next."""
+
+    READ, WRITE = 1, 2
+
+    def __init__(self, threads: range, most_steps: int) -> None:
+        self.steps: list[dict[Region, Array]] = [{}]
+        self.barrier_lines: list[int] = []
+        self.regions: list[Region] = []
+        self._threads, self._most_steps = threads, most_steps
+
+    def begin(self, batch: Batch) -> None:
+        self.regions = [r for r in batch.run.memory.in_space("global", "shared") if r.size]
+        self._chosen = np.isin(np.arange(batch.shape[1]), self._threads)
+
+    def access(self, batch: Batch, access: Access) -> None:
+        region = access.region
+        if region in self.regions:
+            count = -(-region.size // region.itemsize)
+            marks = self.steps[-1].setdefault(region, np.zeros(count, np.uint8))
+            how = {"read": self.READ, "write": self.WRITE}.get(access.kind, self.READ | self.WRITE)
+            marks[_elements(batch, access, batch.spread(access.mask) & self._chosen)] |= how
+
+    def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
+        """Past the most steps, the rest of the launch is gathered in the last."""
+        self.barrier_lines.append(arrivals[0][0].line)
+        if len(self.steps) < self._most_steps:
+            self.steps.append({})
+
+
+class Reads(Watcher):
+    """How often each element of global memory is read."""
+
+    def __init__(self) -> None:
+        self.times: dict[Region, Array] = {}
+
+    def access(self, batch: Batch, access: Access) -> None:
+        region = access.region
+        if access.kind == "read" and region.space == "global":
+            count = -(-region.size // region.itemsize)
+            times = self.times.setdefault(region, np.zeros(count, np.int64))
+            np.add.at(times, _elements(batch, access, access.mask), 1)
+
+
+@dataclass(frozen=True)
+class Request:
+    region: Region
+    kind: str
+    line: int
+    width: int
+    addresses: Array  # of each lane, counted from an aligned address; -1 for an idle lane
+
+
+class FirstRequests(Watcher):
+    """One warp's first request to each array of one kind of memory, on each line."""
+
+    def __init__(self, space: str, warp: int, widths: Mapping[Instruction, int]) -> None:
+        self.found: dict[tuple[Region, str, int], Request] = {}
+        self._space, self._widths = space, widths
+        self._lanes = slice(warp * WARP, (warp + 1) * WARP)
+
+    def access(self, batch: Batch, access: Access) -> None:
+        key = (access.region, access.kind, access.instruction.line)
+        width = self._widths.get(access.instruction, access.width)
+        if access.region.space == self._space and width and key not in self.found:
+            addresses = np.where(batch.spread(access.mask), access.offset + access.region.start, -1)
+            if (lanes := addresses[0, self._lanes]).max() >= 0:
+                self.found[key] = Request(*key, width, lanes)

@@ -1,0 +1,71 @@
+"""Register values.
+
+A register holds one value for every thread, as an array that broadcasts to (blocks, threads).
+So `threadIdx.x` is one row, `blockIdx.x` is one column, and a loop counter is a single number.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...runtime.launch import POISON, Array
+from .ptx import is_number
+
+Type = np.dtype[Any]
+Registers = dict[str, Array]
+
+TYPES: dict[str, Type] = {
+    **{f"{letter}{bits}": np.dtype(f"uint{bits}") for letter in "bu" for bits in (8, 16, 32, 64)},
+    **{f"s{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    "pred": np.dtype(bool),
+}
+BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+BOOL, I64, U32, U64 = TYPES["pred"], TYPES["s64"], TYPES["u32"], TYPES["u64"]
+
+UNWRITTEN = np.full((1, 4), POISON, np.uint16).view(np.uint64)
+
+
+def uniform(value: Any, dtype: Any) -> Array:
+    """The same value for every thread."""
+    return np.full((1, 1), value, dtype)
+
+
+def as_type(value: Array, dtype: Type) -> Array:
+    """The same bits seen as another type, cut down or extended if the widths differ."""
+    if value.dtype == dtype:
+        return value
+    if dtype == BOOL:
+        return value.astype(BOOL)
+    if value.itemsize != dtype.itemsize:
+        whole = value.view(BITS[value.itemsize]) if value.dtype.kind == "f" else value
+        value = whole.astype(BITS[dtype.itemsize])
+    return value.view(dtype)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def literal(text: str, dtype: Type) -> Array:
+    """A constant such as `-1`, `0xff`, or `0f3F800000` for the float with those bits."""
+    if text[:2].lower() in ("0f", "0d"):
+        return as_type(uniform(int(text[2:], 16), BITS[(len(text) - 2) // 2]), dtype)
+    if dtype.kind == "f":
+        return uniform(float(text), dtype)
+    return as_type(uniform(int(text.rstrip("U"), 0) % 2**64, U64), dtype)
+
+
+def reader(operand: str, dtype: Type) -> Callable[[Registers], Array]:
+    """A function that fetches an operand from the registers, as this type."""
+    if is_number(operand):
+        constant = literal(operand, dtype)
+        return lambda registers: constant
+    if operand[0] == "!":
+        positive = reader(operand[1:], dtype)
+        return lambda registers: ~positive(registers)
+
+    def read(registers: Registers) -> Array:
+        value = registers.get(operand, UNWRITTEN)
+        return value if value.dtype is dtype else as_type(value, dtype)
+
+    return read

@@ -1,0 +1,1 @@
+"""What checks, traces and benchmarks find, as plain records."""

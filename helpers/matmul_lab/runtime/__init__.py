@@ -1,0 +1,1 @@
+"""CUDA's own model: allocations, launches, and what a device must do with them."""
