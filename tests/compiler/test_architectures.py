@@ -3,7 +3,7 @@
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler import headers, nvrtc
+from matmul_lab.compiler import headers, toolchain
 from matmul_lab.compiler.cuda_cpp import Unit
 
 ASYNC = 'asm volatile("cp.async.commit_group;");'
@@ -38,12 +38,12 @@ def test_the_lowest_architecture_is_found(text, needs):
 
 
 def test_an_ordinary_error_is_not_tried_on_newer_architectures(monkeypatch):
-    tried, run = set(), nvrtc.run
-    monkeypatch.setattr(nvrtc, "run", lambda *args: tried.add(args[1][0]) or run(*args))
+    tried, run = set(), toolchain.run
+    monkeypatch.setattr(toolchain, "run", lambda *args: tried.add(args[1].arch) or run(*args))
     for body in ("*a = cluster_size;", 'asm("bogus;");'):
         with pytest.raises(lab.CompileError):
             lab.compile(source(body))
-    assert tried == {"-arch=sm_75"}
+    assert tried == {"75"}
 
 
 def test_an_error_in_a_hopper_source_is_reported_alone():

@@ -9,13 +9,13 @@ import numpy as np
 import numpy.typing as npt
 
 from ..errors import CompileError
-from . import cuda_marks, dwarf, headers, messages, nvrtc, signature
+from . import cuda_marks, dwarf, headers, messages, nvrtc, signature, toolchain
 from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
 from .outline import KernelOutline, outline, tidy, tokens, without_comments
 from .program import Cubin, Defines, Global, Parameter, Program, Ptx, digest
+from .toolchain import FILE, Build, Job, Output
 
 _LONGEST_SOURCE = 500_000  # characters
-_UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
 
 # What kernels commonly take from the host's headers, which NVRTC does not have.
 _PRELUDE = """
@@ -89,21 +89,23 @@ class Unit:
         )
         included = "\n".join(self._headers.values())
         prelude = _prelude(f"{included}\n{self._outline.text}{macros}")
-        self._head = f'{prelude}{macros}\n#line 1 "{nvrtc.FILE}"\n'
+        self._head = f'{prelude}{macros}\n#line 1 "{FILE}"\n'
         self.identity = digest(*tokens(macros), *tokens(self._outline.essence), *tokens(included))
         self.storage: dict[str, npt.NDArray[np.uint8]] = {}
-        self._builds: dict[tuple[str, ...], nvrtc.Output] = {}
+        self._builds: dict[tuple[str, ...], Output] = {}
         self._lowest, self._probed = self._lowest_for(self._with_probes(), TURING)
         self.kernels = self._describe()
         self.warnings = messages.explain(self._probed.log, self.source, "warning")
 
+    def _run(self, text: str, build: Build, arch: str, expressions: Sequence[str]) -> Output:
+        job = Job(text, build, arch, tuple(expressions), self._headers)
+        return toolchain.run(nvrtc.Nvrtc(), job)
+
     def _lowest_for(
         self, text: str, arch: Architecture, expressions: Sequence[str] = ()
-    ) -> tuple[Architecture, nvrtc.Output]:
+    ) -> tuple[Architecture, Output]:
         """Compile for `arch`, and for newer ones as long as that is what the errors ask for."""
-        output = nvrtc.run(
-            text, (f"-arch=sm_{arch}", _UNUSED_VARIABLES), expressions, self._headers
-        )
+        output = self._run(text, Build.QUERY, str(arch), expressions)
         newer = None if output.ok else next_to_try(arch, output.log)
         return self._lowest_for(text, newer, expressions) if newer else (arch, output)
 
@@ -158,8 +160,7 @@ class Unit:
     def _describe(self) -> dict[str, "CudaKernel"]:
         found, output = self._outline.kernels, self._probed
         if not output.ok:
-            options = (f"-arch=sm_{self._lowest}", _UNUSED_VARIABLES)
-            self.build(*options, expressions=())  # raises if the fault is not the probes'
+            self.build(Build.QUERY, str(self._lowest), ())  # raises if the fault is not the probes'
             raise CompileError("Two kernels share a name. Give each `__global__` function its own.")
         kernels = {
             k.name: CudaKernel(self, k.name, k.scope + self._instance(k), parameters)
@@ -173,15 +174,16 @@ class Unit:
             )
         return kernels
 
-    def build(self, *options: str, expressions: Sequence[str] | None = None) -> nvrtc.Output:
-        """The whole source compiled with these options."""
+    def build(self, build: Build, arch: str, expressions: Sequence[str] | None = None) -> Output:
+        """The whole source, compiled."""
+        options = (build, arch)
         if options not in self._builds:
             if expressions is None:
                 expressions = [kernel.expression for kernel in self.kernels.values()]
             text = self._head + self._outline.text
-            if "-G" in options:
+            if build is Build.CHECKING:
                 text = cuda_marks.PRELUDE + self._head + cuda_marks.marked(self._outline)
-            output = nvrtc.run(text, options, expressions, self._headers)
+            output = self._run(text, build, arch, expressions)
             if not output.ok:
                 hosts = self._outline.host_names
                 raise CompileError(messages.explain(output.log, self.source, "error", hosts))
@@ -207,26 +209,25 @@ class CudaKernel:
     def needs(self) -> Architecture:
         return self.module.needs
 
-    def _symbol(self, output: nvrtc.Output) -> str:
+    def _symbol(self, output: Output) -> str:
         return output.symbols[list(self.module.kernels).index(self.name)]
 
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
-            style = "-G" if checking else "-lineinfo"
-            output = self.module.build(f"-arch=compute_{self.needs}", style)
+            style = Build.CHECKING if checking else Build.OPTIMISED
+            output = self.module.build(style, str(self.needs))
             names = dwarf.read(output.ptx) if checking else ((), {})
-            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), nvrtc.FILE, *names)
+            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), FILE, *names)
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:
-        options = ("-lineinfo", "--ptxas-options=-v")
         try:
-            output = self.module.build(f"-arch=sm_{arch}{self.needs.suffix}", *options)
+            output = self.module.build(Build.MACHINE, f"{arch}{self.needs.suffix}")
         except CompileError:
             if not HOPPER_ONLY.runs_on(arch):
                 raise
             # `#if __CUDA_ARCH__ >= 900` can hide such instructions from the older architectures.
-            output = self.module.build(f"-arch=sm_{HOPPER_ONLY}", *options)
+            output = self.module.build(Build.MACHINE, str(HOPPER_ONLY))
         return Cubin(output.cubin, self._symbol(output), output.log)
 
     def program_for(self, args: Sequence[Any] | None) -> Program:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from .nvrtc import FILE
+from .toolchain import FILE
 
 _MESSAGE = re.compile(
     rf"^\S*{re.escape(FILE)}\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)",

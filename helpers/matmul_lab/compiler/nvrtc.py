@@ -2,24 +2,24 @@
 
 import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..errors import CompileError, SetupError
+from .toolchain import FILE, Build, Job, Output
 
-FILE = "kernel.cu"
-
-
-@dataclass(frozen=True)
-class Output:
-    """The result of one run of the compiler."""
-
-    ok: bool
-    log: str
-    ptx: str = ""
-    cubin: bytes = b""
-    symbols: tuple[str, ...] = ()  # the PTX name of each expression asked for
+# Constexpr functions and the methods of a struct may then go without `__device__`.
+_DIALECT = ("--std=c++17", "-default-device")
+_UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
+_OPTIONS = {
+    Build.QUERY: ("-arch=sm_{}",),
+    Build.OPTIMISED: ("-arch=compute_{}", "-lineinfo"),
+    Build.CHECKING: ("-arch=compute_{}", "-G"),
+    Build.MACHINE: ("-arch=sm_{}", "-lineinfo", "--ptxas-options=-v"),
+}
+# Failures that another try might not meet, and that the cache must therefore not keep.
+_NOT_THE_SOURCE = ("NVRTC_ERROR_OUT_OF_MEMORY", "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE")
 
 
 @functools.cache
@@ -48,15 +48,19 @@ def version() -> tuple[int, int]:
 
 
 @functools.cache
+def header_folders() -> tuple[Path, ...]:
+    """Where CUDA's own headers are."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = (find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))
+    return tuple(dict.fromkeys(Path(folder) for folder in folders if folder))
+
+
 def _standing_options() -> tuple[str, ...]:
     # A result taken from the driver's cache would come without the assembler's report.
     no_cache = ["--no-cache"] if version() >= (12, 9) else []
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    folders = [find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc")]
-    # Constexpr functions and the methods of a struct may then go without `__device__`.
-    dialect = ("--std=c++17", "-default-device")
-    return (*dialect, *no_cache, *(f"-I{folder}" for folder in folders if folder))
+    includes = (f"-I{folder}" for folder in header_folders())
+    return (*_DIALECT, _UNUSED_VARIABLES, *no_cache, *includes)
 
 
 def _fetch(size_of: Callable[..., Any], get: Callable[..., Any], program: Any) -> bytes:
@@ -70,34 +74,53 @@ def _text(raw: bytes) -> str:
     return raw.decode(errors="replace").rstrip("\0")
 
 
-def run(
-    source: str,
-    options: Sequence[str],
-    expressions: Sequence[str] = (),
-    headers: Mapping[str, str] | None = None,
-) -> Output:
-    """Compile `source`, which may include `headers`, and look up each C++ expression's symbol."""
+class Nvrtc:
+    """NVRTC as a Toolchain."""
+
+    def identity(self) -> str:
+        return f"NVRTC {version()} {_installation()}"
+
+    def compile(self, job: Job) -> Output:
+        nv = _library()
+        options = (*_standing_options(), *(text.format(job.arch) for text in _OPTIONS[job.build]))
+        flags = [option.encode() for option in options]
+        names = [name.encode() for name in job.headers]
+        texts = [text.encode() for text in job.headers.values()]
+        source = job.source.encode(errors="replace")
+        _, program = nv.nvrtcCreateProgram(source, FILE.encode(), len(names), texts, names)
+        try:
+            for expression in job.expressions:
+                nv.nvrtcAddNameExpression(program, expression.encode())
+            (status,) = nv.nvrtcCompileProgram(program, len(flags), flags)
+            return _output(program, status, job.expressions)
+        finally:
+            nv.nvrtcDestroyProgram(program)
+
+
+@functools.cache
+def _installation() -> str:
+    """The version has no patch number, so the times at which the files were installed stand in."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    library = load_nvidia_dynamic_lib("nvrtc").abs_path
+    installed = [Path(path).stat().st_mtime_ns for path in (library, *header_folders()) if path]
+    return f"{installed} {_standing_options()} {list(_OPTIONS.values())}"
+
+
+def _output(program: Any, status: Any, expressions: Sequence[str]) -> Output:
     nv = _library()
-    flags = [option.encode() for option in (*_standing_options(), *options)]
-    names = [name.encode() for name in headers or {}]
-    texts = [text.encode() for text in (headers or {}).values()]
-    _, program = nv.nvrtcCreateProgram(source.encode(), FILE.encode(), len(names), texts, names)
-    try:
-        for expression in expressions:
-            nv.nvrtcAddNameExpression(program, expression.encode())
-        (status,) = nv.nvrtcCompileProgram(program, len(flags), flags)
-        log = _text(_fetch(nv.nvrtcGetProgramLogSize, nv.nvrtcGetProgramLog, program))
-        if status != nv.nvrtcResult.NVRTC_SUCCESS:
-            return Output(False, log)
-        return Output(
-            True,
-            log,
-            _text(_fetch(nv.nvrtcGetPTXSize, nv.nvrtcGetPTX, program)),
-            _fetch(nv.nvrtcGetCUBINSize, nv.nvrtcGetCUBIN, program),
-            tuple(nv.nvrtcGetLoweredName(program, e.encode())[1].decode() for e in expressions),
-        )
-    finally:
-        nv.nvrtcDestroyProgram(program)
+    log = _text(_fetch(nv.nvrtcGetProgramLogSize, nv.nvrtcGetProgramLog, program))
+    if status.name in _NOT_THE_SOURCE:
+        raise SetupError(f"The CUDA compiler (NVRTC) failed with {status.name}. {log}".strip())
+    if status != nv.nvrtcResult.NVRTC_SUCCESS:
+        return Output(False, log)
+    return Output(
+        True,
+        log,
+        _text(_fetch(nv.nvrtcGetPTXSize, nv.nvrtcGetPTX, program)),
+        _fetch(nv.nvrtcGetCUBINSize, nv.nvrtcGetCUBIN, program),
+        tuple(nv.nvrtcGetLoweredName(program, e.encode())[1].decode() for e in expressions),
+    )
 
 
 def assemble(ptx: str, arch: int) -> tuple[bytes, str]:
