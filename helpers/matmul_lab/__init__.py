@@ -9,6 +9,7 @@ from .checking.matrix_files import read_matrix
 from .checking.problems import on_cpu
 from .course.exercises import exercise
 from .course.figures import figure
+from .display import records as _records  # noqa: F401  (lets results show themselves)
 from .doctor import device_in_use
 from .errors import CompileError, InputError, KernelFault, LaunchError, SetupError, Unsupported
 from .ladder.catalog import launcher

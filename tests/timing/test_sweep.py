@@ -8,7 +8,7 @@ import pytest
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.results.sweeps import Sweep
-from matmul_lab.results.timings import NOT_MEASURED, WRONG, Timing, Timings
+from matmul_lab.results.timings import Timing, Timings, Untimed
 from matmul_lab.timing import recordings
 from matmul_lab.timing.contenders import key_of
 
@@ -43,7 +43,7 @@ def test_a_wrong_result_is_never_best(recorded):
 
     sweep = lab.sweep(make, 8, TILE=8, swap=[True, False])
     assert sweep.best == {"TILE": 8, "swap": False}
-    assert sweep.timings["TILE=8, swap=True", 8].origin == WRONG
+    assert sweep.timings["TILE=8, swap=True", 8].origin == Untimed.WRONG
     assert "1 with a wrong result" in repr(sweep.plot())
 
 
@@ -96,10 +96,10 @@ def made_up():
     rows = (
         row("BK=8, TM=4, TN=4", 9_000),
         row("BK=8, TM=4, TN=8", 33_000),
-        row("BK=8, TM=8, TN=4", origin=WRONG),
+        row("BK=8, TM=8, TN=4", origin=Untimed.WRONG),
         row("BK=8, TM=8, TN=8", 45_000),
         row("BK=16, TM=4, TN=8", 37_000),
-        row("BK=16, TM=8, TN=4", origin=NOT_MEASURED),
+        row("BK=16, TM=8, TN=4", origin=Untimed.NOT_MEASURED),
         row("BK=16, TM=8, TN=8", 25_000),
         row("cuBLAS", 50_000),
     )

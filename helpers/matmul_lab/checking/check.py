@@ -11,7 +11,7 @@ from ..launch import devices
 from ..launch.kernel import Kernel
 from ..launch.trace import Trace
 from ..results.counts import NAMES, Counts
-from ..results.verdict import Verdict
+from ..results.verdict import Status, Verdict
 from .problems import OnCpu, Problem, Shape, problem
 from .trials import INFINITE, LARGE, RANDOM, WHOLE, Failure, Trial, element_type
 
@@ -41,7 +41,7 @@ def _trials(task: Problem, shapes: list[Shape], dtype: np.dtype[Any], seed: int)
 
 def _failed(trial: Trial, failure: Failure, where: str = "") -> Verdict:
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
-    return Verdict("failed", heading, failure.reason, failure.cells)
+    return Verdict(Status.FAILED, heading, failure.reason, failure.cells)
 
 
 def counts_of(
@@ -62,7 +62,7 @@ def _over_budget(counts: Counts, budget: Budget, task: Problem) -> Verdict | Non
     if not counts.global_store_bytes:
         excess = ["No kernel was seen to write the result, so there was nothing to count."]
     heading = f"Right answers, but over budget at {task.describe(task.budget_shape)}."
-    return Verdict("failed", heading, "\n".join(excess)) if excess else None
+    return Verdict(Status.FAILED, heading, "\n".join(excess)) if excess else None
 
 
 def check(
@@ -102,31 +102,33 @@ def check(
             if not gpu:
                 break
     if refusal and not gpu:
-        return Verdict("not checked", "Not checked: this needs a GPU.", refusal)
+        return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", refusal)
     if budget:
         try:
             counts = counts_of(launcher, task, dtype)
         except Unsupported as error:
-            return Verdict("not checked", "Not checked: a budget needs the simulator.", str(error))
+            return Verdict(
+                Status.NOT_CHECKED, "Not checked: a budget needs the simulator.", str(error)
+            )
         if isinstance(counts, Verdict):
             return counts
         if (over := _over_budget(counts, budget, task)) is not None:
             return over
     if isinstance(launcher, OnCpu):
-        return Verdict("passed", passed)
+        return Verdict(Status.PASSED, passed)
     if not gpu:
-        return Verdict("passed", passed, note="Checked in the simulator.")
+        return Verdict(Status.PASSED, passed, note="Checked in the simulator.")
     try:
         for trial in trials:
             if failure := trial.run(launcher, None):
                 return _failed(trial, failure, " on the GPU")
     except Unsupported as error:
         if refusal:
-            return Verdict("not checked", "Not checked: this needs another GPU.", str(error))
-        return Verdict("passed", passed, note=f"Checked in the simulator alone: {error}")
+            return Verdict(Status.NOT_CHECKED, "Not checked: this needs another GPU.", str(error))
+        return Verdict(Status.PASSED, passed, note=f"Checked in the simulator alone: {error}")
     where = (
         f"on the {gpu.name} alone: {refusal}"
         if refusal
         else f"in the simulator, and on the {gpu.name}."
     )
-    return Verdict("passed", passed, note=f"Checked {where}")
+    return Verdict(Status.PASSED, passed, note=f"Checked {where}")

@@ -24,13 +24,13 @@ from ..errors import InputError
 from ..ladder.sources import source
 from ..launch.kernel import compile
 from ..results.counts import NAMES, Counts
-from ..results.timings import NOT_MEASURED, Timings
-from ..results.verdict import Verdict
+from ..results.timings import Timings, Untimed
+from ..results.verdict import Status, Verdict
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import dry_run, spelling
 
-_NOT_DONE = Verdict("not done", "This exercise is not done yet.")
+_NOT_DONE = Verdict(Status.NOT_DONE, "This exercise is not done yet.")
 
 
 @dataclass(frozen=True)
@@ -121,11 +121,13 @@ class Exercise:
 
     def _check_number(self, answer: Any, right: float) -> Verdict:
         if not isinstance(answer, numbers.Real):
-            return Verdict("failed", f"The answer is a number, not {type(answer).__name__}.")
+            return Verdict(Status.FAILED, f"The answer is a number, not {type(answer).__name__}.")
         if math.isclose(answer, right, rel_tol=1e-9):
-            return Verdict("passed", "Correct.", self._sheet.why.strip())
+            return Verdict(Status.PASSED, "Correct.", self._sheet.why.strip())
         slips = {float(number): cause for number, cause in self._sheet.slips.items()}
-        return Verdict("failed", f"{answer} is not right.", slips.get(float(answer), "Try a hint."))
+        return Verdict(
+            Status.FAILED, f"{answer} is not right.", slips.get(float(answer), "Try a hint.")
+        )
 
     def _is_untouched(self, answer: Any) -> bool:
         if answer is None or answer is ... or _is_blank(answer):
@@ -150,7 +152,9 @@ class Exercise:
         for launch in _launches(sheet, answer) if verdict and sheet.block else ():
             if list(launch.block) != sheet.block:
                 wanted = f"This exercise asks for {tuple(sheet.block or ())}."
-                return Verdict("failed", f"Right answers, but in blocks of {launch.block}.", wanted)
+                return Verdict(
+                    Status.FAILED, f"Right answers, but in blocks of {launch.block}.", wanted
+                )
         return verdict
 
     def hint(self) -> Shown:
@@ -181,7 +185,7 @@ class Exercise:
         timings = benchmark(
             {**contenders, "worked solution": solution}, sizes, sheet.op, sheet.dtype
         )
-        if not any(row.origin == NOT_MEASURED for row in timings.rows):
+        if not any(row.origin == Untimed.NOT_MEASURED for row in timings.rows):
             return timings
         task, dtype = problem(sheet.op), np.dtype(sheet.dtype)
         mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from ..results.ceilings import Ceilings
-from ..results.timings import WRONG, Timing, Timings, figure
+from ..results.timings import Timing, Timings, Untimed
 from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal, plain_numbers
+from .numerals import rounded
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
 
@@ -34,7 +35,9 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
     rungs = [_rungs(timings) for timings in groups]
     everyone = [row for rows in rungs for row in rows]
     timed = [row for row in everyone if row.rate]
-    wrong = "".join(f"; {row.name}: {WRONG}" for row in everyone if row.origin == WRONG)
+    wrong = "".join(
+        f"; {row.name}: {row.origin}" for row in everyone if row.origin == Untimed.WRONG
+    )
     lines = len(everyone) + 1.3 * len(groups)
     canvas = Canvas(8, 1.1 + 0.25 * lines, f"timings{wrong}", varies=True)
     axes, rates = canvas.subplots(), [row.rate or 0 for row in timed] or [1.0]
@@ -45,7 +48,7 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
         for row in rows:
             y += 1
             labels[y], share = literal(row.name), timings.share(row)
-            text = figure(row.rate) if row.rate else row.origin
+            text = rounded(row.rate) if row.rate else row.origin
             text += f"  ({share:.0%})" if share and row.name != timings.baseline else ""
             axes.barh(y, (row.rate or left) - left, 0.75, left, color=palette[row.name])
             axes.text(1.15 * (row.rate or left), y, text, va="center", size=9, color=INK)
@@ -56,7 +59,7 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
     axes.set_yticks(list(labels), list(labels.values()), size=9)
     axes.xaxis.set_major_formatter(plain_numbers())
     axes.minorticks_off()
-    peers = " or ".join(dict.fromkeys(each.baseline for each in groups if each.baseline))
+    peers = " or ".join(dict.fromkeys(group.baseline for group in groups if group.baseline))
     brackets = f"; in brackets, as a share of {peers} for the same type" if peers else ""
     chart(axes, "", f"speed ({groups[0].unit}){brackets}", "")
     axes.grid(False, axis="y")
@@ -66,7 +69,7 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
 
 
 def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
-    own = [row for row in timed if row.name not in {each.baseline for each in groups}]
+    own = [row for row in timed if row.name not in {group.baseline for group in groups}]
     if not own:
         return "There is no time to show for these kernels"
     slowest, *_, fastest = sorted(2 * own, key=lambda row: row.rate or 0)
@@ -77,7 +80,7 @@ def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
 def _label_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
     """Name each point. Names that would collide move down, with a line back to their points."""
     palette, lowest = colours(list(points)), dict[float, float]()
-    for name in sorted(points, key=lambda each: -points[each][1]):
+    for name in sorted(points, key=lambda name: -points[name][1]):
         x, y = (axes.transScale + axes.transLimits).transform(points[name])
         column = round(x, 1)
         height = lowest[column] = min(y, lowest.get(column, 2) - _LINE)

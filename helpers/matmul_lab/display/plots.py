@@ -6,8 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from ..results.timings import WRONG, Timing, Timings, figure
+from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
 from .canvas import GREY, INK, Canvas, chart, colours, literal, plain_numbers
+from .numerals import rounded
 
 Series = dict[str, list[Timing]]
 _MOST_TICKS = 8
@@ -15,8 +16,8 @@ _MOST_TICKS = 8
 
 def _value(row: Timing, y: str) -> tuple[float, float, float]:
     """The median, and the two ends of the spread."""
-    times = [each or 0.0 for each in (row.seconds, row.low, row.high)]
-    median, low, high = times if y == "time" else [row.work / each / 1e9 for each in times]
+    times = [time or 0.0 for time in (row.seconds, row.low, row.high)]
+    median, low, high = times if y == "time" else [row.work / time / 1e9 for time in times]
     return median, min(low, high), max(low, high)
 
 
@@ -32,9 +33,9 @@ def _finding(timings: Timings, series: Series) -> str:
     slowest = min((rows[-1] for rows in own.values()), key=lambda row: row.rate or 0)
     for row in own[best.name]:
         if row.shape == slowest.shape and row is not slowest and row.rate and slowest.rate:
-            ratio = figure(row.rate / slowest.rate)
+            ratio = rounded(row.rate / slowest.rate)
             return f"{best.name} is {ratio} times as fast as {slowest.name} at n = {row.shape[0]:,}"
-    return f"{best.name} reaches {figure(best.rate or 0)} {timings.unit} {at}"
+    return f"{best.name} reaches {rounded(best.rate or 0)} {timings.unit} {at}"
 
 
 def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[str, str]) -> None:
@@ -44,7 +45,7 @@ def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[
     }
     right = max(x for x, _ in places.values())
     floors: dict[float, float] = {}
-    for name in sorted(places, key=lambda each: places[each][1]):
+    for name in sorted(places, key=lambda name: places[name][1]):
         x, height = places[name]
         height = floors[x] = max(height, floors.get(x, -1) + 0.045)
         style: dict[str, Any] = {"color": palette[name], "weight": "bold", "va": "center"}
@@ -62,7 +63,7 @@ def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
         rows = sorted(rows, key=lambda row: row.shape)
         sizes = [row.shape[0] for row in rows]
         medians, lows, highs = zip(*(_value(row, y) for row in rows), strict=True)
-        style = "--" if "CPU" in rows[0].origin else "-"
+        style = "--" if rows[0].origin == ON_THIS_CPU else "-"
         axes.plot(sizes, medians, style, marker="o", markersize=4, color=palette[name])
         axes.vlines(sizes, lows, highs, color=palette[name], alpha=0.4, linewidth=1)
         ends[name] = (float(sizes[-1]), medians[-1])
@@ -84,7 +85,7 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
         for row in rows:
             x, value = shapes.index(row.shape) * (len(series) + 1) + i, _value(row, y)[0]
             bar = axes.bar(x, value, 0.9, color=palette[name])
-            axes.bar_label(bar, [figure(value)], padding=2, fontsize=8, color=INK, bbox=backing)
+            axes.bar_label(bar, [rounded(value)], padding=2, fontsize=8, color=INK, bbox=backing)
             names[x] = literal(name)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) > (6 if len(shapes) > 1 else 9)
@@ -103,10 +104,8 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     for row in timings.rows:
         if row.seconds:
             series.setdefault(row.name, []).append(row)
-    wrong = dict.fromkeys(row.name for row in timings.rows if row.origin == WRONG)
-    canvas = Canvas(
-        8, 4.8, "timings" + "".join(f"; {name}: {WRONG}" for name in wrong), varies=True
-    )
+    wrong = "".join(f"; {name}: {Untimed.WRONG}" for name in timings.wrong)
+    canvas = Canvas(8, 4.8, f"timings{wrong}", varies=True)
     axes, palette = canvas.subplots(), colours(list(series))
     shapes = {row.shape for row in timings.rows}
     as_lines = len(shapes) > 1 and all(len(set(shape)) == 1 for shape in shapes)

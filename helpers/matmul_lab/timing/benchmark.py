@@ -13,7 +13,7 @@ from ..checking.trials import element_type
 from ..devices.gpu import Gpu
 from ..errors import InputError
 from ..launch import devices
-from ..results.timings import NOT_MEASURED, WRONG, Timing, Timings
+from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
 from . import measure, recordings
 from .clock import Duration
 from .contenders import Launcher, key_of, library, library_name
@@ -32,7 +32,7 @@ def _recorded(recording: Recording, keys: _Keys) -> _Results:
     return {
         row: (Duration(*recording.entries[key]["seconds"]), origin)
         if key and key in recording.entries
-        else (None, NOT_MEASURED)
+        else (None, Untimed.NOT_MEASURED)
         for row, key in keys.items()
     }
 
@@ -61,7 +61,10 @@ def _measured(
             if name in times:
                 results[name, shape] = times[name], f"measured on {gpu.name}"
             else:
-                results[name, shape] = None, NOT_MEASURED if name in refusals else WRONG
+                results[name, shape] = (
+                    None,
+                    Untimed.NOT_MEASURED if name in refusals else Untimed.WRONG,
+                )
         notes |= {name: f"{name} was not timed. {reason}" for name, reason in refusals.items()}
     return results, list(notes.values())
 
@@ -116,9 +119,9 @@ def benchmark(
                 raise InputError(f"{name} would take too long above 4096. Give on_cpu an up_to.")
             for shape in fitting:
                 duration = measure.on_cpu(launcher, task, shape, dtype)
-                results[name, shape] = duration, "measured on this CPU" if duration else WRONG
+                results[name, shape] = duration, ON_THIS_CPU if duration else Untimed.WRONG
         elif reason := rehearse(launcher, task, shapes, dtype):
-            results |= {(name, shape): (None, WRONG) for shape in shapes}
+            results |= {(name, shape): (None, Untimed.WRONG) for shape in shapes}
             notes.append(f"{name} was not timed. It fails {reason}")
         else:
             for_gpu[name] = launcher

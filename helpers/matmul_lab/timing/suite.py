@@ -9,7 +9,7 @@ from ..ladder.products import matmul, matvec
 from ..ladder.sources import load
 from ..launch import devices
 from ..launch.arrays import zeros
-from ..results.timings import NOT_MEASURED, Timings
+from ..results.timings import Timings, Untimed
 from . import clock, recordings
 from .benchmark import benchmark
 
@@ -82,7 +82,7 @@ def launch_overheads() -> tuple[dict[str, float], str]:
         recording = recordings.best_for(list(keys.values()))
         if not recording.entries.keys() >= set(keys.values()):
             recordings.note(keys["a kernel"], {"what": "launch overhead"})
-            return {}, NOT_MEASURED
+            return {}, Untimed.NOT_MEASURED
         seconds = {name: recording.entries[key]["seconds"][0] for name, key in keys.items()}
         return seconds, f"recorded on {recording.gpu}"
     (A, B, C), x, y = (zeros((64, 64)) for _ in range(3)), zeros(64), zeros(64)
