@@ -11,7 +11,8 @@ from support import ROOT, python
 
 PACKAGE = ROOT / "helpers" / "matmul_lab"
 LAYERS = [  # from the bottom up; the names on one line may not import each other
-    "errors files",
+    "errors",
+    "files",
     "results",
     "display",
     "compiler",

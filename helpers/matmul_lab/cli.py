@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -13,14 +14,20 @@ from pathlib import Path
 
 from . import doctor
 from .course import lessons
+from .display.progress import Progress
 from .errors import InputError, LabError
+from .files import user_path
 from .timing import suite
 
 _EXPORTS = {"colab": "colab", "class": "classroom", "slides": "slides", "site": "site"}
 
 
+def _folder(options: argparse.Namespace) -> Path:
+    return Path(os.path.realpath(user_path(options.folder)))  # `resolve` fails on a loop of links
+
+
 def _open(options: argparse.Namespace) -> int:
-    folder = Path(options.folder).expanduser().resolve()
+    folder = _folder(options)
     copied = lessons.copy_to(folder)
     kept = len(lessons.find()) - len(copied)
     print(
@@ -48,7 +55,8 @@ def _doctor(options: argparse.Namespace) -> int:
 
 
 def _bench(options: argparse.Namespace) -> int:
-    results, (overheads, origin) = suite.run(), suite.launch_overheads()
+    with Progress("Benchmarking"):
+        results, (overheads, origin) = suite.run(), suite.launch_overheads()
     rows = [
         {
             "op": table.op,
@@ -67,7 +75,7 @@ def _bench(options: argparse.Namespace) -> int:
     else:
         print(*(f"{table.title}\n{table.timings}\n" for table in results), sep="\n")
         print(f"Python's time for a launch on device arrays, {origin}")
-        print(*(f"{name:12}{each * 1e6:5.1f} µs" for name, each in overheads.items()), sep="\n")
+        print(*(f"{name:12}{time * 1e6:5.1f} µs" for name, time in overheads.items()), sep="\n")
     return 0 if all(row["seconds"] for row in rows) else 1
 
 
@@ -84,13 +92,13 @@ def _record(options: argparse.Namespace) -> int:
 def _export(options: argparse.Namespace) -> int:
     if options.repo is not None and options.form != "colab":
         raise InputError("--repo goes only with `export colab`.")
-    folder = Path(options.folder).expanduser()
+    folder = _folder(options)
     module = import_module(f".course.exports.{_EXPORTS[options.form]}", __package__)
     try:
         module.export(folder, **({"repo": options.repo} if options.form == "colab" else {}))
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
-    print(f"Exported to {folder.resolve()}")
+    print(f"Exported to {folder}")
     return 0
 
 
@@ -135,4 +143,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LabError as error:
         print(f"matmul-lab: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"matmul-lab: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
+        return 128 + signal.SIGINT  # as a shell reports it
     return status

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..files import user_path
 from ..runtime.launch import Array
 
 _LARGEST_TEXT = 256 << 20  # bytes
@@ -25,9 +26,12 @@ def _first_misfit(lines: list[str]) -> str:
 
 
 def _read_text(path: Path) -> Array:
-    if path.stat().st_size > _LARGEST_TEXT:
+    with path.open("rb") as file:  # a pipe has no size to ask for, so the reading is limited too
+        is_large = path.stat().st_size > _LARGEST_TEXT
+        content = b"" if is_large else file.read(_LARGEST_TEXT + 1)
+    if is_large or len(content) > _LARGEST_TEXT:
         raise ValueError(f"it is larger than {_LARGEST_TEXT >> 20} MB. Save it as .npy instead.")
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    lines = content.decode("utf-8-sig").splitlines()
     header, *rows = [words for line in lines if (words := line.split())] or [[]]
     if len(header) != 2 or not all(word.isdecimal() for word in header):
         found = " ".join(header)[:40]
@@ -69,7 +73,7 @@ def _read_npy(path: Path) -> Array:
 
 def read_matrix(path: str | os.PathLike[str]) -> Array:
     """A float32 matrix from a `.npy` file, or from text: a `rows cols` line, then the values."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     try:
         values = (_read_npy if file.suffix.lower() == ".npy" else _read_text)(file)
         with np.errstate(over="raise"):

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
+from ..display.progress import Progress
 from . import cache
 
 FILE = "kernel.cu"  # what a compiler is told that the source is called
@@ -68,7 +69,8 @@ def cached(depends_on: object, make: Callable[[], Output]) -> Output:
     key = cache.key_of(depends_on)
     if stored := cache.read(key):
         return _decode(stored)
-    output = make()
+    with Progress("Compiling"):
+        output = make()
     cache.write(key, _encode(output))
     return output
 

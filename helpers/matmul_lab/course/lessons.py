@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import NOTEBOOKS
+from ..files import NOTEBOOKS, write_atomically
 
 
 def find(names: Sequence[str] = (), folder: Path = NOTEBOOKS) -> list[Path]:
@@ -25,15 +25,11 @@ def is_colab_setup(cell: Any) -> bool:
     return "colab-setup" in cell.metadata.get("tags", ())
 
 
-def write_new(path: Path, content: bytes) -> bool:
-    """Write a file unless it exists, and say whether it was written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with open(path, "xb") as file:
-            file.write(content)
-    except FileExistsError:
-        return False
-    return True
+def serialised(notebook: Any) -> bytes:
+    """A notebook as Jupyter would store it."""
+    import nbformat  # which is slow to import
+
+    return f"{nbformat.writes(notebook)}\n".encode()
 
 
 def copy_to(folder: Path) -> list[Path]:
@@ -41,7 +37,7 @@ def copy_to(folder: Path) -> list[Path]:
     copied = []
     try:
         for lesson in find():
-            if write_new(folder / lesson.name, lesson.read_bytes()):
+            if write_atomically(folder / lesson.name, lesson.read_bytes()):
                 copied.append(folder / lesson.name)
     except OSError as error:
         raise InputError(f"Cannot put the lessons in {folder}: {error.strerror}.") from None

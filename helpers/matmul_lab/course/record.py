@@ -13,8 +13,9 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from ..display.notebook import NOT_COMPARED, VARIES
+from ..display.progress import Progress
 from ..errors import InputError
-from ..files import IS_CHECKOUT
+from ..files import IS_CHECKOUT, write_atomically
 from ..launch import devices
 from ..timing import recordings, suite
 from . import lessons
@@ -27,13 +28,24 @@ def _read(lesson: Path) -> Notebook:
     return nbformat.read(lesson, as_version=4)
 
 
+def _store(notebook: Notebook, lesson: Path) -> None:
+    try:
+        write_atomically(lesson, lessons.serialised(notebook), overwrite=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {lesson}, which is unchanged: {error.strerror}.") from None
+
+
 def _execute(lesson: Path, journal: Path, device: str) -> Notebook:
     notebook = _read(lesson)
     kept = dict(notebook.metadata)
     environment = {**os.environ, recordings.JOURNAL: str(journal), devices.SETTING: device}
     client = NotebookClient(notebook, timeout=900, record_timing=False, coalesce_streams=True)
     try:
-        client.execute(env=environment, cwd=str(journal.parent))
+        with Progress(lesson.stem) as bar:
+            client.on_cell_start = lambda cell, cell_index: bar.update(
+                cell_index / len(notebook.cells)
+            )
+            client.execute(env=environment, cwd=str(journal.parent))
     except CellExecutionError as error:
         raise InputError(f"{lesson.name} fails:\n{error}") from None
     notebook.metadata = kept
@@ -94,7 +106,7 @@ def record(names: Sequence[str], check_only: bool) -> list[str]:
             if IS_CHECKOUT and not check_only:
                 if not gpu:
                     keep_gpu_outputs(fresh, _read(lesson))
-                nbformat.write(fresh, lesson)
+                _store(fresh, lesson)
         if not names:
             _run_suite(journal, on_gpu=bool(gpu))
         entries = recordings.read_journal(journal)

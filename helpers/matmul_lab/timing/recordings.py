@@ -15,7 +15,7 @@ from typing import Any
 import platformdirs
 
 from ..errors import InputError
-from ..files import IS_CHECKOUT
+from ..files import IS_CHECKOUT, write_atomically
 
 FORMAT = 1
 JOURNAL = "MATMUL_LAB_JOURNAL"
@@ -39,6 +39,8 @@ def _read(path: Path) -> Recording:
         stored = json.loads(path.read_bytes())
         if stored["format"] == FORMAT:
             return Recording(stored["gpu"], stored["date"], dict(stored["entries"]))
+    except OSError as error:
+        raise InputError(f"Cannot read the recording {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Delete it, or record again.") from None
     raise InputError(f"{path} has format {stored['format']}, which needs a newer Matmul Lab.")
@@ -80,6 +82,9 @@ def save(gpu: str, entries: dict[str, Entry], replace: bool) -> Path:
     ordered = sorted(entries.items(), key=lambda item: (item[1]["what"], item[0]))
     head = json.dumps({"format": FORMAT, "gpu": gpu, "date": str(datetime.date.today())})
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(entry)}" for key, entry in ordered)
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'{head[:-1]}, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")
+    text = f'{head[:-1]}, "entries": {{\n{lines}\n}}}}\n'
+    try:
+        write_atomically(path, text.encode(), overwrite=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}, which is unchanged: {error.strerror}.") from None
     return path

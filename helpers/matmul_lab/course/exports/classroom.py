@@ -5,7 +5,7 @@ from pathlib import Path
 import nbformat
 
 from ...errors import InputError
-from ...files import NOTEBOOKS
+from ...files import NOTEBOOKS, write_atomically
 from .. import lessons
 
 ASSIGNMENTS = NOTEBOOKS / "assignments"
@@ -36,10 +36,10 @@ c.Execute.interrupt_on_timeout = True
 
 def _with_setup(path: Path) -> bytes:
     """An assignment, with the lessons' cell that installs the course in Colab after its title."""
-    assignment, lesson = (nbformat.read(each, 4) for each in (path, lessons.find()[0]))
+    assignment, lesson = (nbformat.read(file, 4) for file in (path, lessons.find()[0]))
     setup = [cell for cell in lesson.cells if lessons.is_colab_setup(cell)]
     assignment.cells[1:1] = setup
-    return f"{nbformat.writes(assignment)}\n".encode()
+    return lessons.serialised(assignment)
 
 
 def export(folder: Path) -> None:
@@ -55,6 +55,6 @@ def export(folder: Path) -> None:
     files[folder / "nbgrader_config.py"] = _CONFIG.encode()
     try:
         for path, content in files.items():
-            lessons.write_new(path, content)
+            write_atomically(path, content)
     except OSError as error:
         raise InputError(f"Cannot put the course in {folder}: {error.strerror}.") from None

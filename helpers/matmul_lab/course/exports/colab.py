@@ -15,6 +15,7 @@ import nbformat
 from ...errors import InputError
 from ...files import KERNELS, PACKAGE
 from .. import lessons
+from .publishing import deliver
 
 _UNSET = 'SOURCE = ""'
 _COLAB = "https://colab.research.google.com"
@@ -92,14 +93,11 @@ def export(folder: Path, repo: str | None = None) -> None:
     """Write every lesson into the folder, which must hold none of them yet."""
     repo = (repo or "").strip()
     setting = f"SOURCE = {_requirement(repo)!r}" if repo else _embedded()
-    for lesson in lessons.find():
-        if (folder / lesson.name).exists():
-            raise InputError(f"{folder / lesson.name} exists already. Choose another folder.")
-    home = _home(repo, folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    home, files = _home(repo, folder), {}
     for lesson in lessons.find():
         notebook = nbformat.read(lesson, as_version=4)
         _adapt(notebook, lesson.name, setting, home)
-        nbformat.write(notebook, folder / lesson.name)
+        files[Path(lesson.name)] = lessons.serialised(notebook)
+    deliver(files, folder)
     if repo and not home:
         print("Colab opens notebooks only from GitHub and Drive, so these have no badges.")

@@ -1,16 +1,16 @@
-"""What the slides and the site share: the lessons as a reader sees them, and a safe way out."""
+"""What the exports share: the lessons as a reader sees them, and a safe way out."""
 
 import contextlib
 import importlib.util
-import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
 
 from ...errors import InputError, SetupError
+from ...files import write_atomically
 from .. import lessons
 
 TEMPLATES = Path(__file__).parent / "web"
@@ -40,6 +40,20 @@ def read(lesson: Path) -> NotebookNode:
     return notebook
 
 
+def deliver(files: Mapping[Path, bytes], folder: Path) -> None:
+    """Put new files in a folder: all of them or none, so that a failed export can be run again."""
+    with contextlib.ExitStack() as undo:
+        for name, content in files.items():
+            for parent in reversed(name.parents[:-1]):
+                if not (folder / parent).is_dir():
+                    (folder / parent).mkdir(parents=True)
+                    undo.callback((folder / parent).rmdir)
+            if not write_atomically(folder / name, content):
+                raise InputError(f"{folder / name} exists already. Choose another folder.")
+            undo.callback((folder / name).unlink)
+        undo.pop_all()
+
+
 @contextlib.contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """A scratch folder, whose files go to a new or empty `folder` if the work succeeds."""
@@ -49,8 +63,7 @@ def staged(folder: Path) -> Iterator[Path]:
             raise InputError(f"{folder} is not empty. Name a new folder, or an empty one.")
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch)
-            # Not copytree, which would give the folder the scratch folder's private permissions.
-            for path in Path(scratch).iterdir():
-                shutil.move(path, folder / path.name)
+            made = (path for path in Path(scratch).rglob("*") if path.is_file())
+            deliver({path.relative_to(scratch): path.read_bytes() for path in made}, folder)
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror or error}.") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nbformat
 
+from ...display.progress import Progress
 from ...errors import SetupError
 from .. import lessons
 from .publishing import TEMPLATES, mathjax, read, require, staged
@@ -30,6 +31,8 @@ def export(folder: Path) -> None:
 
         # Sphinx changes the logging and the docutils of its process, so it gets its own.
         sphinx = [sys.executable, "-m", "sphinx", "-q", "-b", "html", "-d", "cache"]
-        if subprocess.run([*sphinx, str(source), str(built)], cwd=scratch).returncode:
+        with Progress("Building the site"):
+            build = subprocess.run([*sphinx, str(source), str(built)], cwd=scratch)
+        if build.returncode:
             raise SetupError("Sphinx could not build the site. Its own message is above.")
         shutil.copytree(built, out, dirs_exist_ok=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
+from ...display.progress import Progress
 from .. import lessons
 from .publishing import TEMPLATES, mathjax, read, require, staged
 
@@ -29,7 +30,7 @@ def export(folder: Path) -> None:
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    with staged(folder) as out:
+    with Progress("Making slides"), staged(folder) as out:
         unused = shutil.ignore_patterns("*.map", "*.esm.js", "highlight", "markdown")
         shutil.copytree(reveal, out / "assets" / "reveal", ignore=unused)
         shutil.copyfile(mathematics, out / "assets" / mathematics.name)
