@@ -108,6 +108,12 @@ EXACT = [
         "vset[2|4].[u32.u32|s32.s32].[eq|lt|ge][|.add] d32, a, b, c",
     ),
     instructions(
+        "ptx_scalar_video", 32, of.integer_triples(32),
+        "[vadd|vsub|vabsdiff|vmin|vmax].[u32.u32.u32|s32.u32.s32][|.sat] d32, a, b",
+        "[vadd|vabsdiff].s32.s32.s32[|.sat].add d32, a, b, c", "vset.s32.u32.lt d32, a, b",
+        "[vshl|vshr].[u32.u32|s32.s32].u32.[clamp|wrap].add d32, a, b, c",
+    ),
+    instructions(
         "ptx_f32", 32, of.float_triples("f32"),
         f"[add|sub|mul|div]{ROUND}{FTZ}.f32 d32, a, b", f"fma{ROUND}{FTZ}.f32 d32, a, b, c",
         f"[add|mul].rn{FTZ}.sat.f32 d32, a, b", "[fma|mad].[rn|rm].sat.f32 d32, a, b, c",

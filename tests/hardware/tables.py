@@ -103,7 +103,7 @@ def _assembly(text, width):
     own = _REGISTERS[width][1]
     inputs = f'"{own}"(a), "{own}"(b), "{own}"(c), "r"(n), "r"(m), "{own}"(z)'
     code = f'"{{ .reg .pred p, q, s; {text}; }}"'
-    return f'{result} d; asm({code} : "={letter}"(d) : {inputs}); *out = d;'
+    return f'{result} d = 0; asm({code} : "={letter}"(d) : {inputs}); *out = d;'
 
 
 def instructions(name, width, operands, *patterns):
