@@ -65,7 +65,7 @@ def _pairs(name):
     yield atomics(f"atomic_{name}_pairs", c_type, operands, "atomicAdd(p, b)")
 
 
-def _half_functions(name):
+def _functions(name):
     operands, c_type = of.float_singles(HALVES[name]), TYPES[name]
     yield expressions(f"{name}_functions", c_type, operands, f"h{FUNCTIONS}(a)", "__hdiv(a, b)")
     yield expressions(
@@ -94,7 +94,7 @@ def _maths(c_type, kind, f):
 
 
 EXACT = [
-    *(case for make in (_scalars, _pairs) for name in HALVES for case in make(name)),
+    *(case for name in HALVES for case in (*_scalars(name), *_pairs(name), *_functions(name))),
     _exact_maths("float", "f32", "f"), _exact_maths("double", "f64", ""),
     expressions(
         "simd", "unsigned", of.integer_triples(32),
@@ -119,8 +119,5 @@ EXACT = [
         "atomic[Sub|Min|Inc|Dec|Xor](p, b)", "atomicCAS(p, b, c)", "atomicMax((int*)p, (int)b)",
     ),
 ]
-APPROXIMATE = [
-    *(case for name in HALVES for case in _half_functions(name)),
-    _maths("float", "f32", "f"), _maths("double", "f64", ""),
-]
+APPROXIMATE = [_maths("float", "f32", "f"), _maths("double", "f64", "")]
 # fmt: on

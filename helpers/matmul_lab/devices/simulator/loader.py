@@ -68,8 +68,6 @@ class Executable:
 def _compute(each: Instruction) -> Step:
     function, types = arithmetic.meaning(each)
     readers = [reader(arg, dtype) for arg, dtype in zip(each.args, types, strict=True)]
-    if len(each.results) > 1 and each.op not in ("mov", "addc", "subc", "madc"):
-        raise KeyError(each.name)
 
     def one_result(batch: Batch) -> None:
         batch.write(each.results[0], function(*[read(batch.registers) for read in readers]))
