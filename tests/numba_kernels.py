@@ -1,4 +1,4 @@
-"""A correct Numba kernel for any shape, with a device function."""
+"""A correct Numba kernel for any shape, and some with an `assert`, which pytest would rewrite."""
 
 from numba import cuda, float32
 
@@ -35,3 +35,26 @@ KERNEL = lab.from_numba(tiled)
 
 def tiled_matmul(A, B, C):
     KERNEL[(lab.cdiv(C.shape[1], TILE), lab.cdiv(C.shape[0], TILE)), (TILE, TILE)](A, B, C)
+
+
+def asserts(A, out):
+    t = cuda.threadIdx.x
+    assert t < 32
+    assert t < 30, "too far"  # failed-assert 30
+    assert t < 31
+    out[t] = 1
+
+
+@cuda.jit(device=True)
+def positive(value):
+    assert value > 0
+    return value
+
+
+def one_fails(out):
+    assert cuda.grid(1) != 1_234_567
+    out[cuda.grid(1)] = 1
+
+
+def calls_positive(out):
+    out[cuda.grid(1)] = positive(cuda.grid(1))

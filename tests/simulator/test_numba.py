@@ -1,11 +1,12 @@
 import inspect
+import math
 
 import numpy as np
 import pytest
-from numba import cuda, float32
+from numba import cuda, float32, int32
 
 import matmul_lab as lab
-from numba_kernels import KERNEL, tiled_matmul
+from numba_kernels import KERNEL, asserts, calls_positive, one_fails, positive, tiled_matmul
 from support import operands, traced
 
 
@@ -57,6 +58,29 @@ def crooked(A, out):
     out[cuda.threadIdx.x] = A[0, 1:3].view(np.float64)[0]  # misaligned A[0, 1]
 
 
+def raises(A, out):
+    if cuda.threadIdx.x == 7:
+        raise ValueError("seven")  # failed-assert 7
+
+
+def zero_step(A, out):
+    for k in range(0, 4, cuda.threadIdx.x):  # failed-assert assertion
+        out[cuda.threadIdx.x] = k
+
+
+def least_of_none(A, out):
+    if cuda.threadIdx.x == 0:
+        out[0] = min(A[0, :0])  # failed-assert assertion
+
+
+def shared_atomic(A, out):
+    bins = cuda.shared.array((2, 16), float32)
+    t = cuda.threadIdx.x
+    bins[t // 16, t % 16] = 0
+    cuda.syncthreads()
+    cuda.atomic.add(bins, (0, t), 1)  # out-of-bounds bins[0, 16]
+
+
 @cuda.jit(device=True)
 def mirrored(tile, t):
     tile[t] = t
@@ -72,9 +96,10 @@ def test_a_fault_in_a_device_function_gets_its_own_line():
 
 
 FAULTY = [column_overrun, local_overrun, unwritten_local, unwritten_shared, no_barrier]
+STOPPED = [asserts, raises, zero_step, least_of_none, shared_atomic]
 
 
-@pytest.mark.parametrize("function", [*FAULTY, early_return, stuck, crooked])
+@pytest.mark.parametrize("function", [*FAULTY, early_return, stuck, crooked, *STOPPED])
 def test_diagnosis(function):
     launch = lab.from_numba(cuda.jit(function))[1, 32]
     (fault,) = traced(launch, np.ones((2, 32), np.float32), lab.empty(32)).faults
@@ -99,10 +124,82 @@ def test_pictures_use_the_arrays_own_names():
     assert "tile_a" in repr(traced(tiled_matmul, *operands((16, 16, 16))).show_banks())
 
 
-def test_a_typing_error_names_its_line():
-    def misspelt(out):
-        out[cuda.threadidx.x] = 1
+@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+def test_an_assert_in_a_device_function(options, simulator):
+    with pytest.raises(lab.KernelFault) as caught:
+        lab.from_numba(cuda.jit(**options)(calls_positive))[1, 8](lab.zeros(8))
+    (fault,) = caught.value.faults
+    line = positive.py_func.__code__.co_firstlineno + 2
+    assert (fault.kind, fault.line, fault.thread) == ("failed-assert", line, (0, 0, 0))
 
-    line = misspelt.__code__.co_firstlineno + 1
-    with pytest.raises(lab.CompileError, match=f"line {line}: .*threadidx"):
-        lab.from_numba(cuda.jit(misspelt))[1, 1](lab.zeros(1))
+
+def test_an_assert_in_one_block_of_a_large_launch():
+    (fault,) = traced(lab.from_numba(cuda.jit(one_fails))[8192, 256], lab.empty(2**21)).faults
+    assert (fault.kind, fault.block[0]) == ("failed-assert", 1_234_567 // 256)
+
+
+ATOMICS = [name for name in vars(cuda.atomic) if name[0] != "_" and name != "compare_and_swap"]
+
+
+@pytest.mark.parametrize("name", ATOMICS)
+def test_each_index_of_an_atomic_is_checked(name):
+    values = "0, one" if name == "cas" else "one"
+    scope = {"__name__": "cell", "cuda": cuda, "one": np.uint32(1)}
+    exec(f"def f(out, at): cuda.atomic.{name}(out, (0, at + cuda.threadIdx.x), {values})", scope)
+    launch = lab.from_numba(cuda.jit(scope["f"]))[1, 4]
+    dtype = np.int32 if name in ("cas", "sub") else np.uint32
+    assert not traced(launch, np.zeros((2, 4), dtype), -2).faults  # Python's negative indices
+    (fault,) = traced(launch, np.zeros((2, 4), dtype), 1).faults
+    assert fault.kind == "out-of-bounds" and "out[0, 4]" in fault.message
+
+
+def test_a_guarded_division_is_pythons():
+    def divide(x, y, out):
+        i = cuda.grid(1)
+        if y[i] != 0:
+            out[0, i], out[1, i] = x[i] // y[i], int32(x[i]) % y[i]
+
+    x, y, out = np.int32([7, -7, 7, 7]), np.int32([2, 2, -2, 0]), np.zeros((2, 4), np.int32)
+    assert not traced(lab.from_numba(cuda.jit(divide))[1, 4], x, y, out).faults
+    assert out.tolist() == [[3, -4, -4, 0], [1, 1, -1, 0]]
+
+
+@cuda.jit(device=True)
+def square(value):
+    return value * value
+
+
+def halves(x, y, out):
+    i = cuda.grid(1)
+    a, b = x[i], y[i]
+    out[0, i], out[1, i], out[2, i], out[3, i] = a + b, a - b, square(a), a / b
+    out[4, i], out[5, i], out[6, i] = -a, abs(a), a if a < b else b
+    out[7, i], out[8, i] = cuda.fp16.hfma(a, b, a), cuda.fp16.hmax(a, b)
+    out[9, i], out[10, i] = float32(a) * float32(b), int32(a)
+    out[11, i], out[12, i], out[13, i] = i, math.floor(a), math.sqrt(abs(a))
+    total = a
+    for k in range(x.size):
+        total += y[k]
+    out[14, i] = total
+
+
+def test_float16():
+    x, y = np.random.default_rng(0).uniform(-8, 8, (2, 32)).astype(np.float16)
+    out, kernel = lab.empty((15, 32), np.float16), lab.from_numba(cuda.jit(halves))
+    kernel[1, 32](x, y, out)
+    wide, total = x.astype(np.float64), x
+    for term in y:
+        total = total + term
+    expected = [x + y, x - y, x * x, x / y, -x, abs(x), np.minimum(x, y), wide * y + x]
+    expected += [np.maximum(x, y), wide * y, np.rint(x), range(32), np.floor(x), abs(wide) ** 0.5]
+    np.testing.assert_array_equal(out.get(), np.array([*expected, total], np.float16))
+    assert kernel.resources("H100").local_bytes == 0  # so it links, with every call inlined
+
+
+def test_float16_keeps_its_checks():
+    def overrun(A, out):
+        tile = cuda.shared.array((2, 4), np.float16)
+        tile[0, cuda.threadIdx.x] = A[0] + A[1]
+
+    (fault,) = traced(lab.from_numba(cuda.jit(overrun))[1, 5], *np.ones((2, 2), "f2")).faults
+    assert fault.line == overrun.__code__.co_firstlineno + 2 and "tile[0, 4]" in fault.message

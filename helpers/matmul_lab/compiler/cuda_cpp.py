@@ -11,8 +11,9 @@ import numpy.typing as npt
 from ..errors import CompileError
 from . import cuda_marks, dwarf, headers, messages, nvrtc, signature, toolchain
 from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
-from .outline import KernelOutline, outline, tidy, tokens, without_comments
-from .program import Cubin, Defines, Global, Parameter, Program, Ptx, digest
+from .fingerprints import digest, of_cpp, tokens
+from .outline import KernelOutline, outline, tidy, without_comments
+from .program import Cubin, Defines, Global, Parameter, Program, Ptx
 from .toolchain import FILE, Build, Job, Output
 
 _LONGEST_SOURCE = 500_000  # characters
@@ -90,7 +91,7 @@ class Unit:
         included = "\n".join(self._headers.values())
         prelude = _prelude(f"{included}\n{self._outline.text}{macros}")
         self._head = f'{prelude}{macros}\n#line 1 "{FILE}"\n'
-        self.identity = digest(*tokens(macros), *tokens(self._outline.essence), *tokens(included))
+        self.identity = of_cpp(macros, self._outline.essence, included)
         self.storage: dict[str, npt.NDArray[np.uint8]] = {}
         self._builds: dict[tuple[str, ...], Output] = {}
         self._lowest, self._probed = self._lowest_for(self._with_probes(), TURING)

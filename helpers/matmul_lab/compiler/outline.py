@@ -73,11 +73,6 @@ def without_comments(source: str) -> str:
     return _COMMENT_OR_STRING.sub(lambda m: blank(m[0]) if m[0][0] == "/" else m[0], source)
 
 
-def tokens(source: str) -> list[str]:
-    """The source apart from its comments and spacing."""
-    return re.findall(r'"(?:\\.|[^"\\\n])*"|\w+|\+\+|--|&&|\S', without_comments(source))
-
-
 def blank(text: str) -> str:
     return re.sub(r"[^\n]", " ", text)
 

@@ -1,6 +1,5 @@
 """What every front end hands to the devices."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -138,8 +137,3 @@ class Definition(Protocol):
 
     def with_defines(self, defines: Defines) -> "Definition":
         """The same source with other values for its constants."""
-
-
-def digest(*parts: object) -> str:
-    """A short, lasting name for whatever the parts spell."""
-    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]

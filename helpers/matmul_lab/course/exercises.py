@@ -18,7 +18,7 @@ import numpy as np
 
 from ..checking.check import check, counts_of
 from ..checking.problems import OnCpu, on_cpu, problem
-from ..compiler.program import digest
+from ..compiler.fingerprints import digest
 from ..display.notebook import Shown, block, panel, text_table
 from ..errors import InputError
 from ..ladder.sources import source

@@ -7,7 +7,7 @@ import re
 import shutil
 from typing import Any
 
-from ..compiler.program import digest
+from ..compiler import fingerprints
 from ..devices.gpu import explained
 from ..display.notebook import Shown, block, remark
 from ..errors import InputError
@@ -30,12 +30,11 @@ def _lack(needs: list[str]) -> str:
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
     """Run Python code in a copy of the namespace, so that no later cell can depend on it."""
     tree = ast.parse(code, "<gpu_only cell>")
-    key = digest("cell", re.sub(r"[\s'\"()]", "", ast.unparse(tree)))
+    key = fingerprints.of_cell(tree)
     what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
     if lack := _lack(needs.lower().split()):
-        recording = recordings.best_for([key])
-        if key in recording.entries:
-            text = recording.entries[key]["text"]
+        if found := recordings.first_with([key, fingerprints.of_cell_in_0_1(tree)]):
+            recording, text = found[0], found[1]["text"]
             label = f"Not run here, because it needs {lack}. Output recorded on {recording.gpu}."
         else:
             text, label = "", f"Not run here, because it needs {lack}. This cell has no recording."

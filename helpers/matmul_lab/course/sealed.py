@@ -5,11 +5,11 @@ and only then made again on the real arrays.
 """
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
+from ..compiler.fingerprints import of_cpp_structure
 from ..errors import LaunchError
 from ..ladder import sources
 from ..launch import routing
@@ -18,24 +18,16 @@ from ..launch.kernel import Kernel
 from ..runtime.launch import Launch
 
 MOST_LAUNCHES = 100
-_INCIDENTAL = re.compile(
-    r"//[^\n]*|/\*.*?\*/|#\s*(?:define|line)[^\n]*|(?<=__global__ void )\w+|\d+|\s", re.DOTALL
-)
-
-
-def _gist(source: str) -> str:
-    """A source without its comments, spacing, macros, numbers and kernels' names."""
-    return _INCIDENTAL.sub("", source)
 
 
 @functools.cache
-def _course_gists() -> frozenset[str]:
-    return frozenset(_gist(sources.source(name)) for name in sources.paths())
+def _course_structures() -> frozenset[str]:
+    return frozenset(of_cpp_structure(sources.source(name)) for name in sources.paths())
 
 
 def is_from_course(kernel: Kernel) -> bool:
     """Whether this is one of the course's files, perhaps renamed or with other constants."""
-    return _gist(kernel.source) in _course_gists()
+    return of_cpp_structure(kernel.source) in _course_structures()
 
 
 class _Hollow(DeviceArray):
@@ -71,7 +63,7 @@ class Sealed:
         if not launches:
             raise LaunchError(f"The launcher never launched your kernel, {self.kernel.name}.")
         for launch in launches:
-            if _gist(launch.program.source) != _gist(self.kernel.source):
+            if of_cpp_structure(launch.program.source) != of_cpp_structure(self.kernel.source):
                 raise LaunchError(
                     f"The launcher launched {launch.program.name}, which is not from the cell of "
                     f"your kernel, {self.kernel.name}. Only your own kernel earns points."

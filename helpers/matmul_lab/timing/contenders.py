@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..checking.problems import Problem, Shape
-from ..compiler.program import digest
+from ..compiler.fingerprints import digest
 from ..ladder.products import matmul, matvec
 from ..launch import routing
 from ..launch.arrays import DeviceArray, Placeholder, buffer_of

@@ -22,6 +22,17 @@ JOURNAL = "MATMUL_LAB_JOURNAL"
 PACKAGED = Path(__file__).parent / "recorded"
 Entry = dict[str, Any]  # "what" for the reader, then "seconds" (median, low, high) or "text"
 
+# Version 0.1 gave some different cells one key. We know which cells it had, so their entries move
+# to exact keys as a file is read. Any other cell is still looked for under its old key too.
+_CELLS_OF_0_1 = {
+    "5c82bad5c8b2ca5d": "b18dedae34c6f6dc",  # in lesson 02
+    "5f3f74c60dd03409": "315d963391e627cc",  # in lesson 02
+    "5d7428d3a036c552": "3a589ba9fe546749",  # in lesson 02
+    "2b95554bbc117784": "758404bbbd2fec56",  # in lesson 07
+    "912ef49cf601bc1c": "ecf94e647df7072a",  # in lesson 07
+    "ee08f766fb976fcc": "4b6742e120c9761b",  # in lesson 11
+}
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -38,7 +49,9 @@ def _read(path: Path) -> Recording:
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] == FORMAT:
-            return Recording(stored["gpu"], stored["date"], dict(stored["entries"]))
+            stored_entries = dict(stored["entries"]).items()
+            entries = {_CELLS_OF_0_1.get(key, key): entry for key, entry in stored_entries}
+            return Recording(stored["gpu"], stored["date"], entries)
     except OSError as error:
         raise InputError(f"Cannot read the recording {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError) as error:
@@ -59,6 +72,12 @@ def best_for(keys: list[str]) -> Recording:
     """The recording that has most of these. One plot never mixes two GPUs."""
     candidates = available() or [Recording("", "", {})]
     return max(candidates, key=lambda each: sum(key in each.entries for key in keys))
+
+
+def first_with(keys: list[str]) -> tuple[Recording, Entry] | None:
+    """The first recording that has any of these keys, and its entry for the earliest of them."""
+    found = ((r, r.entries[key]) for r in available() for key in keys if key in r.entries)
+    return next(found, None)
 
 
 def note(key: str, entry: Entry) -> None:
