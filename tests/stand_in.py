@@ -14,10 +14,14 @@ class Array:
         self._host = np.array(host, order=order)
         self.shape, self.dtype, self.flags = self._host.shape, self._host.dtype, self._host.flags
         self.nbytes, self.data = self._host.nbytes, Bag(ptr=self._host.ctypes.data)
-        self.get = self._host.copy
+        self.get, self.reshape = self._host.copy, self._host.reshape
 
     def set(self, host):
         self._host[...] = host
+
+
+def empty(shape, dtype):
+    return Array(np.zeros(shape, dtype))
 
 
 def install(monkeypatch, name, arch, shared_bytes=64 << 10):
@@ -29,7 +33,9 @@ def install(monkeypatch, name, arch, shared_bytes=64 << 10):
 
     function.ptr = 0
     properties = {"name": name.encode(), "major": arch // 10, "minor": arch % 10}
-    properties |= {"multiProcessorCount": 1, "sharedMemPerBlockOptin": shared_bytes}
+    properties |= {"multiProcessorCount": 1, "maxThreadsPerMultiProcessor": 1024}
+    properties |= {"maxBlocksPerMultiProcessor": 16, "regsPerMultiprocessor": 65536}
+    properties["sharedMemPerMultiprocessor"] = shared_bytes + 1024 * (arch >= 80)
     module = Bag(load=lambda image: None, get_function=lambda entry: function)
     cuda = Bag(
         Device=lambda: Bag(id=0),
@@ -41,8 +47,9 @@ def install(monkeypatch, name, arch, shared_bytes=64 << 10):
             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK=512,
         ),
     )
-    monkeypatch.setitem(sys.modules, "cupy", Bag(cuda=cuda, ndarray=Array, asarray=Array))
+    monkeypatch.setitem(
+        sys.modules, "cupy", Bag(cuda=cuda, ndarray=Array, asarray=Array, empty=empty)
+    )
     gpu = Gpu()
-    gpu.filled = lambda shape, dtype, pattern: Array(np.zeros(shape, dtype))
     monkeypatch.setattr(devices, "current", lambda: gpu)
     return launched

@@ -12,8 +12,9 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.devices.simulator.run import allocate
+from matmul_lab.devices.simulator.device import SIMULATOR
 from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.runtime.memory import Fill
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -59,8 +60,8 @@ def operands(shape, dtype=np.float32, whole=False):
 
 def misaligned(host):
     """A copy in the simulator's memory that starts one element past an aligned address."""
-    buffer = allocate(host.shape, host.dtype, start=host.itemsize)
-    buffer[...] = host
+    buffer = SIMULATOR.memory.allocate(host.shape, host.dtype, Fill.ZEROS, start=host.itemsize)
+    buffer.write(host)
     return lab.DeviceArray(buffer)
 
 

@@ -8,7 +8,7 @@ import pytest
 import matmul_lab as lab
 import sanitized
 from matmul_lab.launch import devices
-from matmul_lab.launch.arrays import address, buffer_of, scratch
+from matmul_lab.launch.arrays import address, as_buffer, scratch
 from support import kernel
 
 pytestmark = pytest.mark.gpu
@@ -44,7 +44,7 @@ WGMMA = 'asm volatile("wgmma.fence.sync.aligned;")'
 
 @pytest.fixture
 def hopper():
-    if devices.gpu().arch != 90:
+    if devices.gpu().spec.arch != 90:
         pytest.skip("needs sm_90")
 
 
@@ -108,7 +108,7 @@ def test_a_workspace_is_poisoned_inside_a_trace():
         assert np.isnan(scratch((64,), "f4", like).get()).all()
 
 
-@pytest.mark.parametrize("unwrap", [lambda array: array, buffer_of])
+@pytest.mark.parametrize("unwrap", [lambda array: array, lambda array: as_buffer(array).array])
 def test_a_launch_takes_under_25_microseconds(unwrap):
     f = kernel(
         "__global__ void f(const float* A, const float* B, float* C, int M, int N, int K) {}"

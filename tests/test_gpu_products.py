@@ -82,7 +82,9 @@ def test_bands_and_split_sums_give_the_simulators_bits(name, shape):
     ids=["many shares a tile", "shares that span tiles", "a whole wave", "a wave and more"],
 )
 def test_stream_k(waves, K, ragged):
-    down = math.ceil(waves * devices.gpu().multiprocessors)  # two tiles across, two blocks on each
+    down = math.ceil(
+        waves * devices.gpu().spec.multiprocessors
+    )  # two tiles across, two blocks on each
     shape = (128 * down - ragged, 256 - ragged, K - ragged)
     assert_right(lab.launcher("matmul/stream_k"), shape, "float32", repeats=4)
 
@@ -116,7 +118,7 @@ HOPPER_SHAPES = {
 @pytest.mark.parametrize("shape", HOPPER_SHAPES.values(), ids=list(HOPPER_SHAPES))
 @pytest.mark.parametrize("name", [*HOPPER, "lab.matmul"])
 def test_float16_on_shapes_that_suit_hopper(name, shape):
-    if name in HOPPER and devices.gpu().arch != 90:
+    if name in HOPPER and devices.gpu().spec.arch != 90:
         pytest.skip("needs sm_90")
     assert_right(lab.launcher(name) if name in HOPPER else lab.matmul, shape, "float16", repeats=8)
 
@@ -254,7 +256,7 @@ def test_no_memory_is_taken_but_the_output_and_the_workspace(cupy, shape, dtype)
         return pool.total_bytes()
 
     workspace, output = taken(A, B, out), lab.cdiv(out.size * itemsize, 512) * 512
-    assert workspace <= 2 * devices.gpu().multiprocessors * 128 * 128 * itemsize
+    assert workspace <= 2 * devices.gpu().spec.multiprocessors * 128 * 128 * itemsize
     assert output <= taken(A, B) <= output + workspace
     if dtype == "float16":
         assert workspace == 0

@@ -27,10 +27,6 @@ LAYERS = [  # from the bottom up; the names on one line may not import each othe
     "cli",
     "__init__ __main__",
 ]
-KNOWN_CYCLES = {  # an import that closes each
-    ("devices.simulator.events", "devices.simulator.machine"),
-    ("launch.trace", "launch.pictures"),
-}
 
 
 def imports(package):
@@ -83,10 +79,7 @@ def test_imports_point_down():
 
 
 def test_no_files_import_each_other():
-    graph = imports(PACKAGE)
-    for name, target in KNOWN_CYCLES:
-        graph.get(name, set()).discard(target)
-    assert cycle(graph) == set()
+    assert cycle(imports(PACKAGE)) == set()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .compiler import nvrtc
-from .devices.gpu import driver_version
+from .devices.driver import driver_version
 from .display.notebook import Shown
 from .errors import LabError
 from .ladder.products import matmul
@@ -19,8 +19,8 @@ def device_in_use() -> Shown:
     """Where kernels run on this machine."""
     if gpu := devices.gpu():
         text = (
-            f"Kernels run on your {gpu.name}, which has {gpu.multiprocessors} multiprocessors and "
-            f"compute capability {gpu.arch / 10}."
+            f"Kernels run on your {gpu.name}, which has {gpu.spec.multiprocessors} "
+            f"multiprocessors and compute capability {gpu.spec.arch / 10}."
         )
     else:
         text = "Kernels run in the simulator. GPU timings are recordings, and are labelled so."

@@ -1,5 +1,7 @@
 """The errors that a learner can cause. A notebook shows their message and no traceback."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 Index3 = tuple[int, int, int]
@@ -31,6 +33,24 @@ class SetupError(LabError):
 
 class Unsupported(LabError):
     """The simulator cannot run this launch."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """The learner stopped some work. It says where that was, and a notebook shows no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Interrupted: {self}"]
+
+
+@contextlib.contextmanager
+def interruptible(where: Callable[[], str]) -> Iterator[None]:
+    """Turn an interrupt into one that says `where()`, unless deeper work has already said."""
+    try:
+        yield
+    except Interrupted:
+        raise
+    except KeyboardInterrupt:
+        raise Interrupted(where()) from None
 
 
 @dataclass(frozen=True)

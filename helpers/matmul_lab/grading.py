@@ -1,16 +1,15 @@
 """For the test cells of assignments: `from matmul_lab import grading`."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
-from unittest import mock
 
 from .checking.check import Budget, check, require_launcher
 from .checking.problems import problem
 from .course.sealed import Sealed, is_from_course
+from .devices.simulator.device import SIMULATOR
 from .errors import InputError, LabError
-from .launch import devices
 from .launch.kernel import Kernel
+from .runtime.device import using
 
 __all__ = ["NotPassed", "require"]
 
@@ -44,7 +43,7 @@ def require(
             f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
         )
     sealed = Sealed(launcher, kernel, inputs.index(transposed) if transposed else None)
-    with mock.patch.dict(os.environ, {devices.SETTING: "simulator"}):
+    with using(SIMULATOR):
         verdict = check(sealed, op, budget=budget, shapes=shapes, seed=seed)
     if not verdict:
         raise NotPassed(repr(verdict))

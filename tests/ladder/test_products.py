@@ -10,7 +10,7 @@ import stand_in
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder import choice, products
 from matmul_lab.ladder.sources import C_TYPES, constants_of
-from matmul_lab.launch.arrays import Placeholder, buffer_of
+from matmul_lab.launch.arrays import as_buffer
 from matmul_lab.timing.contenders import launches_on, placeholders
 from support import SIDE, TYPES, cases, exact, misaligned, operands, product
 
@@ -117,7 +117,7 @@ def test_float16_goes_to_hopper_only_when_tma_can_take_it(
     monkeypatch.setattr(choice, "launcher", lambda name: lambda *arrays: asked.append(name))
     arrays = [lab.zeros(each, "f2") for each in PROBLEMS["matmul"].array_shapes(shape)]
     for which, array in enumerate(arrays):
-        buffer_of(array).data.ptr = 4096 * (which + 1) + 8 * (which == shifted)
+        as_buffer(array).allocation.address = 4096 * (which + 1) + 8 * (which == shifted)
     lab.matmul(*arrays)
     assert asked == [chosen]
 
@@ -143,8 +143,8 @@ def test_arrays_may_start_anywhere(shape, dtype):
 def test_the_workspace_is_at_most_two_tiles_a_multiprocessor():
     def workspace(shape):
         launches, given = planned(shape, "float32")
-        arrays = {arg for each in launches for arg in each.args if isinstance(arg, lab.DeviceArray)}
-        return sum(array.size for array in arrays - set(given))
+        arrays = {pointer.buffer for launch in launches for pointer in launch.pointers()}
+        return sum(array.size for array in arrays - set(map(as_buffer, given)))
 
     sides, depths = (4, 128, 1000, 2200, 4100, 20_000), (8, 1000, 4100, 10**6, 2**30)
     matrices = [workspace((M, N, K)) for M in sides for N in sides for K in depths]
@@ -183,7 +183,7 @@ def test_out_may_lie_beside_an_input_but_not_on_it():
         (a, x, memory[11:14]),
         (a, x, a[1]),
         (whole := lab.to_device(F), F, whole),
-        (F, hollow := lab.DeviceArray(Placeholder(F.shape, F.dtype)), hollow),
+        (F, hollow := placeholders(PROBLEMS["matmul"], (3, 3, 3), F.dtype)[0], hollow),
     ]:
         with pytest.raises(lab.LaunchError, match="shares memory"):
             product(*args)

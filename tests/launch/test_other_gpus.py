@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
-from matmul_lab.launch.arrays import buffer_of
+from matmul_lab.launch.arrays import as_buffer
 from support import kernel
 
 HOPPER = kernel('__global__ void f(float* C) { asm volatile("wgmma.fence.sync.aligned;"); }')
@@ -30,7 +30,7 @@ def test_a_hopper_kernel_is_checked_on_an_h100_alone(simulator, monkeypatch):
 
 def test_a_launch_is_checked_however_like_the_last_it_is(monkeypatch):
     launched = stand_in.install(monkeypatch, "T4", 75)
-    a = buffer_of(lab.zeros(1))
+    a = as_buffer(lab.zeros(1)).array
     for x in (0, 0.0, -0.0):
         PLAIN[(2, 1), 4](a, 1, x)
     assert [(args[0], *map(repr, args[1:])) for args in launched] == [

@@ -7,10 +7,10 @@ import pytest
 import matmul_lab as lab
 import stand_in
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.devices import gpu
-from matmul_lab.launch.arrays import address, buffer_of
+from matmul_lab.devices import driver as nvidia
+from matmul_lab.launch.arrays import address, as_buffer
 from matmul_lab.timing.contenders import key_of
-from support import kernel
+from support import kernel, misaligned
 
 TAKE = kernel("""struct alignas(64) TensorMap { unsigned long long opaque[16]; };
     __global__ void take(const __grid_constant__ TensorMap m, int n) {}""")
@@ -38,7 +38,7 @@ def test_what_tma_refuses(shape, box, swizzle, message):
 def test_the_matrix_must_be_aligned_and_on_the_device():
     with pytest.raises(lab.LaunchError, match="lab.to_device"):
         lab.tensor_map(np.zeros((4, 8), "f2"), (4, 8))
-    view = lab.DeviceArray(buffer_of(lab.zeros(33, "f2"))[1:].reshape(4, 8))
+    view = misaligned(np.zeros((4, 8), "f2"))
     with pytest.raises(lab.LaunchError, match="starts 2 bytes past"):
         lab.tensor_map(view, (4, 8))
 
@@ -81,10 +81,10 @@ def test_the_driver_encodes_each_map_once(monkeypatch):
         calls.append(options)
         return 0
 
-    monkeypatch.setattr(gpu, "_driver", lambda: SimpleNamespace(cuTensorMapEncodeTiled=encode))
+    monkeypatch.setattr(nvidia, "_driver", lambda: SimpleNamespace(cuTensorMapEncodeTiled=encode))
     launched = stand_in.install(monkeypatch, "H100", 90)
     matrix = lab.zeros((100, 72), "f2")
-    for each in (matrix, buffer_of(matrix)):
+    for each in (matrix, as_buffer(matrix).array):
         TAKE[1, 1](lab.tensor_map(each, (32, 64), swizzle=True), 1)
     half = driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT16
     assert calls == [

@@ -63,7 +63,7 @@ FAULTY = [
         "float s = 0;\nfor (int i = 0; i < n; i *= 2) //!\ns += in[t];\nout[t] = s;",
     ),
     ("endless-loop", "never leave", "for (int i = 0; i < n; i += t) //!\nout[t] = i;"),
-    ("endless-loop", "after", "for (unsigned i = 0; i != n + 1; i += 2) //!\nout[t] = i;"),
+    ("endless-loop", "steps over", "for (unsigned i = 0; i != n + 1; i += 2) //!\nout[t] = i;"),
     ("barrier-divergence", "own lane", "out[t] = __shfl_down_sync(0xff, in[t], 1); //!"),
     (
         "barrier-divergence",

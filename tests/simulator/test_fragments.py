@@ -164,9 +164,7 @@ def test_whole_number_fragments_are_refused():
         "wgmma.wait_group.sync.aligned 0",
         "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f1, %f2}, %rd1, %rd2, p, 1, 1, 0, 1",
         "setmaxnreg.inc.sync.aligned.u32 232",
-        "ld.param.u32 %r1, [map+8]",
         "ld.param.b128 %r1, [map]",
-        "mov.b64 %rd1, map; cvta.param.u64 %rd2, %rd1",
     ],
 )
 def test_newer_instructions_are_refused(text):

@@ -57,7 +57,7 @@ def test_printf(capsys):
         ("*a = clock64();", "clock64"),
         ("*a = (long long)malloc(8);", "malloc"),
         ("*a = fib(*a);", "recursive"),
-        ("*a = __match_any_sync(~0u, (int)*a);", "match"),
+        ("*a = tex1Dfetch<int>(*a, 0);", "texture"),
     ],
 )
 def test_what_cannot_run_is_refused_by_name_and_line(statement, name):

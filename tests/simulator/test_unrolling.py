@@ -59,13 +59,13 @@ def launch(source):
 
 
 def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
-    steps, execute = [], machine.Batch.execute
+    steps, execute = [], machine.Machine.execute
 
-    def counted(batch, *args):
-        execute(batch, *args)
-        steps.append(batch.steps)
+    def counted(self, *args):
+        execute(self, *args)
+        steps.append(self.steps)
 
-    monkeypatch.setattr(machine.Batch, "execute", counted)
+    monkeypatch.setattr(machine.Machine, "execute", counted)
     t, expected, c = launch(TILES)
     assert t.faults == [] and np.array_equal(c.get(), expected)
     assert t.counts.flops == 2 * 32 * 32 * 12

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import user_path
-from ..runtime.launch import Array
+from ..runtime.memory import Array
 
 _LARGEST_TEXT = 256 << 20  # bytes
 

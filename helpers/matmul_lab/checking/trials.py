@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, KernelFault, LaunchError, SetupError, Unsupported
-from ..launch.arrays import empty, to_device
+from ..launch.arrays import as_buffer, empty, to_device
 from ..launch.trace import Trace, tracing
-from ..runtime.launch import POISON, Array, is_poison
+from ..runtime.memory import HOST, Array, Fill
 from .problems import OnCpu, Problem, Shape
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
@@ -73,8 +73,11 @@ class Trial:
         scale = self.problem.reference(np.abs(a), np.abs(b))
         return np.asarray((self.problem.terms(self.shape) + 1) * step * scale)
 
-    def judge(self, a: Array, b: Array, got: Array) -> Failure | None:
-        """Whole numbers must come out exactly; others within what rounding can explain."""
+    def judge(self, a: Array, b: Array, got: Array, shadow: Array | None = None) -> Failure | None:
+        """Whole numbers must come out exactly; others within what rounding can explain.
+
+        `shadow` says which bytes of the result nothing wrote.
+        """
         wide = [each.astype(np.float64) if self.dtype.kind == "f" else each for each in (a, b)]
         with np.errstate(all="ignore"):
             expected, slack = self.problem.reference(*wide), self._slack(*wide)
@@ -83,11 +86,14 @@ class Trial:
                 right, expected = (low <= got) & (got <= high), expected.astype(np.float16)
             else:
                 right = np.abs(got.astype(np.float64) - expected) <= slack  # false for a NaN
+        untouched: Any = np.zeros(got.shape, bool)
+        if shadow is not None:
+            untouched = shadow.reshape(*got.shape, -1).any(axis=-1)
         if self.kind == INFINITE:
             right[-1] = True  # what matters is that the other rows are not affected
         if right.all():
             return None
-        cells = np.where(right, RIGHT, np.where(is_poison(got), UNWRITTEN, WRONG))
+        cells = np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
         name, facts = self.problem.names[2], []
         if unwritten := int((cells == UNWRITTEN).sum()):
             facts.append(
@@ -117,10 +123,11 @@ class Trial:
         inputs, out_shape = self.inputs(), self.problem.array_shapes(self.shape)[2]
         arrays: list[Any]
         if isinstance(launcher, OnCpu):
-            out = np.full((*out_shape, self.dtype.itemsize // 2), POISON, np.uint16)
-            arrays = [*(each.copy() for each in inputs), out.view(self.dtype).reshape(out_shape)]
+            out = HOST.allocate(out_shape, self.dtype, Fill.POISON)
+            arrays = [*(array.copy() for array in inputs), out.array]
         else:
             arrays = [*map(to_device, inputs), empty(out_shape, self.dtype)]
+            out = as_buffer(arrays[2])
         try:
             with tracing(trace) if trace else contextlib.nullcontext(), np.errstate(all="ignore"):
                 launcher(*arrays)
@@ -136,4 +143,4 @@ class Trial:
         for name, before, now in zip(self.problem.names, inputs, after, strict=False):
             if before.tobytes() != now.tobytes():
                 return Failure(f"It changed its input {name}. Only the output may be written.")
-        return self.judge(inputs[0], inputs[1], got)
+        return self.judge(inputs[0], inputs[1], got, out.unwritten(got))

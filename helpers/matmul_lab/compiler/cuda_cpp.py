@@ -5,9 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
-
 from ..errors import CompileError
 from . import cuda_marks, dwarf, headers, messages, nvrtc, signature, toolchain
 from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
@@ -92,7 +89,6 @@ class Unit:
         prelude = _prelude(f"{included}\n{self._outline.text}{macros}")
         self._head = f'{prelude}{macros}\n#line 1 "{FILE}"\n'
         self.identity = of_cpp(macros, self._outline.essence, included)
-        self.storage: dict[str, npt.NDArray[np.uint8]] = {}
         self._builds: dict[tuple[str, ...], Output] = {}
         self._lowest, self._probed = self._lowest_for(self._with_probes(), TURING)
         self.kernels = self._describe()
@@ -201,7 +197,7 @@ class CudaKernel:
         self, unit: Unit, name: str, expression: str, parameters: tuple[Parameter, ...]
     ) -> None:
         self.name, self.expression, self.parameters = name, expression, parameters
-        self.source, self.storage = unit.source, unit.storage
+        self.source = unit.source
         self.fingerprint = digest(unit.identity, expression)
         self.module = unit
         self._ptx: dict[bool, Ptx] = {}

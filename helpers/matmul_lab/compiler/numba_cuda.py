@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from ..display.progress import Progress
 from ..errors import CompileError, InputError, LaunchError
@@ -37,6 +36,8 @@ def is_from_plain_numba(error: BaseException) -> bool:
 
 class NumbaKernel:
     """A `@cuda.jit` function, which is compiled anew for each set of argument types."""
+
+    module = None
 
     def __init__(self, dispatcher: Any, defines: Defines | None = None) -> None:
         if not isinstance(getattr(dispatcher, "py_func", None), Function):
@@ -110,7 +111,6 @@ class NumbaProgram:
             Parameter(name, dtype, is_array=axes > 0, with_shape=axes > 0)
             for name, (dtype, axes) in zip(names, kinds, strict=True)
         )
-        self.storage: dict[str, npt.NDArray[np.uint8]] = {}
         self._kernel, self._kinds = kernel, kinds
         self._ptx: dict[bool, Ptx] = {}
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-import numpy.typing as npt
 
 from .architectures import TURING, Architecture
 
@@ -108,7 +107,6 @@ class Program(Protocol):
     language: str  # "cuda" or "numba"
     fingerprint: str
     parameters: tuple[Parameter, ...]
-    storage: dict[str, npt.NDArray[np.uint8]]  # the simulator's `__device__` variables
 
     @property
     def module(self) -> Module:
@@ -131,6 +129,10 @@ class Definition(Protocol):
     name: str
     source: str
     fingerprint: str
+
+    @property
+    def module(self) -> Module | None:
+        """The compilation that it is part of; None if each program is compiled alone."""
 
     def program_for(self, args: Sequence[Any] | None) -> Program:
         """The program that takes these arguments; with None, the one in use."""

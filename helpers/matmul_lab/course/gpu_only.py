@@ -8,7 +8,7 @@ import shutil
 from typing import Any
 
 from ..compiler import fingerprints
-from ..devices.gpu import explained
+from ..devices.driver import explained
 from ..display.notebook import Shown, block, remark
 from ..errors import InputError
 from ..launch import devices
@@ -24,7 +24,7 @@ def _lack(needs: list[str]) -> str:
             )
     if not (gpu := devices.gpu()):
         return "a GPU"
-    return " and ".join(n for n in needs if n != f"sm_{gpu.arch}" and not shutil.which(n))
+    return " and ".join(n for n in needs if n != f"sm_{gpu.spec.arch}" and not shutil.which(n))
 
 
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:

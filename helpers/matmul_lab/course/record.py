@@ -6,17 +6,18 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
+from ..devices.simulator.device import SIMULATOR
 from ..display.notebook import NOT_COMPARED, VARIES
 from ..display.progress import Progress
 from ..errors import InputError
 from ..files import IS_CHECKOUT, write_atomically
 from ..launch import devices
+from ..runtime.device import Device, using
 from ..timing import recordings, suite
 from . import lessons
 
@@ -60,10 +61,9 @@ def _execute(lesson: Path, journal: Path, device: str) -> Notebook:
     return notebook
 
 
-def _run_suite(journal: Path, on_gpu: bool) -> None:
+def _run_suite(journal: Path, device: Device) -> None:
     """The standing benchmark is recorded too, so that `bench` has something to show anywhere."""
-    settings = {recordings.JOURNAL: str(journal), devices.SETTING: "gpu" if on_gpu else "simulator"}
-    with mock.patch.dict(os.environ, settings):
+    with using(device), recordings.keeping(journal):
         suite.run()
         suite.launch_overheads()
 
@@ -108,7 +108,7 @@ def record(names: Sequence[str], check_only: bool) -> list[str]:
                     keep_gpu_outputs(fresh, _read(lesson))
                 _store(fresh, lesson)
         if not names:
-            _run_suite(journal, on_gpu=bool(gpu))
+            _run_suite(journal, gpu or SIMULATOR)
         entries = recordings.read_journal(journal)
     found = {key: entry for key, entry in entries.items() if key and len(entry) > 1}
     if gpu:

@@ -6,18 +6,24 @@ and only then made again on the real arrays.
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from dataclasses import dataclass
+from typing import Any
 
 from ..compiler.fingerprints import of_cpp_structure
+from ..devices.dry_run import NoMemory
 from ..errors import LaunchError
 from ..ladder import sources
 from ..launch import routing
-from ..launch.arrays import DeviceArray, Placeholder, buffer_of, to_device
+from ..launch.arrays import DeviceArray, as_buffer, to_device
 from ..launch.kernel import Kernel
-from ..runtime.launch import Launch
+from ..runtime.launch import Launch, Pointer
+from ..runtime.memory import Buffer, Fill
 
 MOST_LAUNCHES = 100
+_SEALED = NoMemory(
+    "A graded launcher cannot read or write its arrays from Python. It works out the grid from "
+    "their shapes, and your kernel does the arithmetic."
+)
 
 
 @functools.cache
@@ -33,13 +39,10 @@ def is_from_course(kernel: Kernel) -> bool:
 class _Hollow(DeviceArray):
     """An array with nothing in it, which explains itself to a launcher that looks inside."""
 
-    def get(self, *_: Any, **__: Any) -> NoReturn:
-        raise LaunchError(
-            "A graded launcher cannot read or write its arrays from Python. It works out the "
-            "grid from their shapes, and your kernel does the arithmetic."
-        )
+    def _look_inside(self, *_: Any, **__: Any) -> Any:
+        return self.get()
 
-    __getitem__ = __setitem__ = __array__ = __matmul__ = get
+    __getitem__ = __setitem__ = __array__ = __matmul__ = _look_inside
 
 
 @dataclass(frozen=True)
@@ -72,21 +75,18 @@ class Sealed:
 
     def __call__(self, *arrays: DeviceArray) -> None:
         stored = [to_device(a.get().T) if i == self.transposed else a for i, a in enumerate(arrays)]
-        hollows = [_Hollow(Placeholder(each.shape, each.dtype)) for each in stored]
-        real = {id(buffer_of(hollow)): each for hollow, each in zip(hollows, stored, strict=True)}
+        hollows = [_SEALED.allocate(array.shape, array.dtype, Fill.ANYTHING) for array in stored]
+        real = dict(zip(hollows, map(as_buffer, stored), strict=True))
 
-        def filled(name: str, arg: Any) -> DeviceArray:
-            key = id(buffer_of(arg) if isinstance(arg, DeviceArray) else arg)
-            if key not in real:
+        def filled(pointer: Pointer) -> Buffer:
+            if pointer.buffer not in real:
                 raise LaunchError(
-                    f"`{name}` is not one of the launcher's three arrays. A graded kernel is "
-                    "given those, and no others."
+                    f"`{pointer.name}` is not one of the launcher's three arrays. A graded kernel "
+                    "is given those, and no others."
                 )
-            return real[key]
+            return real[pointer.buffer]
 
-        for launch in self._plan(hollows):
-            pairs = zip(launch.program.parameters, launch.args, strict=True)
-            args = tuple(filled(p.name, arg) if p.is_array else arg for p, arg in pairs)
-            routing.dispatch(replace(launch, args=args))
+        for launch in self._plan(list(map(_Hollow, hollows))):
+            routing.dispatch(launch.with_buffers(filled))
         if (i := self.transposed) is not None:  # so that the check sees any change to this input
-            buffer_of(arrays[i])[...] = stored[i].get().T
+            as_buffer(arrays[i]).write(stored[i].get().T)

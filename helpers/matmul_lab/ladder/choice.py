@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..launch import devices
-from ..launch.arrays import DeviceArray, buffer_of
+from ..launch.arrays import DeviceArray, as_buffer
 from ..launch.kernel import cdiv
 from .catalog import launcher
 from .pipelines import LEAST_SHARE, is_aligned, multiprocessors
@@ -39,14 +39,13 @@ def _nanoseconds(M: int, N: int, K: int, units: int) -> dict[str, float]:
 def _halves(A: Any, B: Any, C: Any) -> None:
     gpu, (M, K) = devices.running_gpu(), A.shape
     on_host = any(isinstance(each, np.ndarray) for each in (A, B, C))
-    if gpu and gpu.arch == 90 and K and not on_host and is_aligned(A, B, C, 8):
+    if gpu and gpu.spec.arch == 90 and K and not on_host and is_aligned(A, B, C, 8):
         return launcher("hopper/persistent")(A, B, C)
     if M <= _MOST_ROWS:
         return launcher("tensor/wmma_tiled")(A, B, C)
-    a, c = (buffer_of(each) if isinstance(each, DeviceArray) else each for each in (A, C))
     for start in range(0, M, _MOST_ROWS):
-        rows = slice(start, start + _MOST_ROWS)
-        launcher("tensor/wmma_tiled")(a[rows], B, c[rows])
+        a, c = (DeviceArray(as_buffer(array).rows(start, start + _MOST_ROWS)) for array in (A, C))
+        launcher("tensor/wmma_tiled")(a, B, c)
 
 
 def for_matmul(M: int, N: int, K: int, dtype: np.dtype[Any]) -> Launcher:

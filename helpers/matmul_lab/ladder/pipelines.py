@@ -7,6 +7,7 @@ from typing import Any
 from ..launch import devices
 from ..launch.arrays import address, scratch
 from ..launch.kernel import Kernel, cdiv, compile
+from ..runtime.specs import H100
 from .sources import C_TYPES, Constants, Launcher, constants_of, load
 
 LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
@@ -17,7 +18,7 @@ _ENOUGH_ROWS = 4096  # to keep a GPU busy with a block for each
 def multiprocessors() -> int:
     """This GPU's; with none, an H100's, so that a launch is the one that was recorded."""
     gpu = devices.gpu()
-    return gpu.multiprocessors if gpu else 132
+    return (gpu.spec if gpu else H100).multiprocessors
 
 
 def threads_of(c: Constants) -> int:

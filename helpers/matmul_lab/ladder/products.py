@@ -1,13 +1,15 @@
 """`matmul` and `matvec`: check the arrays, and launch the course's best kernel for them."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
+from ..devices.simulator.allocator import require_room
 from ..errors import LaunchError
 from ..launch import devices
-from ..launch.arrays import DeviceArray, Placeholder, address, buffer_of, empty, to_device
+from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
 from . import choice
 from .sources import C_TYPES, Launcher
 
@@ -57,20 +59,9 @@ def _plan(name: str, a: Form, b: Form) -> tuple[Form, Launcher | None]:
     return form, choice.for_matmul(M, N[0], K, dtype) if is_matmul else choice.for_matvec(K, dtype)
 
 
-def _overlaps(out: Any, *inputs: Any) -> bool:
-    out = buffer_of(out) if isinstance(out, DeviceArray) else out
-    for each in inputs:
-        each = buffer_of(each) if isinstance(each, DeviceArray) else each
-        if each is out:
-            return True
-        if type(each) is not type(out) or isinstance(out, Placeholder):
-            continue
-        if isinstance(out, np.ndarray):
-            if np.may_share_memory(out, each):
-                return True
-        elif -each.nbytes < address(each) - address(out) < out.nbytes and each.size and out.size:
-            return True
-    return False
+def _overlaps(out: Any, A: Any, name: str, B: Any) -> bool:
+    result = as_buffer(out, "`out`")
+    return result.overlaps(as_buffer(A, "`A`")) or result.overlaps(as_buffer(B, f"`{name}`"))
 
 
 def _is_plain(array: Any) -> bool:
@@ -92,10 +83,12 @@ def _product(A: Any, name: str, B: Any, out: Any) -> Any:
     if out is None and isinstance(A, DeviceArray):
         out = empty(shape, dtype)
     elif out is None:
+        if not devices.gpu():  # before the host is asked for more than the simulator would take
+            require_room(math.prod(shape) * dtype.itemsize)
         out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
     elif _form("out", out) != (shape, dtype):
         raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")
-    elif _overlaps(out, A, B):
+    elif _overlaps(out, A, name, B):
         raise LaunchError("out shares memory with an input, which the kernel would overwrite.")
     if launch and np.ndarray in (type(A), type(B), type(out)) and devices.running_gpu():
         _from_host(launch, A, B, out)

@@ -1,87 +1,44 @@
-"""Check a launch's shape and arguments against what the kernel declares."""
+"""Check a launch's arguments against what the kernel declares."""
 
 import functools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ..compiler.program import Parameter, Program
-from ..errors import Index3, LaunchError
-from ..runtime.launch import TensorMap
-from .arrays import DeviceArray, as_cupy
+from ..errors import LaunchError
+from ..runtime.launch import Pointer, Struct, TensorMap
+from ..runtime.memory import BFLOAT16, Buffer, is_numeric
+from .arrays import DeviceArray, as_buffer
 
-MOST_THREADS = 1024
-_LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
 _C_NAMES = {"float32": "float", "float64": "double", "int32": "int", "uint32": "unsigned"}
-_C_NAMES |= {"float16": "half"}
+_C_NAMES |= {"float16": "half", "bfloat16": "__nv_bfloat16"}
 _MOST_REMEMBERED = 256  # values of one parameter
 
 
-def _extent(value: Any, what: str) -> Index3:
-    axes = value if isinstance(value, tuple | list) else (value,)
-    try:
-        x, y, z = (*map(operator.index, axes), 1, 1)[: max(3, len(axes))]
-    except (TypeError, ValueError):
+@functools.lru_cache(maxsize=1024)
+def _declaration(name: str, dtype: np.dtype[Any] | None, is_array: bool) -> str:
+    return f"`{_C_NAMES.get(str(dtype), str(dtype or 'void'))}{'*' * is_array} {name}`"
+
+
+def _declared(parameter: Parameter) -> str:
+    return _declaration(parameter.name, parameter.dtype, parameter.is_array)
+
+
+def _array(parameter: Parameter, arg: Any) -> Buffer:
+    buffer = arg._buffer if type(arg) is DeviceArray else as_buffer(arg, _declared(parameter))
+    dtype, wanted = buffer.dtype, parameter.dtype
+    if not is_numeric(dtype) if wanted is None else dtype != wanted:
+        library = "ml_dtypes" if wanted == BFLOAT16 else "np"
         raise LaunchError(
-            f"The {what} must be a whole number, or a tuple of up to three, not {value!r}. "
-            "`/` gives a float; lab.cdiv(n, size) divides and rounds up."
-        ) from None
-    if min(x, y, z) < 1:
-        raise LaunchError(
-            f"The {what} {value!r} is empty. `//` rounds down; lab.cdiv(n, size) rounds up."
+            f"{_declared(parameter)} needs an array of {wanted or 'numbers'}, and was given one "
+            f"of {dtype}. Use `.astype({library}.{wanted or 'float32'})`."
         )
-    if what == "block" and x * y * z > MOST_THREADS:
-        raise LaunchError(
-            f"A block of {value!r} has {x * y * z:,} threads, and the most is {MOST_THREADS}. "
-            "Use a smaller block, such as (16, 16), and more blocks."
-        )
-    if any(map(operator.gt, (x, y, z), _LIMITS[what])):
-        raise LaunchError(f"The {what} {value!r} is too large: the limits are {_LIMITS[what]}.")
-    return x, y, z
-
-
-@functools.lru_cache(maxsize=1024, typed=True)  # typed, or 2.0 would pass once 2 had
-def _known_extent(what: str, *axes: Any) -> Index3:
-    return _extent(axes, what)
-
-
-def extent(value: Any, what: str) -> Index3:
-    """A grid or a block as (x, y, z)."""
-    try:
-        return _known_extent(what, *value) if type(value) is tuple else _known_extent(what, value)
-    except (TypeError, LaunchError):
-        pass  # a list, or a mistake, whose message must quote the value as it was given
-    return _extent(value, what)
-
-
-def _declaration(parameter: Parameter) -> str:
-    kind = _C_NAMES.get(str(parameter.dtype), str(parameter.dtype or "void"))
-    return f"`{kind}{'*' * parameter.is_array} {parameter.name}`"
-
-
-def _array(parameter: Parameter, arg: Any) -> Any:
-    if not isinstance(arg, DeviceArray):
-        array = arg if isinstance(arg, np.ndarray) else as_cupy(arg)
-        if array is None:
-            raise LaunchError(
-                f"{_declaration(parameter)} needs an array, not {type(arg).__name__}."
-            )
-        arg = array
-        if not arg.flags.c_contiguous:
-            raise LaunchError(
-                f"`{parameter.name}` is not contiguous: it is a transposed or sliced view, whose "
-                "rows do not lie end to end. Pass a row-major copy: np.ascontiguousarray(a)."
-            )
-    dtype, wanted = arg.dtype, parameter.dtype
-    if dtype.kind not in "biuf" if wanted is None else dtype != wanted:
-        raise LaunchError(
-            f"{_declaration(parameter)} needs an array of {parameter.dtype or 'numbers'}, and was "
-            f"given one of {arg.dtype}. Use `.astype(np.{parameter.dtype or 'float32'})`."
-        )
-    return arg
+    return buffer
 
 
 @functools.cache
@@ -94,27 +51,96 @@ def _is_array(arg: Any) -> bool:
 
 
 def _number(parameter: Parameter, arg: Any) -> Any:
-    dtype = parameter.dtype
-    if dtype is None:
-        raise LaunchError(f"`{parameter.name}` is a struct. Pass its fields as separate arguments.")
+    dtype = np.dtype(parameter.dtype)
+    is_real = dtype.kind not in "biu"
     is_whole = isinstance(arg, int | np.integer | np.bool_)
-    if not is_whole and not (dtype.kind == "f" and isinstance(arg, float | np.floating)):
+    if not is_whole and not (is_real and isinstance(arg, float | np.floating | BFLOAT16.type)):
         given = "an array" if _is_array(arg) else repr(arg)
-        wanted = "a number" if dtype.kind == "f" else "a whole number"
-        raise LaunchError(f"{_declaration(parameter)} needs {wanted}, not {given}.")
-    if dtype.kind != "f":
-        fits = int(arg) in _range(dtype)
+        wanted = "a number" if is_real else "a whole number"
+        raise LaunchError(f"{_declared(parameter)} needs {wanted}, not {given}.")
+    if is_real:
+        size = abs(arg if isinstance(arg, int) else float(arg))
+        fits = not float(ml_dtypes.finfo(dtype).max) < size < math.inf
     else:
-        fits = (
-            not float(np.finfo(dtype).max)
-            < abs(arg if isinstance(arg, int) else float(arg))
-            < math.inf
-        )
+        fits = int(arg) in _range(dtype)
     if not fits:
-        raise LaunchError(
-            f"{arg:,} does not fit in {_declaration(parameter)}. Declare a wider type."
-        )
+        raise LaunchError(f"{arg:,} does not fit in {_declared(parameter)}. Declare a wider type.")
     return dtype.type(arg)
+
+
+def _field_values(struct: Parameter, arg: Any) -> Sequence[Any]:
+    """A value for each field, from a dict by name or from a tuple in order."""
+    names = [field.name for field in struct.fields]
+    if isinstance(arg, np.void) and arg.dtype.names:  # an element of a structured array
+        arg = {name: arg[name] for name in arg.dtype.names}
+    if isinstance(arg, Mapping):
+        faults = [f"lacks {name!r}" for name in names if name not in arg]
+        faults += [f"has {key!r} too" for key in arg if key not in names]
+        if not faults:
+            return [arg[name] for name in names]
+        given = f"a dict that {' and '.join(faults)}"
+    elif isinstance(arg, tuple | list):
+        if len(arg) == len(names):
+            return arg
+        given = f"{len(arg)} value{'s' * (len(arg) != 1)}"
+    else:
+        given = type(arg).__name__
+    raise LaunchError(
+        f"`{struct.name}` is a struct with the fields ({', '.join(names)}), and was given {given}. "
+        "Pass a dict by field name, or a tuple in that order."
+    )
+
+
+def _elements(field: Parameter, arg: Any) -> list[tuple[Parameter, Any]]:
+    """The items of a field that is an array, along its first axis, each as a field of its own."""
+    length, *inner = field.shape
+    if (
+        not isinstance(arg, tuple | list | np.ndarray)
+        or getattr(arg, "ndim", 1) == 0
+        or len(arg) != length
+    ):
+        raise LaunchError(f"`{field.name}` needs a list or a NumPy array of {length} items.")
+    itemsize = 8 if field.is_array else field.size if field.dtype is None else field.dtype.itemsize
+    stride = itemsize * math.prod(inner)
+    return [
+        (
+            replace(
+                field, name=f"{field.name}[{i}]", offset=field.offset + i * stride, shape=(*inner,)
+            ),
+            item,
+        )
+        for i, item in enumerate(arg)
+    ]
+
+
+def struct(parameter: Parameter, arg: Any) -> Struct:
+    """The bytes and the pointers of a struct, or of an array of them."""
+    raw, pointers = bytearray(parameter.size * math.prod(parameter.shape)), []
+    pending = [(parameter, arg)]
+    while pending:
+        field, value = pending.pop(0)
+        if field.shape:
+            pending += _elements(field, value)
+        elif field.is_array:
+            if value is not None:  # which is a null pointer
+                buffer = _array(field, value)
+                pointer = Pointer(field.name, buffer, field.is_const, field.dtype is None)
+                pointers.append((field.offset, pointer))
+        elif field.dtype is not None:
+            raw[field.offset : field.offset + field.dtype.itemsize] = _number(
+                field, value
+            ).tobytes()
+        else:
+            pending += [
+                (
+                    replace(
+                        inner, name=f"{field.name}.{inner.name}", offset=field.offset + inner.offset
+                    ),
+                    item,
+                )
+                for inner, item in zip(field.fields, _field_values(field, value), strict=True)
+            ]
+    return Struct(bytes(raw), tuple(pointers))
 
 
 def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
@@ -126,6 +152,14 @@ def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
     return arg
 
 
+def _converter(parameter: Parameter) -> Callable[[Parameter, Any], Any]:
+    if parameter.is_array:
+        return _array
+    if parameter.is_tensor_map:
+        return _tensor_map
+    return struct if parameter.dtype is None else _number
+
+
 class Converter:
     """Checks the arguments of one program's launches."""
 
@@ -134,8 +168,7 @@ class Converter:
         # The same sizes come again and again. Only Python's ints are remembered, because 1.0 and
         # True would be taken for 1, and -0.0 for 0.0.
         self._steps: list[tuple[Parameter, Callable[[Parameter, Any], Any], dict[int, Any]]] = [
-            (each, _array if each.is_array else _tensor_map if each.is_tensor_map else _number, {})
-            for each in program.parameters
+            (parameter, _converter(parameter), {}) for parameter in program.parameters
         ]
 
     def convert(self, args: Sequence[Any]) -> tuple[Any, ...]:

@@ -2,36 +2,16 @@
 
 import math
 import operator
-import sys
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
-from ..devices.gpu import explained
-from ..devices.simulator.layout import ALIGNMENT
+from ..devices.dry_run import NoMemory
+from ..devices.gpu_memory import GPU_MEMORY, as_cupy
 from ..errors import LaunchError
-from ..runtime.launch import POISON, Array, Buffer
+from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric
 from . import devices
-
-
-@dataclass(frozen=True, eq=False)
-class Placeholder:
-    """A buffer with a shape and no contents, for finding out what a launcher would launch."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
-def download(buffer: Buffer) -> Array:
-    """A host copy of a buffer of either device."""
-    if isinstance(buffer, np.ndarray):
-        return buffer.copy()
-    if isinstance(buffer, Placeholder):
-        raise LaunchError("A launcher that is being timed must leave its arrays on the device.")
-    with explained():
-        return np.asarray(buffer.get())
 
 
 class DeviceArray:
@@ -39,10 +19,10 @@ class DeviceArray:
 
     __slots__ = ("_buffer", "dtype", "shape")
 
-    def __init__(self, buffer: Buffer) -> None:
-        self._buffer = buffer
-        self.shape: tuple[int, ...] = tuple(buffer.shape)
-        self.dtype: np.dtype[Any] = buffer.dtype
+    def __init__(self, buffer: Any) -> None:
+        self._buffer: Buffer = buffer if type(buffer) is Buffer else as_buffer(buffer, "The array")
+        self.shape: Shape = self._buffer.shape
+        self.dtype: DType = self._buffer.dtype
 
     @property
     def ndim(self) -> int:
@@ -54,11 +34,11 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> Any:
-        return self._buffer.__cuda_array_interface__
+        return self._buffer.array.__cuda_array_interface__
 
     def get(self) -> Array:
         """Wait for the kernels launched so far, and copy the array to the host."""
-        return download(self._buffer)
+        return self._buffer.read()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -75,69 +55,86 @@ class DeviceArray:
     __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
 
-def buffer_of(array: DeviceArray) -> Buffer:
-    return array._buffer
+def as_buffer(array: Any, name: str = "This") -> Buffer:
+    """Any kind of array as a buffer, with no copy. `name` is for the error, if it is none."""
+    if isinstance(array, DeviceArray):
+        return array._buffer
+    native = array if isinstance(array, np.ndarray) else as_cupy(array)
+    if native is None:
+        raise LaunchError(f"{name} needs an array, not {type(array).__name__}.")
+    if not native.flags.c_contiguous:
+        raise LaunchError(
+            f"{name} is not contiguous: it is a transposed or sliced view, whose rows do not lie "
+            "end to end. Pass a row-major copy: np.ascontiguousarray(a)."
+        )
+    return HOST.adopt(native) if isinstance(native, np.ndarray) else GPU_MEMORY.adopt(native)
 
 
-def as_cupy(array: Any) -> Any:
-    """Any library's array in GPU memory as a CuPy array, with no copy; None for anything else."""
-    if type(array) is getattr(sys.modules.get("cupy"), "ndarray", None):
-        return array
-    if not hasattr(array, "__cuda_array_interface__"):
-        return None
-    import cupy
-
-    return cupy.asarray(array)
-
-
-def _numeric(dtype: npt.DTypeLike) -> np.dtype[Any]:
-    if np.dtype(dtype).kind not in "biuf":
-        raise LaunchError(f"A device array holds integers or floats, not {np.dtype(dtype)}.")
-    return np.dtype(dtype).newbyteorder("=")
+def _numeric(dtype: npt.DTypeLike) -> DType:
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        raise LaunchError(
+            f"{dtype!r} is not a dtype, such as np.float32. A shape goes in one pair of brackets, "
+            "as in lab.zeros((3, 3))."
+        ) from None
+    if not is_numeric(found):
+        raise LaunchError(f"A device array holds integers or floats, not {found}.")
+    return found if found.isnative else found.newbyteorder("=")
 
 
-def _filled(shape: int | tuple[int, ...], dtype: npt.DTypeLike, pattern: int) -> DeviceArray:
-    axes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
+def _shape(shape: Any) -> Shape:
+    is_several = isinstance(shape, tuple | list) or np.ndim(shape) == 1
+    try:
+        axes = tuple(map(operator.index, shape if is_several else (shape,)))
+    except TypeError:
+        raise LaunchError(f"A shape is made of whole numbers, unlike {shape!r}.") from None
     if min(axes, default=0) < 0:
         raise LaunchError(f"An array cannot have the shape {axes}.")
-    return DeviceArray(devices.current().filled(axes, _numeric(dtype), pattern))
+    return axes
 
 
 def to_device(a: Any) -> DeviceArray:
     """A row-major copy of an array, in device memory."""
-    host = np.asarray(a.get() if hasattr(a, "get") else a)
-    return DeviceArray(devices.current().upload(host.astype(_numeric(host.dtype), copy=False)))
+    try:
+        host = np.asarray(a.get() if hasattr(a, "get") and hasattr(a, "dtype") else a)
+    except LaunchError:
+        raise
+    except ValueError as error:  # such as rows of different lengths
+        raise LaunchError(
+            f"to_device takes an array, and NumPy makes none of this: {error}"
+        ) from None
+    host = host.astype(_numeric(host.dtype), copy=False)
+    return DeviceArray(devices.current().memory.upload(host))
 
 
 def zeros(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
     """A device array of zeros."""
-    return _filled(shape, dtype, 0)
+    memory = devices.current().memory
+    return DeviceArray(memory.allocate(_shape(shape), _numeric(dtype), Fill.ZEROS))
 
 
 def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
     """A device array that nothing has written. It holds poison, so that a mistake shows."""
-    return _filled(shape, dtype, POISON)
+    memory = devices.current().memory
+    return DeviceArray(memory.allocate(_shape(shape), _numeric(dtype), Fill.POISON))
 
 
-def scratch(shape: tuple[int, ...], dtype: npt.DTypeLike, like: Any) -> DeviceArray:
+def scratch(shape: Shape, dtype: npt.DTypeLike, like: Any) -> DeviceArray:
     """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
-    if isinstance(like, DeviceArray) and isinstance(like._buffer, Placeholder):
-        return DeviceArray(Placeholder(tuple(shape), np.dtype(dtype)))
+    if isinstance(like, DeviceArray) and isinstance(memory := like._buffer.owner, NoMemory):
+        return DeviceArray(memory.allocate(shape, np.dtype(dtype), Fill.ANYTHING))
     if gpu := devices.running_gpu():
-        return DeviceArray(gpu.unfilled(shape, dtype))
+        return DeviceArray(gpu.memory.allocate(shape, np.dtype(dtype), Fill.ANYTHING))
     return empty(shape, dtype)
 
 
 def address(array: Any) -> int:
     """Where a kernel would see the array start, as far as its alignment goes."""
     if isinstance(array, DeviceArray):
-        array = array._buffer
-        if isinstance(array, np.ndarray):
-            return int(array.ctypes.data) % ALIGNMENT
-    elif isinstance(array, np.ndarray):
+        return 0 if array._buffer.owner is HOST else array._buffer.address
+    if isinstance(array, np.ndarray):
         return 0  # a kernel sees a copy, which is aligned
-    if isinstance(array, Placeholder):
-        return 0
     try:
         return int(array.data.ptr)  # CuPy's, and much quicker than the interface
     except AttributeError:

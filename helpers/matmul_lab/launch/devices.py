@@ -5,14 +5,15 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from ..devices.gpu import Gpu, driver_version
-from ..devices.simulator.run import Simulator
+from ..devices.driver import driver_version
+from ..devices.gpu import Gpu
+from ..devices.simulator.device import SIMULATOR
 from ..errors import SetupError
-from ..runtime.launch import Device, Launch
+from ..runtime.device import Device, chosen
+from ..runtime.launch import Launch
 
 SETTING = "MATMUL_LAB_DEVICE"
-SIMULATOR = Simulator()
-Handler = Callable[[Launch], None]
+Handler = Callable[[Launch], object]
 # What takes launches in place of the device, inside a trace or a dry run.
 diversion: ContextVar[Handler | None] = ContextVar("diversion", default=None)
 
@@ -29,7 +30,7 @@ def _choose(wish: str) -> Device:
 
 
 def current() -> Device:
-    return _choose(os.environ.get(SETTING, "").strip().lower())
+    return chosen.get() or _choose(os.environ.get(SETTING, "").strip().lower())
 
 
 def gpu() -> Gpu | None:

@@ -11,7 +11,9 @@ from ..errors import InputError, LaunchError
 from ..runtime import resources
 from ..runtime.launch import Launch
 from . import arguments
+from .extents import extent
 from .routing import dispatch
+from .variables import DeviceVariable
 
 
 class Kernel:
@@ -41,7 +43,7 @@ class Kernel:
                 f"The brackets take a grid and a block: {self.name}[grid, block](...). "
                 "Dynamic shared memory goes with the arguments, as shared_bytes=."
             )
-        grid, block = arguments.extent(shape[0], "grid"), arguments.extent(shape[1], "block")
+        grid, block = extent(shape[0], "grid"), extent(shape[1], "block")
 
         def launch(*args: Any, shared_bytes: int = 0, **others: Any) -> None:
             if others:
@@ -63,11 +65,15 @@ class Kernel:
         """The same source with other values for its macros, constants or template parameters."""
         return Kernel(self._definition.with_defines(defines))
 
+    def variable(self, name: str) -> DeviceVariable:
+        """A `__constant__` or `__device__` variable of the source, with `set` and `get`."""
+        return DeviceVariable(self._definition.module, name)
+
     def resources(
         self, gpu: str = "T4", block: int | tuple[int, ...] = 256, shared_bytes: int = 0
     ) -> resources.Resources:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
-        x, y, z = arguments.extent(block, "block")
+        x, y, z = extent(block, "block")
         return resources.resources(self._definition.program_for(None), gpu, x * y * z, shared_bytes)
 
 

@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 
 from ..devices.simulator import counting
-from ..devices.simulator.checks.explain import Writer, spell
+from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator.events import Rule
+from ..devices.simulator.explain.naming import spell
 from ..devices.simulator.layout import shared_layout
 from ..devices.simulator.loader import load
 from ..devices.simulator.memory import Region
 from ..devices.simulator.merging import merged_widths
 from ..devices.simulator.replays import FirstRequests, Reads, Request, Touches
-from ..devices.simulator.run import checking_build, replay
+from ..devices.simulator.run import checking_build
 from ..display import cells as cell_pictures
 from ..display import listing, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..errors import Index3, InputError
-from ..runtime.launch import WARP, Array, Launch
-from .trace import Traced
+from ..runtime.launch import Launch
+from ..runtime.memory import Array
+from ..runtime.specs import WARP
+from .traced import Traced
 
 _MOST_CELLS = 1 << 20
 _MOST_STEPS = 17
@@ -28,9 +32,8 @@ _MOST_REQUESTS = 4
 
 
 def _launch(traced: Traced) -> Launch:
-    launch = traced.launch
-    too_large = any(arg.size > _MOST_CELLS for arg in launch.args)
-    if too_large or len(launch.args) != len(launch.program.parameters):
+    launch = traced.inputs
+    if not launch or any(pointer.buffer.size > _MOST_CELLS for pointer in launch.pointers()):
         raise InputError(
             f"Pictures need arrays of at most {_MOST_CELLS:,} elements, and 32 MB in one trace. "
             "Trace a smaller launch; 64 x 64 shows the pattern best."
@@ -69,7 +72,7 @@ def _panels(regions: Sequence[Region], marks: dict[Region, Array]) -> list[cell_
 
 
 def source(traced: Traced) -> Shown:
-    program = traced.launch.program
+    program = traced.program
     notes = {
         line: listing.LineNote(
             c.global_load_requests + c.global_store_requests,
@@ -94,7 +97,7 @@ def cells(traced: Traced, block: Any, warp: int | None, thread: Any) -> Canvas:
         first = _warp(launch, warp) * WARP
         who, threads = f"warp {warp} of {who}", range(first, first + WARP)
     touches = Touches(threads, most_steps=1)
-    replay(launch, checking_build(launch), touches, np.array([number]))
+    SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
     arrays = [region for region in touches.regions if region.space == "global"]
     return cell_pictures.touched(launch.program.name, who, _panels(arrays, touches.steps[0]))
 
@@ -103,8 +106,8 @@ def reads(all_traced: Sequence[Traced]) -> Canvas:
     rows = []
     for launch in map(_launch, all_traced):
         watcher = Reads()
-        replay(launch, load(launch.program.ptx()), watcher, np.arange(launch.blocks))
-        regions = sorted(watcher.times, key=lambda region: region.number)
+        SIMULATOR.replay(launch, load(launch.program.ptx()), watcher, np.arange(launch.blocks))
+        regions = sorted(watcher.times, key=lambda region: region.rank)
         rows.append((launch.program.name, _panels(regions, watcher.times)))
     if not all(panels for _, panels in rows):
         raise InputError("This launch reads nothing from global memory.")
@@ -115,7 +118,7 @@ def phases(traced: Traced, block: Any) -> Shown:
     launch = _launch(traced)
     number = _number("block", block, launch.grid)
     touches = Touches(range(launch.threads), _MOST_STEPS)
-    replay(launch, checking_build(launch), touches, np.array([number]))
+    SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
     if not touches.barrier_lines:
         raise InputError(
             f"`{launch.program.name}` has no barrier, and so no phases. Try show_cells."
@@ -145,10 +148,10 @@ def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
 
 def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int) -> Canvas:
     launch = _launch(traced)
-    executable, checking = load(launch.program.ptx()), checking_build(launch)
+    executable, checking = load(launch.program.ptx()), checking_build(launch.program)
     widths = merged_widths(executable, shared_layout(executable)[0])
     watcher = FirstRequests(space, _warp(launch, warp), widths)
-    replay(launch, executable, watcher, np.array([_number("block", block, launch.grid)]))
+    SIMULATOR.replay(launch, executable, watcher, np.array([_number("block", block, launch.grid)]))
     found = [each for each in watcher.found.values() if line in (None, each.line)]
     if not found:
         lines = sorted({each.line for each in watcher.found.values()})
@@ -163,7 +166,7 @@ def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int
         for a, b in zip(plain, named, strict=False)
         if b in checking.variables
     }
-    found.sort(key=lambda each: (each.line, each.region.number))
+    found.sort(key=lambda each: (each.line, each.region.rank))
     drawn = [_drawn(each, names) for each in found[:_MOST_REQUESTS]]
     draw = warp_requests.over_sectors if space == "global" else warp_requests.over_banks
     return draw(f"warp {warp} of {launch.program.name}", drawn)
@@ -172,16 +175,16 @@ def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int
 def race(all_traced: Sequence[Traced]) -> Canvas:
     for traced in all_traced:
         for finding in traced.outcome.findings:
-            if finding.kind == "race" and finding.region:
-                writer, facts = Writer(traced.launch), finding.facts
+            if finding.rule is Rule.ORDERED and finding.region:
+                namer, facts = traced.outcome.namer, finding.facts
                 sides = [
-                    timelines.Side(writer.who(thread), verb, line, writer.code(line))
+                    timelines.Side(namer.who(thread), verb, line, namer.code(line))
                     for thread, verb, line in (
                         (facts["other"], facts["other_verb"], facts["other_line"]),
                         (finding.thread, facts["verb"], finding.line),
                     )
                 ]
-                element = writer.element(finding.region, facts["offset"])
+                element = namer.element(finding.region, facts["offset"])
                 return timelines.race(
                     element, sides, facts["barrier_line"], facts["crosses_blocks"]
                 )

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from ..devices.gpu_memory import GPU_MEMORY, as_cupy
 from ..errors import LaunchError
 from ..runtime.launch import TensorMap
-from .arrays import DeviceArray, address, as_cupy
+from ..runtime.memory import Buffer, is_numeric
+from .arrays import DeviceArray, as_buffer
 
 _UNIT = 16  # bytes: TMA moves nothing smaller
 _LONGEST_SIDE = 256  # elements
 _SWIZZLED_ROW = 128  # bytes
 
 
-def _matrix(matrix: Any) -> Any:
+def _matrix(matrix: Any) -> Buffer:
     if isinstance(matrix, DeviceArray):
-        return matrix
+        return as_buffer(matrix)
     if isinstance(matrix, np.ndarray):
         raise LaunchError(
             "A tensor map holds an address in device memory, and a NumPy array has none. "
@@ -24,12 +26,12 @@ def _matrix(matrix: Any) -> Any:
         )
     if (array := as_cupy(matrix)) is None:
         raise LaunchError(f"A tensor map needs a device array, not {type(matrix).__name__}.")
-    if not array.flags.c_contiguous or array.dtype.kind not in "biuf":
+    if not array.flags.c_contiguous or not is_numeric(array.dtype):
         raise LaunchError(
             "A tensor map needs a row-major matrix of real numbers, whose rows lie end to end. "
             "Copy a transposed or sliced view with cupy.ascontiguousarray."
         )
-    return array
+    return GPU_MEMORY.adopt(array)
 
 
 def _box(box: Any, itemsize: int, swizzle: bool) -> tuple[int, int]:
@@ -59,7 +61,7 @@ def tensor_map(matrix: Any, box: tuple[int, int], swizzle: bool = False) -> Tens
     `swizzle=True` lays the box out in shared memory with the 128-byte swizzle.
     """
     matrix = _matrix(matrix)
-    shape, dtype, start = matrix.shape, matrix.dtype, address(matrix)
+    shape, dtype, start = matrix.shape, matrix.dtype, matrix.address
     if len(shape) != 2 or 0 in shape:
         raise LaunchError(f"A tensor map needs a matrix that is not empty, not the shape {shape}.")
     if shape[1] * dtype.itemsize % _UNIT:
@@ -75,4 +77,4 @@ def tensor_map(matrix: Any, box: tuple[int, int], swizzle: bool = False) -> Tens
         )
     if swizzle not in (False, True):
         raise LaunchError(f"swizzle is True, for the 128-byte swizzle, or False; not {swizzle!r}.")
-    return TensorMap(matrix, start, shape, dtype, _box(box, dtype.itemsize, swizzle), bool(swizzle))
+    return TensorMap(matrix, _box(box, dtype.itemsize, swizzle), bool(swizzle))

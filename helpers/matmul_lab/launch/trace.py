@@ -1,41 +1,27 @@
 """`with lab.trace() as t:` runs launches in the simulator and keeps what it saw."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..devices.simulator.run import Outcome, allocate, simulate
+from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator.run import Simulation
 from ..display.notebook import Shown
 from ..errors import Fault, InputError
 from ..results.counts import Counts, total
 from ..runtime.launch import Launch
+from ..runtime.memory import duplicate
 from . import routing
-from .devices import SIMULATOR
+from .traced import Traced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _KEPT_BYTES = 32 << 20  # of inputs, over all of a trace's launches
-
-
-@dataclass(frozen=True)
-class Traced:
-    """One launch of a trace. Pictures run it again, from a copy of its inputs."""
-
-    launch: Launch  # without its arguments, if they were too large to keep
-    outcome: Outcome
-
-
-def _snapshot(launch: Launch) -> Launch:
-    copies = {}
-    for arg in launch.args:
-        if isinstance(arg, np.ndarray):
-            copies[id(arg)] = allocate(arg.shape, arg.dtype, start=arg.ctypes.data)
-            copies[id(arg)][...] = arg
-    return replace(launch, args=tuple(copies.get(id(arg), arg) for arg in launch.args))
 
 
 class Trace:
@@ -46,44 +32,63 @@ class Trace:
         self._quiet, self._count = quiet, count
         self._room = 0 if quiet else _KEPT_BYTES
 
-    def _simulate(self, launch: Launch) -> None:
-        size = sum(arg.nbytes for arg in launch.args)
-        kept = _snapshot(launch) if size <= self._room else replace(launch, args=())
-        self._room -= size if kept.args else 0
-        outcome = simulate(launch, self._count)
-        self._traced.append(Traced(kept, outcome))
+    def _simulate(self, launch: Launch) -> Simulation:
+        inputs = None
+        if launch.nbytes <= self._room:
+            self._room -= launch.nbytes
+            inputs = launch.with_buffers(
+                lambda pointer: duplicate(pointer.buffer, SIMULATOR.memory)
+            )
+        outcome = SIMULATOR.run(launch, self._count)
+        has_doubles = any(pointer.buffer.dtype == np.float64 for pointer in launch.pointers())
+        self._traced.append(Traced(launch.program, outcome, inputs, has_doubles))
         if not self._quiet:
             print(outcome.printed, end="")
+        return outcome
 
     @property
     def faults(self) -> list[Fault]:
         """One diagnosis for each mistake, with the root cause first."""
         found: dict[tuple[str, str, int], Fault] = {}
-        for each in self._traced:
-            for fault in each.outcome.faults:
-                found.setdefault((each.launch.program.fingerprint, fault.kind, fault.line), fault)
+        for traced in self._traced:
+            for fault in traced.outcome.faults:
+                found.setdefault((traced.program.fingerprint, fault.kind, fault.line), fault)
         return list(found.values())
 
     @property
     def counts(self) -> Counts:
         """The totals of all launches. `by_line` covers those that share the last one's source."""
-        source = self._traced[-1].launch.program.source if self._traced else ""
+        source = self._traced[-1].program.source if self._traced else ""
         return total(
-            each.outcome.counts
-            if each.launch.program.source == source
-            else replace(each.outcome.counts, by_line={})
-            for each in self._traced
+            traced.outcome.counts
+            if traced.program.source == source
+            else replace(traced.outcome.counts, by_line={})
+            for traced in self._traced
         )
 
     @property
     def caveats(self) -> list[str]:
         """What was left unchecked, such as the blocks outside the sample of a large launch."""
-        return list(dict.fromkeys(t.outcome.caveat for t in self._traced if t.outcome.caveat))
+        return list(dict.fromkeys(c for traced in self._traced for c in traced.outcome.caveats))
+
+    def _hidden_doubles(self) -> Iterator[str]:
+        """A word on float64 arithmetic in kernels whose arrays do not call for it."""
+        for traced in self._traced:
+            zero = "float32(0)" if traced.program.language == "numba" else "0.0f"
+            for line, counts in traced.outcome.counts.by_line.items():
+                if counts.float64_flops and not traced.has_doubles:
+                    yield (
+                        f"Line {line} of `{traced.program.name}` computes in float64, though none "
+                        "of the arrays holds it. That is slow on most GPUs. The usual cause is a "
+                        f"constant such as 0.0, where {zero} was meant."
+                    )
 
     def __repr__(self) -> str:
         count = len(self._traced)
         clean = [f"No faults in {count} launch{'' if count == 1 else 'es'}."]
-        return "\n\n".join(([fault.message for fault in self.faults] or clean) + self.caveats)
+        clean += itertools.islice(self._hidden_doubles(), 1)
+        findings = [fault.message for fault in self.faults] or clean
+        return "\n\n".join(findings + self.caveats)
 
     def _last(self) -> Traced:
         if not self._traced:
@@ -106,7 +111,7 @@ class Trace:
         """How often each cell is read from global memory, perhaps beside another trace."""
         from . import pictures
 
-        return pictures.reads([each._last() for each in (self, beside) if each])
+        return pictures.reads([trace._last() for trace in (self, beside) if trace])
 
     def show_sectors(self, line: int | None = None, block: Any = 0, warp: int = 0) -> "Figure":
         """One warp's first request to each global array, laid over 32-byte sectors."""
@@ -135,7 +140,7 @@ class Trace:
 
 @contextlib.contextmanager
 def tracing(into: Trace) -> Iterator[Trace]:
-    with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, into._simulate)):
+    with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, into._simulate, True)):
         yield into
 
 

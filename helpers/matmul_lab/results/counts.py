@@ -22,6 +22,7 @@ class Counts:
     global_store_bytes: int = 0
     flops: int = 0  # a fused multiply-add is two
     divergent_branches: int = 0  # times that a branch split a warp
+    float64_flops: int = 0  # those of `flops` that are in double precision
     by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
 
     @property
@@ -43,7 +44,7 @@ class Counts:
         return "\n".join([*rows, f"{'flops_per_byte':<24}{self.flops_per_byte:>14.2f}"])
 
 
-NAMES = tuple(each.name for each in fields(Counts) if each.name != "by_line")
+NAMES = tuple(count.name for count in fields(Counts) if count.name != "by_line")
 
 
 def total(parts: Iterable[Counts]) -> Counts:

@@ -1,40 +1,52 @@
-"""The small interface behind which the GPU and the simulator stand."""
+"""One launch, and the kinds of argument that it can have."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from ..compiler.program import Program
 from ..errors import Index3, LaunchError, Unsupported
-
-Array = npt.NDArray[Any]
-Buffer = Any  # an array where a device can reach it: NumPy for the simulator, CuPy for the GPU
-
-WARP = 32
-# Memory that nothing has written holds this, over and over. As a float of any width it is a NaN.
-POISON = 0x7FF5
-SHARED_BYTES_OF_ANY_GPU = 227 << 10
+from .memory import Array, Buffer
+from .specs import SHARED_BYTES_OF_ANY_GPU
 
 
 class TensorMap(NamedTuple):
     """A matrix, and the box that one TMA copy moves. A GPU encodes it when it is launched."""
 
-    matrix: Any  # held so that its memory outlives the map
-    address: int
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    matrix: Buffer
     box: tuple[int, int]
     swizzle: bool
 
     def __repr__(self) -> str:
         return (
-            f"TensorMap(shape={self.shape}, dtype={self.dtype}, box={self.box}, "
+            f"TensorMap(shape={self.matrix.shape}, dtype={self.matrix.dtype}, box={self.box}, "
             f"swizzle={self.swizzle})"
         )
+
+
+class Pointer(NamedTuple):
+    """An array that a kernel is given, with the name by which the kernel knows it."""
+
+    name: str
+    buffer: Buffer
+    is_const: bool = False
+    to_structs: bool = False  # whether the kernel sees its bytes as something other than numbers
+
+
+class Struct(NamedTuple):
+    """A struct that is passed by value. Its pointers get their addresses only on a device."""
+
+    numbers: bytes  # all of its bytes, with zeros for the pointers
+    pointers: tuple[tuple[int, Pointer], ...]  # each with its offset
+
+    def packed(self) -> Array:
+        raw = np.frombuffer(self.numbers, np.uint8).copy()
+        for offset, pointer in self.pointers:
+            raw[offset : offset + 8] = np.array([pointer.buffer.address], np.uint64).view(np.uint8)
+        return raw
 
 
 class _NeedsOtherGpu(Unsupported, LaunchError):
@@ -48,13 +60,13 @@ def unsuited(reason: str) -> Unsupported:
 
 @dataclass(slots=True)  # never changed, but a frozen one takes five times as long to make
 class Launch:
-    """One launch, checked and ready. Each argument is a buffer, a NumPy scalar or a tensor map."""
+    """One launch, checked and ready."""
 
     program: Program
     grid: Index3
     block: Index3
     shared_bytes: int
-    args: tuple[Any, ...]
+    args: tuple[Any, ...]  # each a NumPy scalar, a Buffer, a Struct or a TensorMap
 
     @property
     def blocks(self) -> int:
@@ -65,13 +77,44 @@ class Launch:
         """The threads of one block."""
         return math.prod(self.block)
 
+    def pointers(self) -> Iterator[Pointer]:
+        """Its arrays, those inside structs included."""
+        for parameter, arg in zip(self.program.parameters, self.args, strict=True):
+            if type(arg) is Buffer:
+                yield Pointer(parameter.name, arg, parameter.is_const, parameter.dtype is None)
+            elif type(arg) is Struct:
+                yield from (pointer for _, pointer in arg.pointers)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its arrays together."""
+        return sum({p.buffer.identity: p.buffer.nbytes for p in self.pointers()}.values())
+
+    def with_buffers(self, make: Callable[[Pointer], Buffer]) -> "Launch":
+        """The same launch on other buffers. An array that is passed twice is replaced once."""
+        new: dict[int, Buffer] = {}
+        for pointer in self.pointers():
+            if pointer.buffer.identity not in new:
+                new[pointer.buffer.identity] = make(pointer)
+
+        def replaced(arg: Any) -> Any:
+            if type(arg) is Struct:
+                moved = ((at, p._replace(buffer=new[p.buffer.identity])) for at, p in arg.pointers)
+                return Struct(arg.numbers, tuple(moved))
+            return new[arg.identity] if type(arg) is Buffer else arg
+
+        args = tuple(map(replaced, self.args))
+        return Launch(self.program, self.grid, self.block, self.shared_bytes, args)
+
     def values(self) -> Iterator[Any]:
         """The arguments as the PTX lists them."""
         for parameter, arg in zip(self.program.parameters, self.args, strict=True):
             if parameter.with_shape:  # Numba's array record; the first two fields go unused
-                yield from map(np.int64, (0, 0, arg.size, arg.itemsize))
+                itemsize = arg.dtype.itemsize
+                strides = [itemsize * math.prod(arg.shape[i + 1 :]) for i in range(len(arg.shape))]
+                yield from map(np.int64, (0, 0, arg.size, itemsize))
                 yield arg
-                yield from map(np.int64, (*arg.shape, *arg.strides))
+                yield from map(np.int64, (*arg.shape, *strides))
             else:
                 yield arg
 
@@ -89,25 +132,3 @@ class Launch:
                 f"`{self.program.name}` can run at most {most_threads} threads a block, because of "
                 f"its __launch_bounds__ or its registers, and was given {self.threads}."
             )
-
-
-class Device(Protocol):
-    """Where arrays live and kernels run."""
-
-    name: str
-    is_gpu: bool
-
-    def upload(self, array: Array) -> Buffer:
-        """A copy of a host array on this device."""
-
-    def filled(self, shape: tuple[int, ...], dtype: np.dtype[Any], pattern: int) -> Buffer:
-        """A new array in which every two bytes hold `pattern`."""
-
-    def run(self, launch: Launch) -> None:
-        """Start a launch. A GPU may return before it has finished."""
-
-
-def is_poison(array: Array) -> Array:
-    """Which elements still hold the pattern that `filled` gave them."""
-    halves = np.ascontiguousarray(array).view(np.uint16).reshape(*array.shape, -1)
-    return np.asarray((halves == POISON).all(axis=-1))

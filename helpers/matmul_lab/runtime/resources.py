@@ -5,27 +5,11 @@ from dataclasses import dataclass
 
 from ..compiler.program import Program
 from ..errors import InputError
+from . import specs
+from .specs import WARP
 
-
-@dataclass(frozen=True)
-class Multiprocessor:
-    """The limits of one SM, from the compute capability table of the CUDA programming guide."""
-
-    arch: int
-    warps: int
-    blocks: int
-    shared_kb: int
-
-
-GPUS = {
-    "T4": Multiprocessor(75, warps=32, blocks=16, shared_kb=64),
-    "A100": Multiprocessor(80, warps=64, blocks=32, shared_kb=164),
-    "RTX 3090": Multiprocessor(86, warps=48, blocks=16, shared_kb=100),
-    "L4": Multiprocessor(89, warps=48, blocks=24, shared_kb=100),
-    "RTX 4090": Multiprocessor(89, warps=48, blocks=24, shared_kb=100),
-    "H100": Multiprocessor(90, warps=64, blocks=32, shared_kb=228),
-}
-_REGISTERS_PER_QUARTER = 16384  # an SM has four quarters, and a warp lives in one
+_QUARTERS = 4  # of a multiprocessor, each with its own registers. A warp lives in one.
+_REGISTER_UNIT = 256  # a warp's registers are rounded up to a multiple of this
 
 
 @dataclass(frozen=True)
@@ -49,13 +33,9 @@ def _round_up(value: int, unit: int) -> int:
 
 def resources(program: Program, gpu: str, threads: int, dynamic_bytes: int) -> Resources:
     """Compile for the named GPU, and read the assembler's report."""
-    names = {name.replace(" ", ""): name for name in GPUS}
-    name = names.get(str(gpu).upper().replace(" ", ""))
-    if name is None:
-        raise InputError(f"There are no figures for a GPU named {gpu!r}. Try {', '.join(GPUS)}.")
-    sm = GPUS[name]
+    sm = specs.named(gpu)
     if not program.needs.runs_on(sm.arch):
-        raise InputError(program.needs.refusal(program.name, f"the {name}", sm.arch))
+        raise InputError(program.needs.refusal(program.name, f"the {sm.name}", sm.arch))
     cubin = program.cubin(sm.arch)
     report = cubin.log.partition(f"entry function '{cubin.entry}'")[2].split("entry function")[0]
 
@@ -64,15 +44,18 @@ def resources(program: Program, gpu: str, threads: int, dynamic_bytes: int) -> R
         return int(found[1]) if found else 0
 
     registers, shared = figure("registers"), figure("bytes smem") + dynamic_bytes
-    warps = _round_up(threads, 32) // 32
-    reserved, unit = (1024, 128) if sm.arch >= 80 else (0, 256)
+    warps = _round_up(threads, WARP) // WARP
+    in_a_quarter = sm.registers // _QUARTERS // _round_up(WARP * registers, _REGISTER_UNIT)
+    taken = _round_up(shared + sm.reserved_shared_bytes, sm.shared_unit)
     fits = {
         "warps": sm.warps // warps,
         "blocks": sm.blocks,
-        "registers": 4 * (_REGISTERS_PER_QUARTER // _round_up(32 * registers, 256)) // warps,
-        "shared memory": sm.shared_kb * 1024 // max(_round_up(shared + reserved, unit), 1),
+        "registers": _QUARTERS * in_a_quarter // warps,
+        "shared memory": sm.shared_bytes // max(taken, 1),
     }
     limit = min(fits, key=fits.__getitem__)
     spills, local = figure("bytes spill stores"), figure("bytes stack frame")
     occupancy = fits[limit] * warps / sm.warps
-    return Resources(name, threads, registers, shared, spills, local, fits[limit], occupancy, limit)
+    return Resources(
+        sm.name, threads, registers, shared, spills, local, fits[limit], occupancy, limit
+    )

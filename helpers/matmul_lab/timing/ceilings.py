@@ -5,7 +5,7 @@ from dataclasses import astuple
 from ..devices.gpu import Gpu
 from ..errors import InputError
 from ..launch import devices
-from ..launch.arrays import buffer_of, zeros
+from ..launch.arrays import as_buffer, zeros
 from ..launch.kernel import compile
 from ..results.ceilings import Ceilings
 from . import clock, recordings
@@ -30,7 +30,7 @@ def _measure(gpu: Gpu) -> list[float]:
     source, target = zeros(_COPY_BYTES // 4), zeros(_COPY_BYTES // 4)
     kernel = compile(_ARITHMETIC)["arithmetic"][_BLOCKS, _THREADS]
     works: list[clock.Work] = [
-        lambda: gpu.cupy.copyto(buffer_of(target), buffer_of(source)),
+        lambda: gpu.cupy.copyto(as_buffer(target).array, as_buffer(source).array),
         lambda: kernel(source, 0.999, 0.5),
     ]
     for work in works:

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..devices.gpu import Gpu, explained
+from ..devices.driver import explained
+from ..devices.gpu import Gpu
 from ..launch.kernel import Kernel, compile
 
 Work = Callable[[], object]

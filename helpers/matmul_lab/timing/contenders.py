@@ -9,10 +9,12 @@ import numpy as np
 
 from ..checking.problems import Problem, Shape
 from ..compiler.fingerprints import digest
+from ..devices.dry_run import NO_MEMORY, DryRun
 from ..ladder.products import matmul, matvec
 from ..launch import routing
-from ..launch.arrays import DeviceArray, Placeholder, buffer_of
-from ..runtime.launch import Buffer, Launch, TensorMap
+from ..launch.arrays import DeviceArray, as_buffer
+from ..runtime.launch import Launch, Struct, TensorMap
+from ..runtime.memory import Buffer, Fill
 
 Launcher = Callable[..., Any]
 _FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
@@ -33,7 +35,7 @@ def with_copies(launcher: Launcher) -> WithCopies:
     return WithCopies(launcher)
 
 
-def _half_product(x: Buffer, y: Buffer, z: Buffer) -> None:
+def _half_product(x: Any, y: Any, z: Any) -> None:
     """`cupy.dot` is one call of cublasGemmEx, which sums in float32 and writes straight to z.
 
     But when cuBLAS splits a long sum, it may keep the parts in float16 unless it is told not to.
@@ -55,7 +57,7 @@ def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
     import cupy
     import cupy.cublas
 
-    x, y, z = map(buffer_of, (a, b, out))
+    x, y, z = (as_buffer(array).array for array in (a, b, out))
     if x.ndim == 1:
         cupy.add(x, y, out=z)
     elif x.dtype == np.float16:
@@ -71,14 +73,16 @@ def library_name(task: Problem, dtype: np.dtype[Any]) -> str:
 
 
 def placeholders(task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[DeviceArray]:
-    return [DeviceArray(Placeholder(each, dtype)) for each in task.array_shapes(shape)]
+    return [
+        DeviceArray(NO_MEMORY.allocate(axes, dtype, Fill.ANYTHING))
+        for axes in task.array_shapes(shape)
+    ]
 
 
 def launches_on(launcher: Launcher, arrays: Sequence[DeviceArray]) -> list[Launch]:
-    launches: list[Launch] = []
-    with routing.diverted(launches.append):
+    with routing.diverted((device := DryRun()).run):
         launcher(*arrays)
-    return launches
+    return device.launches
 
 
 def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[Launch]:
@@ -91,19 +95,22 @@ def spelling(launches: list[Launch], first: Sequence[DeviceArray] = ()) -> list[
 
     Arrays are numbered as they appear, after those in `first`.
     """
-    arrays = {id(array): number for number, array in enumerate(first)}
+    arrays = {as_buffer(array).identity: number for number, array in enumerate(first)}
 
     def spell(arg: Any) -> str:
         if isinstance(arg, TensorMap):
             return f"map of {spell(arg.matrix)} box {arg.box} swizzle {arg.swizzle}"
-        if isinstance(arg, np.generic):
-            return f"{arg.dtype} {arg.item()}"
-        return f"array {arrays.setdefault(id(arg), len(arrays))} {arg.dtype} {tuple(arg.shape)}"
+        if isinstance(arg, Struct):
+            pointers = "".join(f" {at}: {spell(pointer.buffer)}" for at, pointer in arg.pointers)
+            return f"struct {arg.numbers.hex()}{pointers}"
+        if isinstance(arg, Buffer):
+            return f"array {arrays.setdefault(arg.identity, len(arrays))} {arg.dtype} {arg.shape}"
+        return f"{arg.dtype} {arg.item()}"
 
     return [
-        f"{each.program.fingerprint} {each.grid} {each.block} {each.shared_bytes} "
-        + ", ".join(map(spell, each.args))
-        for each in launches
+        f"{launch.program.fingerprint} {launch.grid} {launch.block} {launch.shared_bytes} "
+        + ", ".join(map(spell, launch.args))
+        for launch in launches
     ]
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..checking.problems import OnCpu, Problem, Shape
 from ..checking.trials import RANDOM, WHOLE, Trial, numbers
-from ..devices.gpu import Gpu, explained
+from ..devices.driver import explained
+from ..devices.gpu import Gpu
 from ..errors import Unsupported
-from ..launch.arrays import DeviceArray, buffer_of, empty, to_device
-from ..runtime.launch import Array
+from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
+from ..runtime.memory import Array
 from . import clock
 from .clock import Duration
 from .contenders import Launcher, WithCopies, library
@@ -26,7 +27,7 @@ def _stock(dtype: np.dtype[Any], kind: str) -> Array:
 
 
 def _inputs(gpu: Gpu, shapes: list[Shape], dtype: np.dtype[Any], kind: str) -> list[DeviceArray]:
-    stock = gpu.upload(_stock(dtype, kind))
+    stock = gpu.memory.upload(_stock(dtype, kind)).array
     return [
         DeviceArray(gpu.cupy.ascontiguousarray(gpu.cupy.resize(source, shape)))
         for source, shape in zip((stock, stock[::-1].copy()), shapes[:2], strict=True)
@@ -41,10 +42,10 @@ def _round_trip(launcher: Launcher, a: Array, b: Array, out: DeviceArray) -> Non
 def _exact(a: DeviceArray, b: DeviceArray, shape: Shape) -> DeviceArray:
     """The result for small whole numbers. Halves are worked out in float32, and rounded once."""
     wide = np.dtype(np.float32) if a.dtype == np.float16 else a.dtype
-    x, y = (DeviceArray(buffer_of(each).astype(wide, copy=False)) for each in (a, b))
+    x, y = (DeviceArray(as_buffer(array).array.astype(wide, copy=False)) for array in (a, b))
     result = empty(shape, wide)
     library(x, y, result)
-    return DeviceArray(buffer_of(result).astype(a.dtype, copy=False))
+    return DeviceArray(as_buffer(result).array.astype(a.dtype, copy=False))
 
 
 def on_gpu(
@@ -62,7 +63,7 @@ def on_gpu(
             except Unsupported as error:
                 refusals[name] = str(error)
                 continue
-            if gpu.cupy.array_equal(buffer_of(out), buffer_of(expected)):
+            if gpu.cupy.array_equal(as_buffer(out).array, as_buffer(expected).array):
                 right[name] = launcher
         a, b = _inputs(gpu, shapes, dtype, RANDOM)  # small whole numbers would run faster
     resident = {n: f for n, f in right.items() if not isinstance(f, WithCopies)}

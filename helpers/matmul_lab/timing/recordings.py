@@ -4,10 +4,13 @@ There is one JSON file for each GPU model. While `matmul-lab record` runs a less
 process adds to a journal what it measures, and what it looked for in vain.
 """
 
+import contextlib
 import datetime
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ from ..files import IS_CHECKOUT, write_atomically
 
 FORMAT = 1
 JOURNAL = "MATMUL_LAB_JOURNAL"
+_journal: ContextVar[Path | None] = ContextVar("journal", default=None)
 PACKAGED = Path(__file__).parent / "recorded"
 Entry = dict[str, Any]  # "what" for the reader, then "seconds" (median, low, high) or "text"
 
@@ -80,9 +84,19 @@ def first_with(keys: list[str]) -> tuple[Recording, Entry] | None:
     return next(found, None)
 
 
+@contextlib.contextmanager
+def keeping(journal: Path) -> Iterator[None]:
+    """Keep a journal inside this block. Another process is told of it by the variable JOURNAL."""
+    token = _journal.set(journal)
+    try:
+        yield
+    finally:
+        _journal.reset(token)
+
+
 def note(key: str, entry: Entry) -> None:
     """Add to the journal, if one is being kept. An entry with only "what" is one not found."""
-    if journal := os.environ.get(JOURNAL):
+    if journal := _journal.get() or os.environ.get(JOURNAL):
         with open(journal, "a", encoding="utf-8") as file:
             print(json.dumps([key, entry]), file=file)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..checking.problems import Problem, Shape
 from ..checking.trials import WHOLE, Trial
+from ..devices.dry_run import NO_MEMORY
 from ..errors import Unsupported
 from ..ladder.products import matmul, matvec
-from ..launch.arrays import DeviceArray, Placeholder, buffer_of
 from ..launch.trace import Trace
 from .contenders import Launcher, WithCopies, dry_run, launches_on, placeholders, spelling
 
@@ -32,9 +32,9 @@ def _key(launcher: Launcher, trial: Trial) -> tuple[object, ...] | None:
         launches = launches_on(launcher, arrays)
     except Exception:  # the trial itself will report it, if it matters
         return None
-    for arg in (arg for launch in launches for arg in launch.args):
-        is_hollow = isinstance(arg, DeviceArray) and isinstance(buffer_of(arg), Placeholder)
-        if not is_hollow and not isinstance(arg, np.generic):
+    for launch in launches:
+        has_contents = any(pointer.buffer.owner is not NO_MEMORY for pointer in launch.pointers())
+        if has_contents or launch.program.module.variables:
             return None
     return (trial, *spelling(launches, arrays)) if launches else None
 

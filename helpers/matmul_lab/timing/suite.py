@@ -54,7 +54,7 @@ def run() -> list[Table]:
         "lab.matvec": matvec,
     }
     gpu = devices.gpu()
-    names = _PORTABLE_HALVES | (_HOPPER if not gpu or gpu.arch == 90 else {})
+    names = _PORTABLE_HALVES | (_HOPPER if not gpu or gpu.spec.arch == 90 else {})
     halves = {label: launcher(name) for label, name in names.items()}
     work: list[tuple[str, str, str, dict[str, Any], list[Any]]] = [
         ("matmul", "float32", "", ladder | best, [1024, 2048, 4096]),

@@ -1,102 +1,140 @@
-"""The instructions that touch memory: loads, stores and atomics."""
+"""Loads and stores: where each thread's address leads, and what it finds or leaves there."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.launch import Array
-from .events import Access, Mask, Span, at, first, pick
-from .machine import Batch, Step
-from .memory import WINDOW, Region, Survey, shorten, widen
-from .ptx import Instruction
-from .values import I64, TYPES, Type, as_type, reader, uniform
+from ...runtime.memory import Array
+from .batch import Batch, Step, implements
+from .events import Access, Mask, Rule, Span, at, first, pick
+from .instruction import Address, Instruction, names
+from .memory import WINDOW, AddressRange, Region, shorten, widen
+from .values import BITS, I64, TYPES, Type, as_type, reader, uniform
 
-# A region, each thread's offset in it, who goes there, and between which bytes.
-Target = tuple[Region, Array, Mask, Span]
-_MOST_SURVEYS = 32
+_MOST_RANGES = 32
+
+
+class Target(NamedTuple):
+    """The part of an access that goes to one region."""
+
+    region: Region
+    offset: Array  # each thread's
+    mask: Mask
+    span: Span
 
 
 def _sort_out(
-    batch: Batch, each: Instruction, kind: str, address: Array, width: int
+    batch: Batch, instruction: Instruction, kind: str, address: Array, width: int
 ) -> Iterator[Target]:
     """The slow way: split the threads by region, and stop those that break a rule."""
-    address = np.broadcast_to(address, batch.shape)
-    windows = address >> WINDOW
-    known = np.isin(windows, list(batch.run.memory.regions))
-    if (lost := batch.active & ~known).any():
-        batch.report("out-of-bounds", "wild", each.line, lost, verb=kind)
-    for number in np.unique(windows[batch.active & known]):
-        region = batch.run.memory.regions[number]
-        here, offset = batch.active & (windows == number), address - region.address
+    address, line = np.broadcast_to(address, batch.shape), instruction.line
+    windows, lost = address >> WINDOW, batch.active
+    found = (batch.run.memory.find(int(n) << WINDOW) for n in np.unique(windows[batch.active]))
+    regions = list(filter(None, found))
+    if (lost := lost & ~np.isin(windows, [region.number for region in regions])).any():
+        batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind)
+    for region in regions:
+        here, offset = batch.active & (windows == region.number), address - region.address
         outside = here & ((offset < 0) | (offset + width > region.size))
         crooked = here & (address % width != 0)
-        for fault, who in (("misaligned", crooked), ("out-of-bounds", outside & ~crooked)):
+        for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
             if who.any():
                 facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
-                batch.report(fault, "address", each.line, who, region, caller=each.caller, **facts)
+                batch.report(rule, line, who, region, caller=instruction.caller, **facts)
+                region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
-            yield region, np.where(good, offset, 0), good, (0, region.size)
+            yield Target(region, np.where(good, offset, 0), good, (0, region.size))
 
 
-def _survey(batch: Batch, base: Array, is_shared: bool) -> Survey:
+def _range(batch: Batch, base: Array, is_shared: bool) -> AddressRange:
     address, mask = widen(base) if is_shared else as_type(base, I64), batch.mask
     leader = at(address, (0, 0) if mask is None else first(mask))
     if mask is not None and address.size > 1:  # threads that sit this out may hold any address
         address = np.where(mask, address, leader)
-    region = batch.run.memory.regions.get(leader >> WINDOW)
+    region = batch.run.memory.find(leader)
     offset = address - (region.address if region else 0)
     bits = int(np.bitwise_or.reduce(address ^ leader, axis=None))
-    return Survey(base, mask, region, offset, int(offset.min()), int(offset.max()), bits)
+    return AddressRange(base, mask, region, offset, int(offset.min()), int(offset.max()), bits)
 
 
 def locate(
-    batch: Batch, each: Instruction, kind: str, base: Array, extra: int, width: int
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    base: Array,
+    width: int,
+    extra: int = 0,
+    is_shared: bool = False,
+    register: str = "",
 ) -> list[Target]:
     """Where the running threads' addresses lead: each is its `base`, plus `extra` bytes."""
-    is_shared = "shared" in each.mods
-    survey = batch.surveys.get(each.args[0])
-    if survey is None or survey.base is not base or survey.mask is not batch.mask:
-        if len(batch.surveys) > _MOST_SURVEYS:
-            batch.surveys.clear()
-        survey = batch.surveys[each.args[0]] = _survey(batch, base, is_shared)
-    if survey.region and survey.fits(extra, width):
-        span = survey.lowest + extra, survey.highest + extra + width
-        return [(survey.region, survey.offset + extra, batch.mask, span)]
+    known = batch.ranges.get(register)
+    if known is None or known.base is not base or known.mask is not batch.mask:
+        if len(batch.ranges) > _MOST_RANGES:
+            batch.ranges.clear()
+        known = batch.ranges[register] = _range(batch, base, is_shared)
+    if known.region and known.fits(extra, width):
+        span = known.lowest + extra, known.highest + extra + width
+        offset = known.offset + extra if extra else known.offset
+        return [Target(known.region, offset, batch.mask, span)]
     address = as_type(base, I64) + extra
-    return list(_sort_out(batch, each, kind, widen(address) if is_shared else address, width))
+    return list(
+        _sort_out(batch, instruction, kind, widen(address) if is_shared else address, width)
+    )
 
 
-def _locator(each: Instruction, kind: str, width: int) -> Callable[[Batch], list[Target]]:
-    name, read = each.args[0], reader(each.args[0], I64)
+def locator(
+    instruction: Instruction, kind: str, width: int, address: Address | None = None
+) -> Callable[[Batch], list[Target]]:
+    """A function that locates an address of an instruction. `.shared` applies to its first."""
+    is_shared = address is None and "shared" in instruction.mods
+    operand, extra = address or instruction.addresses[0]
+    register, read = "".join(names([operand])), reader(operand, I64)
 
     def find(batch: Batch) -> list[Target]:
-        base = batch.registers.get(name)  # as it is, so that a survey of it is recognised
+        base = batch.registers.get(register)  # as it is, so that its range is recognised
         base = read(batch.registers) if base is None else base
-        return locate(batch, each, kind, base, each.offset, width)
+        return locate(batch, instruction, kind, base, width, extra, is_shared, register)
 
     return find
 
 
-def _tell(
-    batch: Batch, each: Instruction, kind: str, target: Target, width: int, values: list[Array]
+def event(
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    target: Target,
+    width: int,
+    values: Sequence[Array] = (),
+) -> Access:
+    region, offset, mask, span = target
+    return Access(instruction, kind, region, offset, width, mask, span, batch.tick(), tuple(values))
+
+
+def tell(
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    target: Target,
+    width: int,
+    values: Sequence[Array] = (),
 ) -> None:
     if batch.run.watchers:
-        region, offset, mask, span = target
-        access = Access(each, kind, region, offset, width, mask, span, batch.tick(), tuple(values))
+        access = event(batch, instruction, kind, target, width, values)
         for watcher in batch.run.watchers:
             watcher.access(batch, access)
 
 
 def fetch(
-    batch: Batch, each: Instruction, targets: list[Target], dtype: Type, count: int
+    batch: Batch, instruction: Instruction, targets: list[Target], dtype: Type, count: int
 ) -> list[Array]:
     """Read `count` neighbouring elements for each thread. A faulty access gets zeros."""
     results: list[Array] = []
     for target in targets:
         region, offset, mask, _ = target
         values = region.gather_several(offset, dtype, count, batch.shape)
-        _tell(batch, each, "read", target, dtype.itemsize * count, values)
+        tell(batch, instruction, "read", target, dtype.itemsize * count)
         if mask is not batch.mask and mask is not None:
             others = results or [uniform(0, dtype)] * count
             values = [np.where(mask, *pair) for pair in zip(values, others, strict=True)]
@@ -104,114 +142,78 @@ def fetch(
     return results or [uniform(0, dtype)] * count
 
 
-def load(each: Instruction) -> Step:
-    dtype, count = TYPES[each.mods[-1]], len(each.results)
-    find = _locator(each, "read", each.width)
+@implements("ld", "ldu")
+def load(instruction: Instruction) -> Step:
+    dtype, results = TYPES[instruction.mods[-1]], instruction.writes
+    find = locator(instruction, "read", instruction.width)
     return lambda batch: batch.write_all(
-        each.results, fetch(batch, each, find(batch), dtype, count)
+        results, fetch(batch, instruction, find(batch), dtype, len(results))
     )
 
 
-def recall(each: Instruction) -> Step:
-    """`recall variable, values`: a load from a local variable that `unrolling` put in registers."""
-    readers = [reader(arg, TYPES[each.mods[-1]]) for arg in each.args[1:]]
-    offset = uniform(each.offset, I64)
-
-    def step(batch: Batch) -> None:
-        region = batch.run.memory.regions[batch.registers[each.args[0]].item() >> WINDOW]
-        values = [read(batch.registers).copy() for read in readers]
-        target = region, offset, batch.mask, (0, region.size)
-        _tell(batch, each, "read", target, each.width, values)
-        batch.write_all(each.results, values)
-
-    return step
-
-
-def _indices(batch: Batch, target: Target, dtype: Type) -> Array:
+def elements(batch: Batch, target: Target, dtype: Type) -> Array:
     """The element of `region.view(dtype)` for each thread that takes part, in thread order."""
     region, offset, mask, _ = target
-    region.will_change()
     return pick(region.positions(offset, batch.shape), mask, batch.shape) // dtype.itemsize
 
 
-def put(batch: Batch, each: Instruction, targets: list[Target], values: list[Array]) -> None:
+def about_to_write(batch: Batch, target: Target, dtype: Type, count: int = 1) -> Array:
+    """The same elements, once they and those that follow them are noted as written."""
+    region, indices = target.region, elements(batch, target, dtype)
+    region.will_change()
+    if region.shadow:
+        bits, region.is_examined = region.shadow.view(BITS[dtype.itemsize]), False
+        for i in range(count):
+            bits[indices + i if i else indices] = 0
+    return indices
+
+
+def put(batch: Batch, instruction: Instruction, targets: list[Target], values: list[Array]) -> None:
     """Write these neighbouring elements for each thread."""
     dtype = values[0].dtype
+    batch.run.changes += 1
     for target in targets:
-        _tell(batch, each, "write", target, dtype.itemsize * len(values), values)
-        indices, view = _indices(batch, target, dtype), target[0].view(dtype)
+        tell(batch, instruction, "write", target, dtype.itemsize * len(values), values)
+        indices, view = about_to_write(batch, target, dtype, len(values)), target.region.view(dtype)
         for i, value in enumerate(values):
-            view[indices + i] = pick(value, target[2], batch.shape)
+            view[indices + i if i else indices] = pick(value, target.mask, batch.shape)
 
 
-def store(each: Instruction) -> Step:
-    readers = [reader(arg, TYPES[each.mods[-1]]) for arg in each.args[1:]]
-    find = _locator(each, "write", each.width)
-    return lambda batch: put(batch, each, find(batch), [read(batch.registers) for read in readers])
+@implements("st")
+def store(instruction: Instruction) -> Step:
+    dtype = TYPES[instruction.mods[-1]]
+    readers = [reader(arg, dtype) for arg in instruction.args[: instruction.vector]]
+    find = locator(instruction, "write", instruction.width)
+    return lambda batch: put(
+        batch, instruction, find(batch), [read(batch.registers) for read in readers]
+    )
 
 
-_UPDATES: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
-    "inc": lambda old, top: np.where(old >= top, 0, old + 1),
-    "dec": lambda old, top: np.where((old == 0) | (old > top), top, old - 1),
-}
-
-
-def _rounds(indices: Array) -> list[Array]:
-    """Split the threads into groups in which no two have the same address, keeping their order."""
-    order = np.argsort(indices, kind="stable")
-    place_in_queue = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
-    by_place = order[np.argsort(place_in_queue, kind="stable")]
-    return np.split(by_place, np.cumsum(np.bincount(place_in_queue))[:-1])
-
-
-def atomic(each: Instruction) -> Step:
-    dtype = TYPES[each.mods[-1]]
-    update = _UPDATES[next((mod for mod in each.mods if mod in _UPDATES), "")]
-    readers = [reader(arg, dtype) for arg in each.args[1:]]
-    find = _locator(each, "atomic", dtype.itemsize)
-
-    def step(batch: Batch) -> None:
-        result = np.zeros(batch.shape, dtype)
-        for target in find(batch):
-            region, offset, mask, _ = target
-            before = [] if "exch" in each.mods else [region.gather(offset, dtype, batch.shape)]
-            _tell(batch, each, "atomic", target, dtype.itemsize, before)
-            indices, view = _indices(batch, target, dtype), region.view(dtype)
-            operands = [pick(read(batch.registers), mask, batch.shape) for read in readers]
-            if not each.results and isinstance(update, np.ufunc):
-                update.at(view, indices, *operands)
-                continue
-            old = np.empty(len(indices), dtype)
-            for who in _rounds(indices):
-                old[who] = view[indices[who]]
-                view[indices[who]] = update(old[who], *(operand[who] for operand in operands))
-            result[batch.spread(mask)] = old
-        for name in each.results:
-            batch.write(name, result)
-
-    return step
-
-
-def convert_address(each: Instruction) -> Step:
+@implements("cvta")
+def convert_address(instruction: Instruction) -> Step:
     """`cvta` converts to or from an ordinary address. Only shared ones differ here."""
-    read = reader(each.args[0], I64)
-    convert = (shorten if "to" in each.mods else widen) if "shared" in each.mods else np.asarray
-    return lambda batch: batch.write(each.results[0], convert(read(batch.registers)))
+    read, mods = reader(instruction.args[0], I64), instruction.mods
+    convert = (shorten if "to" in mods else widen) if "shared" in mods else np.asarray
+    return lambda batch: batch.write(instruction.writes[0], convert(read(batch.registers)))
 
 
 def in_space(batch: Batch, address: Array, space: str) -> Array:
     """Which addresses belong to this kind of memory."""
-    return np.isin(address >> WINDOW, [each.number for each in batch.run.memory.in_space(space)])
+    return np.isin(
+        address >> WINDOW, [region.number for region in batch.run.memory.in_space(space)]
+    )
 
 
-def test_space(each: Instruction) -> Step:
-    read, space = reader(each.args[0], I64), each.mods[0]
-    return lambda batch: batch.write(each.results[0], in_space(batch, read(batch.registers), space))
+@implements("isspacep")
+def test_space(instruction: Instruction) -> Step:
+    read, space, result = (
+        reader(instruction.args[0], I64),
+        instruction.mods[0],
+        instruction.writes[0],
+    )
+    return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
+
+
+@implements("prefetch", "nanosleep")
+def hint(instruction: Instruction) -> Step:
+    return lambda batch: None

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...runtime.launch import Array
+from ...runtime.memory import Array
 from . import rounding
-from .machine import Batch, Step
-from .ptx import Instruction
+from .batch import Batch, Step, implements
+from .instruction import Instruction, Operand
 from .values import TYPES, Registers, reader
 
 _FLOAT = TYPES["f32"]
@@ -23,25 +23,25 @@ _MOST_THREADS = 1024  # for more, copying the operands costs more than it saves
 
 def _paired(body: list[Instruction], needed: Collection[str]) -> list[Instruction]:
     """A checking build has no `fma`. Join each product to the sum that alone uses it."""
-    uses = Counter([*needed, *(name for each in body for name in each.reads)])
+    uses = Counter([*needed, *(name for instruction in body for name in instruction.reads)])
     paired: list[Instruction] = []
-    for each in body:
-        last = paired[-1] if paired else each
-        is_pair = (last.name, each.name) == ("mul.f32", "add.f32")
-        if is_pair and each.args[1] == last.results[0] and uses[each.args[1]] == 1:
+    for instruction in body:
+        last = paired[-1] if paired else instruction
+        is_pair = (last.name, instruction.name) == ("mul.f32", "add.f32")
+        if is_pair and instruction.args[1] == last.results[0] and uses[last.writes[0]] == 1:
             paired[-1] = replace(
-                each, op="bundle", mods=("apart",), args=(*last.args, each.args[0])
+                instruction, op="bundle", mods=("apart",), args=(*last.args, instruction.args[0])
             )
         else:
-            paired.append(each)
+            paired.append(instruction)
     return paired
 
 
 def _bundled(run: list[Instruction]) -> list[Instruction]:
     if len(run) < _FEWEST:
         return run
-    results = tuple(each.results[0] for each in run)
-    args = tuple(each.args[i] for i in range(3) for each in run)
+    results = tuple(instruction.results[0] for instruction in run)
+    args = tuple(instruction.args[i] for i in range(3) for instruction in run)
     return [Instruction("bundle", run[0].mods, results, args, line=run[0].line)]
 
 
@@ -50,22 +50,24 @@ def bundle(body: list[Instruction], needed: Collection[str]) -> Iterator[Instruc
     run: list[Instruction] = []
     read: set[str] = set()
     written: set[str] = set()
-    for each in _paired(body, needed):
-        joins = each.name in ("fma.rn.f32", "bundle.apart")
-        is_free = written.isdisjoint((*each.reads, *each.results)) and read.isdisjoint(each.results)
-        if not is_free or (joins and run and each.op != run[0].op):
+    for instruction in _paired(body, needed):
+        joins = instruction.name in ("fma.rn.f32", "bundle.apart")
+        is_free = written.isdisjoint((*instruction.reads, *instruction.writes)) and read.isdisjoint(
+            instruction.writes
+        )
+        if not is_free or (joins and run and instruction.op != run[0].op):
             yield from _bundled(run)
             run, read, written = [], set(), set()
         if joins:
-            run.append(each)
-            read.update(each.reads)
-            written.update(each.results)
+            run.append(instruction)
+            read.update(instruction.reads)
+            written.update(instruction.writes)
         else:
-            yield each
+            yield instruction
     yield from _bundled(run)
 
 
-def _stacker(names: tuple[str, ...]) -> Callable[[Registers], Array]:
+def _stacker(names: tuple[Operand, ...]) -> Callable[[Registers], Array]:
     """A function that stacks these operands. In a tile, the same few come again and again."""
     distinct = list(dict.fromkeys(names))
     readers = [reader(name, _FLOAT) for name in distinct]
@@ -84,11 +86,12 @@ def _multiply_then_add(a: Array, b: Array, c: Array) -> Array:
     return np.asarray(c + a * b)
 
 
-def multiply_add(each: Instruction) -> Step:
+@implements("bundle")
+def multiply_add(instruction: Instruction) -> Step:
     """A bundle's arguments are all the first factors, all the second, and all the addends."""
-    function = _multiply_then_add if "apart" in each.mods else rounding.fma
-    count = len(each.results)
-    operands = each.args[:count], each.args[count:-count], each.args[-count:]
+    function = _multiply_then_add if "apart" in instruction.mods else rounding.fma
+    count = len(instruction.results)
+    operands = instruction.args[:count], instruction.args[count:-count], instruction.args[-count:]
     stackers = [_stacker(names) for names in operands]
     readers = [[reader(name, _FLOAT) for name in three] for three in zip(*operands, strict=True)]
 
@@ -98,6 +101,6 @@ def multiply_add(each: Instruction) -> Step:
             results = [function(a(registers), b(registers), c(registers)) for a, b, c in readers]
         else:
             results = list(function(*[stack(registers) for stack in stackers]))
-        batch.write_all(each.results, results)
+        batch.write_all(instruction.writes, results)
 
     return step

@@ -11,19 +11,26 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...results.counts import Counts, total
-from ...runtime.launch import WARP, Array
-from .events import Access, Watcher
+from ...runtime.memory import Array
+from ...runtime.specs import WARP
+from .batch import Batch, Watcher
+from .events import Access
 from .flow import BasicBlock
 from .fragments import dimensions
+from .instruction import Instruction
 from .loader import Executable
-from .machine import Batch
 from .merging import merged_widths
-from .ptx import Instruction
 
 SECTOR = 32  # bytes
 BANKS = 32
-_FLOATS = {"f16": 1, "f16x2": 2, "f32": 1, "f64": 1}  # numbers in a register
-_FLOPS = {"add": 1, "sub": 1, "mul": 1, "div": 1, "fma": 2, "mad": 2, "atom": 1, "red": 1}
+_FLOATS = {"f16": 1, "f16x2": 2, "bf16": 1, "bf16x2": 2, "f32": 1, "f64": 1}  # in a register
+
+
+def flops(instruction: Instruction) -> int:
+    """The floating-point operations of one thread."""
+    if instruction.op == "wmma.mma":
+        return 2 * math.prod(dimensions(instruction)) // WARP
+    return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
 def _distinct(rows: Array) -> tuple[Array, Array]:
@@ -83,17 +90,16 @@ class Counting(Watcher):
     def __init__(self, executable: Executable, starts: Mapping[str, int]) -> None:
         self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._widths = merged_widths(executable, starts)
-        self._flops: dict[BasicBlock, Counter[int]] = {b: Counter() for b in executable.blocks}
-        for block, flops in self._flops.items():
-            for each in block.body:
-                if each.op in _FLOPS and each.mods[-1] in _FLOATS:
-                    flops[each.line] += _FLOPS[each.op] * _FLOATS[each.mods[-1]]
-                elif each.name.startswith("wmma.mma"):
-                    flops[each.line] += 2 * math.prod(dimensions(each)) // WARP
+        self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
+        for block, counts in self._arithmetic.items():
+            for instruction in filter(flops, block.body):
+                counts[instruction.line, "flops"] += flops(instruction)
+                if instruction.mods[-1] == "f64":
+                    counts[instruction.line, "float64_flops"] += flops(instruction)
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        for line, flops in self._flops[block].items():
-            self._lines[line]["flops"] += flops * batch.count(batch.mask)
+        for (line, name), count in self._arithmetic[block].items():
+            self._lines[line][name] += count * batch.count(batch.mask)
 
     def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
         if "guard" not in branch.mods:

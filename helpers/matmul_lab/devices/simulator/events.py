@@ -1,17 +1,14 @@
-"""What the machine tells those who watch it."""
+"""What happens in a launch: accesses to memory, and broken rules."""
 
+import enum
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.launch import Array
-from .flow import BasicBlock
+from ...runtime.memory import Array
+from .instruction import Instruction
 from .memory import Region
-from .ptx import Instruction
-
-if TYPE_CHECKING:
-    from .machine import Batch
 
 Mask = Array | None  # which threads take part; None for all
 Span = tuple[int, int]  # offsets between which all the bytes of an access lie
@@ -29,15 +26,55 @@ class Access(NamedTuple):
     mask: Mask
     span: Span
     time: int
-    values: tuple[Array, ...] = ()  # read, or about to be written
+    values: tuple[Array, ...] = ()  # about to be written
+
+
+class Kind(enum.Enum):
+    """The kinds of fault that a learner sees."""
+
+    OUT_OF_BOUNDS = "out-of-bounds"
+    MISALIGNED = "misaligned"
+    RACE = "race"
+    UNINITIALIZED = "uninitialized-read"
+    DIVERGENCE = "barrier-divergence"
+    ENDLESS = "endless-loop"
+    ASSERT = "failed-assert"
+    DIVISION = "division-by-zero"
+
+
+class Rule(enum.Enum):
+    """The rules that a kernel can break, each with its kind of fault. `explain` has the words."""
+
+    INSIDE_ARRAY = Kind.OUT_OF_BOUNDS, "an address lies inside its array"
+    INSIDE_AXIS = Kind.OUT_OF_BOUNDS, "an index lies inside its axis"
+    KNOWN_ADDRESS = Kind.OUT_OF_BOUNDS, "an address belongs to some array"
+    ALIGNED = Kind.MISALIGNED, "an address is a multiple of its access's width"
+    FRAGMENT_POINTER = Kind.MISALIGNED, "a fragment starts on 32 bytes"
+    FRAGMENT_STRIDE = Kind.MISALIGNED, "a fragment's rows start on 16 bytes"
+    ORDERED = Kind.RACE, "two threads' accesses to one place are in order"
+    COPY_AWAITED = Kind.RACE, "an asynchronous copy is waited for before its target is used"
+    MEMORY_WRITTEN = Kind.UNINITIALIZED, "memory is written before it is read"
+    VARIABLE_SET = Kind.UNINITIALIZED, "a variable is set before it is used"
+    LANE_PRESENT = Kind.UNINITIALIZED, "what a shuffle took from an absent lane is discarded"
+    WHOLE_BLOCK = Kind.DIVERGENCE, "every thread of a block reaches a barrier"
+    NAMED_LANES = Kind.DIVERGENCE, "every lane of a mask reaches its warp operation"
+    OWN_LANE = Kind.DIVERGENCE, "a mask names the lane that passes it"
+    WHOLE_WARP = Kind.DIVERGENCE, "every lane reaches a matrix instruction"
+    SAME_FRAGMENT = Kind.DIVERGENCE, "the lanes agree on where a fragment is"
+    LOOP_ENDS = Kind.ENDLESS, "a loop ends"
+    ASSERTION = Kind.ASSERT, "an assertion holds"
+    DIVISOR = Kind.DIVISION, "an integer is not divided by zero"
+
+    @property
+    def kind(self) -> Kind:
+        return self.value[0]
 
 
 @dataclass(eq=False)
 class Finding:
     """A broken rule, with the first thread that was seen to break it."""
 
-    kind: str
-    form: str  # which way of breaking it; `checks.explain` has words for each
+    rule: Rule
     line: int
     thread: Thread
     time: int
@@ -45,30 +82,9 @@ class Finding:
     facts: dict[str, Any] = field(default_factory=dict)
     threads: int = 0  # how many broke it at this line
 
-
-class Watcher:
-    """Told of each event of a launch. Subclasses override what they need."""
-
-    def begin(self, batch: "Batch") -> None:
-        """A batch of blocks is about to start."""
-
-    def run(self, batch: "Batch", block: BasicBlock) -> None:
-        """The threads of `batch.mask` are about to run a basic block."""
-
-    def access(self, batch: "Batch", access: Access) -> None:
-        """Memory has been read, or is about to be written."""
-
-    def fork(self, batch: "Batch", branch: Instruction, taken: Array, rest: Array) -> None:
-        """Some threads take a branch, and the rest do not."""
-
-    def barrier(self, batch: "Batch", arrivals: list[tuple[Instruction, Mask]]) -> None:
-        """Every thread has either ended or reached a barrier, and those that wait go on."""
-
-    def warp_waits(self, batch: "Batch", meeting: BasicBlock, named: Array) -> None:
-        """The threads of `batch.mask` go on from a warp operation without some that it names."""
-
-    def warp_sync(self, batch: "Batch", members: Array | None) -> None:
-        """The running threads have passed `__syncwarp`, with these masks or with the full one."""
+    @property
+    def kind(self) -> Kind:
+        return self.rule.kind
 
 
 def both(mask: Mask, condition: Array) -> Array:

@@ -9,10 +9,8 @@ that took different paths meet again as soon as they can, as the lanes of a real
 from collections import Counter
 from dataclasses import dataclass, field
 
-from .ptx import Instruction
-
-ENDINGS = {"bra", "ret", "exit", "trap", "bar", "meet"}
-_FROM_OUTSIDE = {"ld", "ldu", "atom", "shfl", "vote", "poll", "activemask", "recall", "wmma"}
+from .instruction import Instruction
+from .opcodes import Effect
 
 
 @dataclass(eq=False)
@@ -23,7 +21,6 @@ class BasicBlock:
     rank: int = 0
     live: frozenset[str] = frozenset()  # the registers that threads arriving here may yet read
     loop: list["BasicBlock"] = field(default_factory=list)  # for the end of a loop: all its parts
-    deciders: frozenset[str] | None = None  # and the registers that alone settle its branches
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -32,23 +29,23 @@ class BasicBlock:
 
 def _cut(code: list[Instruction]) -> BasicBlock:
     """Link up the basic blocks, and return the first."""
-    targets = {each.target for each in code if each.op == "bra"}
+    targets = {instruction.target for instruction in code if instruction.op == "bra"}
     labelled = {label: BasicBlock() for label in targets}
     first = current = BasicBlock()
-    for each in code:
-        if each.op == "label":
-            if each.target in labelled:
-                current.next = [labelled[each.target]]
+    for instruction in code:
+        if instruction.op == "label":
+            if instruction.target in labelled:
+                current.next = [labelled[instruction.target]]
                 current = current.next[0]
-        elif each.op in ENDINGS:
+        elif instruction.opcode.effect is Effect.CONTROL:
             following = BasicBlock()
-            current.ending = each
-            current.next = [labelled[each.target]] if each.op == "bra" else []
-            if each.guard or each.op in ("bar", "meet"):
+            current.ending = instruction
+            current.next = [labelled[instruction.target]] if instruction.op == "bra" else []
+            if instruction.guard or instruction.op in ("bar", "meet"):
                 current.next.append(following)
             current = following
         else:
-            current.body.append(each)
+            current.body.append(instruction)
     return first
 
 
@@ -56,7 +53,7 @@ def _depth_first(first: BasicBlock) -> list[BasicBlock]:
     """The reachable basic blocks, each before those that it leads to, loops apart."""
     finished, seen, stack = [], {first}, [(first, iter(first.next))]
     while stack:
-        onward = next((each for each in stack[-1][1] if each not in seen), None)
+        onward = next((block for block in stack[-1][1] if block not in seen), None)
         if onward is None:
             finished.append(stack.pop()[0])
         else:
@@ -113,9 +110,9 @@ def _find_live_registers(blocks: list[BasicBlock]) -> None:
     for block in blocks:
         read: set[str] = set()
         written: set[str] = set()
-        for each in block.instructions:
-            read.update(name for name in each.reads if name not in written)
-            written.update(each.results)
+        for instruction in block.instructions:
+            read.update(name for name in instruction.reads if name not in written)
+            written.update(instruction.writes)
         effects[block] = read, written
     changed = True
     while changed:
@@ -127,24 +124,6 @@ def _find_live_registers(blocks: list[BasicBlock]) -> None:
             block.live = live
 
 
-def _deciders(loop: list[BasicBlock]) -> frozenset[str] | None:
-    """All that a loop's branches depend on; None if that includes memory or other threads."""
-    sources: dict[str, list[Instruction]] = {}
-    for each in (each for block in loop for each in block.body):
-        for name in each.results:
-            sources.setdefault(name, []).append(each)
-    found: set[str] = set()
-    pending = [name for block in loop for name in block.ending.reads]
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            for each in sources.get(name, ()):
-                if each.op in _FROM_OUTSIDE:
-                    return None
-                pending += each.reads
-    return frozenset(found.intersection(sources, loop[0].live))
-
-
 def arrange(code: list[Instruction]) -> list[BasicBlock]:
     """The kernel's basic blocks, in running order."""
     first = _cut(code)
@@ -153,6 +132,4 @@ def arrange(code: list[Instruction]) -> list[BasicBlock]:
     for rank, block in enumerate(blocks):
         block.rank = rank
     _find_live_registers(blocks)
-    for block in blocks:
-        block.deciders = _deciders(block.loop) if block.loop else None
     return blocks

@@ -15,12 +15,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...runtime.launch import WARP, Array
+from ...runtime.memory import Array
+from ...runtime.specs import WARP
 from . import accesses
-from .events import at, both, first, spread
-from .machine import Batch, Step
-from .memory import WINDOW, widen
-from .ptx import Instruction
+from .batch import Batch, Step, implements
+from .events import Rule, at, both, first, spread
+from .instruction import Immediate, Instruction, Operand
+from .memory import widen
 from .values import I64, TYPES, U32, Type, reader
 
 _SHAPES = ("m16n16k16", "m32n8k16", "m8n32k16")
@@ -61,7 +62,7 @@ class _Fragment:
         elements = numbers[lines[:, None], columns[:, None] + np.arange(count)]
         return lines, columns * self.dtype.itemsize, elements
 
-    def collector(self, names: Sequence[str]) -> Callable[[Batch], Array]:
+    def collector(self, names: Sequence[Operand]) -> Callable[[Batch], Array]:
         """A function that gives each warp's matrix, from these registers."""
         readers = [reader(name, U32) for name in names[: self.registers]]
         order = np.argsort(self.held, axis=None).reshape(self.rows, self.columns)
@@ -81,21 +82,21 @@ class _Fragment:
         batch.write_all(names, words * (len(names) // len(words)))
 
 
-def dimensions(each: Instruction) -> tuple[int, int, int]:
+def dimensions(instruction: Instruction) -> tuple[int, int, int]:
     """M, N and K."""
-    (shape,) = set(each.mods).intersection(_SHAPES)
+    (shape,) = set(instruction.mods).intersection(_SHAPES)
     m, n, k = map(int, re.findall(r"\d+", shape))
     return m, n, k
 
 
-def _fragment(each: Instruction, role: str, kind: str) -> _Fragment:
-    m, n, k = dimensions(each)
+def _fragment(instruction: Instruction, role: str, kind: str) -> _Fragment:
+    m, n, k = dimensions(instruction)
     if kind != "f16" and (kind != "f32" or role in "ab"):
         raise KeyError(kind)
     return _Fragment(*{"a": (m, k), "b": (n, k)}.get(role, (m, n)), TYPES[kind])
 
 
-def _whole_warps(batch: Batch, each: Instruction) -> Array | None:
+def _whole_warps(batch: Batch, instruction: Instruction) -> Array | None:
     """The running threads, less any whose warp is not all here."""
     if batch.mask is None:
         return None
@@ -104,53 +105,58 @@ def _whole_warps(batch: Batch, each: Instruction) -> Array | None:
     if (partial := batch.mask & ~whole).any():
         row, thread = first(partial)
         lanes = batch.active[row, thread - thread % WARP :][:WARP]
-        facts = {"arrived": int(lanes.sum()), "caller": each.caller}
-        batch.report("barrier-divergence", "fragment_lanes", each.line, partial, None, **facts)
+        facts = {"arrived": int(lanes.sum()), "caller": instruction.caller}
+        batch.report(Rule.WHOLE_WARP, instruction.line, partial, None, **facts)
         return whole
     return batch.mask
 
 
-def _sound_threads(batch: Batch, each: Instruction, pointer: Array, stride: Array) -> Array | None:
+def _sound_threads(
+    batch: Batch, instruction: Instruction, pointer: Array, stride: Array
+) -> Array | None:
     """The threads whose warps may load or store with this pointer, and this stride in bytes."""
-    mask = _whole_warps(batch, each)
+    mask = _whole_warps(batch, instruction)
 
-    def stop(kind: str, form: str, wrong: Array) -> Array:
+    def stop(rule: Rule, wrong: Array) -> Array:
         """Report the threads that are wrong, and return those of the other warps."""
         if not (who := batch.spread(both(mask, wrong))).any():
             return batch.spread(mask)
         address, bytes_apart = at(pointer, first(who)), at(stride, first(who))
-        region = batch.run.memory.regions.get(address >> WINDOW)
+        region = batch.run.memory.find(address)
         facts = {"offset": address - (region.address if region else 0), "stride": bytes_apart}
-        batch.report(kind, form, each.line, who, region, caller=each.caller, **facts)
+        batch.report(rule, instruction.line, who, region, caller=instruction.caller, **facts)
         return both(mask, ~batch.warps(who).any(axis=1).repeat(WARP).reshape(batch.shape))
 
     for value in (pointer, stride):
         if value.shape[1] > 1 and (differs := value != value[:, ::WARP].repeat(WARP, 1)).any():
-            mask = stop("barrier-divergence", "fragment_arguments", differs)
+            mask = stop(Rule.SAME_FRAGMENT, differs)
     if (crooked := stride % _PIECE != 0).any():
-        mask = stop("misaligned", "fragment_stride", crooked)
+        mask = stop(Rule.FRAGMENT_STRIDE, crooked)
     if (crooked := pointer % _ALIGNMENT != 0).any():
-        mask = stop("misaligned", "fragment_pointer", crooked)
+        mask = stop(Rule.FRAGMENT_POINTER, crooked)
     return mask
 
 
-def _transfer(each: Instruction) -> Step:
+@implements("wmma.load", "wmma.store")
+def transfer(instruction: Instruction) -> Step:
     """`wmma.load` and `wmma.store`."""
-    is_load, role = each.mods[0] == "load", each.mods[1]
-    fragment = _fragment(each, role, each.mods[-1])
-    dtype, transposed = fragment.dtype, ("col" in each.mods) != (role == "b")
+    is_load, role = instruction.op == "wmma.load", instruction.mods[0]
+    fragment = _fragment(instruction, role, instruction.mods[-1])
+    dtype, transposed = fragment.dtype, ("col" in instruction.mods) != (role == "b")
     lines, columns, elements = fragment.pieces(transposed)
-    has_stride = len(each.args) > 1 + fragment.registers * (not is_load)
+    has_stride = len(instruction.args) > (0 if is_load else fragment.registers)
     packed = fragment.rows if transposed else fragment.columns
-    read_stride = reader(each.args[-1] if has_stride else str(packed), TYPES["s32"])
-    read_pointer, collect = reader(each.args[0], I64), fragment.collector(each.args[1:])
-    access = Instruction("wmma", each.mods[:1], args=("",), line=each.line, caller=each.caller)
+    read_stride = reader(instruction.args[-1] if has_stride else Immediate(packed), TYPES["s32"])
+    read_pointer, collect = (
+        reader(instruction.addresses[0].base, I64),
+        fragment.collector(instruction.args),
+    )
 
     def step(batch: Batch) -> None:
-        pointer = read_pointer(batch.registers) + each.offset
-        pointer = widen(pointer) if "shared" in each.mods else pointer
+        pointer = read_pointer(batch.registers) + instruction.addresses[0].offset
+        pointer = widen(pointer) if "shared" in instruction.mods else pointer
         stride = read_stride(batch.registers).astype(I64) * dtype.itemsize
-        running, sound = batch.mask, _sound_threads(batch, each, pointer, stride)
+        running, sound = batch.mask, _sound_threads(batch, instruction, pointer, stride)
         warps, lane = batch.shape[0] * batch.shape[1] // WARP, np.arange(batch.shape[1]) % WARP
         matrices = np.zeros((warps, elements.size), dtype) if is_load else collect(batch)
         for start in range(0, len(lines), WARP) if sound is None or sound.any() else ():
@@ -159,40 +165,39 @@ def _transfer(each: Instruction) -> Step:
             piece = start + lane % len(numbers)
             address = pointer + lines[piece] * stride + columns[piece]
             kind = "read" if is_load else "write"
-            targets = accesses.locate(batch, access, kind, address, 0, _PIECE)
+            targets = accesses.locate(batch, instruction, kind, address, _PIECE)
             if is_load:
-                values = accesses.fetch(batch, access, targets, dtype, numbers.shape[1])
+                values = accesses.fetch(batch, instruction, targets, dtype, numbers.shape[1])
                 loaded = np.array([spread(value, batch.shape) for value in values])
                 loaded = loaded.reshape(-1, warps, WARP).transpose(1, 2, 0)
                 matrices[:, numbers] = loaded[:, : len(numbers)]
             else:
                 words = matrices.reshape(warps, -1).take(numbers, axis=1).view(U32)
                 values = list(words.reshape(*batch.shape, -1).transpose(2, 0, 1))
-                accesses.put(batch, access, targets, values)
+                accesses.put(batch, instruction, targets, values)
         batch.mask = running
         if is_load:
-            fragment.deal(batch, matrices, each.results)
+            fragment.deal(batch, matrices, instruction.writes)
 
     return step
 
 
-def _multiply(each: Instruction) -> Step:
+@implements("wmma.mma")
+def multiply(instruction: Instruction) -> Step:
     """`wmma.mma`: D = A @ B + C, with each sum rounded once."""
-    *_, shape, d_type, c_type = each.mods
+    *_, shape, d_type, c_type = instruction.mods
     if shape not in _SHAPES:  # the inputs have a type other than half
-        raise KeyError(each.name)
-    d = _fragment(each, "d", d_type)
-    collect_a = _fragment(each, "a", "f16").collector(each.args[:8])
-    collect_b = _fragment(each, "b", "f16").collector(each.args[8:16])
-    collect_c = _fragment(each, "c", c_type).collector(each.args[16:])
+        raise KeyError(instruction.name)
+    d = _fragment(instruction, "d", d_type)
+    collect_a = _fragment(instruction, "a", "f16").collector(instruction.args[:8])
+    collect_b = _fragment(instruction, "b", "f16").collector(instruction.args[8:16])
+    collect_c = _fragment(instruction, "c", c_type).collector(instruction.args[16:])
 
     def step(batch: Batch) -> None:
-        _whole_warps(batch, each)
+        _whole_warps(batch, instruction)
         a, b = collect_a(batch).astype(np.float64), collect_b(batch).astype(np.float64)
-        d.deal(batch, (a @ b.transpose(0, 2, 1) + collect_c(batch)).astype(d.dtype), each.results)
+        d.deal(
+            batch, (a @ b.transpose(0, 2, 1) + collect_c(batch)).astype(d.dtype), instruction.writes
+        )
 
     return step
-
-
-def wmma(each: Instruction) -> Step:
-    return {"load": _transfer, "store": _transfer, "mma": _multiply}[each.mods[0]](each)

@@ -7,126 +7,141 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...errors import Unsupported
-from .ptx import Instruction, Module
+from .instruction import ZERO, Immediate, Instruction, Operand, Register, names
+from .ptx import ParsedModule
+from .refusals import refuse, refuse_name
 from .values import TYPES
 
 _CALLS = {"vprintf": "printf", "__assertfail": "trap"}
-_WARP_WIDE = {"shfl", "vote"}
 _LONGEST = 200_000  # instructions
+_CARRY = Register("%carry", "b32")
 
 
-def slot(parameter: str, offset: int = 0) -> str:
+def slot(parameter: Register, offset: int = 0, kind: str = "b64") -> Register:
     """The register that stands for the bytes of a parameter from `offset` on."""
-    return f"{parameter}+{offset}"
+    return Register(f"{parameter.name}+{offset}", kind)
 
 
-def refuse(what: str, line: int) -> Unsupported:
-    return Unsupported(f"line {line}: the simulator cannot run {what}.")
-
-
-def _parameter_moves(instruction: Instruction) -> Iterator[Instruction]:
+def _parameter_moves(instruction: Instruction, parameter: Register) -> Iterator[Instruction]:
     """`ld.param` and `st.param`, as moves between registers."""
-    kind, (parameter, *stored) = instruction.mods[-1], instruction.args
+    kind, line = instruction.mods[-1], instruction.line
     if kind not in TYPES:
-        raise refuse(f"the instruction `{instruction.name}`", instruction.line)
-    for i, register in enumerate(instruction.results or stored):
-        place = slot(parameter, instruction.offset + i * TYPES[kind].itemsize)
-        result, arg = (register, place) if instruction.op == "ld" else (place, register)
-        yield Instruction("mov", (kind,), (result,), (arg,), line=instruction.line)
+        raise refuse(f"the instruction `{instruction.name}`", line)
+    for i in range(instruction.vector):
+        place = slot(parameter, instruction.addresses[0].offset + i * TYPES[kind].itemsize, kind)
+        if instruction.results:
+            yield Instruction("mov", (kind,), (instruction.results[i],), (place,), line=line)
+        else:
+            yield Instruction("mov", (kind,), (place,), (instruction.args[i],), line=line)
 
 
-def _simple(instruction: Instruction, serial: Iterator[int]) -> Iterator[Instruction]:
-    """The instruction as a series of those that the machine knows."""
-    op, mods, args, line = instruction.op, instruction.mods, instruction.args, instruction.line
-    if instruction.guard and op != "bra":
-        skip, guard = f"skip#{next(serial)}", instruction.guard
-        opposite = guard[1:] if guard[0] == "!" else "!" + guard
-        yield Instruction("bra", ("guard",), guard=opposite, target=skip, line=line)
-        yield from _simple(replace(instruction, guard=""), serial)
-        yield Instruction("label", target=skip, line=line)
-    elif op in ("ld", "st") and "param" in mods:
-        yield from _parameter_moves(instruction)
-    elif op in ("bar", "barrier") and "warp" in mods:
-        yield Instruction("member", args=args, line=line)
-        yield Instruction("meet", ("syncwarp",), args=args, line=line)
-        yield Instruction("syncwarp", args=args, line=line)
-    elif op in ("bar", "barrier"):
-        if "arrive" in mods or "cluster" in mods or len(args) > 1 + ("red" in mods):
-            raise refuse(
-                f"a barrier for part of a block or for a cluster (`{instruction.name}`)", line
-            )
-        yield Instruction("bar", line=line)
-        if "red" in mods:  # __syncthreads_count and its kin
-            yield replace(instruction, op="poll", args=args[1:])
-    elif op in _WARP_WIDE and "sync" in mods:
-        yield Instruction("member", args=args[-1:], line=line)
-        yield Instruction("meet", (op,), args=args[-1:], line=line)
-        yield instruction
-    elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register
-        carry_in = "%carry" if op.endswith("c") else "0"
-        results = (*instruction.results, "%carry" if "cc" in mods else "_")
-        yield replace(instruction, op=op[:3] + "c", results=results, args=(*args, carry_in))
-    else:
-        yield instruction
+def _barrier(instruction: Instruction) -> Iterator[Instruction]:
+    votes = 1 if instruction.results else 0  # as in __syncthreads_count
+    if not {"arrive", "cluster"}.isdisjoint(instruction.mods) or len(instruction.args) > 1 + votes:
+        what = f"a barrier for part of a block or for a cluster (`{instruction.name}`)"
+        raise refuse(what, instruction.line)
+    yield Instruction("bar", line=instruction.line)
+    if votes:
+        yield replace(instruction, args=instruction.args[1:])
+
+
+def _meeting(instruction: Instruction) -> Iterator[Instruction]:
+    """A warp operation: its lanes first wait for each other, with what each has to offer."""
+    *offered, mask = instruction.args
+    yield Instruction("member", args=(mask,), line=instruction.line)
+    args = (mask, *offered[:1])
+    yield Instruction("meet", args=args, target=instruction.name, line=instruction.line)
+    yield instruction
+
+
+def _is_integer_division(instruction: Instruction) -> bool:
+    if instruction.op not in ("div", "rem") or instruction.mods[-1][0] == "f":
+        return False
+    return not isinstance(instruction.args[1], Immediate) or instruction.args[1] == ZERO
 
 
 class _Flattener:
-    def __init__(self, module: Module, names: Mapping[tuple[str, str], str]) -> None:
+    def __init__(self, module: ParsedModule, names: Mapping[tuple[str, str], str]) -> None:
         self.module, self.source_names = module, names
         self.code: list[Instruction] = []
         self.names: dict[str, str] = {}
         self.serial = itertools.count()
 
+    def _in_registers(self, base: Operand) -> bool:
+        """Whether this names a parameter that does not live in memory, as a kernel's structs do."""
+        is_name = isinstance(base, Register) and base.type in ("", "param")
+        return is_name and names([base])[0] not in self.module.symbols
+
+    def _simple(self, instruction: Instruction) -> Iterator[Instruction]:
+        """The instruction as a series of those that the machine knows."""
+        op, mods, line = instruction.op, instruction.mods, instruction.line
+        base = instruction.addresses[0].base if instruction.addresses else ZERO
+        if (guard := instruction.guard) and op != "bra":
+            skip = f"skip#{next(self.serial)}"
+            opposite = guard._replace(is_negated=not guard.is_negated)
+            yield Instruction("bra", ("guard",), guard=opposite, target=skip, line=line)
+            yield from self._simple(replace(instruction, guard=None))
+            yield Instruction("label", target=skip, line=line)
+        elif "param" in mods and isinstance(base, Register) and self._in_registers(base):
+            yield from _parameter_moves(instruction, base)
+        elif instruction.opcode.has_mask and "sync" in instruction.name:
+            yield from _meeting(instruction)
+        elif op.split(".")[0] in ("bar", "barrier"):
+            yield from _barrier(instruction)
+        elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register
+            args = (*instruction.args, _CARRY if op.endswith("c") else ZERO)
+            results = (*instruction.results, _CARRY if "cc" in mods else Register("_"))
+            yield replace(instruction, op=op[:3] + "c", results=results, args=args)
+        elif _is_integer_division(instruction):
+            yield replace(instruction, op="divisor", results=(), args=instruction.args[1:])
+            yield instruction
+        else:
+            yield instruction
+
     def add(self, name: str, bound: Mapping[str, str], line: int, callers: tuple[str, ...]) -> None:
         """Append a private copy of a function, with its parameters bound to the caller's."""
-        body, copy = self.module.functions[name].body, next(self.serial)
-        written = {result for each in body for result in (*each.results, each.target) if result}
-        own = {
-            register: f"{register}@{copy}"
-            for each in body
-            for register in (*each.results, *each.reads, each.target * (each.op != "call"))
-            if register not in ("", "_")
-            and (register in written or register[-1].isdigit())
-            and register not in self.module.symbols
-            and register not in self.module.functions[name].parameters
-        }
-        for register, renamed in own.items():
-            if (name, register) in self.source_names:
-                self.names[renamed] = self.source_names[name, register]
-        end = f"return@{copy}"
-        for original in body:
-            each = replace(
-                original.renamed({**own, **bound}), line=original.line or line, caller=line
-            )
-            if each.op == "ret" and callers:
-                each = replace(each, op="bra", target=end)
-            for simple in _simple(each, self.serial):
+        suffix = f"@{next(self.serial)}"
+
+        def rename(register: Register) -> str:
+            if not register.type:
+                return bound.get(register.name, register.name)
+            if variable := self.source_names.get((name, register.name)):
+                self.names[register.name + suffix] = variable
+            return register.name + suffix
+
+        for original in self.module.functions[name].body:
+            is_jump = original.op in ("bra", "label")
+            instruction = original.renamed(rename, original.target + suffix * is_jump)
+            instruction = replace(instruction, line=original.line or line, caller=line)
+            if instruction.op == "ret" and callers:
+                instruction = replace(instruction, op="bra", target="return" + suffix)
+            for simple in self._simple(instruction):
                 if simple.op == "call":
                     self.call(simple, (*callers, name))
                 else:
                     self.code.append(simple)
-        self.code.append(Instruction("label", target=end, line=line))
+        self.code.append(Instruction("label", target="return" + suffix, line=line))
 
     def call(self, call: Instruction, callers: tuple[str, ...]) -> None:
         if call.target in _CALLS:
-            results, args = tuple(map(slot, call.results)), tuple(map(slot, call.args))
+            results = tuple(slot(result, kind="b32") for result in call.results)
+            args = tuple(slot(arg) for arg in call.args if isinstance(arg, Register))
             self.code.append(Instruction(_CALLS[call.target], (), results, args, line=call.line))
             return
         if call.target in callers:
             raise refuse("a recursive function", call.line)
         if call.target not in self.module.functions:
-            pointer = call.target.startswith("%")
-            raise refuse("a call through a pointer" if pointer else f"`{call.target}`", call.line)
+            what = "a call through a pointer" if call.target[0] == "%" else f"`{call.target}`"
+            raise refuse_name(call.target, what, call.line)
         if len(self.code) > _LONGEST:
             raise refuse(f"a kernel of more than {_LONGEST:,} instructions", call.line)
         callee = self.module.functions[call.target]
-        bound = zip(callee.parameters + callee.returns, call.args + call.results, strict=True)
-        self.add(call.target, dict(bound), call.line, callers)
+        formal, actual = [*callee.parameters, *callee.returns], names((*call.args, *call.results))
+        self.add(call.target, dict(zip(formal, actual, strict=True)), call.line, callers)
 
 
 def flatten(
-    module: Module, entry: str, names: Mapping[tuple[str, str], str]
+    module: ParsedModule, entry: str, names: Mapping[tuple[str, str], str]
 ) -> tuple[list[Instruction], dict[str, str]]:
     """The kernel's instructions, and the source's names for the registers among them."""
     flattener = _Flattener(module, names)

@@ -1,17 +1,19 @@
 """Lay out the memory and the first registers of a launch."""
 
+import math
 import re
 
 import numpy as np
 
-from ...runtime.launch import POISON, WARP, Array, Launch
-from .inline import refuse
-from .loader import Executable
+from ...runtime.launch import Launch, Pointer, Struct
+from ...runtime.memory import Array, Buffer
+from ...runtime.specs import WARP
+from .allocator import LoadedModule, SimulatedMemory
+from .loader import FRAME, Executable
 from .memory import MOST_SHARED_REGIONS, Memory, Region, shorten
-from .ptx import Symbol, is_number
-from .values import BITS, I64, U32, Registers, literal, uniform
-
-ALIGNMENT = 256  # of every allocation, as with cudaMalloc
+from .ptx import Symbol
+from .refusals import refuse
+from .values import I64, U32, Registers, uniform
 
 
 def _plain_name(symbol: str) -> str:
@@ -20,80 +22,82 @@ def _plain_name(symbol: str) -> str:
         rest = re.sub(r"_\d+$", "", symbol[found.end() :])
         if len(rest) == int(found[1]):
             return rest
-    return "a local variable" if symbol.startswith("__local_depot") else symbol
-
-
-def _initial_bytes(symbol: Symbol) -> Array:
-    data = np.zeros(symbol.size, np.uint8)
-    for i, text in enumerate(symbol.initial):
-        if not is_number(text):
-            raise refuse(f"`{_plain_name(symbol.name)}`, which starts out as an address", 1)
-        data.view(BITS[symbol.itemsize])[i] = literal(text, BITS[symbol.itemsize]).item()
-    return data
+    return "a local variable" if symbol.startswith(FRAME) else symbol
 
 
 def shared_layout(executable: Executable) -> tuple[dict[str, int], int]:
     """Where each shared symbol starts, and the bytes declared. Dynamic memory comes last."""
     starts, end = {}, 0
-    for symbol in sorted(executable.symbols, key=lambda each: each.is_external):
+    for symbol in sorted(executable.symbols, key=lambda symbol: symbol.is_external):
         if symbol.space == "shared":
             starts[symbol.name] = end = end + -end % (16 if symbol.is_external else symbol.align)
             end += symbol.size
     return starts, end
 
 
-def _argument_region(name: str, array: Array) -> Region:
-    data = array.reshape(-1).view(np.uint8)
-    words = data[: len(data) // 4 * 4].view(U32)
-    return Region(
-        name, "global", len(data), array.itemsize, array.shape, array.ctypes.data % ALIGNMENT,
-        watch_unwritten=bool((words == POISON * 0x10001).any()), data=data,
-    )  # fmt: skip
+def _argument_region(pointer: Pointer) -> Region:
+    """It covers the whole allocation, as far as a GPU would let the kernel go."""
+    buffer, size = pointer.buffer, pointer.buffer.allocation.size
+    itemsize = buffer.dtype.itemsize
+    shape = buffer.shape if buffer.nbytes == size else (size // itemsize,)
+    return Region(pointer.name, "global", size, itemsize, shape, is_struct=pointer.to_structs)
 
 
-def _symbol_region(launch: Launch, executable: Executable, symbol: Symbol, start: int) -> Region:
-    region = Region(_plain_name(symbol.name), symbol.space, symbol.size, start=start)
+def _symbol_region(executable: Executable, module: LoadedModule, symbol: Symbol) -> Region:
+    region = Region(_plain_name(symbol.name), symbol.space, symbol.size)
     if variable := executable.variables.get(symbol.name):
-        region.name, region.itemsize, region.shape = (
-            variable.name,
-            variable.itemsize,
-            variable.shape,
-        )
-    if symbol.space in ("global", "const"):
-        region.data = launch.program.storage.setdefault(symbol.name, _initial_bytes(symbol))
-    elif symbol.is_external:
-        region.size, region.shape, region.is_dynamic = launch.shared_bytes, (), True
-    region.watch_unwritten = symbol.space == "shared" or (
-        symbol.space == "local" and bool(variable)
-    )
+        region.name, region.shape = variable.name, variable.shape
+        region.itemsize, region.is_struct = variable.itemsize, variable.is_struct
+    elif declared := module.declared.get(symbol.name):
+        region.name, region.shape = declared.name, declared.shape
+        region.itemsize = declared.size // math.prod(declared.shape)
+    region.is_temporary = symbol.space == "local" and not variable
     return region
 
 
-def lay_out(launch: Launch, executable: Executable) -> tuple[Memory, Registers]:
+def lay_out(
+    launch: Launch,
+    executable: Executable,
+    module: LoadedModule,
+    allocator: SimulatedMemory,
+    is_checked: bool = False,
+) -> tuple[Memory, Registers]:
     """A region for every array, and the registers that are alike for every block."""
-    memory, registers = Memory(), _thread_registers(launch)
+    memory, registers = Memory(allocator.allocations, is_checked), _thread_registers(launch)
     starts, _ = shared_layout(executable)
     if len(starts) > MOST_SHARED_REGIONS:
         raise refuse(f"a kernel with more than {MOST_SHARED_REGIONS} shared arrays", 1)
     dynamic = None  # every `extern __shared__` array is the same memory
-    for symbol in sorted(executable.symbols, key=lambda each: each.space != "shared"):
-        region = _symbol_region(launch, executable, symbol, starts.get(symbol.name, 0))
-        if region.is_dynamic:
+    for symbol in sorted(executable.symbols, key=lambda symbol: symbol.space != "shared"):
+        region = _symbol_region(executable, module, symbol)
+        region.start = starts.get(symbol.name, 0)
+        if symbol.space in ("global", "const"):
+            memory.attach(region, module.buffer(symbol, executable.all_symbols).allocation)
+        elif symbol.space == "shared" and symbol.is_external:
+            region.size, region.shape, region.is_dynamic = launch.shared_bytes, (), True
             region = dynamic = dynamic or memory.add(region)
-        else:
+        elif symbol.space != "param":
             memory.add(region)
         address = uniform(region.address, I64)
         registers[symbol.name] = shorten(address) if symbol.space == "shared" else address
 
-    regions: dict[int, Region] = {}  # an array that is passed twice is one region
-    for parameter, arg in zip(launch.program.parameters, launch.args, strict=True):
-        if parameter.is_array and id(arg) not in regions:
-            regions[id(arg)] = memory.add(_argument_region(parameter.name, arg))
-    for name, value in zip(executable.parameters, launch.values(), strict=True):
-        is_array = id(value) in regions
-        registers[name] = (
-            uniform(regions[id(value)].address, I64) if is_array else value.reshape(1, 1)
-        )
+    for pointer in launch.pointers():
+        memory.attach(_argument_region(pointer), pointer.buffer.allocation)
+    for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):
+        if isinstance(value, Buffer):
+            registers[name] = uniform(value.address, I64)
+        elif name in executable.all_symbols:  # a struct, or a number wrapped in one, as `half` is
+            raw = (
+                value.packed()
+                if isinstance(value, Struct)
+                else np.frombuffer(value.tobytes(), "u1")
+            )
+            region = Region(
+                launch.program.parameters[i].name, "param", len(raw), len(raw), data=raw
+            )
+            registers[name] = uniform(memory.add(region).address, I64)
+        else:
+            registers[name] = value.reshape(1, 1)
     return memory, registers
 
 

@@ -1,51 +1,30 @@
 """Turn a kernel's PTX into something that the machine can run."""
 
-import re
+import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ...compiler.program import Ptx, Variable
-from . import accesses, arithmetic, bundles, flow, fragments, printf, warps
-from .checks import indices, undefined
+
+# Importing these makes their instructions known.
+from . import async_copies, atomics, bundles, computing, flow, fragments, printf  # noqa: F401
+from .batch import BUILDERS, Step
+from .checks import indices, unset, unwritten
 from .flow import BasicBlock
-from .inline import flatten, refuse, slot
-from .machine import Batch, Step, Steps
-from .ptx import Instruction, Symbol, parse
+from .inline import flatten, slot
+from .instruction import Address, Immediate, Instruction, Register, names
+from .loops import Loop
+from .machine import Steps
+from .opcodes import Effect
+from .ptx import Symbol, parse
+from .refusals import refuse_name
 from .unrolling import unroll
-from .values import reader
 
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
 BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
 BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
-
-
-def _nothing(each: Instruction) -> Step:
-    return lambda batch: None
-
-
-_BUILDERS: dict[str, Callable[[Instruction], Step]] = {
-    "ld": accesses.load,
-    "ldu": accesses.load,
-    "recall": accesses.recall,
-    "bundle": bundles.multiply_add,
-    "st": accesses.store,
-    "atom": accesses.atomic,
-    "red": accesses.atomic,
-    "cvta": accesses.convert_address,
-    "isspacep": accesses.test_space,
-    "shfl": warps.shuffle,
-    "vote": warps.vote,
-    "activemask": warps.active_mask,
-    "member": warps.require_membership,
-    "syncwarp": warps.sync,
-    "wmma": fragments.wmma,
-    "poll": warps.poll,
-    "printf": printf.printf,
-    "index": indices.check,
-    "shadow": undefined.shadow,
-    **dict.fromkeys(("membar", "fence", "prefetch", "nanosleep"), _nothing),
-}
+FRAME = "__local_depot"  # how the symbol of a function's local variables starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,112 +33,127 @@ class Executable:
 
     blocks: list[BasicBlock]
     steps: Steps
-    parameters: list[str]  # the register that holds each
+    parameters: list[str]  # the register that holds each, or a struct's address
     symbols: list[Symbol]  # those that it uses
     variables: dict[str, Variable]  # by symbol
+    all_symbols: dict[str, Symbol]  # of its module
     most_threads: int
     is_checking: bool
 
     @property
     def instructions(self) -> Iterator[Instruction]:
-        return (each for block in self.blocks for each in block.instructions)
+        return (instruction for block in self.blocks for instruction in block.instructions)
+
+    @functools.cached_property
+    def loops(self) -> list[Loop]:
+        return [Loop(block) for block in self.blocks if block.loop]
+
+    @functools.cached_property
+    def polls(self) -> set[Instruction]:
+        """The accesses by which a loop may wait for another thread."""
+        may_poll = {"volatile", "acquire", "relaxed"}
+        if not any(i.op == "atom" or may_poll.intersection(i.mods) for i in self.instructions):
+            return set()
+        return set[Instruction]().union(*(loop.polls for loop in self.loops))
 
 
-def _compute(each: Instruction) -> Step:
-    function, types = arithmetic.meaning(each)
-    readers = [reader(arg, dtype) for arg, dtype in zip(each.args, types, strict=True)]
-
-    def one_result(batch: Batch) -> None:
-        batch.write(each.results[0], function(*[read(batch.registers) for read in readers]))
-
-    def from_two(batch: Batch) -> None:  # the commonest case, spelt out for speed
-        registers = batch.registers
-        batch.write(each.results[0], function(readers[0](registers), readers[1](registers)))
-
-    def several_results(batch: Batch) -> None:
-        values = function(*[read(batch.registers) for read in readers])
-        batch.write_all(each.results, values)
-
-    if len(each.results) > 1:
-        return several_results
-    return from_two if len(readers) == 2 else one_result
+def _step(instruction: Instruction) -> Step:
+    try:
+        return BUILDERS[instruction.op](instruction)
+    except (KeyError, IndexError, ValueError):
+        name = instruction.name
+        raise refuse_name(name, f"the instruction `{name}`", instruction.line) from None
 
 
 def _steps(block: BasicBlock) -> list[tuple[Step, tuple[str, ...]]]:
     """A function for each instruction, with the registers whose arrays can be freed after it."""
     needed, steps = {*flow.live_after(block), *block.ending.reads}, []
-    for each in reversed(list(bundles.bundle(block.body, needed))):
-        dying = tuple(name for name in (*each.results, *each.reads) if name not in needed)
-        unused = each.op == "atom" and needed.isdisjoint(each.results)
-        needed.difference_update(each.results)
-        needed.update(each.reads)
-        steps.append((_step(replace(each, results=()) if unused else each), dying))
+    for instruction in reversed(list(bundles.bundle(block.body, needed))):
+        writes, reads = instruction.writes, instruction.reads
+        dying = tuple(name for name in (*writes, *reads) if name not in needed)
+        if instruction.op == "atom" and needed.isdisjoint(writes):
+            instruction = replace(instruction, results=())
+        needed.difference_update(writes)
+        needed.update(reads)
+        steps.append((_step(instruction), dying))
     return steps[::-1]
 
 
-def _step(each: Instruction) -> Step:
-    try:
-        return _BUILDERS.get(each.op, _compute)(each)
-    except (KeyError, IndexError, ValueError):
-        raise refuse(f"the instruction `{each.name}`", each.line) from None
+def _own_symbol(variable: Variable) -> str:
+    in_frame = variable.symbol.startswith(FRAME)
+    return f"{variable.symbol}:{variable.offset}" if in_frame else variable.symbol
 
 
-def _split_frames(
-    code: list[Instruction], symbols: dict[str, Symbol], variables: list[Variable]
-) -> Iterator[Instruction]:
+def _split_frames(code: list[Instruction], variables: list[Variable]) -> Iterator[Instruction]:
     """Give each local variable a symbol, and so a region, of its own.
 
     A function keeps them side by side in one frame, where running off one would land in the next.
     """
     frames: dict[str, str] = {}  # the frame that a stack pointer register points at
-    for each in code:
-        base = each.args[0] if each.args else ""
-        if each.op in ("mov", "cvta") and each.results[0].startswith("%SP"):
-            frames[each.results[0]] = frames.get(base, base)
-        elif base in frames and (each.op in ("ld", "st") or each.args[-1].isdigit()):
-            offset = each.offset if each.op in ("ld", "st") else int(each.args[1])
-            for variable in variables:
-                name, inside = _own_symbol(variable), offset - variable.offset
-                if variable.symbol == frames[base] and 0 <= inside < symbols[name].size:
-                    rest = (str(inside),) if each.op == "add" else each.args[1:]
-                    each = replace(each, args=(name, *rest), offset=inside * (each.op != "add"))
-                    break
-        yield each
+
+    def moved(pointer: str, offset: int) -> Address | None:
+        for variable in variables:
+            inside = offset - variable.offset
+            if variable.symbol == frames[pointer] and 0 <= inside < variable.size:
+                return Address(Register(_own_symbol(variable)), inside)
+        return None
+
+    for instruction in code:
+        op, base, args = instruction.op, "".join(instruction.reads[:1]), instruction.args
+        if op in ("mov", "cvta") and instruction.writes[0].startswith("%SP"):
+            frames[instruction.writes[0]] = frames.get(base, base)
+        elif (
+            base in frames and op in ("ld", "st") and names(instruction.addresses[0][:1]) == [base]
+        ):
+            if address := moved(base, instruction.addresses[0].offset):
+                instruction = replace(instruction, addresses=(address,))
+        elif base in frames and op == "add" and isinstance(args[1], Immediate):
+            address = moved(base, args[1].value)
+            if address:
+                instruction = replace(instruction, args=(address.base, Immediate(address.offset)))
+        yield instruction
 
 
-def _own_symbol(variable: Variable) -> str:
-    in_frame = variable.symbol.startswith("__local_depot")
-    return f"{variable.symbol}:{variable.offset}" if in_frame else variable.symbol
+def _require_known(code: list[Instruction], given: Collection[str]) -> None:
+    """Refuse the first thing in the source that cannot be run."""
+    for instruction in code:
+        if instruction.opcode.effect is not Effect.CONTROL and instruction.op != "label":
+            _step(instruction)
+        for operand in (*instruction.args, *(address.base for address in instruction.addresses)):
+            if isinstance(operand, Register) and not operand.type and operand.name not in given:
+                what = f"code that uses `{operand.name}`"
+                raise refuse_name(operand.name, what, instruction.line)
 
 
 def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     module = parse(ptx.text, ptx.file)
-    entry, symbols = module.functions[ptx.entry], dict(module.symbols)
-    code, names = flatten(module, ptx.entry, ptx.registers)
+    entry, symbols = module.functions[ptx.entry], module.symbols
+    structs = {name: Symbol(name, "param", size) for name, size in entry.parameters.items() if size}
+    symbols |= structs
+    code, source_names = flatten(module, ptx.entry, ptx.registers)
     variables = {_own_symbol(v): v for v in ptx.variables if v.symbol in symbols}
     for name, variable in variables.items():
         if name != variable.symbol:
             symbols[name] = replace(symbols[variable.symbol], name=name, size=variable.size)
-    code = list(_split_frames(code, symbols, list(variables.values())))
+    code = list(_split_frames(code, list(variables.values())))
 
-    parameters = [slot(name) for name in entry.parameters]
+    parameters = [n if n in structs else slot(Register(n)).name for n in entry.parameters]
     given = BUILT_INS.union(symbols, parameters)
-    written = {name for each in code for name in each.results}
-    for each in code:  # in the source's order, so that the first thing refused is the first written
-        if each.op not in (*flow.ENDINGS, "label"):
-            _step(each)
-        for name in set(each.reads) - given - written:
-            if not re.match(r"%(p|rs|r|rd|f|fd|h|hh)\d+@|[^+]*#[^+]*$|retval.*\+0$", name):
-                raise refuse(f"code that uses `{re.split('[@#+]', name)[0]}`", each.line)
+    _require_known(code, given)
     if checking:
+        local = {name for name, symbol in symbols.items() if symbol.space == "local"}
+        never_set = flow.arrange(code)[0].live - given
         code = indices.instrument(code, variables)
-        code = undefined.instrument(code, flow.arrange(code)[0].live - given, names)
+        code = unset.instrument(code, never_set, local, source_names)
+        code = unwritten.instrument(code, never_set)
     if unrolled:
-        code = unroll(code, symbols, given)
+        code = unroll(code, symbols)
     blocks = flow.arrange(code)
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
     steps = {block: _steps(block) for block in blocks}
-    return Executable(blocks, steps, parameters, used, variables, entry.most_threads, checking)
+    return Executable(
+        blocks, steps, parameters, used, variables, symbols, entry.most_threads, checking
+    )
 
 
 _loaded: weakref.WeakKeyDictionary[Ptx, dict[bool, Executable]] = weakref.WeakKeyDictionary()

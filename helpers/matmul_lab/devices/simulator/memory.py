@@ -1,21 +1,28 @@
 """The simulator's memory: every array is a region, alone in a huge window of addresses.
 
 A region starts in the middle of its window. So even `B[-1]`, or an index that is billions too
-large, is still an address in B's window, and a diagnosis can say which array was meant.
+large, is still an address in B's window, and a diagnosis can say which array was meant. An
+allocation keeps its window for life, so a pointer that one launch stores is good in the next.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.launch import POISON, Array
+from ...runtime.memory import ALIGNMENT, POISON, UNWRITTEN_BYTE, Allocation, Array
 from .values import I64, U32, Type
 
 WINDOW = 40  # bits
 SHARED_WINDOW = 24  # bits; `ld.shared` and `st.shared` use 32-bit addresses
 MOST_SHARED_REGIONS = (1 << 32 - SHARED_WINDOW) - 1
+FIRST_ALLOCATION = 1 << 16  # the windows below it are for a launch's shared and local arrays
 _MIDDLE, _SHARED_MIDDLE = 1 << WINDOW - 1, 1 << SHARED_WINDOW - 1
+
+
+def middle(window: int) -> int:
+    return (window << WINDOW) + _MIDDLE
 
 
 def widen(address: Array) -> Array:
@@ -36,30 +43,45 @@ class Region:
     """One array. A shared one has a copy for each block, and a local one for each thread."""
 
     name: str
-    space: str  # "global", "const", "shared" or "local"
+    space: str  # "global", "const", "param", "shared" or "local"
     size: int  # bytes in one copy
     itemsize: int = 4
     shape: tuple[int, ...] = ()
     start: int = 0  # how far its first byte is past an aligned address
     is_dynamic: bool = False
-    watch_unwritten: bool = False
+    is_struct: bool = False  # whether its elements are, so that parts of one may go unused
+    is_temporary: bool = False  # whether it is the compiler's, and not a variable of the source
     number: int = 0  # of its window
+    rank: int = 0  # its place among the launch's regions
     data: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
+    # Shadow memory: a twin, in which a bit is set until that bit of `data` has been written.
+    shadow: "Region | None" = None
+    is_examined: bool = False  # whether all of the shadow has been looked at since the last store
+    reach: int = 0  # where the furthest faulty access ended
+    allocation: Allocation | None = None
     original: Array | None = None  # a global region's bytes before the first store, if any
     _views: dict[Type, Array] = field(default_factory=dict)
 
     @property
     def address(self) -> int:
-        return (self.number << WINDOW) + _MIDDLE + self.start
+        return middle(self.number) + self.start
 
     @property
     def stride(self) -> int:
         """Bytes from one copy to the next."""
         return -(-max(self.size, 1) // 16) * 16
 
-    def allocate(self, copies: int) -> None:
+    def set_shadow(self, bits: Array) -> "Region":
+        self.shadow = replace(self, data=bits, shadow=None, original=None, _views={})
+        return self.shadow
+
+    def allocate(self, copies: int, shadowed: bool) -> None:
+        """Make each block's or thread's copy. It holds poison, so that a mistake shows."""
         self.data = np.full(copies * self.stride // 2 + 16, POISON, np.uint16).view(np.uint8)
-        self._views = {}
+        self._views, self.is_examined = {}, False
+        if shadowed:
+            bits = self.set_shadow(np.zeros_like(self.data)).data
+            bits[: copies * self.stride].reshape(copies, -1)[:, : self.size] = UNWRITTEN_BYTE
 
     def view(self, dtype: Type) -> Array:
         """The bytes as a flat array, whose element i is the aligned one at offset i * itemsize."""
@@ -98,16 +120,11 @@ class Region:
         return list(wholes[..., None].view(dtype).transpose(2, 0, 1).copy())
 
     def will_change(self) -> None:
-        if self.original is None and self.space in ("global", "const"):
+        if self.original is None and self.allocation:
             self.original = self.data.copy()
 
-    def undo(self) -> None:
-        """Take back every store of this launch."""
-        if self.original is not None:
-            self.data[:] = self.original
 
-
-class Survey(NamedTuple):
+class AddressRange(NamedTuple):
     """Where the addresses in a register lie. Accesses at `[register + constant]` share one."""
 
     base: Array
@@ -127,15 +144,66 @@ class Survey(NamedTuple):
 
 
 class Memory:
-    """The regions of one launch, by window number."""
+    """The regions of one run of a launch, by window number.
 
-    def __init__(self) -> None:
+    Stores go straight to the allocations. So each run ends by keeping them, or taking them back.
+    """
+
+    def __init__(self, allocations: Mapping[int, Allocation], is_checked: bool) -> None:
         self.regions: dict[int, Region] = {}
+        self._allocations, self._is_checked = allocations, is_checked
+        self._private = 0  # windows in use
 
     def add(self, region: Region) -> Region:
-        region.number = len(self.regions) + 1
-        self.regions[region.number] = region
+        """Give a window to a region that lasts only for the launch."""
+        self._private = region.number = self._private + 1
+        return self._enter(region)
+
+    def _enter(self, region: Region) -> Region:
+        region.rank, self.regions[region.number] = len(self.regions), region
         return region
+
+    def attach(self, region: Region, allocation: Allocation) -> Region:
+        """Have a region stand for an allocation, unless another already does."""
+        region.number, region.start = allocation.address >> WINDOW, allocation.address % ALIGNMENT
+        if region.number not in self.regions:
+            region.allocation, region.data = allocation, allocation.data
+            if (bits := allocation.unwritten_bits()) is not None:
+                region.set_shadow(bits)
+            self._enter(region)
+        return self.regions[region.number]
+
+    def find(self, address: int) -> Region | None:
+        """The region in whose window an address lies. A kernel may have read it from memory."""
+        window = address >> WINDOW
+        if window not in self.regions and (allocation := self._allocations.get(window)):
+            self.attach(
+                Region("memory", "global", allocation.size, 1, (allocation.size,)), allocation
+            )
+        return self.regions.get(window)
 
     def in_space(self, *spaces: str) -> list[Region]:
         return [region for region in self.regions.values() if region.space in spaces]
+
+    @property
+    def changed(self) -> list[Region]:
+        return [region for region in self.regions.values() if region.original is not None]
+
+    def start_batch(self, shape: tuple[int, int]) -> None:
+        for region in self.in_space("shared", "local"):
+            copies = shape[0] * shape[1] if region.space == "local" else shape[0]
+            region.allocate(copies, shadowed=self._is_checked)
+
+    def swap(self) -> None:
+        """Take back every store of this run; or, the next time, make them again."""
+        for region in self.changed:
+            assert region.original is not None
+            region.original, region.data[:] = region.data.copy(), region.original
+
+    def commit(self) -> None:
+        """Tell the allocations which of their bytes this run has written."""
+        for region in self.changed:
+            if region.allocation and region.shadow:
+                region.allocation.unwritten = (
+                    region.shadow.data if region.shadow.data.any() else False
+                )

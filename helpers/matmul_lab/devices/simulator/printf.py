@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
+from .batch import Batch, Step, implements
 from .events import at
-from .machine import Batch, Step
-from .memory import WINDOW
-from .ptx import Instruction
+from .instruction import Instruction
 from .values import I64, reader, uniform
 
 MOST_CALLS = 10_000
@@ -16,7 +15,7 @@ _FIELD = re.compile(r"%([-+ #0]*[\d*]*(?:\.[\d*]*)?)(hh|h|ll|l|z)?([diuoxXcfFeEg
 
 def _bytes_at(batch: Batch, address: int, place: tuple[int, int]) -> bytes:
     """What one thread finds from an address to the end of its region, or the first 4 kB of it."""
-    region = batch.run.memory.regions.get(address >> WINDOW)
+    region = batch.run.memory.find(address)
     if region is None or not 0 <= (offset := address - region.address) < region.size:
         return b""
     start = at(region.positions(uniform(offset, I64), batch.shape), place)
@@ -53,8 +52,9 @@ def _format(batch: Batch, template: int, arguments: int, place: tuple[int, int])
     return _FIELD.sub(fill, string(template))
 
 
-def printf(each: Instruction) -> Step:
-    readers = [reader(arg, I64) for arg in each.args]
+@implements("printf")
+def printf(instruction: Instruction) -> Step:
+    readers = [reader(arg, I64) for arg in instruction.args]
 
     def step(batch: Batch) -> None:
         template, arguments = (read(batch.registers) for read in readers)
@@ -63,7 +63,7 @@ def printf(each: Instruction) -> Step:
             place = (row, thread)
             text = _format(batch, at(template, place), at(arguments, place), place)
             batch.run.printed.append((int(batch.blocks[row]), text))
-        for name in each.results:
+        for name in instruction.writes:
             batch.write(name, uniform(0, I64))
 
     return step

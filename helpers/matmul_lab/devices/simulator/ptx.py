@@ -1,70 +1,26 @@
-"""Parse PTX, NVIDIA's portable assembly language, into plain records.
+"""Parse the text of a PTX module into functions, symbols and instructions."""
 
-    @%p1 ld.global.f32 %f2, [%rd4+16];
-
-has the guard `%p1`, the operation `ld`, the modifiers `global` and `f32`, the result `%f2`, the
-argument `%rd4` and the offset 16.
-"""
-
-import functools
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import struct
+from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-_NO_RESULT = {"st", "red", "bra", "ret", "exit", "trap", "membar", "fence", "index", "prefetch"}
-_NO_RESULT |= {"nanosleep", "bar", "barrier", "cp", "brkpt"}
+from . import opcodes
+from .instruction import Address, Immediate, Instruction, Operand, Register
+
 _STATEMENT = re.compile(
     r"\s*(?:(?P<loc>\.loc\s[^\n]*)|(?P<brace>[{}])|(?P<label>[\w$]+)\s*:(?!:)|(?P<text>[^;]*);)"
 )
 _FUNCTION = re.compile(r"\.(?:entry|func)\s*(\([^)]*\))?\s*([\w$]+)\s*(\([^)]*\))?([^{;]*)([{;])")
+_PARAMETER = re.compile(r"([\w$]+)(?:\[(\d+)\])?\s*[,)]")  # a struct has its size in brackets
 _VARIABLE = re.compile(
     r"(\.extern\s+)?\.(global|const|shared|local)\s+(?:\.attribute\S+\s+)?(?:\.align\s+(\d+)\s+)?"
     r"\.[a-z](\d+)\s+([\w$]+)((?:\[\d*\])*)\s*(?:=\s*([^;]*))?;"
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Instruction:
-    """One instruction. A label is kept as the operation `label`."""
-
-    op: str
-    mods: tuple[str, ...] = ()
-    results: tuple[str, ...] = ()
-    args: tuple[str, ...] = ()
-    offset: int = 0
-    guard: str = ""
-    target: str = ""  # the label of a branch, or the function of a call
-    line: int = 0  # in the learner's source; 0 if the compiler does not say
-    caller: int = 0  # the line that called the function that it is in, if any
-
-    @property
-    def name(self) -> str:
-        return ".".join((self.op, *self.mods))
-
-    @property
-    def width(self) -> int:
-        """The bytes that a load or a store moves for each thread."""
-        return int(self.mods[-1][1:]) // 8 * (len(self.results) or len(self.args) - 1)
-
-    @functools.cached_property
-    def reads(self) -> list[str]:
-        """The registers whose values it uses."""
-        names = (name.lstrip("!") for name in (*self.args, self.guard))
-        return [name for name in names if name and not is_number(name)]
-
-    def renamed(self, names: Mapping[str, str]) -> "Instruction":
-        def new(name: str) -> str:
-            return "!" + new(name[1:]) if name[:1] == "!" else names.get(name, name)
-
-        return replace(
-            self,
-            results=tuple(map(new, self.results)),
-            args=tuple(map(new, self.args)),
-            guard=new(self.guard),
-            target=new(self.target),
-        )
+_INSTRUCTION = re.compile(r"(?:@(\S+)\s+)?([\w.:]+)\s*(.*)", re.S)
+_OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,\s]+(?:\s*\|\s*[^,\s]+)?")
+_ADDRESS = re.compile(r"\[\s*([^+\s]+)\s*(?:\+\s*(-?\w+))?\s*\]")
 
 
 @dataclass(frozen=True)
@@ -74,47 +30,85 @@ class Symbol:
     name: str
     space: str
     size: int
-    align: int
-    is_external: bool
-    itemsize: int
-    initial: tuple[str, ...]
+    align: int = 1
+    is_external: bool = False
+    itemsize: int = 1
+    initial: tuple[str, ...] = ()
 
 
 @dataclass
 class Function:
-    parameters: list[str]
+    parameters: dict[str, int]  # with the size of each that is a struct, and otherwise 0
     returns: list[str]
     most_threads: int
-    body: list[Instruction] = field(default_factory=list)
+    body: list[Instruction]
 
 
 @dataclass(frozen=True)
-class Module:
+class ParsedModule:
     functions: dict[str, Function]
     symbols: dict[str, Symbol]
 
 
-def is_number(operand: str) -> bool:
-    return operand[0] in "-0123456789"
+@dataclass
+class _Scope:
+    """What is declared between two braces."""
+
+    start: int  # the number of its first instruction
+    types: dict[str, str] = field(default_factory=dict)  # `%r<9>` declares a family, `%r<`
+    labels: set[str] = field(default_factory=set)
+
+    def declare(self, text: str) -> None:
+        declared = re.findall(r"\.(\w+)", text)[-1] if text.startswith(".reg") else "param"
+        for name in re.findall(r"[\s,]([%A-Za-z_$][\w$]*<?)", text):
+            self.types[name] = declared
+
+    def type_of(self, name: str) -> str:
+        return self.types.get(name) or self.types.get(name.rstrip("0123456789") + "<", "")
+
+    def privatize(self, instruction: Instruction, suffix: str) -> Instruction:
+        """An inner scope's names are its own."""
+        target = instruction.target + suffix * (instruction.target in self.labels)
+        return instruction.renamed(lambda r: r.name + suffix * bool(self.type_of(r.name)), target)
 
 
-def _instruction(text: str, line: int) -> Instruction:
-    guard, name, rest = re.findall(r"(?s)^(?:@(\S+)\s+)?([\w.:]+)\s*(.*)", text)[0]
-    op, *mods = (part.split("::")[0] for part in name.split("."))
-    groups = re.findall(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,\s]+", rest)
-    operands, offset, target = [], 0, ""
-    for group in groups:
-        if address := re.fullmatch(r"\[\s*([^+\s]+)\s*(?:\+\s*(-?\w+))?\s*\]", group):
-            group, offset = address[1], int(address[2] or "0", 0)
-        operands.append(tuple(re.findall(r"[^\s,|(){}]+", group)))
-    has_result = (op not in _NO_RESULT or "red" in mods) and not name.startswith("wmma.store")
+def immediate(text: str, kind: str) -> Immediate:
+    """A constant such as `-1`, `0xff`, or `0f3F800000` for the float with those bits."""
+    if text[:2].lower() in ("0f", "0d"):
+        return Immediate(int(text[2:], 16))
+    if "." in text:
+        bits = struct.pack("<d" if kind == "f64" else "<f", float(text))
+        return Immediate(int.from_bytes(bits, "little"))
+    return Immediate(int(text.rstrip("U"), 0))
+
+
+def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
+    guard, name, rest = _INSTRUCTION.findall(text)[0]
+    op, mods = opcodes.split(name)
+
+    def register(word: str) -> Register:
+        name = word.lstrip("!")
+        declared = next(filter(None, (scope.type_of(name) for scope in reversed(scopes))), "")
+        return Register(name, declared, is_negated=word[0] == "!")
+
+    def operand(word: str) -> Operand:
+        return immediate(word, "".join(mods[-1:])) if word[0] in "-0123456789" else register(word)
+
+    groups, addresses = [], []
+    written = _OPERAND.findall(rest)
+    for group in written:
+        if address := _ADDRESS.fullmatch(group):
+            addresses.append(Address(operand(address[1]), int(address[2] or "0", 0)))
+        else:
+            groups.append(re.findall(r"[^\s,|(){}\[\]]+", group))
+    has_results = opcodes.OPCODES[op].has_results if op in opcodes.OPCODES else False
     if op == "call":
-        has_result = groups[0].startswith("(")
-    results = operands.pop(0) if has_result and operands else ()
-    if op in ("bra", "call"):
-        target = operands.pop(0)[0]
-    args = tuple(name for operand in operands for name in operand)
-    return Instruction(op, tuple(mods), results, args, offset, guard, target, line)
+        has_results = written[0].startswith("(")
+    results = tuple(map(register, groups.pop(0))) if has_results and groups else ()
+    target = groups.pop(0)[0] if op in ("bra", "call") else ""
+    args = tuple(operand(word) for group in groups for word in group)
+    condition = register(guard) if guard else None
+    return Instruction(op, mods, results, args, tuple(addresses), condition, target, line)
 
 
 def _source_line(directive: str, files: set[str], previous: int) -> int:
@@ -128,26 +122,25 @@ def _source_line(directive: str, files: set[str], previous: int) -> int:
 def _body(text: str, position: int, files: set[str]) -> list[Instruction]:
     """The instructions from `position` up to the function's closing brace."""
     body: list[Instruction] = []
-    scopes: list[tuple[int, list[str]]] = [(0, [])]  # where each began, and the names it declares
-    line = 0
+    scopes, line = [_Scope(0)], 0
     while scopes and (found := _STATEMENT.match(text, position)):
         position = found.end()
         if found["loc"]:
             line = _source_line(found["loc"], files, line)
         elif found["brace"] == "{":
-            scopes.append((len(body), []))
+            scopes.append(_Scope(len(body)))
         elif found["brace"]:
-            start, names = scopes.pop()
-            if scopes:  # an inner scope's names are its own
-                own = {name: f"{name}#{position}" for name in names}
-                body[start:] = [instruction.renamed(own) for instruction in body[start:]]
+            scope = scopes.pop()
+            if scopes and (scope.types or scope.labels):
+                inside = body[scope.start :]
+                body[scope.start :] = [scope.privatize(i, f"#{position}") for i in inside]
         elif found["label"]:
-            scopes[-1][1].append(found["label"])
+            scopes[-1].labels.add(found["label"])
             body.append(Instruction("label", target=found["label"], line=line))
         elif found["text"].startswith((".reg", ".param")):
-            scopes[-1][1].extend(re.findall(r"[\s,]([%A-Za-z_][\w$]*)", found["text"]))
-        elif found["text"] and not found["text"].startswith("."):
-            body.append(_instruction(found["text"], line))
+            scopes[-1].declare(found["text"])
+        elif found["text"].strip() and not found["text"].startswith("."):
+            body.append(_instruction(found["text"], line, scopes))
     return body
 
 
@@ -159,23 +152,43 @@ def _symbol(found: re.Match[str]) -> Symbol:
     return Symbol(name, space, size, int(align or itemsize), bool(external), itemsize, values)
 
 
-def parse(text: str, source_file: str) -> Module:
+def _code(text: str) -> str:
+    """The text without its debug sections and comments. A comment that starts `//@` is code."""
+    return re.sub(r"//[^\n]*", "", text.partition("\t.section")[0].replace("//@", ""))
+
+
+def symbols(text: str) -> dict[str, Symbol]:
+    return {symbol.name: symbol for symbol in map(_symbol, _VARIABLE.finditer(_code(text)))}
+
+
+class _Functions(dict[str, Function]):
+    """A module may hold hundreds of a library's functions, so each is parsed when it is wanted."""
+
+    def __init__(self, text: str, files: set[str]) -> None:
+        self._text, self._files = text, files
+        self._heads = {head[2]: head for head in _FUNCTION.finditer(text) if head[5] == "{"}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._heads
+
+    def __missing__(self, name: str) -> Function:
+        head = self._heads[name]
+        returns, _, parameters, directives, _ = head.groups()
+        bound = re.search(r"\.(?:max|req)ntid\s+([\d, ]+)", directives)
+        self[name] = Function(
+            {name: int(size or 0) for name, size in _PARAMETER.findall(parameters or "")},
+            [name for name, _ in _PARAMETER.findall(returns or "")],
+            math.prod(map(int, bound[1].split(","))) if bound else 1024,
+            _body(self._text, head.end(), self._files),
+        )
+        return self[name]
+
+
+def parse(text: str, source_file: str) -> ParsedModule:
     """Parse a module. Line numbers are kept for `source_file` alone."""
     files = {
         number
         for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', text)
         if PureWindowsPath(path).name == PureWindowsPath(source_file).name
     }
-    text = re.sub(r"//[^\n]*", "", text.partition("\t.section")[0].replace("//@", ""))
-    functions = {}
-    for found in _FUNCTION.finditer(text):
-        returns, name, parameters, directives, ending = found.groups()
-        if ending == "{":
-            bound = re.search(r"\.(?:max|req)ntid\s+([\d, ]+)", directives)
-            functions[name] = Function(
-                re.findall(r"([\w$]+)(?:\[\d+\])?\s*[,)]", parameters or ""),
-                re.findall(r"([\w$]+)(?:\[\d+\])?\s*\)", returns or ""),
-                math.prod(map(int, bound[1].split(","))) if bound else 1024,
-                _body(text, found.end(), files),
-            )
-    return Module(functions, {s.name: s for s in map(_symbol, _VARIABLE.finditer(text))})
+    return ParsedModule(_Functions(_code(text), files), symbols(text))

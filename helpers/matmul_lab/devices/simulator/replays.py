@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...runtime.launch import WARP, Array
-from .events import Access, Mask, Watcher, pick
-from .machine import Batch
+from ...runtime.memory import Array
+from ...runtime.specs import WARP
+from .batch import Batch, Watcher
+from .events import Access, Mask, pick
+from .instruction import Instruction
 from .memory import Region
-from .ptx import Instruction
 
 
 def _elements(batch: Batch, access: Access, mask: Mask) -> Array:

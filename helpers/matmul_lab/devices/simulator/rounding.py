@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ...runtime.launch import Array
+from ...runtime.memory import Array
 
 TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rn": np.rint,

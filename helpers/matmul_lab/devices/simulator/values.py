@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.launch import POISON, Array
-from .ptx import is_number
+from ...runtime.memory import POISON, Array
+from .instruction import Immediate, Operand
 
 Type = np.dtype[Any]
 Registers = dict[str, Array]
@@ -46,26 +46,22 @@ def as_type(value: Array, dtype: Type) -> Array:
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def literal(text: str, dtype: Type) -> Array:
-    """A constant such as `-1`, `0xff`, or `0f3F800000` for the float with those bits."""
-    if text[:2].lower() in ("0f", "0d"):
-        return as_type(uniform(int(text[2:], 16), BITS[(len(text) - 2) // 2]), dtype)
-    if dtype.kind == "f":
-        return uniform(float(text), dtype)
-    return as_type(uniform(int(text.rstrip("U"), 0) % 2**64, U64), dtype)
+def literal(constant: Immediate, dtype: Type) -> Array:
+    return as_type(uniform(constant.value % 2**64, U64), dtype)
 
 
-def reader(operand: str, dtype: Type) -> Callable[[Registers], Array]:
+def reader(operand: Operand, dtype: Type) -> Callable[[Registers], Array]:
     """A function that fetches an operand from the registers, as this type."""
-    if is_number(operand):
+    if isinstance(operand, Immediate):
         constant = literal(operand, dtype)
         return lambda registers: constant
-    if operand[0] == "!":
-        positive = reader(operand[1:], dtype)
+    if operand.is_negated:
+        positive = reader(operand._replace(is_negated=False), dtype)
         return lambda registers: ~positive(registers)
+    name = operand.name
 
     def read(registers: Registers) -> Array:
-        value = registers.get(operand, UNWRITTEN)
+        value = registers.get(name, UNWRITTEN)
         return value if value.dtype is dtype else as_type(value, dtype)
 
     return read

@@ -4,7 +4,7 @@ The PTX manual defines them. Where it leaves something open, such as the bits of
 what an H100 does.
 """
 
-from ..ptx import Instruction
+from ..instruction import Instruction
 from . import bits, comparisons, conversions, floats, integers, simd
 from .formats import FLOAT_TYPES
 from .modifiers import Meaning, Modifiers

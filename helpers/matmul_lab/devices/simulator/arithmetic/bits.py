@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from ..values import BITS, I64, TYPES, U32, U64, Type
 from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
 

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from ..values import BOOL, TYPES, U32, Type
 from . import formats
 from .formats import F32, FLOAT_TYPES, FORMATS, PAIRS, Format

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from .. import rounding
 from ..values import BITS, I64, TYPES, U32, Type
 from . import formats

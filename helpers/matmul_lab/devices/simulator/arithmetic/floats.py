@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from .. import rounding
 from ..values import U32, U64
 from . import formats

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from .. import rounding
 from ..values import BITS, U32, Type
 from .modifiers import Function

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from ..values import BITS, I64, Type
 from .modifiers import Builder, Function, Meaning, Modifiers
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....runtime.launch import Array
+from ....runtime.memory import Array
 from ..values import I64, TYPES, U32, Type
 from .bits import count_limit
 from .integers import clamp

@@ -1,12 +1,14 @@
 """Find barriers that only part of a block reaches, and their like within a warp."""
 
 from collections import deque
+from collections.abc import Mapping
 
-from ....runtime.launch import WARP, Array
-from ..events import Mask, Watcher, at, first
+from ....runtime.memory import Array
+from ....runtime.specs import WARP
+from ..batch import Batch, Watcher
+from ..events import Mask, Rule, at, first
 from ..flow import BasicBlock
-from ..machine import Batch
-from ..ptx import Instruction
+from ..instruction import Instruction
 
 
 class Barriers(Watcher):
@@ -39,18 +41,20 @@ class Barriers(Watcher):
                 self._found, place = barrier, first(absent)
                 elsewhere = [b.line for b, other in arrivals if at(batch.spread(other), place)]
                 batch.report(
-                    "barrier-divergence",
-                    "elsewhere" if elsewhere else "ended",
+                    Rule.WHOLE_BLOCK,
                     barrier.line,
                     absent,
                     arrived=int(here[place[0]].sum()),
                     other_line=max(elsewhere, default=0),
+                    has_ended=not elsewhere,
                     parting=self._parting(place, (place[0], int(here[place[0]].argmax()))),
                 )
         self._forks.clear()
 
-    def warp_waits(self, batch: Batch, meeting: BasicBlock, named: Array) -> None:
-        for block, mask in batch.at_barrier.items():
+    def warp_waits(
+        self, batch: Batch, meeting: BasicBlock, named: Array, parked: Mapping[BasicBlock, Mask]
+    ) -> None:
+        for block, mask in parked.items():
             if block.rank < meeting.rank:
                 continue  # these lanes skipped that barrier, which is the mistake to report
             if (
@@ -61,8 +65,7 @@ class Barriers(Watcher):
                 start = thread - thread % WARP
                 waiter = start + int(batch.active[row, start : start + WARP].argmax())
                 batch.report(
-                    "barrier-divergence",
-                    "warp",
+                    Rule.NAMED_LANES,
                     meeting.ending.line,
                     stuck,
                     other_line=block.ending.line,

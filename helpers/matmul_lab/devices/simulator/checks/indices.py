@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....compiler.program import Variable
-from ..events import at, both, first
-from ..machine import Batch, Step
-from ..memory import WINDOW
-from ..ptx import Instruction, is_number
+from ..batch import Batch, Step, implements
+from ..events import Rule, at, both, first
+from ..instruction import ZERO, Immediate, Instruction, Operand, Register, names
 from ..values import I64, reader
 
 
@@ -24,7 +23,7 @@ class _Subscripts:
     """What is known of a register that points into an array."""
 
     variable: Variable
-    indices: tuple[str, ...] = ()
+    indices: tuple[Operand, ...] = ()
     line: int = 0
 
     @property
@@ -33,66 +32,74 @@ class _Subscripts:
         rest = self.variable.shape[len(self.indices) :]
         return self.variable.itemsize * math.prod(rest[1:]) if rest else 0
 
-    def then(self, index: str, scale: int, line: int) -> "_Subscripts | None":
+    def then(self, index: Operand, scale: int, line: int) -> "_Subscripts | None":
         """The pointer plus `index * scale`, if that is the next subscript of one expression."""
         if not self.stride or (self.indices and line != self.line):
             return None
-        if is_number(index) and int(index) * scale % self.stride == 0:
-            index, scale = str(int(index) * scale // self.stride), self.stride
+        if isinstance(index, Immediate) and index.value * scale % self.stride == 0:
+            index, scale = Immediate(index.value * scale // self.stride), self.stride
         if scale != self.stride:
             return None
         return replace(self, indices=(*self.indices, index), line=line)
 
 
+def _test(access: Instruction, pointer: _Subscripts) -> list[Instruction]:
+    base, offset = access.addresses[0]
+    if offset:
+        pointer = pointer.then(Immediate(offset), 1, access.line) or pointer
+    if pointer.stride or pointer.line != access.line:
+        return []
+    pairs = zip(pointer.indices, map(Immediate, pointer.variable.shape), strict=True)
+    args = (base, *(part for pair in pairs for part in pair))
+    return [Instruction("index", args=args, line=access.line)]
+
+
 def instrument(code: list[Instruction], variables: Mapping[str, Variable]) -> list[Instruction]:
     """Put an `index` instruction before each access of the form `array[i][j]`."""
     pointers = {name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1}
-    scaled: dict[str, tuple[str, int]] = {}
+    scaled: dict[Operand, tuple[Operand, int]] = {}
     checked = []
-    for each in code:
-        known = pointers.get(each.args[0]) if each.args else None
-        result = each.results[0] if each.results else ""
-        if each.op in ("mul", "shl") and each.args[1].isdigit() and each.mods[-1].endswith("64"):
-            amount = int(each.args[1])
-            scaled[result] = each.args[0], amount if each.op == "mul" else 1 << amount
-        elif known and each.op in ("ld", "st", "atom"):
-            if each.offset:
-                known = known.then(str(each.offset), 1, each.line) or known
-            if not known.stride and known.line == each.line:
-                pairs = zip(known.indices, map(str, known.variable.shape), strict=True)
-                args = (each.args[0], *(part for pair in pairs for part in pair))
-                checked.append(Instruction("index", args=args, line=each.line))
-        elif known and each.op == "add" and each.args[1] != "0":
-            if further := known.then(*scaled.get(each.args[1], (each.args[1], 1)), each.line):
-                pointers[result] = further
-        elif known and each.op in ("mov", "cvt", "cvta", "add") and not known.indices:
-            pointers[result] = known
-        checked.append(each)
+    for instruction in code:
+        op, args, line = instruction.op, instruction.args, instruction.line
+        leading = instruction.addresses[0][:1] if instruction.addresses else args[:1]
+        known = pointers.get("".join(names(leading)))
+        result = instruction.results[0] if instruction.results else Register("")
+        if op in ("mul", "shl") and instruction.mods[-1].endswith("64"):
+            if isinstance(amount := args[1], Immediate) and amount.value >= 0:
+                scaled[result] = args[0], amount.value if op == "mul" else 1 << amount.value
+        elif known and op in ("ld", "st", "atom"):
+            checked += _test(instruction, known)
+        elif known and op == "add" and args[1] != ZERO:
+            if further := known.then(*scaled.get(args[1], (args[1], 1)), line):
+                pointers[result.name] = further
+        elif known and op in ("mov", "cvt", "cvta", "add") and not known.indices:
+            pointers[result.name] = known
+        checked.append(instruction)
     return checked
 
 
-def check(each: Instruction) -> Step:
+@implements("index")
+def check(instruction: Instruction) -> Step:
     """`index pointer, i, rows, j, columns`. With `.wrap`, Python's negative indices are allowed."""
-    readers = [reader(arg, I64) for arg in each.args]
+    readers, wraps = [reader(arg, I64) for arg in instruction.args], "wrap" in instruction.mods
 
     def step(batch: Batch) -> None:
         pointer, *rest = (read(batch.registers) for read in readers)
         indices, extents = rest[::2], rest[1::2]
         for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
-            outside = (index >= extent) | (index < (-extent if "wrap" in each.mods else 0))
+            outside = (index >= extent) | (index < (-extent if wraps else 0))
             if outside.any() and (who := batch.spread(both(batch.mask, outside))).any():
                 place = first(who)
-                region = batch.run.memory.regions.get(at(pointer, place) >> WINDOW)
                 batch.report(
-                    "out-of-bounds",
-                    "index",
-                    each.line,
+                    Rule.INSIDE_AXIS,
+                    instruction.line,
                     who,
-                    region,
+                    batch.run.memory.find(at(pointer, place)),
                     axis=axis,
                     # An unsigned index that fell below zero is shown as the negative number meant.
                     indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
                     extents=[at(extent, place) for extent in extents],
+                    highest=int(np.broadcast_to(index, batch.shape)[who].max()),
                 )
 
     return step

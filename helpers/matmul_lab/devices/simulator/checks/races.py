@@ -2,17 +2,22 @@
 
 Running in lockstep hides races, since every thread has written before any reads. So we look not
 at what happened but at what was promised. Two accesses are in order only if one thread made both,
-or their block passed a barrier between them, or both lanes of one warp passed a `__syncwarp`.
+or their block passed a barrier between them, or both lanes of one warp passed a `__syncwarp`, or
+one thread sent the other a signal (see `signals`).
 """
 
 import numpy as np
 
-from ....runtime.launch import WARP, Array
-from ..events import Access, Mask, Span, Watcher, pick
-from ..machine import Batch
+from ....runtime.memory import Array
+from ....runtime.specs import WARP
+from ..batch import Batch, Watcher
+from ..events import Access, Mask, Rule, Span, pick
+from ..instruction import Instruction
+from ..loader import Executable
 from ..memory import Region
-from ..ptx import Instruction
 from ..values import I64
+from .history import TIME_BITS, History
+from .signals import ATOMIC_ORDERS, Signals
 
 LARGEST_REGION = 16 << 20  # bytes; watching a byte takes up to 24 more
 _CLASHES = {
@@ -20,63 +25,19 @@ _CLASHES = {
     "write": ("read", "write", "atomic"),
     "atomic": ("read", "write"),
 }
-_TIME_BITS = 36
-_TIMES = (1 << _TIME_BITS) - 1
-_LAST_THREAD = (1 << 26) - 1
 _MOST_PENDING = 1 << 21  # offsets
-
-
-class _History:
-    """Who has touched each cell of a region in one way.
-
-    A stamp is a thread's number and a time. Four stamps a cell stand for any number of threads:
-    the highest and the lowest thread ever, and the highest and the lowest of the latest access.
-    If any thread is in another warp or block than the one that comes next, one of these is too.
-    """
-
-    def __init__(self) -> None:
-        self.stamps: Array | None = None
-        self.pending: list[Access] = []  # not yet stamped; most reads never need to be
-        self.backlog = 0
-
-    def take_pending(self, span: Span) -> list[Access]:
-        """Those that could touch these bytes, and any that must be stamped before them."""
-        (low, high), taken, left = span, [], []
-        for access in reversed(self.pending):
-            if access.span[0] < high and low < access.span[1]:
-                low, high = min(low, access.span[0]), max(high, access.span[1])
-                taken.append(access)
-            else:
-                left.append(access)
-        self.pending, self.backlog = left[::-1], self.backlog if left else 0
-        return taken[::-1]
-
-    def add(self, cells: Array, threads: Array, time: int, size: int) -> None:
-        if self.stamps is None:
-            self.stamps = np.zeros((4, size), I64)
-        highest, lowest, last, first = self.stamps
-        stamps = threads << _TIME_BITS | time
-        last[cells] = stamps
-        first[cells[::-1]] = stamps[::-1]
-        np.maximum.at(highest, cells, stamps)
-        np.maximum.at(lowest, cells, stamps ^ _LAST_THREAD << _TIME_BITS)
-
-    def look_up(self, cells: Array) -> tuple[Array, Array]:
-        """The four threads and the four times for each cell. A time of 0 means nobody."""
-        assert self.stamps is not None
-        stamps = self.stamps.take(cells, axis=1)
-        threads = stamps >> _TIME_BITS
-        threads[1] ^= _LAST_THREAD
-        return threads, stamps & _TIMES
 
 
 class Races(Watcher):
     """Watches shared memory, and those global arrays that the launch writes."""
 
-    def __init__(self, written: set[str], between_blocks: bool) -> None:
-        self._written, self._between_blocks = written, between_blocks
+    def __init__(self, written: set[int], executable: Executable) -> None:
+        """`written` has the windows of those arrays."""
+        self._written, self._signals = written, Signals(executable)
+        self._polls = {poll for poll in executable.polls if poll.op == "ld"}
+        self.gave_up = False  # whether a possible race was let go, for want of room for signals
         self.compared_values = False  # whether other numbers might have made a race
-        self._histories: dict[Region, dict[str, _History]] = {}
+        self._histories: dict[Region, dict[str, History]] = {}
         self._cell_sizes: dict[Region, int] = {}
         self._instructions: dict[int, Instruction] = {}  # by time
 
@@ -84,10 +45,12 @@ class Races(Watcher):
         self._numbers = batch.blocks[:, None] * batch.shape[1] + np.arange(batch.shape[1])
         self._warp_synced = np.zeros(batch.shape, I64)  # when each thread last met its whole warp
         self._lanes_synced = np.zeros((*batch.shape, WARP), I64)  # or one lane, by a partial mask
+        self._signals.begin(batch)
         self.barrier(batch, [])
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
         self._barrier_time = batch.tick()
+        self._signals.barrier(self._barrier_time)
         self._barrier_line = arrivals[0][0].line if arrivals else 0
         self._histories = {r: h for r, h in self._histories.items() if r.space != "shared"}
         if not self._histories:
@@ -100,12 +63,25 @@ class Races(Watcher):
             named = members[:, :, None] >> np.arange(WARP) & 1 == 1
             self._lanes_synced[named & batch.active[:, :, None]] = batch.tick()
 
+    def fence(self, batch: Batch, instruction: Instruction) -> None:
+        self._signals.fence(batch, instruction, self._warp_synced)
+
+    def copy_starts(self, batch: Batch, access: Access) -> None:
+        self._judge(batch, access)
+
     def access(self, batch: Batch, access: Access) -> None:
-        region = access.region
-        if region.space != "shared" and region.name not in self._written:
+        if access.region.space != "shared" and access.region.number not in self._written:
             return
+        if not ATOMIC_ORDERS.isdisjoint(access.instruction.mods):
+            self._judge(batch, access._replace(kind="atomic"))
+        elif access.instruction not in self._polls:  # which are there to see another's store
+            self._judge(batch, access)
+        self._signals.note(batch, access, self._numbers, self._warp_synced)
+
+    def _judge(self, batch: Batch, access: Access) -> None:
+        region = access.region
         if (histories := self._histories.get(region)) is None:
-            histories = self._histories[region] = {kind: _History() for kind in _CLASHES}
+            histories = self._histories[region] = {kind: History() for kind in _CLASHES}
         self._refine(region, access.width)
         self._instructions[access.time] = access.instruction
         for kind in _CLASHES[access.kind]:
@@ -139,7 +115,7 @@ class Races(Watcher):
         cells = pick(starts, access.mask, batch.shape)[:, None] + np.arange(count)
         return cells.ravel(), pick(self._numbers, access.mask, batch.shape).repeat(count)
 
-    def _catch_up(self, batch: Batch, region: Region, history: _History, span: Span) -> None:
+    def _catch_up(self, batch: Batch, region: Region, history: History, span: Span) -> None:
         size = len(region.data) // self._cell_sizes[region] + 1
         for access in history.take_pending(span):
             history.add(*self._cells(batch, access), access.time, size)
@@ -150,7 +126,7 @@ class Races(Watcher):
         new = np.stack([pick(value, access.mask, batch.shape) for value in access.values], axis=1)
         return access.region.view(cell)[self._cells(batch, access)[0]], new.view(cell).ravel()
 
-    def _compare(self, batch: Batch, access: Access, kind: str, history: _History) -> None:
+    def _compare(self, batch: Batch, access: Access, kind: str, history: History) -> None:
         """Look for an earlier access of this kind that is not in order with the new one."""
         cells, threads = self._cells(batch, access)
         others, times = history.look_up(cells)
@@ -165,13 +141,17 @@ class Races(Watcher):
             self._warp_synced[rows, own % width], self._warp_synced[rows, others % width]
         )
         synced = np.maximum(synced, self._lanes_synced[rows, own % width, others % WARP])
-        in_order = np.where(same_block, times < self._barrier_time, not self._between_blocks)
+        in_order = same_block & (times < self._barrier_time)
         in_order |= (others // WARP == own // WARP) & (times < synced)
         if kind == access.kind == "write" and not in_order.all():
             self.compared_values = True  # storing what is already there does no harm
             in_order |= np.equal(*self._changes(batch, access))[where]
-        if not in_order.all():
-            racing = ~in_order
+        if not (racing := ~in_order).any():
+            return
+        racing[racing] = ~self._signals.in_order(own[racing], others[racing], times[racing])
+        if racing.any() and self._signals.is_full and self._signals.has_fence:
+            self.gave_up = True
+        elif racing.any():
             self._report(
                 batch,
                 access,
@@ -182,11 +162,11 @@ class Races(Watcher):
                 times[racing],
             )
 
-    def _compare_writers(self, batch: Batch, access: Access, history: _History) -> None:
+    def _compare_writers(self, batch: Batch, access: Access, history: History) -> None:
         """Look for two threads that store different values in one cell, in this instruction."""
         cells, threads = self._cells(batch, access)
         assert history.stamps is not None
-        others = history.stamps[2].take(cells) >> _TIME_BITS
+        others = history.stamps[2].take(cells) >> TIME_BITS
         if (others == threads).all():
             return
         self.compared_values = True
@@ -194,8 +174,6 @@ class Races(Watcher):
         count = len(cells) // len(np.unique(threads))
         theirs = np.searchsorted(threads, others) + np.arange(len(cells)) % count
         racing = new != new[theirs]
-        if not self._between_blocks:
-            racing &= others // batch.shape[1] == threads // batch.shape[1]
         if racing.any():
             times = np.full(len(cells), access.time)
             self._report(
@@ -220,8 +198,7 @@ class Races(Watcher):
         who[np.searchsorted(batch.blocks, threads // width), threads % width] = True
         region = access.region
         batch.report(
-            "race",
-            region.space,
+            Rule.ORDERED,
             access.instruction.line,
             who,
             region,
@@ -234,5 +211,8 @@ class Races(Watcher):
             other_line=earlier.line,
             crosses_warps=bool((others // WARP != threads // WARP).any()),
             one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
+            is_partial=bool((batch.exists & ~batch.active)[who.any(axis=1)].any()),
+            has_fence=self._signals.has_fence,
+            was_signalled=self._signals.has_heard_from(int(threads[i]), int(others[i])),
             crosses_blocks=bool((others // width != threads // width).any()),
         )

@@ -6,62 +6,45 @@ accesses in the same order, and a second search for faults could find nothing ne
 
 import hashlib
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 
-from ....runtime.launch import POISON, Array, Launch
+from ....runtime.launch import Launch, Struct
+from ....runtime.memory import Array, Buffer
+from ..instruction import backward_slice
 from ..loader import Executable
-from ..memory import Memory
-from ..ptx import Instruction
-from ..unrolling.folding import is_pure
-
-_LOADS = ("ld", "ldu", "atom", "wmma")
-
-
-def _steering(each: Instruction) -> Sequence[str]:
-    """The operands that are more to an instruction than numbers to compute with or to move."""
-    if is_pure(each) or each.name.startswith("wmma.mma"):
-        return ()
-    if each.op in ("st", "atom", "red", "recall"):
-        return each.args[:1]
-    if each.op == "wmma":
-        return each.args[0], each.args[-1]
-    return each.args[1:] if each.op == "shfl" else each.reads
+from ..memory import WINDOW, Memory, Region
+from ..opcodes import Effect
 
 
 def _is_oblivious(executable: Executable) -> bool:
     """Whether nothing that the kernel loads has a say in what it does."""
-    sources: dict[str, list[Instruction]] = {}
-    for each in executable.instructions:
-        for name in each.results:
-            sources.setdefault(name, []).append(each)
-    pending = [name for each in executable.instructions for name in _steering(each)]
-    while pending:
-        for each in sources.pop(pending.pop(), ()):
-            if each.op in _LOADS:
-                return False
-            pending += each.reads
-    return True
+    code = list(executable.instructions)
+    steering = (name for i in code for name in i.reads_besides(i.opcode.data))
+    return not any(
+        instruction.opcode.effect in (Effect.LOAD, Effect.UPDATE)
+        for instruction in backward_slice(code, steering)
+    )
 
 
-def _unwritten(data: Array) -> bytes:
-    """A digest of which parts of an array hold poison."""
-    halves = data[: len(data) // 2 * 2].view(np.uint16)
-    return hashlib.sha256(np.packbits(halves == POISON).tobytes()).digest()
+def _unwritten(region: Region) -> bytes:
+    """A digest of which parts of an array nothing has written."""
+    return hashlib.sha256(region.shadow.data.data).digest() if region.shadow else b""
 
 
 def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
     """All about a launch, apart from the numbers in its arrays."""
-    arrays = [id(arg) for arg in launch.args if isinstance(arg, np.ndarray)]
-    args = tuple(
-        (arrays.index(id(arg)), arg.strides) if isinstance(arg, np.ndarray) else arg.tobytes()
-        for arg in launch.args
-    )
-    regions = tuple(
-        (r.shape, r.size, r.start, r.original is None, _unwritten(r.data))
-        for r in memory.in_space("global", "const")
-    )
+
+    def form(arg: Buffer | Struct | np.generic) -> Hashable:
+        if isinstance(arg, Buffer):
+            return memory.regions[arg.address >> WINDOW].rank, arg.offset, arg.shape
+        if isinstance(arg, Struct):
+            return arg.numbers, tuple((at, form(pointer.buffer)) for at, pointer in arg.pointers)
+        return arg.tobytes()
+
+    regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))
+    args = tuple(map(form, launch.args))
     return launch.grid, launch.block, launch.shared_bytes, blocks.tobytes(), args, regions
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..flow import BasicBlock
-from ..ptx import Instruction, is_number
+from ..instruction import Immediate, Instruction
 from .folding import Folder
-from .known import Path, Value, declared_type
+from .known import Path, Value
 
 _MOST_TURNS = 256  # of a loop that is unrolled
 _LONGEST_LOOP = 100_000  # old instructions that one unrolled loop may stand for
@@ -30,8 +30,8 @@ class Walker:
         self._ends = {block.next[0]: block for block in blocks if block.loop}  # by the loop's head
         self._paths: list[Path] = []
         self._decided: set[BasicBlock] = set()  # those whose branch was on a constant
-        # For each loop that stays a loop: the registers that change, and which may hold poison.
-        self._changing: dict[BasicBlock, dict[str, bool]] = {}
+        # For each loop that stays a loop: the registers that change.
+        self._changing: dict[BasicBlock, set[str]] = {}
         self._effort = 0
 
     def walk(self) -> list[Instruction]:
@@ -41,13 +41,13 @@ class Walker:
         if waiting:
             raise TooTangled
         return [
-            each
+            instruction
             for path in self._paths
-            for each in (Instruction("label", target=path.label), *path.code)
+            for instruction in (Instruction("label", target=path.label), *path.code)
         ]
 
     def _start(self, values: dict[str, Value], passed: frozenset[str]) -> Path:
-        label = self._folder.fresh()
+        label = self._folder.fresh().name
         self._paths.append(Path(label, values, passed | {label}))
         return self._paths[-1]
 
@@ -76,54 +76,51 @@ class Walker:
         if self._effort > _MOST_EFFORT:
             raise TooTangled
         folder, ending = self._folder, block.ending
-        for each in block.body:
-            folder.fold(path, each)
+        for instruction in block.body:
+            folder.fold(path, instruction)
         onward = [(following, path) for following in block.next]
         if ending.op != "bra":
             args = tuple(folder.operand(path, arg) for arg in ending.args)
             path.code.append(replace(ending, args=args) if args else ending)
         elif not block.next:
             path.code.append(Instruction("ret"))
-        elif ending.guard and is_number(guard := folder.operand(path, ending.guard)):
+        elif ending.guard and isinstance(guard := folder.operand(path, ending.guard), Immediate):
             self._decided.add(block)
-            del onward[bool(int(guard.removeprefix("0d"), 16))]
+            del onward[bool(guard.value)]
         elif ending.guard:
+            assert not isinstance(guard, Immediate)
             onward = [(following, self._fork(path, following)) for following in block.next]
             path.code.append(replace(ending, guard=guard, target=onward[0][1].label))
             path.jump(onward[1][1])
         for following, way in onward:
             waiting.setdefault(following, []).append(way)
 
-    def _differences(self, block: BasicBlock, paths: list[Path]) -> dict[str, bool]:
-        """The registers on which the paths disagree, and whether each may hold poison."""
+    def _differences(self, block: BasicBlock, paths: list[Path]) -> set[str]:
+        """The registers on which the paths disagree."""
         ours = paths[0].values.items()
         names = {name for path in paths[1:] for name, _ in path.values.items() ^ ours}
-        return {
-            name: any(self._folder.value(path, name).suspect for path in paths)
-            for name in names
-            if name in block.live or name in self._folder.cells
-        }
+        return {name for name in names if name in block.live or name in self._folder.cells}
 
-    def _gather(self, block: BasicBlock, paths: list[Path], names: dict[str, bool]) -> Path:
+    def _gather(self, block: BasicBlock, paths: list[Path], names: set[str]) -> Path:
         """A path for these to lead into, with a new register for each of the names."""
         joined = self._fork(paths[0], block)
         joined.passed = frozenset.intersection(*(path.passed for path in paths)) | {joined.label}
         for name in sorted(names):
-            joined.values[name] = Value(self._folder.fresh(), 0, names[name])
+            joined.values[name] = Value(self._folder.fresh(self._folder.bits_of(name)))
         return joined
 
     def _lead(self, path: Path, joined: Path, names: Iterable[str]) -> None:
         """End a path by copying its values into the registers of the one that it leads into."""
         folder, moves = self._folder, []
-        targets = {joined.values[name].base: name for name in sorted(names)}
+        targets = {base: name for name in sorted(names) if (base := joined.values[name].base)}
         for target, name in targets.items():
-            kind = (folder.cells.get(name) or declared_type(name),)
             if (source := folder.spell(path, folder.value(path, name))) == target:
                 continue
             if source in targets:  # it may be overwritten before its turn comes
-                path.code.append(Instruction("mov", kind, (spare := folder.fresh(),), (source,)))
+                spare = folder.fresh(target.type)
+                path.code.append(Instruction("mov", (target.type,), (spare,), (source,)))
                 source = spare
-            moves.append(Instruction("mov", kind, (target,), (source,)))
+            moves.append(Instruction("mov", (target.type,), (target,), (source,)))
         path.code += moves
         path.jump(joined)
 
@@ -165,14 +162,12 @@ class Walker:
         """The paths out of a loop that stays one. We try until all that changes in it is known."""
         changing, mark = self._changing[head], len(self._paths)
         while True:
-            for name in changing:
-                changing[name] |= self._folder.value(entry, name).suspect
             exits: Waiting = {}
             top = self._gather(head, [entry], changing)
             top.jump(body := self._fork(top, head))
             back = self._turn(head, body, exits)
-            found = self._differences(head, [top, back]) if back else {}
-            if found.items() <= changing.items():
+            found = self._differences(head, [top, back]) if back else set()
+            if found <= changing:
                 break
             changing |= found
             del self._paths[mark:]

@@ -1,0 +1,104 @@
+"""NVIDIA's driver: whether there is one, what its errors mean, and the calls that CuPy lacks."""
+
+import contextlib
+import ctypes
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import KernelFault, LaunchError, SetupError
+from ..runtime.memory import Array
+
+_NO_GPU = (100, 34)  # what cuInit says with no device, or with a stand-in for the driver
+# After one of these errors, every later call in this process fails too.
+_FATAL = {700: "an illegal address", 710: "a failed assertion", 702: "a time-out", 719: "a failure"}
+_FATAL |= dict.fromkeys((714, 715, 717, 718), "an illegal instruction") | {
+    716: "a misaligned address"
+}
+_BAD_CLUSTER = 912
+# The driver's numbers for the element types of a tensor map. Others go as unsigned, by their size.
+_ELEMENTS = {"u1": 0, "u2": 1, "u4": 2, "i4": 3, "u8": 4, "i8": 5, "f2": 6, "f4": 7, "f8": 8}
+_NO_INTERLEAVE, _SWIZZLE_128B, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 3, 2, 0
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+@functools.cache
+def driver_version() -> int | None:
+    """The driver's CUDA version, such as 12080; None with no GPU; SetupError if it is broken."""
+    try:
+        driver = _driver()
+    except OSError:
+        return None
+    if (status := driver.cuInit(0)) in _NO_GPU:
+        return None
+    if status:
+        raise SetupError(
+            f"The NVIDIA driver is installed but does not start (error {status}). Restart the "
+            "machine if the driver was just updated; otherwise reinstall it. To go on without "
+            "the GPU, set MATMUL_LAB_DEVICE=simulator."
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    return version.value
+
+
+def translate(error: Exception) -> Exception:
+    status = getattr(error, "status", None)
+    if status in _FATAL:
+        return KernelFault(
+            f"The GPU stopped a kernel because of {_FATAL[status]}, and will do nothing more for "
+            "this process. Restart the notebook's kernel (Kernel > Restart Kernel). Then run the "
+            "launch inside `with lab.trace() as t:`, or use lab.check, to find the line."
+        )
+    if status == _BAD_CLUSTER:
+        return LaunchError(
+            "The GPU cannot form this kernel's clusters. Along each axis, the grid must be a "
+            "multiple of the kernel's __cluster_dims__, and a cluster has at most 8 blocks."
+        )
+    if isinstance(error, MemoryError):
+        return LaunchError(f"The GPU has too little free memory for this. {error}")
+    return error
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Replace CUDA's errors by ones that say what to do."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        raise translate(error) from None
+
+
+def encode(
+    address: int, shape: tuple[int, int], dtype: np.dtype[Any], box: tuple[int, int], swizzle: bool
+) -> Array:
+    """The 128 bytes of a tensor map, as an array of one element. The driver lists x before y."""
+    raw = np.zeros(256, np.uint8)
+    encoded = raw[-raw.ctypes.data % 128 :][:128]
+    status = _driver().cuTensorMapEncodeTiled(
+        ctypes.c_void_p(encoded.ctypes.data),
+        _ELEMENTS.get(f"{dtype.kind}{dtype.itemsize}", _ELEMENTS[f"u{dtype.itemsize}"]),
+        len(shape),
+        ctypes.c_void_p(address),
+        (ctypes.c_uint64 * 2)(shape[1], shape[0]),
+        (ctypes.c_uint64 * 1)(shape[1] * dtype.itemsize),  # from one row to the next
+        (ctypes.c_uint32 * 2)(box[1], box[0]),
+        (ctypes.c_uint32 * 2)(1, 1),  # every element of the box
+        _NO_INTERLEAVE,
+        _SWIZZLE_128B if swizzle else 0,
+        _L2_PROMOTION_128B,
+        _FILL_WITH_ZEROS,
+    )
+    if status:
+        raise LaunchError(
+            f"The driver refused a tensor map with a box of {box} over a {dtype} matrix of shape "
+            f"{shape} (error {status}). Try a smaller box."
+        )
+    return encoded.view("V128")

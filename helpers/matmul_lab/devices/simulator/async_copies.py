@@ -1,0 +1,112 @@
+"""`cp.async`, which copies from global to shared memory while its thread goes on.
+
+A thread commits the copies that it has started as a group, and later waits for all but its newest
+groups. A GPU may land a copy at any time up to that wait. Here it lands at the wait, which is
+the time at which a kernel that forgets to wait goes most wrong.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...runtime.memory import Array
+from . import accesses
+from .accesses import Target
+from .batch import Batch, Step, implements
+from .events import both
+from .instruction import Immediate, Instruction, Register
+from .values import BITS, BOOL, I64, U32, Registers, reader, uniform
+
+_MODIFIERS = {"ca", "cg", "shared", "global", "L2"}
+
+
+def _bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], Array]:
+    """How much of each thread's copy is read. The rest of it is filled with zeros."""
+    for arg in instruction.args[1:2]:
+        declared = arg.type if isinstance(arg, Register) else "b32"
+        if declared == "pred":  # whether to ignore the source
+            ignores = reader(arg, BOOL)
+            return lambda registers: np.where(ignores(registers), 0, size)
+        if declared.endswith("32"):  # and not a cache policy
+            return reader(arg, U32)
+    return lambda registers: uniform(size, U32)
+
+
+@implements("cp.async")
+def start(instruction: Instruction) -> Step:
+    (_, source), constant = instruction.addresses, instruction.args[0]
+    if not _MODIFIERS.issuperset(instruction.mods) or not isinstance(constant, Immediate):
+        raise KeyError(instruction.name)
+    size, wanted = constant.value, _bytes_wanted(instruction, constant.value)
+    find_target = accesses.locator(instruction, "write", size)
+    find_whole = accesses.locator(instruction, "read", size, source)
+    find_bytes = [
+        accesses.locator(instruction, "read", 1, source._replace(offset=source.offset + i))
+        for i in range(size)
+    ]
+
+    def read(batch: Batch) -> list[Array]:
+        running, length = batch.mask, wanted(batch.registers)
+        if (length == size).all():
+            return accesses.fetch(batch, instruction, find_whole(batch), U32, size // 4)
+        words = [uniform(0, U32)] * (size // 4)
+        batch.mask = whole = both(running, length >= size)
+        if whole.any():
+            fetched = accesses.fetch(batch, instruction, find_whole(batch), U32, size // 4)
+            words = [word * whole for word in fetched]
+        for i, find in enumerate(find_bytes):
+            batch.mask = reaching = both(running, (i < length) & (length < size))
+            if not reaching.any():
+                break
+            (byte,) = accesses.fetch(batch, instruction, find(batch), BITS[1], 1)
+            words[i // 4] = words[i // 4] | byte.astype(U32) * reaching << 8 * (i % 4)
+        batch.mask = running
+        return words
+
+    def step(batch: Batch) -> None:
+        words = read(batch)
+        for target in find_target(batch):
+            access = accesses.event(batch, instruction, "write", target, size, words)
+            batch.copies.append((access, batch.groups))
+            for watcher in batch.run.watchers:
+                watcher.copy_starts(batch, access)
+
+    return step
+
+
+@implements("cp.async.commit_group")
+def commit(instruction: Instruction) -> Step:
+    def step(batch: Batch) -> None:
+        batch.groups = batch.groups + (1 if batch.mask is None else batch.mask)
+
+    return step
+
+
+@implements("cp.async.wait_group")
+def wait(instruction: Instruction) -> Step:
+    read_newest = reader(instruction.args[0], I64)
+
+    def step(batch: Batch) -> None:
+        copies, batch.copies = batch.copies, []
+        for access, group in copies:
+            is_due = both(batch.mask, group < batch.groups - read_newest(batch.registers))
+            landing, flying = both(access.mask, is_due), both(access.mask, ~is_due)
+            if flying.any():
+                batch.copies.append((access._replace(mask=flying), group))
+            if landing.any():
+                target = Target(access.region, access.offset, landing, access.span)
+                accesses.put(batch, access.instruction, [target], list(access.values))
+
+    return step
+
+
+@implements("cp.async.wait_all")
+def wait_all(instruction: Instruction) -> Step:
+    steps = commit(instruction), wait(replace(instruction, args=(Immediate(0),)))
+
+    def step(batch: Batch) -> None:
+        for part in steps:
+            part(batch)
+
+    return step

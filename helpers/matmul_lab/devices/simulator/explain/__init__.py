@@ -1,0 +1,129 @@
+"""Put findings into words: one diagnosis for each mistake, with the root cause first."""
+
+import itertools
+import textwrap
+from collections.abc import Callable
+
+from ....errors import Fault
+from ..events import Finding, Kind, Rule
+from . import control, memory, threads
+from .naming import Namer, Words, coordinates
+
+WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
+    Rule.INSIDE_ARRAY: memory.address,
+    Rule.INSIDE_AXIS: memory.index,
+    Rule.KNOWN_ADDRESS: memory.wild,
+    Rule.ALIGNED: memory.address,
+    Rule.MEMORY_WRITTEN: memory.unwritten,
+    Rule.ORDERED: threads.race,
+    Rule.COPY_AWAITED: threads.unawaited_copy,
+    Rule.LANE_PRESENT: threads.shuffle,
+    Rule.WHOLE_BLOCK: threads.barrier,
+    Rule.NAMED_LANES: threads.named_lanes,
+    Rule.OWN_LANE: threads.own_lane,
+    Rule.WHOLE_WARP: threads.fragment_lanes,
+    Rule.SAME_FRAGMENT: threads.fragment_arguments,
+    Rule.FRAGMENT_POINTER: threads.fragment_pointer,
+    Rule.FRAGMENT_STRIDE: threads.fragment_stride,
+    Rule.VARIABLE_SET: control.variable,
+    Rule.LOOP_ENDS: control.loop,
+    Rule.ASSERTION: control.assertion,
+    Rule.DIVISOR: control.division,
+}
+_RELATED_LINES = ("other_line", "parting", "caller")
+_BAD_ADDRESSES = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED)
+_BAD_VALUES = (Kind.RACE, Kind.UNINITIALIZED)
+
+
+def _places(findings: list[Finding]) -> str:
+    """Such as "line 7 (y, z) and line 9 (C)"."""
+    names: dict[int, dict[str, None]] = {}
+    for finding in findings:
+        names.setdefault(finding.line, {})[finding.region.name if finding.region else ""] = None
+    parts = [
+        f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()
+    ]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _fault(namer: Namer, f: Finding, echoes: list[Finding]) -> Fault:
+    what, why, cure = WORDS[f.rule](namer, f)
+    if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE):
+        what += f" In all, {f.threads:,} threads do this."
+    if f.facts.get("caller") not in (None, 0, f.line):
+        what += f" The function was called from line {f.facts['caller']}."
+    if echoes:
+        what += f" The same mistake shows on {_places(echoes)}."
+    quoted = sorted({f.line, *(f.facts.get(key) or f.line for key in _RELATED_LINES)})
+    parts = [f"{f.kind.value} on line {f.line} of {namer.program.name}"]
+    parts += [f"{line:>5} | {namer.code(line)}" for line in quoted]
+    paragraphs = (what[0].upper() + what[1:], f"Why it is wrong: {why}", f"Usual cure: {cure}")
+    parts += [textwrap.fill(paragraph, 92, break_on_hyphens=False) for paragraph in paragraphs]
+    block, thread = coordinates(f.thread[0], namer.grid), coordinates(f.thread[1], namer.block)
+    return Fault(f.kind.value, f.line, block, thread, "\n".join(parts))
+
+
+def _lines(finding: Finding) -> set[int]:
+    return {finding.line, finding.facts.get("other_line", finding.line)}
+
+
+def _space(finding: Finding) -> str:
+    return finding.region.space if finding.region else ""
+
+
+def _same_mistake(a: Finding, b: Finding) -> bool:
+    if a.kind != b.kind:
+        return False
+    if (
+        _lines(a) & _lines(b)
+        or (a.region is not None and a.region is b.region)
+        or (a.rule is b.rule and a.rule in (Rule.KNOWN_ADDRESS, Rule.WHOLE_WARP))
+    ):
+        return True
+    if a.kind is Kind.RACE:  # one barrier would part both pairs
+        return _space(a) == _space(b) and a.facts.get("barrier_line") == b.facts.get("barrier_line")
+    return _space(a) == _space(b) != ""  # one missing guard, or one tile's twin
+
+
+def _follows_from(effect: Finding, cause: Finding) -> bool:
+    if effect.rule is Rule.VARIABLE_SET:
+        return False
+    if effect.rule is Rule.DIVISOR:  # a faulty read gives a zero
+        return cause.kind in (*_BAD_ADDRESSES, Kind.UNINITIALIZED) and cause.time < effect.time
+    if cause.rule in (Rule.VARIABLE_SET, Rule.DIVISOR):  # such an index or pointer leads anywhere
+        return effect.kind in _BAD_ADDRESSES and effect.time > cause.time
+    if cause.kind is Kind.DIVERGENCE:
+        return effect.kind in _BAD_VALUES
+    if cause.rule is Rule.COPY_AWAITED:
+        return effect.rule in (Rule.ORDERED, Rule.MEMORY_WRITTEN) and effect.region is cause.region
+    if cause.kind in _BAD_ADDRESSES and effect.kind in _BAD_VALUES:
+        # Threads that should have been kept out also land on their neighbours' elements.
+        is_alike = effect.kind is Kind.RACE and _space(effect) == _space(cause)
+        return effect.region is cause.region or is_alike
+    # A read that comes before the write it was meant to follow finds nothing there.
+    return (cause.rule, effect.kind) == (Rule.ORDERED, Kind.UNINITIALIZED) and (
+        effect.region is cause.region
+        and effect.line == cause.facts["other_line"]
+        and cause.facts["verb"] == "write"
+        and effect.line != cause.line
+    )
+
+
+def diagnose(findings: list[Finding], namer: Namer) -> list[tuple[Fault, Finding]]:
+    """One fault for each mistake, in the order in which they were made."""
+    groups: list[list[Finding]] = []
+    # A loop is known to be endless only long after it has run off the end of its arrays.
+    loops = [finding for finding in findings if finding.kind is Kind.ENDLESS]
+    for loop, other in itertools.product(loops, findings):
+        if other.kind is Kind.OUT_OF_BOUNDS and other.line in loop.facts["lines"]:
+            loop.time = min(loop.time, other.time - 1)
+    for finding in sorted(findings, key=lambda finding: finding.time):
+        if any(_follows_from(finding, cause) for cause in findings):
+            continue
+        for group in groups:
+            if any(_same_mistake(finding, member) for member in group):
+                group.append(finding)
+                break
+        else:
+            groups.append([finding])
+    return [(_fault(namer, group[0], group[1:]), group[0]) for group in groups]

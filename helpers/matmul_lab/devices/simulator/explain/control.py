@@ -1,0 +1,54 @@
+"""Words for the faults that one thread makes alone: in its variables, loops and assertions."""
+
+import re
+
+from ..events import Finding
+from ..loops import Reason
+from .naming import Namer, Words
+
+
+def variable(namer: Namer, f: Finding) -> Words:
+    guess = re.match(r"(\w+)\s*[-+*]=", namer.code(f.line))
+    name = f.facts["name"] or (guess and guess[1])
+    return (
+        f"{namer.who(f.thread)} uses {f'`{name}`' if name else 'a variable'} before it is set.",
+        "a variable does not start at zero. It holds whatever its register held before.",
+        "give it a value where you declare it. Every path through a function needs a `return`."
+        if not name
+        else "give it a value where you declare it, as in `float sum = 0.0f;`.",
+    )
+
+
+def loop(namer: Namer, f: Finding) -> Words:
+    stuck = f"{namer.who(f.thread)} can never leave this loop"
+    if f.facts["reason"] is Reason.RUNS_AWAY:
+        return (
+            f"{stuck}: its turns do not bring its counter to its limit.",
+            "on a GPU the launch would go on until the counter overflowed, if not for ever.",
+            "check the direction and the size of the step. Look for `--` in place of `++`, a step "
+            "of 0, or a `!=` that the counter steps over.",
+        )
+    return (
+        f"{stuck}: its turns change nothing that its condition depends on.",
+        "on a GPU the launch would never end, and the notebook would hang.",
+        "check that every turn brings the condition closer to false. Look for a counter that "
+        "is not advanced, a step that rounds to 0, or an unsigned one tested with `>= 0`.",
+    )
+
+
+def assertion(namer: Namer, f: Finding) -> Words:
+    does = "fails an assertion, or raises an exception" if namer.is_python else "fails an assertion"
+    return (
+        f"{namer.who(f.thread)} {does}.",
+        "on a GPU this stops the launch, and nothing more runs until Python is restarted.",
+        "find out why the condition is false for this thread.",
+    )
+
+
+def division(namer: Namer, f: Finding) -> Words:
+    return (
+        f"{namer.who(f.thread)} divides an integer by zero, or takes a remainder by it.",
+        "a GPU does not stop for this. It gives a meaningless number, and goes on.",
+        "find out why the divisor is 0, and test for that if it may be. Check the order of the "
+        "arguments, and look for a quotient that has rounded down to 0.",
+    )

@@ -1,0 +1,99 @@
+"""Name threads, lines and elements as the learner's source does."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....compiler.program import Program
+from ....errors import Index3
+from ....runtime.launch import Launch
+from ..events import Thread
+from ..memory import Region
+
+VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
+_CALLS = {
+    "cuda": {
+        "sync": "__syncthreads()",
+        "warp": "__syncwarp()",
+        "add": "atomicAdd",
+        "fence": "__threadfence()",
+    },
+    "numba": {
+        "sync": "cuda.syncthreads()",
+        "warp": "cuda.syncwarp()",
+        "add": "cuda.atomic.add",
+        "fence": "cuda.threadfence()",
+    },
+}
+Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
+
+
+def coordinates(number: int, extent: Index3) -> Index3:
+    z, y, x = np.unravel_index(number, extent[::-1])
+    return int(x), int(y), int(z)
+
+
+def spell(number: int, extent: Index3) -> str:
+    """A thread or a block as `5` or `(3, 1)`: x first, and only the axes in use."""
+    used = coordinates(number, extent)[: 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1]
+    return str(used if len(used) > 1 else used[0])
+
+
+@dataclass(frozen=True)
+class Namer:
+    """What a diagnosis needs to know of a launch. It keeps none of its arrays alive."""
+
+    program: Program
+    grid: Index3
+    block: Index3
+    sizes: Mapping[str, int]  # the whole numbers among its arguments
+    shapes: Mapping[str, tuple[int, ...]]  # of its arrays
+
+    @classmethod
+    def of(cls, launch: Launch) -> "Namer":
+        pairs = zip(launch.program.parameters, launch.args, strict=True)
+        sizes = {
+            parameter.name: int(arg) for parameter, arg in pairs if isinstance(arg, np.integer)
+        }
+        shapes = {pointer.name: pointer.buffer.shape for pointer in launch.pointers()}
+        return cls(launch.program, launch.grid, launch.block, sizes, shapes)
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+    @property
+    def is_python(self) -> bool:
+        return self.program.language == "numba"
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        """What the source's language calls a barrier and its kin."""
+        return _CALLS[self.program.language]
+
+    def who(self, thread: Thread) -> str:
+        return f"thread {spell(thread[1], self.block)} of block {spell(thread[0], self.grid)}"
+
+    def code(self, line: int) -> str:
+        lines = self.program.source.split("\n")
+        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+
+    def subscript(self, name: str, indices: list[int]) -> str:
+        return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"
+
+    def element(self, region: Region, offset: int) -> str:
+        """An element as the source would write it."""
+        index = offset // region.itemsize
+        if abs(index) >= 2**31:  # an unsigned index that fell below zero
+            index = (index + 2**31) % 2**32 - 2**31
+        if not region.shape and region.size == region.itemsize and not region.is_dynamic:
+            return region.name if index == 0 else f"(&{region.name})[{index}]"
+        if len(region.shape) < 2 or (region.space == "global" and not self.is_python):
+            return f"{region.name}[{index}]"
+        indices: list[int] = []
+        for extent in region.shape[:0:-1]:
+            index, inner = divmod(index, max(extent, 1))
+            indices.insert(0, inner)
+        return self.subscript(region.name, [index, *indices])

@@ -1,0 +1,177 @@
+"""Words for faults in how threads work together: races, barriers and warp operations."""
+
+from dataclasses import replace
+
+from ....runtime.specs import WARP
+from ..events import Finding
+from .memory import wild
+from .naming import VERBS, Namer, Words, spell
+
+
+def _between_blocks(namer: Namer, f: Finding) -> str:
+    facts, fence = f.facts, namer.names["fence"]
+    if facts["was_signalled"]:
+        return (
+            f"the other block signals with an atomic, but line {facts['other_line']} may not show "
+            f"by then. Put {fence} between the two, and after it {namer.names['sync']} if another "
+            "thread signals than the one that stores."
+        )
+    if facts["has_fence"]:
+        return (
+            f"{fence} makes no thread wait, so it is not a barrier. Split the work into two "
+            "launches, or let the block that is last to finish do the rest."
+        )
+    return f"no barrier spans blocks. Give each element one writer, or use {namer.names['add']}."
+
+
+def _race_cure(namer: Namer, f: Finding) -> str:
+    facts, sync, add = f.facts, namer.names["sync"], namer.names["add"]
+    one_line = facts["other_line"] == f.line
+    if facts["crosses_blocks"]:
+        return _between_blocks(namer, f)
+    if one_line and "store_matrix_sync" in namer.code(f.line):
+        return "check each fragment's corner and the pitch of its rows, so that none overlap."
+    if facts["verb"] == facts["other_verb"]:
+        return "give each element one writer: check the index, or let only one thread store."
+    is_one_warp = facts["one_warp"] and not facts["crosses_warps"]
+    is_last_warp = is_one_warp and namer.threads > WARP
+    call = namer.names["warp"] if is_last_warp else sync
+    if one_line and facts["other_verb"] == "read":
+        cure = (
+            f"if several threads add to one place, use {add} or a reduction. "
+            f"Otherwise read into a variable, call {call}, and then write."
+        )
+    elif facts["other_line"] < f.line:
+        cure = f"put {call} between line {facts['other_line']} and line {f.line}."
+    else:
+        cure = f"put {call} after line {facts['other_line']}, before line {f.line} runs again."
+    if is_last_warp:
+        return (
+            f"{cure} Only one warp gets this far, so all of its lanes must reach that call, and "
+            "the rest of the block need not. Where a line reads another lane's element and writes "
+            "its own, read into a variable, and put one between the read and the write too."
+        )
+    if is_one_warp:
+        cure += f" Where only one warp gets this far, use {namer.names['warp']}."
+    if facts["is_partial"]:
+        cure += " Keep it outside any `if` that only some threads enter."
+    return cure
+
+
+def race(namer: Namer, f: Finding) -> Words:
+    assert f.region
+    facts = f.facts
+    why = "threads run in no fixed order, so the result depends on which gets there first."
+    return (
+        f"{namer.who(facts['other'])} {VERBS[facts['other_verb']]} "
+        f"{namer.element(f.region, facts['offset'])} on line {facts['other_line']}, and "
+        f"{namer.who(f.thread)} {VERBS[facts['verb']]} it on line {f.line}, with no barrier "
+        "between them.",
+        why + " That holds even for the lanes of one warp." * (not facts["crosses_warps"]),
+        _race_cure(namer, f),
+    )
+
+
+def unawaited_copy(namer: Namer, f: Finding) -> Words:
+    assert f.region
+    return (
+        f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} "
+        f"{namer.element(f.region, f.facts['offset'])} while the asynchronous copy of line "
+        f"{f.facts['other_line']} may still be on its way there.",
+        "such a copy is sure to have landed only when its own thread has waited for it. A barrier "
+        "does not wait for copies.",
+        "commit the copies, wait for them (__pipeline_wait_prior, or cp.async.wait_group), and "
+        "then pass the barrier. The number in a wait is how many of the newest groups may stay "
+        "in flight.",
+    )
+
+
+def own_lane(namer: Namer, f: Finding) -> Words:
+    return (
+        f"{namer.who(f.thread)} takes part with the mask {f.facts['mask']:#x}, which leaves out "
+        f"its own lane, {f.thread[1] % WARP}.",
+        "a mask has one bit for each lane that takes part. The result is undefined.",
+        "use 0xffffffff when the whole warp takes part.",
+    )
+
+
+def _parting(f: Finding) -> str:
+    return f" It went another way on line {f.facts['parting']}." if f.facts["parting"] else ""
+
+
+def named_lanes(namer: Namer, f: Finding) -> Words:
+    return (
+        f"warp {f.thread[1] // WARP} waits here for {namer.who(f.thread)}, which its mask names, "
+        f"but that thread waits at the barrier on line {f.facts['other_line']}.{_parting(f)}",
+        "each waits for the other. A GPU may hang, or carry on with wrong values.",
+        "move the call out of the `if`, so that all 32 lanes reach it.",
+    )
+
+
+def barrier(namer: Namer, f: Finding) -> Words:
+    if f.facts["has_ended"]:
+        instead = "has already ended"
+        why = (
+            "A GPU does not wait for one that has ended, and that thread's share of the work, "
+            "such as loading a tile, is never done."
+        )
+    else:
+        instead = f"waits at the one on line {f.facts['other_line']}"
+        why = "Otherwise a GPU may hang, or let threads go on too early."
+    return (
+        f"only {f.facts['arrived']} of a block's {namer.threads} threads reach this barrier; "
+        f"{namer.who(f.thread)} {instead}.{_parting(f)}",
+        f"every thread of a block must reach the same barrier. {why}",
+        "keep every thread going. Guard its loads and stores, and leave the barrier outside "
+        "any `if` or loop whose condition differs between threads.",
+    )
+
+
+def shuffle(namer: Namer, f: Finding) -> Words:
+    return (
+        f"this shuffle reads from a lane that takes no part in it, and {namer.who(f.thread)} "
+        f"stores the outcome on line {f.facts['stored_at']}.",
+        "a lane that has returned, was skipped or was never launched has no value to give.",
+        "let all 32 lanes reach the shuffle, and give the idle ones a zero to contribute.",
+    )
+
+
+def fragment_lanes(namer: Namer, f: Finding) -> Words:
+    warp = f"warp {f.thread[1] // WARP} of block {spell(f.thread[0], namer.grid)}"
+    return (
+        f"only {f.facts['arrived']} of the 32 lanes of {warp} reach this call.",
+        "a fragment is spread over a whole warp. Without all of it, a GPU may hang.",
+        "launch blocks of whole warps, and guard the call only with a condition that is the "
+        "same for all 32 lanes.",
+    )
+
+
+def fragment_arguments(namer: Namer, f: Finding) -> Words:
+    return (
+        f"{namer.who(f.thread)} passes another pointer or leading dimension than the first "
+        "lane of its warp.",
+        "the 32 lanes move one fragment together, and must agree on where it is.",
+        "work out the tile's corner from the warp's number, not from the thread's.",
+    )
+
+
+def fragment_pointer(namer: Namer, f: Finding) -> Words:
+    if not f.region:
+        return wild(namer, replace(f, facts={"verb": "read"}))
+    offset = f.facts["offset"]
+    return (
+        f"{namer.who(f.thread)} has a fragment start at {namer.element(f.region, offset)}, "
+        f"which is {(offset + f.region.start) % 32} bytes past a multiple of 32.",
+        "load_matrix_sync and store_matrix_sync need an address that is a multiple of 32.",
+        "declare a shared tile with __align__(32), and start each fragment a multiple of 32 "
+        "bytes into it. Copy any other tile to such a place first.",
+    )
+
+
+def fragment_stride(namer: Namer, f: Finding) -> Words:
+    return (
+        f"{namer.who(f.thread)} passes a leading dimension of {f.facts['stride']} bytes.",
+        "a fragment's rows, or its columns, must be a multiple of 16 bytes apart.",
+        "make the leading dimension a multiple of 8 halves or 4 floats. If the matrix's own "
+        "is not, copy the tile to shared memory first.",
+    )

@@ -1,0 +1,227 @@
+"""Tell a loop that will never end from one that is only long.
+
+No method can always tell, so a loop is called endless only on proof. Either it comes back to a
+state that it has been in, or its counters are seen to lead away from all of its exits. Any other
+loop runs until it meets a limit, which is no fault of the kernel's.
+"""
+
+import enum
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...runtime.memory import Array
+from . import arithmetic
+from .batch import Batch
+from .events import pick
+from .flow import BasicBlock
+from .instruction import Instruction, Register, backward_slice, writers
+from .opcodes import Effect
+from .values import I64, TYPES, UNWRITTEN, Registers, reader
+
+MOST_STEPS = 20_000_000  # instructions for one thread: about a minute
+MOST_UNCOUNTED_STEPS = 2_000_000  # in one loop whose end cannot be foreseen
+_STEPS_AFTER_A_FAULT = 100_000  # a faulty loop has shown its fault by then
+_INTERVAL = 64  # turns from one look at a loop to the next
+_LINEAR = {"mov", "add", "sub", "mul", "mad", "shl", "neg", "cvt", "cvta"}
+_COUNTERS = {f"{letter}{bits}" for letter in "sub" for bits in (32, 64)}
+_OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
+_READS_MEMORY = (Effect.LOAD, Effect.UPDATE)
+
+
+class Reason(enum.Enum):
+    REPEATS = "it has come back to a state that it was in"
+    RUNS_AWAY = "its counter does not approach its limit"
+    TOO_LONG = "it is past a limit of the simulator"
+
+
+@dataclass(frozen=True)
+class _Exit:
+    """A way out of a loop, whose test is made once a turn, on counters that move in even steps."""
+
+    code: list[Instruction]  # all that the test depends on, in order
+    test: Instruction
+    stays: str  # the comparison that keeps a thread in the loop
+
+    def _sides(self, registers: Registers) -> Array:
+        """Go through one turn, and return the two sides of the test."""
+        dtype = TYPES[self.test.mods[-1]]
+        for instruction in self.code:
+            if instruction is self.test:
+                sides = [reader(arg, dtype)(registers).astype(I64) for arg in instruction.args]
+                continue
+            function, types = arithmetic.meaning(instruction)
+            args = (reader(*pair)(registers) for pair in zip(instruction.args, types, strict=True))
+            registers[instruction.writes[0]] = function(*args)
+        return np.array(np.broadcast_arrays(*sides))
+
+    def turns_left(self, registers: Registers) -> Array:
+        """For each thread: infinity if only an overflow could end them, NaN if we cannot tell."""
+        registers = dict(registers)
+        now, then, later = np.broadcast_arrays(*(self._sides(registers) for _ in range(3)))
+        steps, dtype = then - now, TYPES[self.test.mods[-1]]
+        gap, closing = now[1] - now[0], steps[0] - steps[1]
+        if self.stays in ("gt", "ge"):
+            gap, closing = -gap, -closing
+        if self.stays == "eq":
+            left = np.where((gap == 0) & (closing == 0), np.inf, 0)
+        elif self.stays == "ne":
+            gap = gap.astype(f"i{dtype.itemsize}")  # the shorter way round
+            arrives = (closing != 0) & (gap % closing == 0) & (gap / closing >= 0)
+            left = np.where(arrives | (gap == 0), np.nan_to_num(gap / closing), np.inf)
+        else:
+            left = np.where(closing > 0, gap / closing, np.inf)
+            left = np.where(gap < (1 if self.stays in ("lt", "gt") else 0), 0, left)
+            if dtype.kind == "u":  # counting down through zero is a fair way to end
+                left = np.minimum(left, np.where(steps < 0, now / -steps, np.inf).min(axis=0))
+        return np.where((later - then == steps).all(axis=0), left, np.nan)
+
+
+def _is_linear(instruction: Instruction) -> bool:
+    types = [mod for mod in instruction.mods if mod in TYPES or mod in ("hi", "sat")]
+    is_single = len(instruction.results) == 1
+    return instruction.op in _LINEAR and is_single and _COUNTERS.issuperset(types)
+
+
+class Loop:
+    """What can be told of a loop from its code."""
+
+    def __init__(self, end: BasicBlock) -> None:
+        self.end, self.head = end, end.next[0]
+        self.code = [instruction for block in end.loop for instruction in block.instructions]
+        self.exits = [b for b in end.loop if not all(map(self._holds, b.next)) or not b.next]
+        self.lines = sorted({instruction.line for instruction in self.code} - {0}) or [0]
+        self.line = min(filter(None, (b.ending.line for b in self.exits)), default=self.lines[0])
+
+    def _holds(self, block: BasicBlock) -> bool:
+        return self.head.rank <= block.rank <= self.end.rank
+
+    @functools.cached_property
+    def _once_a_turn(self) -> set[Instruction]:
+        """The instructions that no branch skips, and that no inner loop repeats."""
+        irregular: set[int] = set()
+        for block in self.end.loop:
+            for onward in filter(self._holds, block.next):
+                if onward.loop and onward is not self.end:
+                    irregular.update(range(onward.next[0].rank, onward.rank))
+                irregular.update(range(block.rank + 1, onward.rank))
+        return {i for b in self.end.loop if b.rank not in irregular for i in b.instructions}
+
+    @functools.cached_property
+    def conditions(self) -> set[Instruction]:
+        """All in the loop that has a say in whether a thread leaves it."""
+        tests = [block.ending for block in self.exits]
+        found = backward_slice(self.code, (name for test in tests for name in test.reads))
+        if not self._once_a_turn.issuperset([*found, *tests]):  # so other branches have one too
+            tests = [block.ending for block in self.end.loop]
+            found = backward_slice(self.code, (name for test in tests for name in test.reads))
+        return found
+
+    @functools.cached_property
+    def polls(self) -> set[Instruction]:
+        """Those of its conditions that may be waiting for another thread's store."""
+        return {
+            instruction
+            for instruction in self.conditions
+            if instruction.opcode.effect in _READS_MEMORY
+            and (
+                instruction.op == "atom" or {"volatile", "acquire", "relaxed"} & {*instruction.mods}
+            )
+        }
+
+    def state(self, batch: Batch) -> list[Array]:
+        """All that its future depends on."""
+        names = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
+        values = [pick(batch.registers.get(n, UNWRITTEN), batch.mask, batch.shape) for n in names]
+        if any(instruction.opcode.effect in _READS_MEMORY for instruction in self.conditions):
+            values.append(np.array(batch.run.changes))
+        return [batch.active, *(value.view(f"u{value.itemsize}") for value in values)]
+
+    def _exit(self, block: BasicBlock) -> _Exit | None:
+        guard, sources = block.ending.guard, writers(self.code)
+        if guard is None or block.ending not in self._once_a_turn:
+            return None
+        leaves_if = self._holds(block.next[0]) == guard.is_negated
+        while len(found := sources.pop(guard.name, [])) == 1 and found[0] in self._once_a_turn:
+            test = found[0]
+            if test.op in ("mov", "not") and isinstance(test.args[0], Register):
+                guard, leaves_if = test.args[0], leaves_if == (test.op == "mov")
+            elif test.op == "setp" and test.mods[0] in _OPPOSITES and test.mods[1] in _COUNTERS:
+                needed = backward_slice(self.code, test.reads)
+                if needed <= self._once_a_turn and all(map(_is_linear, needed)):
+                    code = [i for i in self.code if i in needed or i is test]
+                    return _Exit(
+                        code, test, _OPPOSITES[test.mods[0]] if leaves_if else test.mods[0]
+                    )
+        return None
+
+    @functools.cached_property
+    def _counted_exits(self) -> list[_Exit | None]:
+        return list(map(self._exit, self.exits))
+
+    def turns_left(self, batch: Batch) -> tuple[Array, Array]:
+        """For each thread, the fewest and the most turns that it may yet take."""
+        fewest = most = np.full(batch.shape, np.inf)
+        for way_out in self._counted_exits:
+            left = way_out.turns_left(batch.registers) if way_out else np.array(np.nan)
+            fewest = np.minimum(fewest, np.where(np.isnan(left), 0, left))
+            most = np.fmin(most, left)
+        return fewest, most
+
+
+class Stopped(Exception):
+    """Some threads of a batch were stopped in a loop."""
+
+    def __init__(self, loop: Loop, reason: Reason, who: Array, turns: int) -> None:
+        self.loop, self.reason, self.who, self.turns = loop, reason, who, turns
+
+
+@dataclass
+class _Visit:
+    """One stay in a loop."""
+
+    began: int  # the machine's steps at the end of its first turn
+    turns: int = 0
+    is_counted: bool = False
+    state: list[Array] = field(default_factory=list)
+
+
+class TurnCounter:
+    """Follows the loops of one batch, and stops it if one will not end in time."""
+
+    def __init__(self, batch: Batch, loops: Collection[Loop], patience: float) -> None:
+        """The simulator's limits are multiplied by `patience`."""
+        self._batch, self._patience = batch, patience
+        self._loops = {loop.end: loop for loop in loops}
+        self._visits: dict[BasicBlock, _Visit] = {}
+        self._last: BasicBlock | None = None
+
+    def count(self, end: BasicBlock, steps: int) -> None:
+        if end is not self._last:
+            self._last = end
+            for other in list(self._visits):
+                if end.next[0].rank < other.next[0].rank and other.rank < end.rank:
+                    del self._visits[other]  # an inner loop, which has ended
+        visit = self._visits.get(end) or self._visits.setdefault(end, _Visit(steps))
+        visit.turns += 1
+        if visit.turns % _INTERVAL == 0 or steps > MOST_STEPS * self._patience:
+            self._inspect(self._loops[end], visit, steps)
+
+    def _inspect(self, loop: Loop, visit: _Visit, steps: int) -> None:
+        batch, spent = self._batch, steps - visit.began
+        most_steps = MOST_STEPS * self._patience
+        state = [] if visit.is_counted else loop.state(batch)
+        if visit.state and state and all(map(np.array_equal, state, visit.state)):
+            raise Stopped(loop, Reason.REPEATS, batch.active, visit.turns)
+        if visit.turns.bit_count() == 1:  # ever more rarely, which finds a cycle of any length
+            fewest, most = loop.turns_left(batch)
+            if (who := batch.active & np.isinf(fewest)).any():
+                raise Stopped(loop, Reason.RUNS_AWAY, who, visit.turns)
+            if (who := batch.active & (fewest * spent / visit.turns > most_steps)).any():
+                raise Stopped(loop, Reason.TOO_LONG, who, visit.turns + int(fewest[who].max()))
+            visit.state, visit.is_counted = state, bool(np.isfinite(most[batch.active]).all())
+        allowed = _STEPS_AFTER_A_FAULT if batch.run.findings else MOST_UNCOUNTED_STEPS
+        if steps > most_steps or (not visit.is_counted and spent > allowed * self._patience):
+            raise Stopped(loop, Reason.TOO_LONG, batch.active, visit.turns)

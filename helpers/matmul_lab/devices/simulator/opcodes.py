@@ -1,0 +1,91 @@
+"""The instruction table: each opcode's operands, effects and cost.
+
+Every pass over a kernel asks this table what an instruction is, and an opcode with no row is
+refused. So to add one, give it a row, and mark the function that runs it with `batch.implements`.
+"""
+
+import enum
+from dataclasses import dataclass, replace
+
+ALL = slice(None)
+
+
+class Effect(enum.Enum):
+    COMPUTE = "works out its results from the thread's own arguments, and does nothing else"
+    EXCHANGE = "works out its results from other threads' arguments too"
+    LOAD = "reads memory"
+    STORE = "writes memory"
+    UPDATE = "reads and writes memory"
+    ORDER = "puts accesses in order"
+    CONTROL = "ends a basic block"
+    OTHER = "is kept as it is, in its place"
+
+
+@dataclass(frozen=True)
+class Opcode:
+    effect: Effect
+    has_results: bool = True  # whether PTX writes them as the first operand
+    # The arguments that are only numbers to work on. The rest, and every address and guard, steer.
+    data: slice | None = None
+    moved: slice | None = None  # those whose bits reach the results without being computed with
+    is_copy: bool = False  # whether they reach them whole
+    has_mask: bool = False  # whether the last argument names the lanes that must meet here
+    flops: int = 0  # for each floating-point number of the result
+
+
+def _rows(names: str, opcode: Opcode) -> dict[str, Opcode]:
+    return dict.fromkeys(names.split(), opcode)
+
+
+_COMPUTE = Opcode(Effect.COMPUTE, data=ALL)
+_EXCHANGE = Opcode(Effect.EXCHANGE)
+
+OPCODES: dict[str, Opcode] = {
+    **_rows("add sub mul div", replace(_COMPUTE, flops=1)),
+    **_rows("fma mad", replace(_COMPUTE, flops=2)),
+    **_rows("rem abs neg min max copysign sad mul24 mad24 addc subc madc dp2a dp4a", _COMPUTE),
+    **_rows("sqrt rcp rsqrt ex2 lg2 sin cos tanh", _COMPUTE),
+    **_rows("xor not cnot lop3 shf popc clz brev bfind fns szext bmsk", _COMPUTE),
+    **_rows("vadd vsub vmin vmax vabsdiff vavrg vset vshl vshr", _COMPUTE),
+    **_rows("vadd2 vsub2 vmin2 vmax2 vabsdiff2 vavrg2 vset2", _COMPUTE),
+    **_rows("vadd4 vsub4 vmin4 vmax4 vabsdiff4 vavrg4 vset4", _COMPUTE),
+    **_rows("setp set slct testp cvta isspacep", _COMPUTE),
+    **_rows("and shl shr bfe cvt", replace(_COMPUTE, moved=slice(1))),
+    **_rows("or bfi prmt", replace(_COMPUTE, moved=slice(2))),
+    "mov": replace(_COMPUTE, moved=ALL, is_copy=True),
+    "selp": replace(_COMPUTE, moved=slice(2), is_copy=True),
+    # Memory
+    **_rows("ld ldu wmma.load", Opcode(Effect.LOAD)),
+    "st": Opcode(Effect.STORE, has_results=False, data=ALL),
+    "wmma.store": Opcode(Effect.STORE, has_results=False, data=slice(-1)),
+    "atom": Opcode(Effect.UPDATE, data=ALL, flops=1),
+    "red": Opcode(Effect.UPDATE, has_results=False, data=ALL, flops=1),
+    "cp.async": Opcode(Effect.UPDATE, has_results=False),
+    **_rows(
+        "membar fence cp.async.commit_group cp.async.wait_group cp.async.wait_all",
+        Opcode(Effect.ORDER, has_results=False),
+    ),
+    # Threads that work together
+    "shfl": replace(_EXCHANGE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
+    **_rows("vote match redux", replace(_EXCHANGE, data=slice(1), has_mask=True)),
+    "activemask": _EXCHANGE,
+    "wmma.mma": replace(_EXCHANGE, data=ALL),
+    **_rows("bar.red barrier.red", _EXCHANGE),
+    "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True),
+    **_rows("bra ret exit trap bar barrier", Opcode(Effect.CONTROL, has_results=False)),
+    **_rows("call prefetch nanosleep", Opcode(Effect.OTHER, has_results=False)),
+    # The simulator's own, which it adds as it loads a kernel
+    "meet": Opcode(Effect.CONTROL, data=slice(1, None)),
+    "bundle": replace(_COMPUTE, flops=2),
+    **_rows("label member index divisor printf", Opcode(Effect.OTHER, has_results=False)),
+    **_rows("unset.merge unset.use unset.store unset.shfl", Opcode(Effect.OTHER)),
+    **_rows("unwritten.ld unwritten.st unwritten.use unwritten.recall", Opcode(Effect.OTHER)),
+}
+UNKNOWN = Opcode(Effect.OTHER)
+
+
+def split(name: str) -> tuple[str, tuple[str, ...]]:
+    """`wmma.load.a.sync` as its opcode and its modifiers. `shared::cta` is just `shared`."""
+    parts = [part.split("::")[0] for part in name.split(".")]
+    length = next((n for n in (3, 2) if ".".join(parts[:n]) in OPCODES), 1)
+    return ".".join(parts[:length]), tuple(parts[length:])
