@@ -73,6 +73,25 @@ def least_of_none(A, out):
         out[0] = min(A[0, :0])  # failed-assert assertion
 
 
+def divides(A, out):
+    t = cuda.threadIdx.x
+    out[t] = 7 // (t + 1)
+    out[t] = 7 // (t - 5)  # division-by-zero Thread 5
+
+
+def remainder(A, out):
+    out[cuda.threadIdx.x] = cuda.threadIdx.x % (A.shape[1] - 32)  # division-by-zero zero
+
+
+def narrow_divmod(A, out):
+    _, rest = divmod(np.uint8(7), np.uint8(cuda.threadIdx.x))  # division-by-zero Thread 0
+    out[cuda.threadIdx.x] = rest
+
+
+def constant_divisor(A, out):
+    out[cuda.threadIdx.x] = cuda.threadIdx.x // 0  # division-by-zero zero
+
+
 def shared_atomic(A, out):
     bins = cuda.shared.array((2, 16), float32)
     t = cuda.threadIdx.x
@@ -97,6 +116,7 @@ def test_a_fault_in_a_device_function_gets_its_own_line():
 
 FAULTY = [column_overrun, local_overrun, unwritten_local, unwritten_shared, no_barrier]
 STOPPED = [asserts, raises, zero_step, least_of_none, shared_atomic]
+STOPPED += [divides, remainder, narrow_divmod, constant_divisor]
 
 
 @pytest.mark.parametrize("function", [*FAULTY, early_return, stuck, crooked, *STOPPED])
