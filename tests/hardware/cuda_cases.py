@@ -42,8 +42,8 @@ def _scalars(name):
     )
     yield ampere_expressions(
         f"{name}_sm80", c_type, of.float_triples(kind),
-        "__hfma[|_sat|_relu](a, b, c)", "__h[add|sub|mul|max|min_nan|lt](a, b)", "__h[neg|abs](a)",
-        "(T)((float)a * (float)b)",
+        "__hfma[|_sat|_relu](a, b, c)", "__h[add|sub|mul|max|min_nan|max_nan|lt](a, b)",
+        "__h[neg|abs](a)", "(T)((float)a * (float)b)",
     )
     yield atomics(f"atomic_{name}", c_type, of.float_triples(kind), "atomicAdd(p, b)")
 
@@ -96,6 +96,11 @@ def _maths(c_type, kind, f):
 EXACT = [
     *(case for name in HALVES for case in (*_scalars(name), *_pairs(name), *_functions(name))),
     _exact_maths("float", "f32", "f"), _exact_maths("double", "f64", ""),
+    expressions(
+        "float_intrinsics", "float", of.float_triples("f32"),
+        f"__f[add|sub|mul|div]{MODE}(a, b)", f"__fmaf{MODE}(a, b, c)", f"__f[rcp|sqrt]{MODE}(a)",
+        "__frsqrt_rn(a)", "__saturatef(a)", "a [+|-|*|/] b", "-a", "(float)(a < b)",
+    ),
     expressions(
         "simd", "unsigned", of.integer_triples(32),
         "__v[abs|absss|neg|negss][2|4](a)",

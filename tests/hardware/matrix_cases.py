@@ -98,14 +98,16 @@ def _fragment(role, shape, kind, order=""):
 
 def _wmma(label):
     shape, inputs, sums, a_order, b_order = label.split("; ")
+    sums, results = sums.split(" to ") if " to " in sums else (sums, sums)
     code = f"""{_fragment("a", shape, inputs, a_order)} A;
     {_fragment("b", shape, inputs, b_order)} B;
     {_fragment("c", shape, sums)} C;
+    {_fragment("c", shape, results)} D;
     for (int i = 0; i < A.num_elements; ++i) A.x[i] = ((decltype(&A.x[0]))a)[i];
     for (int i = 0; i < B.num_elements; ++i) B.x[i] = ((decltype(&B.x[0]))b)[i];
     for (int i = 0; i < C.num_elements; ++i) C.x[i] = ((decltype(&C.x[0]))c)[i];
-    wmma::mma_sync(C, A, B, C);
-    for (int i = 0; i < C.num_elements; ++i) ((decltype(&C.x[0]))d)[i] = C.x[i];"""
+    wmma::mma_sync(D, A, B, C);
+    for (int i = 0; i < D.num_elements; ++i) ((decltype(&D.x[0]))d)[i] = D.x[i];"""
     return inputs, sums, code
 
 
@@ -207,6 +209,7 @@ EXACT = [
         f"{SHAPES}; bf16; f32; {ORDERS}; {ORDERS}",
     ),
     _wmma_case("wmma_sums_sm75", WARPS, f"{SHAPES}; [f16; f32|f16; f16|u8; s32]; row; col"),
+    _wmma_case("wmma_mixed_sums", WARPS, "16, 16, 16; f16; [f16 to f32|f32 to f16]; row; col"),
     _wmma_case(
         "wmma_sums_sm80", WARPS,
         "[16, 16, 16; bf16; f32|16, 16, 8; tf32; f32|8, 8, 4; f64; f64]; row; col",

@@ -38,8 +38,8 @@ def _case(name, calls):
 EXACT = [
     _case("printf_integers", [
         *_fields(f"%{FLAGS}[d|u|o|x]", "0", "8", "-70000"), *_fields("%[i|#X]", "255", "-1"),
-        *_fields("%[h|hh][d|u|x]", "70000", "-1", "200"),
-        *_fields("%[l|ll][d|u|#x]", "1LL << 40", "-1LL"),
+        *_fields("%h[d|u|x]", "70000", "-1", "200"),
+        *_fields("%[l|ll][d|u]", "1LL << 40", "-1LL"),
     ]),
     _case("printf_floats", [
         *_fields(f"%{FLAGS}[f|e|g|a]", "0.0", "-1.5", "1234567.891", "1e-5", "2.5", INFINITY, NAN),
@@ -53,14 +53,14 @@ EXACT = [
         '"%d", 1, 2', '"%5s|", "\\xc3\\xa9"', '"%s", "%d"', '"two\\nlines %d\\n", 2',
     ]),
     _case("printf_null", [*_fields("%[|10|.3]s", "(char*)0"), "(char*)0"]),
-    _case("printf_stars", [
-        '"%*d|%d", 6, 42, 7', '"%*d|", -6, 42', '"%.*f|", 2, 3.14159', '"%*.*f|", 8, 1, 2.5',
-        '"%.*f|", -1, 2.5',
-    ]),
+    _case("printf_stars", ['"%*d|%d", 6, 42, 7', '"%*d|", -6, 42']),
     _case("printf_unusual", [
-        *_fields("%[zu|zd|zx|td|jd]", "1LL << 40", "5LL"), '"%F|%d", 1.5, 7', '"%Lf|%d", 1.5, 7',
-        '"%y|%d", 1, 2', '"%5%|%d", 1', '"end %"', '"%b|%d", 5, 6', '"%\'d", 1234567',
-        f'"{"%d " * 34}", {", ".join(map(str, range(34)))}',
+        '"%F|%d", 1.5, 7', '"%y|%d", 1, 2', '"%5%|%d", 1', '"end %"', '"%\'d", 1234567',
     ]),
 ]
+# C has these, and CUDA does not.
+UNPORTABLE = _case("printf_unportable", [
+    *_fields("%[hhd|hhx]", "70000", "-1", "200"), *_fields("%[zu|td|jd]", "1LL << 40", "5LL"),
+    '"%.*f|", 2, 3.14159', '"%*.*f|", 8, 1, 2.5', '"%.*f|", -1, 2.5',
+])
 # fmt: on

@@ -119,7 +119,10 @@ EXACT = [
         f"[add|mul].rn{FTZ}.sat.f32 d32, a, b", "[fma|mad].[rn|rm].sat.f32 d32, a, b, c",
         f"[min|max]{FTZ}.f32 d32, a, b", "copysign.f32 d32, a, b",
         f"setp.{ORDER}.f32 p|q, a, b", "setp.[eq|ltu].and.ftz.f32 p|q, a, b, s",
-        f"set.[lt|neu]{FTZ}.[u32|f32].f32 d32, a, b", "set.lt.f16.f32 d16, a, b",
+        f"set.[lt|neu]{FTZ}.u32.f32 d32, a, b", "set.[lt|neu].ftz.f32.f32 d32, a, b",
+        # CUDA 13.0 makes the integer 1 of these, unless their result is used as a float.
+        "set.[lt|neu].f32.f32 d32, a, b; add.rn.f32 d32, d32, d32",
+        "set.lt.f16.f32 d16, a, b; add.rn.f16 d16, d16, d16",
         f"slct{FTZ}.b32.f32 d32, a, c, b",
     ),
     instructions(

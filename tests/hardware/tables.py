@@ -36,8 +36,9 @@ def forms(*patterns):
     return texts
 
 
-def _case(name, c_type, operands, labels, statements, setup=""):
-    body = "\n".join(f"    {{ {statement} }} out += count;" for statement in statements)
+def statements(name, c_type, operands, rows, setup=""):
+    """`rows` gives each label a statement, which leaves its result in `*out`."""
+    body = "\n".join(f"    {{ {statement} }} out += count;" for statement in rows.values())
     source = f"""{headers(c_type + body)}{CASTS}
 typedef {c_type} T;
 __global__ void evaluate(const u64* in, u64* out, u64* scratch, int count) {{
@@ -52,25 +53,25 @@ __global__ void evaluate(const u64* in, u64* out, u64* scratch, int count) {{
     assert count % BLOCK == 0, name
 
     def run(kernels):
-        out, scratch = np.zeros((len(labels), count), np.uint64), np.zeros(2 * count, np.uint64)
+        out, scratch = np.zeros((len(rows), count), np.uint64), np.zeros(2 * count, np.uint64)
         kernels["evaluate"][count // BLOCK, BLOCK](operands.copy(), out, scratch, count)
         return out
 
-    return Case(name, source, tuple(labels), run)
+    return Case(name, source, tuple(rows), run)
 
 
 def expressions(name, c_type, operands, *patterns):
     """C++ expressions of `a`, `b` and `c`. `n` and `m` are the low words of `b` and `c`."""
-    labels = forms(*patterns)
-    return _case(name, c_type, operands, labels, [f"*out = bits({text});" for text in labels])
+    rows = {text: f"*out = bits({text});" for text in forms(*patterns)}
+    return statements(name, c_type, operands, rows)
 
 
 def ampere_expressions(name, c_type, operands, *patterns):
     """The same, compiled for sm_80, because of one instruction that sm_75 does not have."""
-    labels = forms(*patterns)
-    statements = [f"\n#if __CUDA_ARCH__ >= 800\n*out = bits({text});\n#endif\n" for text in labels]
+    guarded = "\n#if __CUDA_ARCH__ >= 800\n*out = bits({});\n#endif\n"
+    rows = {text: guarded.format(text) for text in forms(*patterns)}
     setup = 'asm volatile("max.NaN.f32 %0, %0, %0;" : "+r"(m));'
-    return _case(name, c_type, operands, labels, statements, setup)
+    return statements(name, c_type, operands, rows, setup)
 
 
 def atomics(name, c_type, operands, *patterns):
@@ -88,7 +89,7 @@ def atomics(name, c_type, operands, *patterns):
         for space in ("global", "shared")
         for use, statement in uses.items()
     }
-    return _case(name, c_type, operands, list(rows), rows.values(), setup)
+    return statements(name, c_type, operands, rows, setup)
 
 
 def _assembly(text, width):
@@ -112,6 +113,5 @@ def instructions(name, width, operands, *patterns):
     `z` is `b`, or 1 where that is 0, and `s` is a predicate. The result is `d16`, `d32` or `d64`,
     or the predicates `p` and `q`, which are stored as `p + 2 * q`.
     """
-    labels = forms(*patterns)
-    statements = [_assembly(text, width) for text in labels]
-    return _case(name, _REGISTERS[width][0], operands, labels, statements, "T z = b ? b : 1;")
+    rows = {text: _assembly(text, width) for text in forms(*patterns)}
+    return statements(name, _REGISTERS[width][0], operands, rows, "T z = b ? b : 1;")

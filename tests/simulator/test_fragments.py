@@ -141,21 +141,40 @@ def test_halves_and_pairs_of_them():
     assert np.array_equal(out, np.stack([tripled[1::2], 1 - tripled[::2]], axis=1).ravel())
 
 
-def test_whole_number_fragments_are_refused():
-    f = kernel(f"""{HEAD}__global__ void f(const signed char* A, int* out) {{
-        fragment<matrix_a, 16, 16, 16, signed char, row_major> a;
-        load_matrix_sync(a, A, 16); *out = a.x[0]; }}""")
-    with pytest.raises(lab.Unsupported, match=r"line 5: .*wmma\.load.*s8"):
-        traced(f[1, 32], np.zeros(256, np.int8), np.zeros(1, np.int32))
+def test_a_product_of_bytes_steps_along_k_by_16():
+    f = kernel(f"""{HEAD}__global__ void f(const signed char* A, const signed char* B, int* C) {{
+        fragment<matrix_a, 32, 8, 16, signed char, row_major> a;
+        fragment<matrix_b, 32, 8, 16, signed char, row_major> b;
+        fragment<accumulator, 32, 8, 16, int> sum;
+        fill_fragment(sum, 0);
+        for (int k = 0; k < 48; k += 16) {{
+            load_matrix_sync(a, A + k, 48);
+            load_matrix_sync(b, B + k * 16, 16);
+            mma_sync(sum, a, b, sum);
+        }}
+        store_matrix_sync(C, sum, 8, mem_row_major); }}""")
+    rng, c = np.random.default_rng(0), np.zeros((32, 8), np.int32)
+    a, b = (rng.integers(-128, 128, shape, np.int8) for shape in ((32, 48), (48, 16)))
+    t = traced(f[1, 32], a, b, c)
+    assert t.faults == [] and np.array_equal(c, a.astype(int) @ b[:, :8])
+    assert t.counts.flops == 0 and t.counts.global_load_bytes == a.nbytes + b.nbytes // 2
+
+
+def load_one(text):
+    registers = ".reg .b32 %r<5>; .reg .f32 %f<3>; .reg .b64 %rd<3>; .reg .pred p, %p<2>;"
+    entry = f".entry f(.param .align 64 .b8 map[128]) {{ {registers} {text}; ret; }}"
+    return load(Ptx(entry, "f", "kernel.cu"))
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "wmma.load.a.sync.aligned.row.m16n16k16.bf16 {%r1, %r2, %r3, %r4}, [%rd1], 16",
-        "wmma.load.a.sync.aligned.row.m16n16k8.tf32 {%r1, %r2, %r3, %r4}, [%rd1], 16",
-        "wmma.mma.sync.aligned.row.row.m16n16k16.f32.bf16.bf16.f32 {%f1}, {%r1}, {%r2}, {%f1}",
-        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f1}, {%r1}, {%r2}, {%f1}",
+        "wmma.load.a.sync.aligned.row.m8n8k32.s4 {%r1}, [%rd1], 32",
+        "mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%f1}, {%r1}, {%r2}, {%f1}",
+        "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%f1}, {%r1}, {%r2}, {%f1}",
+        "mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1}, {%r1}, {%r2}, {%f1}, %r3, 0",
+        "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%r1, %r2}, [%r3]",
+        "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%r2}",
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
         " [%r1], [%rd1, {%r2, %r3}], [%r4]",
         "mbarrier.init.shared::cta.b64 [%r1], 1",
@@ -168,6 +187,9 @@ def test_whole_number_fragments_are_refused():
     ],
 )
 def test_newer_instructions_are_refused(text):
-    ptx = Ptx(f".entry f(.param .align 64 .b8 map[128]) {{ {text}; ret; }}", "f", "kernel.cu")
-    with pytest.raises(lab.Unsupported, match="cannot run"):
-        load(ptx)
+    with pytest.raises(lab.Unsupported, match="cannot run (the instruction|an asynchronous)"):
+        load_one(text)
+
+
+def test_a_known_instruction_is_not_refused():
+    assert load_one("movmatrix.sync.aligned.m8n8.trans.b16 %r1, %r2").blocks

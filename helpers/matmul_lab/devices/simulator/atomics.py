@@ -1,48 +1,40 @@
 """Atomics and fences. Threads that update one address take their turns in thread order."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from ...runtime.memory import Array
-from . import accesses
+from . import accesses, atomic_updates
+from .arithmetic.modifiers import Function
 from .batch import Batch, Step, implements
 from .events import pick
 from .instruction import Instruction
-from .values import TYPES, reader
-
-Update = Callable[..., Any]  # from the old value and the operands to the new value
-_UPDATES: dict[str, Update] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
-    "inc": lambda old, top: np.where(old >= top, 0, old + 1),
-    "dec": lambda old, top: np.where((old == 0) | (old > top), top, old - 1),
-}
+from .values import reader
 
 
-def _in_turn(view: Array, indices: Array, update: Update, operands: list[Array]) -> Array:
+def _in_turn(view: Array, indices: Array, update: Function, operands: list[Array]) -> Array:
     """Apply each thread's update, and return what each found.
 
-    Every address has a queue, and all the queues move at once.
+    Every address has a queue. All the queues move at once, unless they are few and long.
     """
     order = np.argsort(indices, kind="stable")
     place_in_queue = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
+    heads, old = np.flatnonzero(place_in_queue == 0), np.empty(len(indices), view.dtype)
+    if isinstance(update, np.ufunc) and len(heads) <= place_in_queue.max(initial=-1):
+        for who in np.split(order, heads[1:]):
+            index = indices[who[0]]
+            values = update.accumulate(np.append(view[index], operands[0][who]), dtype=view.dtype)
+            old[who], view[index] = values[:-1], values[-1]
+        return old
     by_place = order[np.argsort(place_in_queue, kind="stable")]
-    old = np.empty(len(indices), view.dtype)
     for who in np.split(by_place, np.cumsum(np.bincount(place_in_queue))[:-1]):
         old[who] = view[indices[who]]
         view[indices[who]] = update(old[who], *(operand[who] for operand in operands))
     return old
 
 
-def _compare_and_swap(view: Array, indices: Array, update: Update, operands: list[Array]) -> Array:
+def _compare_and_swap(
+    view: Array, indices: Array, update: Function, operands: list[Array]
+) -> Array:
     """The same for `cas`, in which a queue moves past all who fail, up to the next success."""
     (expected, new), old = operands, np.empty(len(indices), view.dtype)
     queued = np.arange(len(indices))
@@ -62,9 +54,8 @@ def _compare_and_swap(view: Array, indices: Array, update: Update, operands: lis
 
 @implements("atom", "red")
 def atomic(instruction: Instruction) -> Step:
-    dtype = TYPES[instruction.mods[-1]]
-    (operation,) = _UPDATES.keys() & instruction.mods
-    update, apply = _UPDATES[operation], _compare_and_swap if operation == "cas" else _in_turn
+    updates = atomic_updates.update(instruction)
+    dtype, apply = updates.dtype, _compare_and_swap if updates.operation == "cas" else _in_turn
     readers = [reader(arg, dtype) for arg in instruction.args]
     find = accesses.locator(instruction, "atomic", dtype.itemsize)
 
@@ -74,12 +65,14 @@ def atomic(instruction: Instruction) -> Step:
             accesses.tell(batch, instruction, "atomic", target, dtype.itemsize)
             indices, view = accesses.about_to_write(batch, target, dtype), target.region.view(dtype)
             operands = [pick(read(batch.registers), target.mask, batch.shape) for read in readers]
-            before = view[indices].tobytes()
+            before = view[indices]
+            update = updates.function(target.region.space, before, operands)
             if not instruction.results and isinstance(update, np.ufunc):
                 update.at(view, indices, *operands)
             else:
                 result[batch.spread(target.mask)] = apply(view, indices, update, operands)
-            batch.run.changes += view[indices].tobytes() != before  # a lock that is taken is not
+            # Trying for a lock that is taken changes nothing.
+            batch.run.changes += view[indices].tobytes() != before.tobytes()
         for name in instruction.writes:
             batch.write(name, result)
 

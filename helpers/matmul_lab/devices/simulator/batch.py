@@ -74,6 +74,7 @@ class Run:
     watchers: Sequence[Watcher] = ()
     findings: dict[tuple[Any, ...], Finding] = field(default_factory=dict)
     printed: list[tuple[int, str]] = field(default_factory=list)  # by block
+    caveats: set[str] = field(default_factory=set)  # ways in which a GPU would behave otherwise
     time: int = 0  # counts accesses and barriers
     changes: int = 0  # counts the instructions that may have changed memory
 

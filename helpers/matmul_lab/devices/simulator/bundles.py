@@ -11,12 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...runtime.memory import Array
-from . import rounding
+from . import arithmetic
 from .batch import Batch, Step, implements
 from .instruction import Instruction, Operand
 from .values import TYPES, Registers, reader
 
 _FLOAT = TYPES["f32"]
+_FMA = arithmetic.function("fma", "rn", "f32")
 _FEWEST = 4  # instructions worth bundling
 _MOST_THREADS = 1024  # for more, copying the operands costs more than it saves
 
@@ -89,7 +90,7 @@ def _multiply_then_add(a: Array, b: Array, c: Array) -> Array:
 @implements("bundle")
 def multiply_add(instruction: Instruction) -> Step:
     """A bundle's arguments are all the first factors, all the second, and all the addends."""
-    function = _multiply_then_add if "apart" in instruction.mods else rounding.fma
+    function = _multiply_then_add if "apart" in instruction.mods else _FMA
     count = len(instruction.results)
     operands = instruction.args[:count], instruction.args[count:-count], instruction.args[-count:]
     stackers = [_stacker(names) for names in operands]

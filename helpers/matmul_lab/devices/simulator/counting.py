@@ -4,7 +4,6 @@ A request is one memory instruction of one warp. Global memory serves it in 32-b
 Shared memory serves it in wavefronts, each of which takes one word from each of its 32 banks.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
@@ -16,9 +15,9 @@ from ...runtime.specs import WARP
 from .batch import Batch, Watcher
 from .events import Access
 from .flow import BasicBlock
-from .fragments import dimensions
 from .instruction import Instruction
 from .loader import Executable
+from .matrices import products
 from .merging import merged_widths
 
 SECTOR = 32  # bytes
@@ -28,8 +27,8 @@ _FLOATS = {"f16": 1, "f16x2": 2, "bf16": 1, "bf16x2": 2, "f32": 1, "f64": 1}  # 
 
 def flops(instruction: Instruction) -> int:
     """The floating-point operations of one thread."""
-    if instruction.op == "wmma.mma":
-        return 2 * math.prod(dimensions(instruction)) // WARP
+    if instruction.op in products.OPERATIONS:
+        return products.flops(instruction)
     return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
@@ -94,7 +93,7 @@ class Counting(Watcher):
         for block, counts in self._arithmetic.items():
             for instruction in filter(flops, block.body):
                 counts[instruction.line, "flops"] += flops(instruction)
-                if instruction.mods[-1] == "f64":
+                if "f64" in instruction.mods:
                     counts[instruction.line, "float64_flops"] += flops(instruction)
 
     def run(self, batch: Batch, block: BasicBlock) -> None:

@@ -48,6 +48,7 @@ class Rule(enum.Enum):
     INSIDE_ARRAY = Kind.OUT_OF_BOUNDS, "an address lies inside its array"
     INSIDE_AXIS = Kind.OUT_OF_BOUNDS, "an index lies inside its axis"
     KNOWN_ADDRESS = Kind.OUT_OF_BOUNDS, "an address belongs to some array"
+    IN_SHARED = Kind.OUT_OF_BOUNDS, "`ldmatrix` reads shared memory"
     ALIGNED = Kind.MISALIGNED, "an address is a multiple of its access's width"
     FRAGMENT_POINTER = Kind.MISALIGNED, "a fragment starts on 32 bytes"
     FRAGMENT_STRIDE = Kind.MISALIGNED, "a fragment's rows start on 16 bytes"

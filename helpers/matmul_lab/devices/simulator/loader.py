@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ...compiler.program import Ptx, Variable
 
 # Importing these makes their instructions known.
-from . import async_copies, atomics, bundles, computing, flow, fragments, printf  # noqa: F401
+from . import async_copies, atomics, bundles, computing, flow, matrices, printf  # noqa: F401
 from .batch import BUILDERS, Step
 from .checks import indices, unset, unwritten
 from .flow import BasicBlock

@@ -55,7 +55,7 @@ OPCODES: dict[str, Opcode] = {
     "mov": replace(_COMPUTE, moved=ALL, is_copy=True),
     "selp": replace(_COMPUTE, moved=slice(2), is_copy=True),
     # Memory
-    **_rows("ld ldu wmma.load", Opcode(Effect.LOAD)),
+    **_rows("ld ldu wmma.load ldmatrix", Opcode(Effect.LOAD)),
     "st": Opcode(Effect.STORE, has_results=False, data=ALL),
     "wmma.store": Opcode(Effect.STORE, has_results=False, data=slice(-1)),
     "atom": Opcode(Effect.UPDATE, data=ALL, flops=1),
@@ -69,7 +69,7 @@ OPCODES: dict[str, Opcode] = {
     "shfl": replace(_EXCHANGE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
     **_rows("vote match redux", replace(_EXCHANGE, data=slice(1), has_mask=True)),
     "activemask": _EXCHANGE,
-    "wmma.mma": replace(_EXCHANGE, data=ALL),
+    **_rows("wmma.mma mma movmatrix", replace(_EXCHANGE, data=ALL)),
     **_rows("bar.red barrier.red", _EXCHANGE),
     "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True),
     **_rows("bra ret exit trap bar barrier", Opcode(Effect.CONTROL, has_results=False)),

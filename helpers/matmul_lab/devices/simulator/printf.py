@@ -1,70 +1,112 @@
 """`printf` in a kernel."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
 from .batch import Batch, Step, implements
 from .events import at
 from .instruction import Instruction
+from .printf_fields import Field
 from .values import I64, reader, uniform
 
 MOST_CALLS = 10_000
-_FIELD = re.compile(r"%([-+ #0]*[\d*]*(?:\.[\d*]*)?)(hh|h|ll|l|z)?([diuoxXcfFeEgGsp%])")
+_MOST_ARGUMENTS = 32  # that a GPU keeps of one call
+_WIDEST = 1 << 12  # the most characters that a field is padded to, or that a string has
+_FIELD = re.compile(
+    rb"%(?P<flags>[-+ #0]*)(?P<width>\*|\d*)(?:\.(?P<precision>\*|\d*))?"
+    rb"(?P<size>hh|h|ll|l|[jzt]|)(?P<letter>[diuoxXcfFeEgGaAsp%])"
+)
+_BYTES = {b"hh": 1, b"h": 2, b"": 4}  # of an integer; the other sizes have 8
+_SIZES_OF_CUDA = (b"", b"h", b"l", b"ll")
 
 
-def _bytes_at(batch: Batch, address: int, place: tuple[int, int]) -> bytes:
-    """What one thread finds from an address to the end of its region, or the first 4 kB of it."""
-    region = batch.run.memory.find(address)
-    if region is None or not 0 <= (offset := address - region.address) < region.size:
-        return b""
-    start = at(region.positions(uniform(offset, I64), batch.shape), place)
-    return region.data[start : start + min(region.size - offset, 4096)].tobytes()
+class _Call:
+    """One thread's call. Its arguments lie side by side in its local memory."""
+
+    def __init__(self, read: Callable[[int], bytes], arguments: int) -> None:
+        self._read, self._packed, self._position = read, read(arguments), 0
+        self.count = 0  # of the arguments taken
+        self.unportable: list[str] = []  # what C allows, but a GPU does not
+
+    def text(self, address: int) -> bytes:
+        return self._read(address).partition(b"\0")[0]
+
+    def _take(self, size: int) -> bytes:
+        self._position += -self._position % size + size  # each is aligned to its own size
+        self.count += 1
+        if self.count == _MOST_ARGUMENTS + 1:
+            self.unportable.append(f"more than {_MOST_ARGUMENTS} values")
+        return self._packed[self._position - size : self._position].ljust(size, b"\0")
+
+    def _integer(self, size: int, is_signed: bool = False) -> int:
+        """C passes a `char` or a `short` as an `int`."""
+        return int.from_bytes(self._take(max(size, 4))[:size], "little", signed=is_signed)
+
+    def _amount(self, text: bytes) -> int:
+        amount = self._integer(4, is_signed=True) if text == b"*" else int(text or b"0")
+        return max(-_WIDEST, min(amount, _WIDEST))
+
+    def _field(self, found: re.Match[bytes]) -> Field:
+        width = self._amount(found["width"])
+        precision = -1 if found["precision"] is None else self._amount(found["precision"])
+        flags = found["flags"].decode() + ("-" if width < 0 else "")
+        if found["precision"] == b"*" or found["size"] not in _SIZES_OF_CUDA:
+            self.unportable.append(f"`{found[0].decode()}`")
+        return Field(flags, abs(width), None if precision < 0 else precision, chr(found[0][-1]))
+
+    def fill(self, found: re.Match[bytes]) -> bytes:
+        field = self._field(found)
+        match field.letter:
+            case "%":
+                return b"%"
+            case "c":
+                return field.pad(self._take(4)[:1])
+            case "p":
+                return field.pointer(self._integer(8))
+            case "s":
+                address = self._integer(8)
+                return field.string(self.text(address) if address else None)
+            case "d" | "i" | "u" | "o" | "x" | "X":
+                size = _BYTES.get(found["size"], 8)
+                return field.integer(self._integer(size, is_signed=field.letter in "di"))
+        return field.real(np.frombuffer(self._take(8), np.float64).item())
 
 
-def _format(batch: Batch, template: int, arguments: int, place: tuple[int, int]) -> str:
-    packed, position = _bytes_at(batch, arguments, place), 0
+def _memory_of(batch: Batch, place: tuple[int, int]) -> Callable[[int], bytes]:
+    """A function that gives what one thread finds from an address to the end of its region."""
 
-    def string(address: int) -> str:
-        return _bytes_at(batch, address, place).partition(b"\0")[0].decode(errors="replace")
+    def read(address: int) -> bytes:
+        region = batch.run.memory.find(address)
+        if region is None or not 0 <= (offset := address - region.address) < region.size:
+            return b""
+        start = at(region.positions(uniform(offset, I64), batch.shape), place)
+        return region.data[start : start + min(region.size - offset, _WIDEST)].tobytes()
 
-    def take(dtype: str) -> int | float:
-        nonlocal position
-        size = np.dtype(dtype).itemsize
-        position += -position % size + size  # each argument is aligned to its own size
-        raw = packed[position - size : position].ljust(size, b"\0")
-        value: int | float = np.frombuffer(raw, dtype)[0].item()
-        return value
-
-    def fill(field: re.Match[str]) -> str:
-        style = re.sub(r"\*", lambda _: str(take("i4")), field[1])
-        size, letter = 8 if field[2] in ("l", "ll", "z") else 4, field[3]
-        if letter == "%":
-            return "%"
-        if letter in "sp":
-            address = int(take("u8"))
-            return f"%{style}s" % (string(address) if letter == "s" else hex(address))
-        if letter == "c":
-            return f"%{style}c" % (int(take("u4")) & 255)
-        kind = "f8" if letter in "fFeEgG" else f"i{size}" if letter in "di" else f"u{size}"
-        return f"%{style}{letter}" % take(kind)
-
-    return _FIELD.sub(fill, string(template))
+    return read
 
 
 @implements("printf")
 def printf(instruction: Instruction) -> Step:
+    """Unlike C's, it returns the number of its arguments; or -1 if the format is null."""
     readers = [reader(arg, I64) for arg in instruction.args]
 
     def step(batch: Batch) -> None:
-        template, arguments = (read(batch.registers) for read in readers)
-        room = MOST_CALLS + 1 - len(batch.run.printed)
-        for row, thread in np.argwhere(batch.active)[:room]:
+        templates, arguments = (read(batch.registers) for read in readers)
+        counts, printed = np.zeros(batch.shape, np.int32), batch.run.printed
+        for row, thread in np.argwhere(batch.active)[: MOST_CALLS + 1 - len(printed)]:
             place = (row, thread)
-            text = _format(batch, at(template, place), at(arguments, place), place)
-            batch.run.printed.append((int(batch.blocks[row]), text))
+            call = _Call(_memory_of(batch, place), at(arguments, place))
+            text = _FIELD.sub(call.fill, call.text(at(templates, place)))
+            printed.append((int(batch.blocks[row]), text.decode(errors="replace")))
+            counts[place] = min(call.count, _MOST_ARGUMENTS)
+            for what in call.unportable:
+                batch.run.caveats.add(
+                    f"the printf on line {instruction.line} has {what}, which a GPU does not print"
+                )
         for name in instruction.writes:
-            batch.write(name, uniform(0, I64))
+            batch.write(name, np.where(templates == 0, -1, counts))
 
     return step
 

@@ -67,7 +67,7 @@ class _Search:
     """The search for faults, from the inputs that the first pass started with."""
 
     def __init__(self, first: Pass, new_pass: NewPass) -> None:
-        self.first, self._new_pass, self.caveats = first, new_pass, list[str]()
+        self.first, self._new_pass, self.caveats = first, new_pass, sorted(first.run.caveats)
         launch, changed = first.launch, first.memory.changed
         self._watched = {region.number for region in changed if region.size <= races.LARGEST_REGION}
         if large := [region.name for region in changed if region.number not in self._watched]:

@@ -7,7 +7,7 @@ what an H100 does.
 from ..instruction import Instruction
 from . import bits, comparisons, conversions, floats, integers, simd
 from .formats import FLOAT_TYPES
-from .modifiers import Meaning, Modifiers
+from .modifiers import Function, Meaning, Modifiers
 
 _BUILDERS = {
     **bits.BUILDERS,
@@ -20,13 +20,21 @@ OPERATIONS = {*_BUILDERS, *floats.BUILDERS}
 _WITH_SEVERAL_RESULTS = {"mov", "setp", "addc", "subc", "madc"}
 
 
+def _build(op: str, mods: tuple[str, ...], arguments: int = 0, results: int = 1) -> Meaning:
+    if results > 1 and op not in _WITH_SEVERAL_RESULTS:
+        raise KeyError(f"{op} has one result")
+    modifiers = Modifiers(op, mods, arguments, results)
+    on_floats = op in floats.BUILDERS and mods[-1] in FLOAT_TYPES
+    built = (floats.BUILDERS if on_floats else _BUILDERS)[op](modifiers)
+    modifiers.finish()
+    return built
+
+
 def meaning(instruction: Instruction) -> Meaning:
     """What an instruction computes. Raises KeyError unless all its modifiers are understood."""
-    op = instruction.op
-    modifiers = Modifiers(op, instruction.mods, len(instruction.args), len(instruction.results))
-    if modifiers.results > 1 and op not in _WITH_SEVERAL_RESULTS:
-        raise KeyError(f"{op} has one result")
-    on_floats = op in floats.BUILDERS and instruction.mods[-1] in FLOAT_TYPES
-    function, types = (floats.BUILDERS if on_floats else _BUILDERS)[op](modifiers)
-    modifiers.finish(len(types))
-    return function, types
+    return _build(instruction.op, instruction.mods, len(instruction.args), len(instruction.results))
+
+
+def function(op: str, *mods: str) -> Function:
+    """What an instruction of this name computes, for those that do arithmetic on the way."""
+    return _build(op, mods)[0]

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ....runtime.memory import Array
-from .. import rounding
 from ..values import BITS, I64, TYPES, U32, Type
-from . import formats
+from . import formats, rounding
 from .floats import MODES
 from .formats import BF16, F16, F32, F64, FLOAT_TYPES, FORMATS, PAIRS, TF32, Format
 from .integers import clamp

@@ -9,9 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ....runtime.memory import Array
-from .. import rounding
 from ..values import U32, U64
-from . import formats
+from . import formats, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
 from .modifiers import Builder, Function, Meaning, Modifiers
 
@@ -141,7 +140,7 @@ def _on_registers(modifiers: Modifiers, form: Format, operation: Operation) -> F
     if form is F64 and flushes and modifiers.has("approx"):
         return _first_guess(modifiers.op)
     function, limit = operation(modifiers, form, flushes), _LIMITS.get(modifiers.take(_LIMITS))
-    priority = _NAN_PRIORITY.get(modifiers.op, range(modifiers.arguments))
+    priority = _NAN_PRIORITY.get(modifiers.op, range(_ARGUMENTS.get(modifiers.op, 1)))
 
     def compute(*registers: Array) -> Array:
         operands = [form.decode(register) for register in registers]
@@ -156,16 +155,12 @@ def _on_registers(modifiers: Modifiers, form: Format, operation: Operation) -> F
     return compute
 
 
-def fma32(a: Array, b: Array, c: Array) -> Array:
-    return F32.canonical(rounding.fma(a, b, c))
-
-
 # The commonest instructions, spelt out for speed.
 _PLAIN32: dict[str, Function] = {
     "add": lambda a, b: F32.canonical(a + b),
     "sub": lambda a, b: F32.canonical(a - b),
     "mul": lambda a, b: F32.canonical(a * b),
-    "fma": fma32,
+    "fma": lambda a, b, c: F32.canonical(rounding.fma32(a, b, c)),
 }
 
 

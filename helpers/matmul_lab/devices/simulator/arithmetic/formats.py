@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from ....runtime.memory import Array
-from .. import rounding
 from ..values import BITS, U32, Type
+from . import rounding
 from .modifiers import Function
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

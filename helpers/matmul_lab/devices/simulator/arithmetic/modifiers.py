@@ -14,7 +14,7 @@ INTEGER_TYPES = tuple(f"{letter}{width}" for letter in "bus" for width in (8, 16
 class Modifiers:
     """A builder takes the modifiers that it understands, so none can be ignored by mistake."""
 
-    def __init__(self, op: str, mods: Sequence[str], arguments: int, results: int) -> None:
+    def __init__(self, op: str, mods: Sequence[str], arguments: int = 0, results: int = 1) -> None:
         self.op, self.arguments, self.results = op, arguments, results
         self._left = list(mods)
 
@@ -41,9 +41,10 @@ class Modifiers:
         """The next integer type."""
         return TYPES[self.require(INTEGER_TYPES)]
 
-    def finish(self, arguments: int) -> None:
-        if self._left or arguments != self.arguments:
-            raise KeyError(f"{self.op} with {self.arguments} arguments and {self._left}")
+    def finish(self, allowing: Collection[str] = ()) -> None:
+        """Refuse any that have not been taken, apart from these, which change nothing."""
+        if unknown := [mod for mod in self._left if mod not in allowing]:
+            raise KeyError(f"{self.op} with {', '.join(unknown)}")
 
 
 Builder = Callable[[Modifiers], Meaning]

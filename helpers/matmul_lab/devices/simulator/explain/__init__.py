@@ -13,6 +13,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
     Rule.INSIDE_ARRAY: memory.address,
     Rule.INSIDE_AXIS: memory.index,
     Rule.KNOWN_ADDRESS: memory.wild,
+    Rule.IN_SHARED: memory.not_shared,
     Rule.ALIGNED: memory.address,
     Rule.MEMORY_WRITTEN: memory.unwritten,
     Rule.ORDERED: threads.race,

@@ -165,6 +165,15 @@ def wild(namer: Namer, f: Finding) -> Words:
     )
 
 
+def not_shared(namer: Namer, f: Finding) -> Words:
+    assert f.region
+    return (
+        f"{namer.who(f.thread)} has ldmatrix read {f.region.name}, in {f.region.space} memory.",
+        "ldmatrix can read only shared memory.",
+        "copy the tile to a __shared__ array, and load the fragments from there.",
+    )
+
+
 def unwritten(namer: Namer, f: Finding) -> Words:
     assert f.region
     why = (

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ...runtime.memory import Array
+from ....runtime.memory import Array
 
 TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rn": np.rint,
@@ -111,7 +111,7 @@ def wide_fma(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
     return _sign_zeros(to_odd(*two_sum(product, c.astype(np.float64))), product, c, mode)
 
 
-def fma(a: Array, b: Array, c: Array) -> Array:
+def fma32(a: Array, b: Array, c: Array) -> Array:
     """`a * b + c` for float32, with a single rounding: the fused multiply-add."""
     # Rounding twice goes wrong only at a halfway point, or among the subnormal numbers.
     total = np.multiply(a, b, dtype=np.float64) + c

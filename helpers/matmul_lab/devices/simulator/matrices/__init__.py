@@ -1,0 +1,9 @@
+"""The instructions in which a warp's lanes work together on small matrices, for the tensor cores.
+
+`nvcuda::wmma` compiles to `wmma.load`, `wmma.mma` and `wmma.store`. Kernels that want more control
+use `ldmatrix` and `mma` directly.
+"""
+
+from . import products, squares, transfers
+
+__all__ = ["products", "squares", "transfers"]
