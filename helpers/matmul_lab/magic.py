@@ -18,8 +18,10 @@ def register(shell: Any) -> None:
             )
         kernels = compile("\n" + cell)  # the magic's own line counts as line 1
         shell.user_ns.update(kernels)
-        if warnings := getattr(kernels, "warnings", ""):
-            aside(f"The compiler warns:\n{warnings}")
+        if kernels.compiler_warnings:
+            aside(f"The compiler warns:\n{kernels.compiler_warnings}")
+        if kernels.notes:
+            aside(kernels.notes)
 
     def only_on_gpu(line: str, cell: str) -> Shown:
         """Run the cell if this machine can, and otherwise show its recorded output."""

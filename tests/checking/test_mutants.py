@@ -10,7 +10,7 @@ import re
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler.outline import without_comments
+from matmul_lab.compiler.essence import without_comments
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES, launcher_for
 from support import HOPPER, WMMA, misaligned

@@ -4,7 +4,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler import headers, toolchain
-from matmul_lab.compiler.cuda_cpp import Unit
+from matmul_lab.compiler.cuda_cpp import compile_module
 
 ASYNC = 'asm volatile("cp.async.commit_group;");'
 WGMMA = 'asm volatile("wgmma.fence.sync.aligned;");'
@@ -16,7 +16,7 @@ def source(body="", attribute="", before=""):
 
 
 def program(text):
-    return Unit(text, {}).kernels["f"]
+    return compile_module(text, {}).kernels["f"]
 
 
 @pytest.mark.parametrize(

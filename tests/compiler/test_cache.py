@@ -47,7 +47,6 @@ def test_a_job_is_compiled_once_and_comes_back_unchanged():
 
 def test_every_part_of_a_job_and_the_compiler_are_in_the_key():
     changes = [{}, {"source": ""}, {"build": Build.CHECKING}, {"arch": "80"}, {"expressions": ()}]
-    changes += [{"headers": {"a.h": "1"}}, {"headers": {"a.h": "2"}}, {"headers": {"b.h": "1"}}]
     for compiler in (Counting("1"), Counting("2")):
         for change in changes * 2:
             toolchain.run(compiler, replace(JOB, **change))

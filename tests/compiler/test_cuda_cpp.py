@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler.cuda_cpp import Unit
+from matmul_lab.compiler.cuda_cpp import compile_module
 from matmul_lab.ladder.sources import paths
 from support import HOPPER, kernel
 
@@ -71,8 +71,7 @@ def test_sources_as_people_write_them(source):
         (FILL + "}", "line 5: this `}` closes nothing"),
         ("int three() { return 3; }\n" + FILL.replace("= VALUE", "= three()"), "__device__"),
         (FILL.replace("__global__", "_global_"), "no kernel"),
-        (FILL + FILL.replace("int*", "float*"), "share a name"),
-        (FILL.replace("#define VALUE 3", "template <int VALUE>"), "`VALUE` has no value"),
+        (FILL + FILL, "line 6: .*already been defined"),
         (
             FILL.replace(
                 "out[", "__shared__ int s[20000]; s[*out] = 1; __syncthreads(); *out = s[1]; out["
@@ -96,7 +95,7 @@ def test_a_define_that_the_source_lacks_is_refused():
 
 def test_the_fingerprint_ignores_comments_and_spacing_only():
     def fingerprint(source, **defines):
-        return Unit(source, defines).kernels["fill"].fingerprint
+        return compile_module(source, defines).kernels["fill"].fingerprint
 
     assert fingerprint(FILL) == fingerprint("// hi\n" + FILL.replace(" = ", "=/* x */"))
     assert fingerprint(FILL) == fingerprint(FILL, VALUE=3) != fingerprint(FILL, VALUE=4)
@@ -119,7 +118,7 @@ def test_every_header_is_compiled_with_some_file():
 
 @pytest.mark.parametrize("name", HOPPER)
 def test_hopper_kernels_neither_spill_nor_serialise(name):
-    (program,) = Unit(lab.source(name), {}).kernels.values()
+    (program,) = compile_module(lab.source(name), {}).kernels.values()
     assert str(program.needs) == ("90" if name == "hopper/tma" else "90a")  # it has no wgmma
     report = program.cubin(90).log
     assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", report)) == {"0"}, report

@@ -9,7 +9,7 @@ import matmul_lab as lab
 import stand_in
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder import choice, products
-from matmul_lab.ladder.sources import C_TYPES, constants_of
+from matmul_lab.ladder.sources import C_TYPES
 from matmul_lab.launch.arrays import as_buffer
 from matmul_lab.timing.contenders import launches_on, placeholders
 from support import SIDE, TYPES, cases, exact, misaligned, operands, product
@@ -74,7 +74,7 @@ def test_each_choice(monkeypatch, shape, units, kernels, tile_rows, dtype):
         kernels, tile_rows = ["pipelined"], 64
     launches, _ = planned(shape, dtype)
     assert names(launches) == kernels
-    assert constants_of(launches[0].program.source).get("BM") == tile_rows
+    assert launches[0].program.module.constants(["BM"]).get("BM") == tile_rows
     assert f"#define T {C_TYPES[dtype]}\n" in launches[0].program.source
     if (shape, dtype) in LEFT_TO_THE_GPU:
         return
@@ -126,7 +126,8 @@ def test_float16_goes_to_hopper_only_when_tma_can_take_it(
 @pytest.mark.parametrize("shape", [(1536, 1408, 8), (8, 8, 804)], ids=["tiles", "split sums"])
 def test_a_misaligned_matrix_is_given_narrow_loads(shape, which):
     def widths():
-        return {constants_of(e.program.source)["WIDTH"] for e in launches_on(lab.matmul, arrays)}
+        modules = (launch.program.module for launch in launches_on(lab.matmul, arrays))
+        return {module.constants(["WIDTH"])["WIDTH"] for module in modules}
 
     arrays = [lab.zeros(each) for each in PROBLEMS["matmul"].array_shapes(shape)]
     assert widths() == {4}

@@ -31,23 +31,38 @@ TURING = Architecture(75, "", "a T4")
 AMPERE = Architecture(80, "", "an A100")
 HOPPER = Architecture(90, "", "an H100")
 HOPPER_ONLY = Architecture(90, "a", "an H100")
-_IN_ORDER = (TURING, AMPERE, HOPPER, HOPPER_ONLY)
+_IN_ORDER = (
+    TURING,
+    AMPERE,
+    Architecture(86, "", "an RTX 3090"),
+    Architecture(89, "", "an L4 or an RTX 4090"),
+    HOPPER,
+    HOPPER_ONLY,
+    Architecture(100, "", "a B200"),
+    Architecture(100, "a", "a B200"),
+    Architecture(120, "", "an RTX 5090"),
+    Architecture(120, "a", "an RTX 5090"),
+)
 
-# What the log of a failed compilation holds when the source needs at least this architecture.
+_NAMED = re.compile(r"(?:requires \.target sm|before_SM|supported_\w*SM)_(\d+a?)")
+# What else the log of a failed compilation holds when the source needs at least this architecture.
 _SIGNS = {
-    HOPPER_ONLY: r"'(wgmma|setmaxnreg)\b.* not supported on|requires \.target sm_90a|SM_90a",
-    HOPPER: r"requires \.target sm_(8[1-9]|90)|before_SM_90|error.*__cluster"
-    r"|\"cooperative_groups\" has no member \"(this_cluster|cluster_group)",
-    AMPERE: r"requires \.target sm_80|before_SM_80|\"__reduce_\w+_sync\"|precision::tf32"
+    HOPPER_ONLY: r"'(wgmma|setmaxnreg)\b.* not supported on|SM_90a",
+    HOPPER: r"error.*__cluster|\"cooperative_groups\" has no member \"(this_cluster|cluster_group)",
+    AMPERE: r"\"__reduce_\w+_sync\"|precision::tf32"
     r"|incomplete type \"nvcuda::wmma::fragment<.*(bfloat16|double)",
 }
-_ANY_NEWER = r"not supported (on \.target|for this GPU architecture)"
+_ANY_NEWER = r"not supported (on \.target 'sm|for this GPU architecture)"
 
 
-def next_to_try(failed: Architecture, log: str) -> Architecture | None:
-    """A newer architecture that may cure the errors of `log`; None for ordinary errors."""
-    newer = _IN_ORDER[_IN_ORDER.index(failed) + 1 :]
-    for each in reversed(newer):
-        if re.search(_SIGNS[each], log):
-            return each
-    return newer[0] if newer and re.search(_ANY_NEWER, log) else None
+def next_to_try(failed: Architecture, log: str, tests_arch: bool = False) -> Architecture | None:
+    """A newer architecture that may cure the errors of `log`; None for ordinary errors.
+
+    A source that `tests_arch`, with `__CUDA_ARCH__`, may ask for one by an `#error`.
+    """
+    newer, named = _IN_ORDER[_IN_ORDER.index(failed) + 1 :], _NAMED.findall(log)
+    for arch in reversed(newer):
+        if str(arch) in named or (arch in _SIGNS and re.search(_SIGNS[arch], log)):
+            return arch
+    is_refused = re.search(_ANY_NEWER, log) or (tests_arch and "#error directive" in log)
+    return newer[0] if newer and is_refused else None

@@ -1,191 +1,181 @@
-"""The front end for CUDA C++."""
+"""The front end for CUDA C++: a module for each compilation, and its kernels."""
 
 import functools
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from ..errors import CompileError
-from . import cuda_marks, dwarf, headers, messages, nvrtc, signature, toolchain
-from .architectures import HOPPER_ONLY, TURING, Architecture, next_to_try
-from .fingerprints import digest, of_cpp, tokens
-from .outline import KernelOutline, outline, tidy, without_comments
-from .program import Cubin, Defines, Global, Parameter, Program, Ptx
-from .toolchain import FILE, Build, Job, Output
+from ..errors import CompileError, LaunchError
+from . import defines as defining
+from . import dwarf, essence, headers, messages, overloads, signature
+from .architectures import AMPERE, HOPPER, TURING, Architecture
+from .declarations import Declaration, Kind
+from .fingerprints import digest, of_cpp
+from .nvrtc import Nvrtc
+from .program import Cubin, Defines, Definition, Global, Program, Ptx
+from .templates import Instance
+from .toolchain import FILE, Build, Output
+from .translation import Translation
 
-_LONGEST_SOURCE = 500_000  # characters
+Variants = dict[frozenset[tuple[str, str]], "CudaModule"]
 
-# What kernels commonly take from the host's headers, which NVRTC does not have.
-_PRELUDE = """
-typedef signed char int8_t; typedef short int16_t; typedef int int32_t;
-typedef unsigned char uint8_t; typedef unsigned short uint16_t; typedef unsigned uint32_t;
-typedef long long int64_t; typedef unsigned long long uint64_t;
-typedef size_t uintptr_t; typedef unsigned uint;
-"""
-_CONSTANTS = {
-    "INT_MAX": "2147483647",
-    "INT_MIN": "(-2147483647 - 1)",
-    "UINT_MAX": "4294967295u",
-    "FLT_MAX": "3.402823466e+38f",
-    "FLT_MIN": "1.175494351e-38f",
-    "FLT_EPSILON": "1.192092896e-7f",
-    "DBL_MAX": "1.7976931348623158e+308",
-    "INFINITY": "__int_as_float(0x7f800000)",
-    "NAN": "__int_as_float(0x7fffffff)",
-    "M_PI": "3.14159265358979323846",
-}
+_ASYNCHRONOUS_COPY = {"memcpy_async", "__pipeline_memcpy_async"}
+_MOST_NAMED = 3  # host functions, in the note that they were not run
 
 
-def _prelude(code: str) -> str:
-    """The standard names that `code` uses and does not define."""
-    words = set(re.findall(r"\w+", code))
-    own = set(re.findall(r"(?:#\s*define|using|typedef[^;]*?)\s+(\w+)\s*(?=[;=]|\s\S)", code))
-    wanted = words - own
-    types = [t for t in re.findall(r"typedef[^;]*;", _PRELUDE) if t[:-1].split()[-1] in wanted]
-    constants = [f"#define {name} {text}" for name, text in _CONSTANTS.items() if name in wanted]
-    return "\n".join(types + constants)
+class _LacksValue(CompileError, LaunchError):
+    """A template was launched before each of its parameters had a value."""
 
 
-def _spell(value: object) -> str:
-    """A Python value as C++ text."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    if "\n" in text:
-        raise CompileError(f"The value of a define must be one line, not {text!r}.")
-    return text
+def compile_module(source: str, defines: Defines, path: Path | None = None) -> "CudaModule":
+    """A new module for a source. `path` is the file that it came from, if any."""
+    spelt = {name: defining.spell(value) for name, value in defines.items()}
+    return CudaModule(headers.gather(source, path), spelt, {})
 
 
-def _redefine(source: str, name: str, value: str) -> tuple[str, bool]:
-    """Give the source's own `#define` or top-level constant a new value, if it has one."""
-    macro = rf"^[ \t]*#[ \t]*define[ \t]+{name}\b(?!\()(.*?)[ \t]*$"
-    constant = rf"^(?:static +)?const(?:expr)?\b[^;(){{}}\n]*?\b{name}\s*=([^;,\n]*)"
-    found = list(re.finditer(f"{macro}|{constant}", without_comments(source), re.M))
-    for match in reversed(found):
-        start, end = match.span(match.lastindex or 0)
-        source = f"{source[:start]} {value}{source[end:]}"
-    return source, bool(found)
+class CudaModule:
+    """One source with one set of defines, compiled. Its kernels share its variables."""
 
+    def __init__(self, original: headers.Files, defines: dict[str, str], family: Variants) -> None:
+        self._original, self._defines, self._family = original, defines, family
+        self.files, unplaced = defining.apply(original, defines)
+        self.translation = Translation(self.files, defines, unplaced, Nvrtc())
+        self.code = self.translation.code
+        if not self.code.instances:
+            raise CompileError(self._no_kernel())
+        self._builds: dict[tuple[Build, str], Output] = {}
+        self._constants: dict[tuple[str, ...], dict[str, int]] = {}
+        self.kernels = self._kernels()
+        family.setdefault(frozenset(defines.items()), self)
 
-class Unit:
-    """One source with one set of defines, and the kernels in it."""
-
-    def __init__(self, source: str, defines: Defines) -> None:
-        if len(source) > _LONGEST_SOURCE:
-            raise CompileError(f"The source is longer than {_LONGEST_SOURCE:,} characters.")
-        self.original, self.defines = tidy(source), dict(defines)
-        self.source, unplaced = self.original, {}
-        for name, value in defines.items():
-            if not name.isidentifier() or name not in tokens(self.original):
-                raise CompileError(f"The source does not use `{name}`, so there is nothing to set.")
-            self.source, placed = _redefine(self.source, name, _spell(value))
-            if not placed:
-                unplaced[name] = _spell(value)
-        self._headers = headers.included_by(self.source)
-        self._outline = outline(self.source, self._headers)
-        templated = {name for k in self._outline.kernels for name, _ in k.template or ()}
-        macros = "".join(
-            f"\n#define {n} {v}" for n, v in sorted(unplaced.items()) if n not in templated
+    def _no_kernel(self) -> str:
+        message = (
+            "There is no kernel here. A kernel starts with `__global__ void`, "
+            "with two underscores on each side of `global`."
         )
-        included = "\n".join(self._headers.values())
-        prelude = _prelude(f"{included}\n{self._outline.text}{macros}")
-        self._head = f'{prelude}{macros}\n#line 1 "{FILE}"\n'
-        self.identity = of_cpp(macros, self._outline.essence, included)
-        self._builds: dict[tuple[str, ...], Output] = {}
-        self._lowest, self._probed = self._lowest_for(self._with_probes(), TURING)
-        self.kernels = self._describe()
-        self.warnings = messages.explain(self._probed.log, self.source, "warning")
+        if unknown := self.code.outline.unknown_headers:
+            message += "\n" + messages.left_out(unknown, self.files.has_folder)
+        return message
 
-    def _run(self, text: str, build: Build, arch: str, expressions: Sequence[str]) -> Output:
-        job = Job(text, build, arch, tuple(expressions), self._headers)
-        return toolchain.run(nvrtc.Nvrtc(), job)
-
-    def _lowest_for(
-        self, text: str, arch: Architecture, expressions: Sequence[str] = ()
-    ) -> tuple[Architecture, Output]:
-        """Compile for `arch`, and for newer ones as long as that is what the errors ask for."""
-        output = self._run(text, Build.QUERY, str(arch), expressions)
-        newer = None if output.ok else next_to_try(arch, output.log)
-        return self._lowest_for(text, newer, expressions) if newer else (arch, output)
-
-    @functools.cached_property
-    def needs(self) -> Architecture:
-        """The lowest architecture for which the source compiles."""
-        if self._probed.ptx.count(".entry ") >= len(self.kernels):
-            return self._lowest
-        # A template has no code, and so no needs, until it is asked for by name.
-        expressions = [kernel.expression for kernel in self.kernels.values()]
-        return self._lowest_for(self._head + self._outline.text, self._lowest, expressions)[0]
+    def _kernels(self) -> dict[str, Definition]:
+        """The kernels by name. Where namespaces share a name, each has its full name as well."""
+        groups: dict[tuple[str, str], list[CudaKernel]] = {}
+        for instance in self.code.instances:
+            key = (instance.declaration.scope, instance.name)
+            groups.setdefault(key, []).append(CudaKernel(self, instance))
+        names = [name for _, name in groups]
+        found: dict[str, Definition] = {}
+        for (scope, name), group in groups.items():
+            ready = [kernel for kernel in group if not kernel.instance.lacking] or group[:1]
+            kernel: Definition = overloads.Overloads(ready, group[0]) if ready[1:] else ready[0]
+            if not scope or ("", name) not in groups:
+                found[name] = kernel
+            if names.count(name) > 1:
+                found[scope + name] = kernel
+        return found
 
     @property
+    def needs(self) -> Architecture:
+        return self.translation.needs
+
+    @functools.cached_property
+    def entries(self) -> dict[int, dwarf.Entry]:
+        """The compiler's description of what the source declares."""
+        return dwarf.entries_of(self.translation.output.ptx)
+
+    @functools.cached_property
     def variables(self) -> dict[str, Global]:
-        return {}
+        return signature.variables(self.entries, self.translation.output.ptx, self.code.variables())
+
+    @property
+    def warnings(self) -> str:
+        """The compiler's warnings about the device code."""
+        found = messages.diagnostics(self.translation.output.log, self.files.texts)
+        return messages.explain([d for d in found if d.file in self.files.own], self.files.texts)
+
+    @property
+    def notes(self) -> str:
+        """What was left out of the compilation, and so is not checked."""
+        outline, lines = self.code.outline, []
+        functions = [d for d in outline.host if d.kind is Kind.HOST_FUNCTION]
+        own = dict.fromkeys(d.names[0] for d in functions if outline.place(d.span[0])[0] == FILE)
+        if names := [f"{name}()" for name in sorted(own, key=lambda name: name != "main")]:
+            listed = ", ".join(names[:_MOST_NAMED] + (["..."] if names[_MOST_NAMED:] else []))
+            lines.append(f"Only the kernels were compiled. The host code was not run: {listed}")
+        used = self.code.words
+        for declaration, (error, *_) in self.translation.turned_down.items():
+            if declaration.kind is Kind.DEVICE or (
+                declaration.kind is Kind.SHARED and used.intersection(declaration.names)
+            ):
+                place, name = messages.where(error.file, error.line), ", ".join(declaration.names)
+                lines.append(f"{place}: `{name}` was left out, since {error.message}")
+        return "\n".join(lines)
+
+    def build(self, build: Build, arch: str) -> Output:
+        if (build, arch) not in self._builds:
+            self._builds[build, arch] = self.translation.build(build, arch)
+        return self._builds[build, arch]
+
+    @functools.cached_property
+    def simulated(self) -> Architecture:
+        """What the simulator's PTX is for. A T4's has plain copies, which hide a missing wait."""
+        if self.needs != TURING or not _ASYNCHRONOUS_COPY & self.code.words:
+            return self.needs
+        ptx = self.build(Build.OPTIMISED, str(AMPERE)).ptx
+        return AMPERE if "cp.async" in ptx and "mbarrier" not in ptx else TURING
+
+    def machine_code(self, arch: int) -> Output:
+        try:
+            return self.build(Build.MACHINE, f"{arch}{self.needs.suffix}")
+        except CompileError:
+            if arch < HOPPER.number or self.needs.suffix:
+                raise
+        # `#if __CUDA_ARCH__ >= 900` can hide instructions that only this architecture has.
+        return self.build(Build.MACHINE, f"{arch}a")
 
     def image(self, arch: int) -> bytes:
-        return next(iter(self.kernels.values())).cubin(arch).image
+        return self.machine_code(arch).cubin
 
     def text(self) -> str:
-        return next(iter(self.kernels.values())).ptx().text
+        return self.build(Build.OPTIMISED, str(self.needs)).ptx
 
-    def _instance(self, kernel: KernelOutline) -> str:
-        """The kernel's name, with template arguments from the defines, a launch or the defaults."""
-        if kernel.template is None:
-            return kernel.name
-        used = re.search(
-            rf"\b{kernel.name}\s*<([^<>;]+)>\s*(<<<|\()", without_comments(self.source)
-        )
-        given = used[1].split(",") if used else []
-        arguments = []
-        for i, (name, default) in enumerate(kernel.template):
-            argument = _spell(
-                self.defines.get(name, given[i].strip() if i < len(given) else default)
-            )
-            if not argument:
-                raise CompileError(
-                    f"`{kernel.name}` is a template, and `{name}` has no value. Give it a default, "
-                    f"as in `template <int {name} = 16>`, and choose others with `with_defines`."
-                )
-            arguments.append(argument)
-        return f"{kernel.name}<{', '.join(arguments)}>"
+    def constants(self, names: Iterable[str]) -> dict[str, int]:
+        """The values of those of these names that are macros or constants, as whole numbers."""
+        wanted = tuple(names)
+        if wanted not in self._constants:
+            self._constants[wanted] = self.translation.evaluate(wanted)
+        return self._constants[wanted]
 
-    def _with_probes(self) -> str:
-        """The source with a probe after each kernel, to learn its parameter types."""
-        text = self._outline.text
-        for number, kernel in reversed(list(enumerate(self._outline.kernels))):
-            line = signature.probe(number, self._instance(kernel))
-            text = text[: kernel.end] + line + text[kernel.end :]
-        return signature.PRELUDE + self._head + text
+    def with_defines(self, defines: Defines) -> "CudaModule":
+        """The module for other values. Launchers ask at every launch, so it is made only once."""
+        merged = self._defines | {name: defining.spell(value) for name, value in defines.items()}
+        key = frozenset(merged.items())
+        if key not in self._family:
+            CudaModule(self._original, merged, self._family)
+        return self._family[key]
 
-    def _describe(self) -> dict[str, "CudaKernel"]:
-        found, output = self._outline.kernels, self._probed
-        if not output.ok:
-            self.build(Build.QUERY, str(self._lowest), ())  # raises if the fault is not the probes'
-            raise CompileError("Two kernels share a name. Give each `__global__` function its own.")
-        kernels = {
-            k.name: CudaKernel(self, k.name, k.scope + self._instance(k), parameters)
-            for number, k in enumerate(found)
-            if (parameters := signature.read(output.ptx, number, k.parameters)) is not None
-        }
-        if not kernels:
-            raise CompileError(
-                "There is no kernel here. A kernel starts with `__global__ void`, "
-                "with two underscores on each side of `global`."
-            )
-        return kernels
+    @functools.cached_property
+    def _essence(self) -> str:
+        return essence.of_source(self.files.texts[FILE], self.files.of_course)
 
-    def build(self, build: Build, arch: str, expressions: Sequence[str] | None = None) -> Output:
-        """The whole source, compiled."""
-        options = (build, arch)
-        if options not in self._builds:
-            if expressions is None:
-                expressions = [kernel.expression for kernel in self.kernels.values()]
-            text = self._head + self._outline.text
-            if build is Build.CHECKING:
-                text = cuda_marks.PRELUDE + self._head + cuda_marks.marked(self._outline)
-            output = self._run(text, build, arch, expressions)
-            if not output.ok:
-                hosts = self._outline.host_names
-                raise CompileError(messages.explain(output.log, self.source, "error", hosts))
-            self._builds[options] = output
-        return self._builds[options]
+    @functools.cached_property
+    def _identity(self) -> str:
+        files = self.files
+        included = [essence.of_header(files.texts[h], files.of_course) for h in files.of_course]
+        included += [text for label, text in files.own.items() if label != FILE]
+        return of_cpp(self.translation.macros, self._essence, "\n".join(included))
+
+    def _is_overlooked(self, declaration: Declaration) -> bool:
+        """Whether this is in the source and not in its essence, as when a macro marks it."""
+        outline = self.code.outline
+        file, offset = outline.joined.origin(outline.tokens[declaration.span[-1]].end - 1)
+        return file == FILE and self._essence[offset].isspace()
+
+    def fingerprint(self, instance: Instance) -> str:
+        """A name for a kernel that changes with its code, and not with comments or spacing."""
+        if any(map(self._is_overlooked, self.code.used_by([instance]))):
+            return digest(self._identity, instance.spelling, of_cpp(self.files.texts[FILE]))
+        return digest(self._identity, instance.spelling)
 
 
 class CudaKernel:
@@ -193,49 +183,51 @@ class CudaKernel:
 
     language = "cuda"
 
-    def __init__(
-        self, unit: Unit, name: str, expression: str, parameters: tuple[Parameter, ...]
-    ) -> None:
-        self.name, self.expression, self.parameters = name, expression, parameters
-        self.source = unit.source
-        self.fingerprint = digest(unit.identity, expression)
-        self.module = unit
+    def __init__(self, module: CudaModule, instance: Instance) -> None:
+        self.module, self.instance, self.name = module, instance, instance.name
+        self._file = module.code.outline.place(instance.declaration.span[-1])[0]
+        self.source = module.files.texts[self._file]
+        self.fingerprint = module.fingerprint(instance)
         self._ptx: dict[bool, Ptx] = {}
+        output = module.translation.output
+        self.parameters = (
+            ()
+            if instance.lacking
+            else signature.parameters(module.entries, output.ptx, self._symbol(output))
+        )
 
     @property
     def needs(self) -> Architecture:
         return self.module.needs
 
     def _symbol(self, output: Output) -> str:
-        return output.symbols[list(self.module.kernels).index(self.name)]
+        return output.symbols[self.module.code.expressions.index(self.instance.expression)]
 
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
             style = Build.CHECKING if checking else Build.OPTIMISED
-            output = self.module.build(style, str(self.needs))
+            output = self.module.build(style, str(self.module.simulated))
             names = dwarf.read(output.ptx) if checking else ((), {})
-            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), FILE, *names)
+            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), self._file, *names)
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:
-        try:
-            output = self.module.build(Build.MACHINE, f"{arch}{self.needs.suffix}")
-        except CompileError:
-            if not HOPPER_ONLY.runs_on(arch):
-                raise
-            # `#if __CUDA_ARCH__ >= 900` can hide such instructions from the older architectures.
-            output = self.module.build(Build.MACHINE, str(HOPPER_ONLY))
+        output = self.module.machine_code(arch)
         return Cubin(output.cubin, self._symbol(output), output.log)
 
     def program_for(self, args: Sequence[Any] | None) -> Program:
+        if lacking := self.instance.lacking:
+            names = " and ".join(f"`{parameter.name}`" for parameter in lacking)
+            example = ", ".join(f"{parameter.name}={parameter.example}" for parameter in lacking)
+            raise _LacksValue(
+                f"`{self.name}` is a template, and {names} {'have' if lacking[1:] else 'has'} no "
+                f"value. Choose with `{self.name}.with_defines({example})`, and launch that."
+            )
         return self
 
-    def with_defines(self, defines: Defines) -> "CudaKernel":
-        merged = {name: _spell(value) for name, value in {**self.module.defines, **defines}.items()}
-        return _cached_unit(self.module.original, tuple(merged.items())).kernels[self.name]
-
-
-@functools.lru_cache(maxsize=256)
-def _cached_unit(source: str, defines: tuple[tuple[str, str], ...]) -> Unit:
-    """Launchers call `with_defines` on every launch, so it must compile only the first time."""
-    return Unit(source, dict(defines))
+    def with_defines(self, defines: Defines) -> Definition:
+        kernels = self.module.with_defines(defines).kernels
+        found = kernels.get(self.instance.declaration.scope + self.name) or kernels.get(self.name)
+        if found is None:
+            raise CompileError(f"With these defines, the source has no kernel `{self.name}`.")
+        return found

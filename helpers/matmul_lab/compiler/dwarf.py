@@ -5,22 +5,37 @@ which is why a reader for ELF files cannot do this.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 from .program import Variable
 
-_ARRAY, _SUBPROGRAM = 0x01, 0x2E  # tags
-_POINTERS = (0x0F, 0x10, 0x42)  # `*`, `&` and `&&`: each is stored as an address
-_STRUCTS = (0x02, 0x13, 0x17)  # `class`, `struct` and `union`
-_LOCATION, _NAME, _SIZE, _UPPER_BOUND, _COUNT, _TYPE = 0x02, 0x03, 0x0B, 0x2F, 0x37, 0x49
-_LINKAGE_NAME = 0x2007
+
+class Tag(IntEnum):
+    """What an entry describes."""
+
+    ARRAY, CLASS, ENUM, PARAMETER, MEMBER, POINTER, REFERENCE = 1, 2, 4, 5, 0x0D, 0x0F, 0x10
+    STRUCT, TYPEDEF, UNION, BASE_CLASS, BASE, CONST = 0x13, 0x16, 0x17, 0x1C, 0x24, 0x26
+    FUNCTION, VARIABLE, VOLATILE, RESTRICT, RVALUE_REFERENCE = 0x2E, 0x34, 0x35, 0x37, 0x42
+
+
+class Attribute(IntEnum):
+    """What an entry may say."""
+
+    LOCATION, NAME, SIZE, BITS, VALUE, UPPER_BOUND = 0x02, 0x03, 0x0B, 0x0D, 0x1C, 0x2F
+    COUNT, OFFSET, ENCODING, TYPE, SYMBOL = 0x37, 0x38, 0x3E, 0x49, 0x2007
+
+
+_ADDRESS_BYTES = 8
+_NUMBER_STRUCTS = ("__half", "__nv_bfloat16")  # structs to C++, and numbers to a programmer
 _ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 _NUMBER_FORMS = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x10: 8, 0x13: 4}
 _BLOCK_FORMS = {0x0A: 1, 0x03: 2, 0x04: 4}
-_STRING_FORM = 0x08
-WITNESS = "__lab_shared_"  # a pointer named so tells the shape of the shared variable it points to
+_STRING_FORM, _SIGNED_FORM = 0x08, 0x0D
+# A pointer whose name starts so tells the shape of the shared variable that it points to.
+SHARED_POINTER = "__lab_shared_"
 
 
 @dataclass
@@ -35,14 +50,14 @@ class _Reader:
         start, self.at = self.at, self.at + size
         return self.symbols.get(start, int.from_bytes(self.data[start : self.at], "little"))
 
-    def leb128(self) -> int:
+    def leb128(self, is_signed: bool = False) -> int:
         value = shift = 0
         while True:
             byte = int(self.number(1))
             value |= (byte & 0x7F) << shift
             shift += 7
             if byte < 0x80:
-                return value
+                return value - (1 << shift) if is_signed and byte & 0x40 else value
 
     def block(self, length_size: int) -> "_Reader":
         length = int(self.number(length_size))
@@ -57,15 +72,46 @@ class _Reader:
         if form == _STRING_FORM:
             start, self.at = self.at, self.data.index(0, self.at) + 1
             return self.data[start : self.at - 1].decode(errors="replace")
-        return self.leb128()
+        return self.leb128(is_signed=form == _SIGNED_FORM)
 
 
-@dataclass
-class _Entry:
+@dataclass(eq=False)
+class Entry:
+    """A function, a variable, a type or a part of one."""
+
     tag: int
     attributes: dict[int, Any]
-    function: str
-    children: list["_Entry"] = field(default_factory=list)
+    function: str  # the symbol of the function that it is or is in
+    children: list["Entry"] = field(default_factory=list, repr=False)
+    type: "Entry | None" = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        return str(self.attributes.get(Attribute.NAME, ""))
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.tag in (Tag.POINTER, Tag.REFERENCE, Tag.RVALUE_REFERENCE)
+
+    @property
+    def is_struct(self) -> bool:
+        return self.tag in (Tag.STRUCT, Tag.CLASS, Tag.UNION)
+
+    @property
+    def is_alias(self) -> bool:
+        return self.tag in (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT)
+
+    @property
+    def size(self) -> int:
+        return int(self.attributes.get(Attribute.SIZE, _ADDRESS_BYTES if self.is_pointer else 0))
+
+    @property
+    def offset(self) -> int | None:
+        """Where a member is in its struct; None for one that is `static`."""
+        place = self.attributes.get(Attribute.OFFSET)
+        if isinstance(place, _Reader):  # the operation "plus", and then the number
+            return _Reader(place.data, place.symbols, place.at + 1).leb128()
+        return place
 
 
 def _section(ptx: str, name: str) -> _Reader:
@@ -79,7 +125,7 @@ def _section(ptx: str, name: str) -> _Reader:
     return _Reader(bytes(data), symbols)
 
 
-def _entries(ptx: str) -> dict[int, _Entry]:
+def entries_of(ptx: str) -> dict[int, Entry]:
     """Every debugging entry, by the offset at which others refer to it."""
     table, layouts = _section(ptx, "debug_abbrev"), {}
     while code := table.leb128():
@@ -91,42 +137,47 @@ def _entries(ptx: str) -> dict[int, _Entry]:
         )
     info = _section(ptx, "debug_info")
     info.at = 11  # past the unit's header
-    entries: dict[int, _Entry] = {}
-    parents = [_Entry(0, {}, "")]
+    entries: dict[int, Entry] = {}
+    parents = [Entry(0, {}, "")]
     while info.at < len(info.data) and parents:
         offset = info.at
         if not (code := info.leb128()):
             parents.pop()
             continue
         tag, has_children, forms = layouts[code]
-        entry = _Entry(tag, {key: info.value(form) for key, form in forms}, parents[-1].function)
-        if tag == _SUBPROGRAM:
-            entry.function = entry.attributes.get(_LINKAGE_NAME, "")
+        entry = Entry(tag, {key: info.value(form) for key, form in forms}, parents[-1].function)
+        if tag == Tag.FUNCTION:
+            entry.function = entry.attributes.get(Attribute.SYMBOL, "")
         parents[-1].children.append(entry)
         entries[offset] = entry
         if has_children:
             parents.append(entry)
+    for entry in entries.values():
+        entry.type = entries.get(entry.attributes.get(Attribute.TYPE, 0))
     return entries
 
 
-def _layout(entries: dict[int, _Entry], offset: Any) -> tuple[int, tuple[int, ...]]:
-    """The element size and the shape of a type."""
-    entry = entries.get(offset)
-    if entry is None:
-        return 0, ()
-    if entry.tag in _POINTERS or (_SIZE in entry.attributes and entry.tag != _ARRAY):
-        return entry.attributes.get(_SIZE, 8), ()
-    itemsize, shape = _layout(entries, entry.attributes.get(_TYPE))
-    axes = [child.attributes for child in entry.children] if entry.tag == _ARRAY else []
-    return itemsize, (*(a.get(_COUNT, a.get(_UPPER_BOUND, -1) + 1) for a in axes), *shape)
+def unqualified(type_: Entry | None) -> Entry | None:
+    """A type without its typedefs and qualifiers."""
+    while type_ and type_.is_alias:
+        type_ = type_.type
+    return type_
 
 
-def _is_struct(entries: dict[int, _Entry], offset: Any) -> bool:
-    """Whether a type is a struct, a class or a union, or an array of them."""
-    entry = entries.get(offset)
-    if entry is None or entry.tag in _POINTERS:
-        return False
-    return entry.tag in _STRUCTS or _is_struct(entries, entry.attributes.get(_TYPE))
+def element_of(type_: Entry | None) -> tuple[Entry | None, tuple[int, ...]]:
+    """The element and the shape of a type. What is not an array is its own element."""
+    shape: list[int] = []
+    while (type_ := unqualified(type_)) and type_.tag == Tag.ARRAY:
+        for axis in (child.attributes for child in type_.children):
+            shape.append(axis.get(Attribute.COUNT, axis.get(Attribute.UPPER_BOUND, -1) + 1))
+        type_ = type_.type
+    return type_, tuple(shape)
+
+
+def _variable(name: str, type_: Entry | None, symbol: str, offset: int = 0) -> Variable:
+    element, shape = element_of(type_)
+    is_struct = element is not None and element.is_struct and element.name not in _NUMBER_STRUCTS
+    return Variable(name, element.size if element else 0, shape, symbol, offset, is_struct)
 
 
 def _places(location: _Reader | str, lists: _Reader) -> Iterator[_Reader]:
@@ -139,41 +190,33 @@ def _places(location: _Reader | str, lists: _Reader) -> Iterator[_Reader]:
         yield lists.block(2)
 
 
-def _witnessed(ptx: str, entries: dict[int, _Entry], entry: _Entry) -> Iterator[Variable]:
-    name = entry.attributes[_NAME].removeprefix(WITNESS)
-    pointer = entries[entry.attributes[_TYPE]]
-    itemsize, shape = _layout(entries, pointer.attributes.get(_TYPE))
+def _shared_variables(ptx: str, pointer: Entry) -> Iterator[Variable]:
+    name, owner = pointer.name.removeprefix(SHARED_POINTER), pointer.function
     # C++ spells a function's variable as _ZZ, the function, E, and the name after its length.
-    function = entry.function[2:] if entry.function[:2] == "_Z" else rf"\d+{entry.function}"
+    function = owner[2:] if owner[:2] == "_Z" else rf"\d+{owner}"
     for symbol in set(re.findall(rf"\b_ZZ{function}E{len(name)}{name}(?:_\d+)?\b", ptx)):
-        yield Variable(
-            name, itemsize, shape, symbol, 0, _is_struct(entries, pointer.attributes.get(_TYPE))
-        )
+        yield _variable(name, pointer.type.type if pointer.type else None, symbol)
 
 
-def read(ptx: str) -> tuple[tuple[Variable, ...], dict[tuple[str, str], str]]:
+def read(ptx: str) -> tuple[tuple[Variable, ...], Mapping[tuple[str, str], str]]:
     """The variables that live in memory, and the variable that each register holds."""
-    entries, lists = _entries(ptx), _section(ptx, "debug_loc")
+    lists = _section(ptx, "debug_loc")
     variables: list[Variable] = []
     registers = {}
-    for entry in entries.values():
-        if entry.attributes.get(_NAME, "").startswith(WITNESS):
-            variables += _witnessed(ptx, entries, entry)
+    for entry in entries_of(ptx).values():
+        if entry.name.startswith(SHARED_POINTER):
+            variables += _shared_variables(ptx, entry)
             continue
-        if _LOCATION not in entry.attributes or _NAME not in entry.attributes:
+        if Attribute.LOCATION not in entry.attributes or not entry.name:
             continue
-        name = entry.attributes[_NAME]
-        for place in _places(entry.attributes[_LOCATION], lists):
+        for place in _places(entry.attributes[Attribute.LOCATION], lists):
             operation = place.number(1)
             if operation == _REGISTER:  # the register's name, spelt as one number
                 register = place.leb128().to_bytes(16, "big").lstrip(b"\0").decode("latin-1")
-                registers[entry.function, register] = name
+                registers[entry.function, register] = entry.name
             elif operation == _ADDRESS:
                 symbol = str(place.number(8))
                 in_frame = symbol.startswith("__local_depot") and place.number(1) == _PLUS
-                itemsize, shape = _layout(entries, entry.attributes.get(_TYPE))
-                if itemsize:
-                    offset = place.leb128() if in_frame else 0
-                    is_struct = _is_struct(entries, entry.attributes.get(_TYPE))
-                    variables.append(Variable(name, itemsize, shape, symbol, offset, is_struct))
+                found = _variable(entry.name, entry.type, symbol, place.leb128() if in_frame else 0)
+                variables += [found] if found.itemsize else []
     return tuple(variables), registers

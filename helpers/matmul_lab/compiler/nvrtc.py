@@ -1,6 +1,7 @@
 """NVIDIA's run-time compiler and linker. Neither needs a GPU or a driver."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from .toolchain import FILE, Build, Job, Output
 _DIALECT = ("--std=c++17", "-default-device")
 _UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
 _OPTIONS = {
-    Build.QUERY: ("-arch=sm_{}",),
+    Build.QUERY: ("-arch=sm_{}", "-G"),
     Build.OPTIMISED: ("-arch=compute_{}", "-lineinfo"),
     Build.CHECKING: ("-arch=compute_{}", "-G"),
     Build.MACHINE: ("-arch=sm_{}", "-lineinfo", "--ptxas-options=-v"),
@@ -50,9 +51,10 @@ def version() -> tuple[int, int]:
 @functools.cache
 def header_folders() -> tuple[Path, ...]:
     """Where CUDA's own headers are."""
+    _library()
     from cuda.pathfinder import find_nvidia_header_directory
 
-    folders = (find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))
+    folders = (find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc", "curand"))
     return tuple(dict.fromkeys(Path(folder) for folder in folders if folder))
 
 
@@ -80,14 +82,15 @@ class Nvrtc:
     def identity(self) -> str:
         return f"NVRTC {version()} {_installation()}"
 
+    def has_header(self, name: str) -> bool:
+        return any(os.path.isfile(folder / name) for folder in header_folders())
+
     def compile(self, job: Job) -> Output:
         nv = _library()
         options = (*_standing_options(), *(text.format(job.arch) for text in _OPTIONS[job.build]))
         flags = [option.encode() for option in options]
-        names = [name.encode() for name in job.headers]
-        texts = [text.encode() for text in job.headers.values()]
         source = job.source.encode(errors="replace")
-        _, program = nv.nvrtcCreateProgram(source, FILE.encode(), len(names), texts, names)
+        _, program = nv.nvrtcCreateProgram(source, FILE.encode(), 0, [], [])
         try:
             for expression in job.expressions:
                 nv.nvrtcAddNameExpression(program, expression.encode())

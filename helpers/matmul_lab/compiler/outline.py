@@ -1,248 +1,230 @@
-"""Find the kernels of a CUDA C++ source, and blank the host code that NVRTC would reject.
+"""Pick a source's device code out, and write the text that the compiler is given.
 
-Blanking keeps every line in its place, so the compiler's line numbers are the learner's.
+A run-time compiler takes no host code, so that is blanked. Blanking keeps every line in its place,
+so the compiler's line numbers are the learner's.
 """
 
+import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..errors import CompileError
+from . import cuda_marks, standard
+from .declarations import Declaration, Kind, declarations_of
+from .headers import Joined, included_name
+from .lexer import blank, edited, lex, spell
+from .preprocessor import Preprocessed
+from .syntax import declarators
+from .templates import Instance, Templates
+from .toolchain import Toolchain
 
-_COMMENT_OR_STRING = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<![0-9])'(?:\\.|[^'\\\n])*'""", re.S
-)
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.M)
-_DEVICE_HEADER = re.compile(
-    r"[<\"](cuda_(fp\d+|bf16|pipeline\w*)\.h|mma\.h|math_constants\.h"
-    r"|cooperative_groups|cuda/|cub/)"
-)
-_ON_DEVICE = re.compile(r"\b__(global|device|constant|shared|managed)__\b")
-_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)|extern)\s*")
-_TYPE = re.compile(r"\s*(template\s*<[^{;]*?>\s*)?(typedef|using|struct|class|union|enum)\b")
-_ATTRIBUTE = re.compile(r"__(launch_bounds|maxnreg|cluster_dims|attribute|align)__\s*(?=\()")
-# Names of the host's standard library that device code has too, without the prefix.
-_STANDARD = re.compile(
-    r"(?<![:\w])std::(?=(size_t|u?int\d+_t|min|max|f?abs|fma|fmin|fmax|sqrt|exp|log|pow|ceil|floor"
-    r"|sin|cos|tanh|isnan|isinf|printf)f?\b)"
-)
-_KEYWORDS = {"static_assert", "sizeof", "alignof", "static", "const", "constexpr", "true", "false"}
-_KEYWORDS |= {"bool", "char", "short", "int", "long", "unsigned", "size_t", "float", "double"}
-_WORD = re.compile(r"[A-Za-z_]\w*")
-# What a web page or a Windows editor adds to pasted code.
-_STRAY = {**dict.fromkeys(map(ord, "\u00a0\u2002\u2003\u2009\u202f"), " "), 0xFEFF: "", 0x200B: ""}
+_HOST = (Kind.HOST_FUNCTION, Kind.HOST_VARIABLE)
+_HOST_PRAGMA = re.compile(r"#\s*pragma\s+(once|omp|acc|comment|warning)\b")
+_LOOP_PRAGMA = re.compile(r"#\s*pragma\s+(no)?unroll\b")
+# The symbols of `static` variables are made from the first external name, or else from the
+# process's number. With this one they are the same in every build.
+_FIRST_NAME = "__device__ char __lab_module;\n"
 
 
 @dataclass(frozen=True)
-class KernelOutline:
-    """A `__global__` function, as far as its text tells."""
+class Verdicts:
+    """What the compiler has turned down: declarations by their keys, and names of kernels."""
 
-    name: str
-    scope: str  # such as "outer::inner::"
-    parameters: tuple[str, ...]
-    template: tuple[tuple[str, str], ...] | None  # each template parameter, and its default or ""
-    end: int  # just past its closing brace
+    declarations: frozenset[object] = frozenset()
+    bodies: frozenset[object] = frozenset()  # of member functions that are still declared
+    expressions: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
 class Outline:
-    """A source with only its device code left."""
+    """The declarations of a source, as the preprocessor leaves it for one architecture."""
 
-    text: str
-    essence: str  # the same without what only `static_assert` needs, which makes no code
-    kernels: tuple[KernelOutline, ...]
-    host_names: frozenset[str]  # the functions and variables that were blanked
-    functions: tuple[tuple[int, str], ...]  # where each starts, and its code without strings
+    def __init__(self, joined: Joined, code: Preprocessed, toolchain: Toolchain) -> None:
+        self.joined, self.code, self.tokens = joined, code, code.tokens
+        self.declarations = declarations_of(code.tokens)
+        self.templates = Templates(joined.text, code, self.declarations)
+        self.has_header = toolchain.has_header
+        included = filter(None, map(included_name, code.directives))
+        self.left_out = [name for name in dict.fromkeys(included) if not self.keeps_header(name)]
+        self._by_name = defaultdict(list)
+        for declaration in self.declarations:
+            for name in declaration.names:
+                self._by_name[name].append(declaration)
 
+    def keeps_header(self, name: str) -> bool:
+        return standard.is_for_device(name) and self.has_header(name)
 
-@dataclass(frozen=True)
-class _Declaration:
-    start: int
-    end: int
-    code: str
-    scope: str
-
-
-def tidy(source: str) -> str:
-    """The source with plain line ends and plain spaces."""
-    return re.sub(r"\r\n?", "\n", source).translate(_STRAY)
-
-
-def without_comments(source: str) -> str:
-    """The source with spaces where its comments were."""
-    return _COMMENT_OR_STRING.sub(lambda m: blank(m[0]) if m[0][0] == "/" else m[0], source)
-
-
-def blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
-
-
-def closing(code: str, opening: int) -> int:
-    """The position of the bracket that closes the one at `opening`."""
-    left = code[opening]
-    right = {"(": ")", "{": "}", "<": ">"}[left]
-    depth = 0
-    for match in re.compile(f"[{left}{right}]").finditer(code, opening):
-        depth += 1 if match[0] == left else -1
-        if depth == 0:
-            return match.start()
-    line = code.count("\n", 0, opening) + 1
-    raise CompileError(f"line {line}: this `{left}` is never closed. Look for a missing `{right}`.")
-
-
-def _declarations(code: str, start: int, stop: int, scope: str = "") -> Iterator[_Declaration]:
-    """The top-level declarations between `start` and `stop`, those of namespaces included."""
-    position = start
-    while match := re.compile(r"[;{}]").search(code, position, stop):
-        position = match.end()
-        head = code[start : match.start()]
-        if match[0] == "}":
-            line = code.count("\n", 0, position) + 1
-            raise CompileError(f"line {line}: this `}}` closes nothing. Look for a missing `{{`.")
-        if match[0] == "{":
-            position = closing(code, match.start()) + 1
-            if inner := _SCOPE.fullmatch(head):
-                name = f"{inner[1]}::" if inner[1] else ""
-                yield from _declarations(code, match.end(), position - 1, scope + name)
-                start = position
-                continue
-            if not re.search(r"\)[\w\s]*$", head) or _TYPE.match(head):
-                continue  # a type or an initialiser, which runs on to its semicolon
-        yield _Declaration(start, position, code[start:position], scope)
-        start = position
-    if code[start:stop].strip():
-        yield _Declaration(start, stop, code[start:stop], scope)
-
-
-def split_at_commas(items: str) -> list[str]:
-    """Split at the commas that no bracket encloses."""
-    parts, depth = [""], 0
-    for char in items:
-        depth += (char in "(<[") - (char in ")>]")
-        if char == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += char
-    return [part.strip() for part in parts if part.strip() not in ("", "void")]
-
-
-def declared_name(declaration: str) -> str:
-    words = _WORD.findall(re.sub(r"\[[^\]]*\]|=.*", "", declaration, flags=re.S))
-    return str(words[-1]) if words else "?"
-
-
-def _kernel(declaration: _Declaration) -> KernelOutline | None:
-    code = declaration.code
-    if "__global__" not in code or not code.endswith("}"):
-        return None
-    while attribute := _ATTRIBUTE.search(code):
-        code = code[: attribute.start()] + code[closing(code, attribute.end()) + 1 :]
-    template = None
-    if header := re.match(r"\s*template\s*<", code):
-        close = closing(code, header.end() - 1)
-        items = split_at_commas(code[header.end() : close])
-        template = tuple((declared_name(item), item.partition("=")[2].strip()) for item in items)
-        code = code[close:]
-    call = re.search(r"(\w+)\s*\(([^{]*)\)[\w\s]*\{", code)
-    if not call:
-        return None
-    names = tuple(declared_name(item) for item in split_at_commas(call[2]))
-    return KernelOutline(call[1], declaration.scope, names, template, declaration.end)
-
-
-def _declared(code: str) -> set[str]:
-    """The names that a top-level declaration introduces, and perhaps a few more."""
-    if _TYPE.match(code):
-        outside = (
-            code if re.search(r"\benum\b", code) else re.sub(r"\{.*\}", "{}", code, flags=re.S)
-        )
-        return set(re.findall(r"(\w+)\s*(?=[{}=,;:\[])", outside))
-    head = code.partition("{")[0]
-    if function := re.match(r"[^=]*?(\w+)\s*\(", head):
-        return {function[1]}
-    return set(re.findall(r"(\w+)\s*(?:\[[^\]]*\]\s*)*(?=[=,;]|$)", head))
-
-
-def _device_may_use(code: str) -> bool:
-    """Whether this is a type or a constant, which device code can share with the host."""
-    head = re.split(r"[({=]", code)[0]
-    is_constant = re.search(r"\bconst\b", head) and not code.endswith("}")
-    return bool(_TYPE.match(code) or is_constant or re.search(r"\bconstexpr\b", head))
-
-
-def _stays(code: str) -> bool:
-    """Whether this belongs to the device code whatever else the source holds."""
-    cuda_namespace = r"\s*(using\s+namespace\s+(?!std\b)|namespace\s+\w+\s*=|using\s+(nv)?cuda::)"
-    return bool(_ON_DEVICE.search(code) or re.match(cuda_namespace, code))
-
-
-def _with_needs(
-    roots: list[_Declaration], declarations: list[_Declaration], macros: Mapping[str, str]
-) -> tuple[list[_Declaration], set[str]]:
-    """`roots` with the types and constants that they depend on, and every word of them all."""
-    kept, used = list(roots), set[str]()
-    pending = " ".join(d.code for d in kept)
-    while fresh := set(_WORD.findall(pending)) - used:
-        used |= fresh
-        needed = [
-            d
-            for d in declarations
-            if d not in kept and _device_may_use(d.code) and _declared(d.code) & fresh
+    @property
+    def unknown_headers(self) -> list[str]:
+        """The headers that were left out and that are neither the language's nor CUDA's."""
+        return [
+            h for h in self.left_out if not standard.is_well_known(h) and not self.has_header(h)
         ]
-        kept += needed
-        pending = " ".join([d.code for d in needed] + [macros.get(word, "") for word in fresh])
-    return kept, used
+
+    @property
+    def host(self) -> list[Declaration]:
+        """The functions and variables that only the host has."""
+        return [d for d in self.declarations if d.kind in _HOST and d.names]
+
+    def place(self, token: int) -> tuple[str, int]:
+        """The file and the line of a token."""
+        return self.joined.place(self.tokens[token].start)
+
+    def reached(
+        self, roots: Iterable[Declaration], words: Iterable[str], barred: Collection[object] = ()
+    ) -> tuple[set[Declaration], set[str]]:
+        """These declarations with all that they or the words refer to, and every word of those."""
+        found = {root for root in roots if root.key not in barred}
+        pending, seen = {"operator", *words}.union(*(root.words for root in found)), set[str]()
+        while pending:
+            seen.add(word := pending.pop())
+            named = (d for d in self._by_name.get(word, ()) if d.kind not in _HOST)
+            new = {d for d in named if d.key not in barred} - found
+            found |= new
+            pending |= self.code.macros.get(word, frozenset()).union(*(d.words for d in new)) - seen
+        return found, seen
 
 
-def _assertions(
-    declarations: list[_Declaration], macros: Mapping[str, str], on_device: set[str]
-) -> Iterator[_Declaration]:
-    """Each top-level `static_assert` that needs nothing of the host, with what it does need."""
-    for each in declarations:
-        if re.match(r"\s*static_assert\b", each.code):
-            needs, words = _with_needs([each], declarations, macros)
-            own = set(macros).union(*(_declared(d.code) for d in needs))
-            text = " ".join([d.code for d in needs] + [macros.get(word, "") for word in words])
-            if set(re.findall(r"\b[A-Za-z_]\w*", text)) <= own | on_device | _KEYWORDS:
-                yield from needs
+def words_of(texts: Iterable[str]) -> set[str]:
+    return {token.text for text in texts for token in lex(text)}
 
 
-def _for_device(directive: str, headers: Collection[str]) -> str:
-    """A preprocessor directive, or a blank if it includes one of the host's headers."""
-    included = re.match(r"\s*#\s*include\s*[<\"]?([^>\"]*)", directive)
-    for_host = included and included[1] not in headers and not _DEVICE_HEADER.search(directive)
-    return blank(directive) if for_host else directive
+class DeviceCode:
+    """What is kept of an outline: all that is the device's, or `only` what some names need."""
 
+    def __init__(
+        self,
+        outline: Outline,
+        defines: Mapping[str, str],
+        verdicts: Verdicts,
+        only: Sequence[str] | None = None,
+    ) -> None:
+        self.outline, self._defines, self._verdicts = outline, defines, verdicts
+        is_whole = only is None
+        self.instances = (
+            outline.templates.instances(defines, verdicts.expressions) if is_whole else []
+        )
+        self.expressions = tuple(i.expression for i in self.instances if i.expression)
+        kinds = (Kind.KERNEL, Kind.DEVICE, Kind.CONTEXT) if is_whole else (Kind.CONTEXT,)
+        roots = (d for d in outline.declarations if d.kind in kinds)
+        words = words_of([*self.expressions, *(only or ())])
+        self.kept, self.words = outline.reached(roots, words, verdicts.declarations)
 
-def device_header(source: str, headers: Collection[str]) -> str:
-    """A header of device code, less the host's headers that it includes."""
-    source = _STANDARD.sub("     ", without_comments(source))
-    return _DIRECTIVE.sub(lambda m: _for_device(m[0], headers), source)
+    def used_by(self, instances: Sequence[Instance]) -> set[Declaration]:
+        """The declarations that these kernels may depend on."""
+        words = words_of(instance.spelling for instance in instances)
+        roots = (instance.declaration for instance in instances)
+        return self.outline.reached(roots, words, self._verdicts.declarations)[0]
 
+    def variables(self) -> dict[str, bool]:
+        """What may be variables of the device, by full name, and which have initializers."""
+        found: dict[str, bool] = {}
+        for declaration in self.kept:
+            if declaration.kind is Kind.DEVICE and declaration.body is None:
+                for variable in declarators(declaration.head):
+                    name = declaration.scope + variable.name.text
+                    found[name] = found.get(name, False) or variable.has_initializer
+        return found
 
-def outline(source: str, headers: Mapping[str, str]) -> Outline:
-    """Blank what only the host needs, and list the kernels. `headers` are the course's own."""
-    source = _STANDARD.sub("     ", without_comments(source))
-    bare = _COMMENT_OR_STRING.sub(lambda m: blank(m[0]), source)
-    directives = list(_DIRECTIVE.finditer(bare))
-    code = _DIRECTIVE.sub(lambda m: blank(m[0]), bare)
-    declarations = list(_declarations(code, 0, len(code)))
-    macros = {m[1]: m[2] for d in directives if (m := re.search(r"define\s+(\w+)(.*)", d[0], re.S))}
+    def _dropped(self) -> set[int]:
+        """The numbers of the tokens to blank."""
+        dropped: set[int] = set()
+        for declaration in self.outline.declarations:
+            if declaration not in self.kept:
+                dropped.update(declaration.span)
+            for method in declaration.methods:
+                if method.key in self._verdicts.declarations:
+                    dropped.update(method.span)
+                elif method.key in self._verdicts.bodies and method.body:
+                    dropped.update(range(method.body, method.span.stop))
+        return dropped
 
-    def text_of(kept: list[_Declaration]) -> str:
-        text = list(source)
-        for d in declarations:
-            if d not in kept:
-                text[d.start : d.end] = blank(d.code)
-        for directive in directives:
-            start, end = directive.span()
-            text[start:end] = _for_device(source[start:end], headers)
-        return "".join(text)
+    def _additions(self, dropped: set[int], marked: bool) -> dict[int, str]:
+        """The text to put after each token."""
+        added: dict[int, str] = defaultdict(str)
+        for declaration in self.kept:
+            for token, text in cuda_marks.marks(declaration.nodes) if marked else ():
+                added[token] += "" if token in dropped else text
+            for method in declaration.methods:
+                if method.body in dropped and method.span.start not in dropped:
+                    added[method.span[-1]] += ";"
+        for instance in self.instances:
+            added[instance.declaration.span[-1]] += instance.alias
+        return {token: text for token, text in added.items() if text}
 
-    essential, used = _with_needs([d for d in declarations if _stays(d.code)], declarations, macros)
-    used.update(*map(_WORD.findall, headers.values()))
-    kept = [*essential, *_assertions(declarations, macros, used)]
-    kernels = tuple(filter(None, map(_kernel, declarations)))
-    host_names = frozenset().union(*(_declared(d.code) for d in declarations if d not in kept))
-    functions = tuple((d.start, d.code) for d in essential if d.code.endswith("}"))
-    return Outline(text_of(kept), text_of(essential), kernels, host_names, functions)
+    def _edits(self, marked: bool) -> Iterator[tuple[int, int, str]]:
+        tokens, text = self.outline.tokens, self.outline.joined.text
+        dropped = self._dropped()
+        added = self._additions(dropped, marked)
+        # The tokens that one use of a macro made share a place. To change one, write them all out.
+        for start, group in itertools.groupby(range(len(tokens)), lambda n: tokens[n].start):
+            numbers = list(group)
+            end, kept = tokens[numbers[0]].end, [n for n in numbers if n not in dropped]
+            if not kept:
+                yield (
+                    start,
+                    end,
+                    blank(text[start:end]) + "".join(added.get(n, "") for n in numbers),
+                )
+            elif len(kept) < len(numbers) or any(n in added for n in numbers[:-1]):
+                parts = (
+                    tokens[n]._replace(
+                        text=(tokens[n].text if n in kept else "") + added.get(n, "")
+                    )
+                    for n in numbers
+                )
+                yield start, end, f" {spell(parts)} " + "\n" * text.count("\n", start, end)
+            elif numbers[-1] in added:
+                yield end, end, added[numbers[-1]]
+        yield from self._directive_edits([tokens[n].start for n in sorted(dropped)])
+
+    def _directive_edits(self, dropped: Sequence[int]) -> Iterator[tuple[int, int, str]]:
+        blanked, tokens = set(dropped), lex(self.outline.joined.text)
+        for token, following in zip(tokens, [*tokens[1:], tokens[-1]], strict=True):
+            if token.is_directive:
+                header = included_name(token)
+                is_host_header = header is not None and not self.outline.keeps_header(header)
+                is_host_loop = following.start in blanked and _LOOP_PRAGMA.match(token.text)
+                if is_host_header or is_host_loop or _HOST_PRAGMA.match(token.text):
+                    yield token.start, token.end, blank(token.text)
+
+    def _standard_names(self) -> str:
+        """What the headers that were left out would have declared."""
+        outline = self.outline
+        pairs = zip(outline.tokens, outline.tokens[1:], strict=False)
+        own = {name.text for name, after in pairs if after.text == "="} | set(outline.code.macros)
+        words = self.words - own - {name for d in self.kept if not d.scope for name in d.names}
+        parts = [standard.types(words)]
+        if outline.unknown_headers:
+            parts.append(standard.implied_headers(words))
+        parts.append(standard.implied_headers(words & words_of(self._defines.values())))
+        if "cub" in words and any("cub/" in header for header in outline.left_out):
+            parts.append(standard.cub_headers(self.words, outline.has_header))
+        if "std" in words:
+            tokens = (outline.tokens[d.span.start : d.span.stop] for d in self.kept)
+            code = " ".join([*(token.text for run in tokens for token in run), *self.expressions])
+            qualified = set(re.findall(r"(?<!cuda :: )\bstd ?:: ?(\w+)", code))
+            bare = words if "using namespace std ;" in code else set()
+            parts = [standard.types(qualified - words), *parts]
+            parts.append(standard.namespace_std(qualified, bare))
+        return "".join(parts) + standard.macros(words)
+
+    def text(self, macros: str, marked: bool = False) -> str:
+        """What to compile, after the directives `macros`. A checking build is `marked`."""
+        opening = [
+            '#line 1 "<prelude>"\n',
+            _FIRST_NAME
+            if any("::" in name for name in self.variables()) or self._is_hidden
+            else "",
+            self._standard_names(),
+            cuda_marks.PRELUDE if marked else "",
+            macros,
+        ]
+        code = edited(self.outline.joined.text, self._edits(marked))
+        return "".join([*opening, code]).replace("\0", " ")
+
+    @property
+    def _is_hidden(self) -> bool:
+        """Whether the source has a namespace with no name."""
+        pairs = zip(self.outline.tokens, self.outline.tokens[1:], strict=False)
+        return any((first.text, second.text) == ("namespace", "{") for first, second in pairs)

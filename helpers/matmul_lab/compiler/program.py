@@ -29,13 +29,14 @@ class Parameter:
     size: int = 0  # of such a struct, in bytes
     offset: int = 0  # of a field in its struct, in bytes
     shape: tuple[int, ...] = ()  # of a field that is an array, such as `float weights[3]`
+    is_packed: bool = False  # a pointer such as `uint4*` or `half2*`, which often carries raw bits
 
 
 @dataclass(frozen=True)
 class Global:
     """A `__device__` or `__constant__` variable, which all the kernels of a module share."""
 
-    name: str
+    name: str  # with its namespaces, as in "filters::mask"
     symbol: str  # in the PTX and in the machine code
     space: str  # "global" or "const"
     size: int  # bytes

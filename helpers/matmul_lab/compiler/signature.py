@@ -1,71 +1,146 @@
-"""Ask the compiler for a kernel's parameter types, so that typedefs and templates need no parsing.
+"""A kernel's parameters and a module's variables, with the types that the compiler gave them."""
 
-A probe placed after the kernel makes the compiler write one code per parameter into the PTX.
-"""
-
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from .program import Parameter
+from .dwarf import Attribute, Entry, Tag, element_of, unqualified
+from .program import Global, Parameter
 
-# A code is four bytes: kind, size, pointer, const. The kind is NumPy's ('i', 'u', 'f' or 'b'),
-# 'T' for a tensor map, or '?' for anything else.
-PRELUDE = """
-struct __half;
-namespace __lab {
-struct Code { char kind, size, pointer, is_const; };
-template <class T, class = void> struct Item { static constexpr char kind = '?', size = 1; };
-#define __LAB_ITEM(T, KIND, SIZE) \\
-  template <> struct Item<T> { static constexpr char kind = KIND, size = SIZE; };
-#define __LAB_INTS(T) __LAB_ITEM(signed T, 'i', sizeof(T)) __LAB_ITEM(unsigned T, 'u', sizeof(T))
-__LAB_INTS(char) __LAB_INTS(short) __LAB_INTS(int) __LAB_INTS(long) __LAB_INTS(long long)
-__LAB_ITEM(char, 'i', 1) __LAB_ITEM(bool, 'b', 1) __LAB_ITEM(__half, 'f', 2)
-__LAB_ITEM(float, 'f', 4) __LAB_ITEM(double, 'f', 8)
-template <class T> struct Target : Item<T> {};
-template <class T, size_t N> struct Target<T[N]> : Item<T> {};
-#define __LAB_VECTORS(T) template <> struct Target<T##2> : Item<T> {}; \\
-  template <> struct Target<T##3> : Item<T> {}; template <> struct Target<T##4> : Item<T> {};
-__LAB_VECTORS(float) __LAB_VECTORS(int)
-template <> struct Target<double2> : Item<double> {};
-template <class T> struct Of {
-  static constexpr bool is_map = sizeof(T) == 128 && alignof(T) >= 64;
-  static constexpr Code code{is_map ? 'T' : Item<T>::kind, Item<T>::size, 0, 0}; };
-template <class T> struct Of<T*> {
-  static constexpr Code code{Target<T>::kind, Target<T>::size, 1, 0}; };
-template <class T> struct Of<const T*> {
-  static constexpr Code code{Target<T>::kind, Target<T>::size, 1, 1}; };
-template <class T> struct Of<volatile T*> : Of<T*> {};
-template <class T> struct Of<const volatile T*> : Of<const T*> {};
-template <class T> struct Of<T* __restrict__> : Of<T*> {};
-template <int N> struct Codes { Code each[N]; };
-template <class... P> __device__ constexpr Codes<sizeof...(P) + 1> describe(void (*)(P...)) {
-  return {{Of<P>::code..., {1, 1, 1, 1}}}; }
+_KINDS = {0x02: "b", 0x04: "f", 0x05: "i", 0x06: "i", 0x07: "u", 0x08: "u", 0x10: "u"}  # DWARF's
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_SMALL_FLOATS: dict[str, np.dtype[Any]] = {"__half": np.dtype("f2"), "__nv_bfloat16": _BFLOAT16}
+_LANES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "longlong": "i8"}
+_LANES |= {f"u{name}": code.replace("i", "u") for name, code in _LANES.items()}
+_LANES |= {"float": "f4", "double": "f8"}
+_VECTORS: dict[str, np.dtype[Any]] = {
+    f"{name}{count}": np.dtype(code)
+    for name, code in _LANES.items()
+    for count in ("1", "2", "3", "4", "4_16a", "4_32a")
 }
-"""
+_VECTORS |= {f"{name}2": dtype for name, dtype in _SMALL_FLOATS.items()}
+# These are used for wide loads of their own element type. The others often carry any bytes.
+_STRICT_VECTORS = ("float2", "float3", "float4", "int2", "int3", "int4", "double2")
+_BASE_CLASS = "__b_"  # how NVRTC starts the name of the member that is one
+_TENSOR_MAP_BYTES, _TENSOR_MAP_ALIGNMENT = 128, 64
+_UNNAMED_SCOPES = ("_INTERNAL_", "_GLOBAL__N_")
 
 
-def probe(number: int, kernel: str) -> str:
-    """One line of C++ that records the parameter types of `kernel`."""
-    return f" __device__ auto __lab_probe{number}_ = __lab::describe((decltype(&{kernel}))0);"
+def _enum_dtype(enum: Entry) -> np.dtype[Any]:
+    """The integers of an enum, whose underlying type the compiler does not record."""
+    values = [child.attributes.get(Attribute.VALUE, 0) for child in enum.children]
+    is_plain_int = enum.size == 4 and max(values, default=0) < 2**31
+    return np.dtype(f"{'i' if is_plain_int or min(values, default=0) < 0 else 'u'}{enum.size}")
 
 
-def read(ptx: str, number: int, names: Sequence[str]) -> tuple[Parameter, ...] | None:
-    """The parameters that a probe recorded, or None if the preprocessor left its kernel out."""
-    found = re.search(rf"__lab_probe{number}_\w*\[\d+\] = \{{([^}}]*)\}}", ptx)
-    if not found:
+def _dtype(type_: Entry | None) -> np.dtype[Any] | None:
+    """NumPy's name for a type that is one number."""
+    if type_ is None:
         return None
-    codes = np.array(found[1].split(","), dtype=int).reshape(-1, 4)[:-1]
-    if len(names) != len(codes):  # a macro wrote the parameter list
-        names = [f"argument {i + 1}" for i in range(len(codes))]
-    return tuple(
-        Parameter(
-            name,
-            None if chr(kind) in "?T" else np.dtype(f"{chr(kind)}{size}"),
-            is_array=bool(pointer),
-            is_const=bool(const),
-            is_tensor_map=chr(kind) == "T",
-        )
-        for name, (kind, size, pointer, const) in zip(names, codes, strict=True)
-    )
+    if type_.tag == Tag.ENUM:
+        return _enum_dtype(type_)
+    if type_.tag == Tag.BASE and type_.size in (1, 2, 4, 8):
+        return np.dtype(f"{_KINDS[type_.attributes[Attribute.ENCODING]]}{type_.size}")
+    return _SMALL_FLOATS.get(type_.name)
+
+
+def _is_const(type_: Entry | None) -> bool:
+    while type_ and type_.tag != Tag.CONST and (type_.is_alias or type_.tag == Tag.ARRAY):
+        type_ = type_.type
+    return type_ is not None and type_.tag == Tag.CONST
+
+
+def _pointer(name: str, pointer: Entry) -> Parameter:
+    target, _ = element_of(pointer.type)
+    dtype, is_packed = _dtype(target), False
+    if target and target.is_struct and target.name in _VECTORS:
+        dtype, is_packed = _VECTORS[target.name], target.name not in _STRICT_VECTORS
+    elif target and dtype is not None:
+        is_packed = target.tag == Tag.ENUM or dtype == _BFLOAT16
+    return Parameter(name, dtype, True, _is_const(pointer.type), is_packed=is_packed)
+
+
+def _fields(struct: Entry, start: int = 0) -> Iterator[Parameter]:
+    """A struct's members in order. Those of a base or of a nameless member count as its own."""
+    for member in struct.children:
+        if member.tag not in (Tag.MEMBER, Tag.BASE_CLASS) or member.offset is None:
+            continue
+        offset, inner = start + member.offset, unqualified(member.type)
+        if inner and inner.is_struct and (not member.name or member.name.startswith(_BASE_CLASS)):
+            yield from _fields(inner, offset)
+        elif Attribute.BITS in member.attributes:  # a bit field, which no dtype describes
+            yield Parameter(member.name, None, False, offset=offset)
+        elif member.name:
+            yield replace(_describe(member.name, member.type), offset=offset)
+
+
+def _describe(name: str, type_: Entry | None) -> Parameter:
+    element, shape = element_of(type_)
+    if element and element.is_pointer:
+        return replace(_pointer(name, element), shape=shape)
+    dtype = _dtype(element)
+    if element and element.is_struct and dtype is None:
+        fields = tuple(_fields(element))
+        return Parameter(name, None, False, fields=fields, size=element.size, shape=shape)
+    return Parameter(name, dtype, False, shape=shape)
+
+
+def parameters(entries: Mapping[int, Entry], ptx: str, symbol: str) -> tuple[Parameter, ...]:
+    """The parameters of the kernel that has this symbol."""
+    functions = (entry for entry in entries.values() if entry.tag == Tag.FUNCTION)
+    kernel = next(entry for entry in functions if entry.function == symbol)
+    found = []
+    for number, entry in enumerate(
+        child for child in kernel.children if child.tag == Tag.PARAMETER
+    ):
+        parameter = _describe(entry.name or f"argument {number + 1}", entry.type)
+        if parameter.size == _TENSOR_MAP_BYTES:
+            aligned = re.search(rf"\.align (\d+) \.b8 {re.escape(symbol)}_param_{number}\[", ptx)
+            if aligned and int(aligned[1]) >= _TENSOR_MAP_ALIGNMENT:
+                parameter = replace(parameter, is_tensor_map=True)
+        found.append(parameter)
+    return tuple(found)
+
+
+def _full_name(symbol: str) -> str:
+    """A variable's name in the source. C++ spells `a::bc` as `_ZN1a2bcE`."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    rest, parts = symbol[2:].removeprefix("N"), []
+    while found := re.match(r"L?(\d+)", rest):
+        end = found.end() + int(found[1])
+        parts.append(rest[found.end() : end])
+        rest = rest[end:]
+    return "::".join(part for part in parts if not part.startswith(_UNNAMED_SCOPES))
+
+
+def variables(
+    entries: Mapping[int, Entry], ptx: str, declared: Mapping[str, bool]
+) -> dict[str, Global]:
+    """The variables of those `declared`, which says of each whether it has an initializer."""
+    found = {}
+    for entry in entries.values():
+        symbol = entry.attributes.get(Attribute.SYMBOL, entry.name)
+        if entry.tag != Tag.VARIABLE or entry.function or _full_name(symbol) not in declared:
+            continue
+        pattern = rf"^[.\w ]*?\.(global|const) [^=;\n]* {re.escape(symbol)}(?:\[\d+\])?( =|;)"
+        element, shape = element_of(entry.type)
+        if element and (defined := re.search(pattern, ptx, re.M)):
+            name = _full_name(symbol)
+            described = _describe(name, element)
+            found[name] = Global(
+                name,
+                symbol,
+                space=defined[1],
+                size=element.size * math.prod(shape),
+                dtype=None if described.is_array else described.dtype,
+                shape=shape,
+                has_initializer=declared[name] or defined[2] != ";",
+                fields=described.fields,
+            )
+    return found

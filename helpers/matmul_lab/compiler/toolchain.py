@@ -2,8 +2,8 @@
 
 import base64
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Protocol
 
@@ -16,7 +16,7 @@ FILE = "kernel.cu"  # what a compiler is told that the source is called
 class Build(StrEnum):
     """What a run of the compiler is for."""
 
-    QUERY = "query"  # only to learn what the source declares, so as fast as can be
+    QUERY = "query"  # to learn if it is sound and what it declares: unoptimised, and assembled
     OPTIMISED = "optimised"  # PTX, with line numbers
     CHECKING = "checking"  # PTX that keeps every access, with debugging sections
     MACHINE = "machine"  # the optimised build, then machine code and the assembler's report
@@ -26,11 +26,10 @@ class Build(StrEnum):
 class Job:
     """One run of a compiler. Nothing else may affect its output, or the cache would go stale."""
 
-    source: str
+    source: str  # with all its own headers written into it
     build: Build
     arch: str  # such as "75" or "90a"
     expressions: tuple[str, ...] = ()  # C++ names whose symbols are wanted
-    headers: Mapping[str, str] = field(default_factory=dict)  # the text of each, by name
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,9 @@ class Toolchain(Protocol):
 
     def identity(self) -> str:
         """Its version, its options and its own headers: all that an output depends on but a job."""
+
+    def has_header(self, name: str) -> bool:
+        """Whether `#include <name>` would find a file."""
 
     def compile(self, job: Job) -> Output:
         """Do the job. A fault of the source is an output too; any other failure is raised."""

@@ -68,7 +68,7 @@ NAMES = (*_SHAPES, *_OTHERS)
 
 
 def _plain(name: str, kernel: Kernel) -> Launcher:
-    constants, shape_of = constants_of(kernel.source), _SHAPES[name]
+    constants, shape_of = constants_of(kernel), _SHAPES[name]
 
     def launch(A: Any, B: Any, out: Any) -> None:
         sizes = (A.shape[0], *B.shape[1:], A.shape[1])  # M, N, K for matmul; M, N for matvec

@@ -37,11 +37,11 @@ def wgmma(kernel: Kernel) -> Launcher:
 
 
 def producer_consumer(kernel: Kernel) -> Launcher:
-    return _block_per_tile(kernel, 288, constants_of(kernel.source)["STAGES"])
+    return _block_per_tile(kernel, 288, constants_of(kernel)["STAGES"])
 
 
 def persistent(kernel: Kernel) -> Launcher:
-    shared_bytes = constants_of(kernel.source)["STAGES"] * _STAGE + 8 * 2 * 16 * 64 * 2 + _EXTRA
+    shared_bytes = constants_of(kernel)["STAGES"] * _STAGE + 8 * 2 * 16 * 64 * 2 + _EXTRA
     most_pairs = multiprocessors() // 2
 
     def launch(A: Any, B: Any, C: Any) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from ..launch import devices
 from ..launch.arrays import address, scratch
-from ..launch.kernel import Kernel, cdiv, compile
+from ..launch.kernel import Kernel, cdiv
 from ..runtime.specs import H100
-from .sources import C_TYPES, Constants, Launcher, constants_of, load
+from .sources import C_TYPES, Constants, Launcher, constants_of, load, siblings_of
 
 LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
 _PIECE, _MOST_PIECES = 16384, 1024  # elements of a row, and pieces to a row
@@ -33,13 +33,13 @@ def is_aligned(A: Any, B: Any, C: Any, elements: int) -> bool:
     )
 
 
-def _by_width(text: str) -> Callable[[int], Mapping[str, Kernel]]:
+def _by_width(kernel: Kernel) -> Callable[[int], Mapping[str, Kernel]]:
     """The kernels of a source for loads of a given width, compiled when they are first needed."""
-    return functools.cache(lambda width: compile(text, {"WIDTH": width}))
+    return functools.cache(lambda width: siblings_of(kernel, WIDTH=width))
 
 
 def pipelined(kernel: Kernel) -> Launcher:
-    c, variant = constants_of(kernel.source), _by_width(kernel.source)
+    c, variant = constants_of(kernel), _by_width(kernel)
     threads = threads_of(c)
 
     def launch(A: Any, B: Any, C: Any) -> None:
@@ -52,7 +52,7 @@ def pipelined(kernel: Kernel) -> Launcher:
 
 def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
     """Whole waves of tiles go to `pipelined`, and those left over are shared out."""
-    c, variant = constants_of(kernel.source), _by_width(kernel.source)
+    c, variant = constants_of(kernel), _by_width(kernel)
     BM, BN, threads = c["BM"], c["BN"], threads_of(c)
     slots = 2 * multiprocessors()
 
@@ -63,7 +63,7 @@ def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
     def whole_tiles(dtype: Any, width: int) -> tuple[Kernel, int]:
         defines = {"T": C_TYPES[dtype.name], "WIDTH": width, **tile}
         plain = load("matmul/pipelined", defines)["pipelined"]
-        return plain, threads_of(constants_of(plain.source))
+        return plain, threads_of(constants_of(plain))
 
     def launch(A: Any, B: Any, C: Any) -> None:
         (M, K), N = A.shape, B.shape[1]
@@ -88,8 +88,8 @@ def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
 
 
 def row_pieces(kernel: Kernel, piece: int = _PIECE) -> Launcher:
-    threads = constants_of(kernel.source)["THREADS"]
-    add_pieces = functools.cache(lambda: compile(kernel.source)["add_pieces"])
+    threads = constants_of(kernel)["THREADS"]
+    add_pieces = functools.cache(lambda: siblings_of(kernel)["add_pieces"])
 
     def launch(A: Any, x: Any, y: Any) -> None:
         M, N = A.shape

@@ -1,19 +1,36 @@
-"""The files of `kernels/`."""
+"""Load a file of `kernels/`, or one of the user's own."""
 
 import functools
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..compiler.cuda_cpp import compile_module
+from ..compiler.headers import read_file
 from ..compiler.program import Defines
 from ..errors import InputError
-from ..files import KERNELS
-from ..launch.kernel import Kernel, compile
+from ..files import KERNELS, user_path
+from ..launch.kernel import Kernel, Kernels, compile, module_of
 
 Launcher = Callable[[Any, Any, Any], None]
 Constants = Mapping[str, int]
 C_TYPES = {"float32": "float", "float64": "double", "int32": "int"}  # what `T` may be
+_LAUNCH_CONSTANTS = (
+    "TILE",
+    "ROWS",
+    "WIDTH",
+    "THREADS",
+    "STAGES",
+    "BM",
+    "BN",
+    "BK",
+    "TM",
+    "TN",
+    "WM",
+    "WN",
+)
 
 
 @functools.cache
@@ -31,11 +48,27 @@ def source(name: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def load(name: str, defines: Defines | None = None) -> Mapping[str, Kernel]:
-    """Compile one of the course's files, and return its kernels by name."""
-    return compile(source(name), defines)
+def load(name: str | os.PathLike[str], defines: Defines | None = None) -> Kernels:
+    """Compile one of the course's files, or a file of your own, and return its kernels by name."""
+    is_own_file = isinstance(name, os.PathLike) and os.path.isfile(name)
+    if not is_own_file and str(name).strip().lower() in paths():
+        return compile(source(str(name)), defines)
+    path = user_path(name)
+    if not os.path.exists(path):
+        if path.suffix or isinstance(name, os.PathLike):
+            raise InputError(f"There is no file {path.absolute()}.")
+        raise InputError(f"The course has no file {name!r}. It has {', '.join(paths())}.")
+    if not os.path.isfile(path):
+        what = "a folder" if os.path.isdir(path) else "not an ordinary file"
+        raise InputError(f"{path} is {what}. Give the path of a .cu file.")
+    return Kernels(compile_module(read_file(path), defines or {}, path.absolute()))
 
 
-def constants_of(text: str) -> Constants:
-    """The whole numbers that a source defines."""
-    return {name: int(value) for name, value in re.findall(r"#define +(\w+) +(\d+)", text)}
+def constants_of(kernel: Kernel) -> Constants:
+    """The values that a kernel's source gives the constants on which launches depend."""
+    return module_of(kernel).constants(_LAUNCH_CONSTANTS)
+
+
+def siblings_of(kernel: Kernel, **defines: object) -> Kernels:
+    """All the kernels of a kernel's source, perhaps with other defines."""
+    return Kernels(module_of(kernel).with_defines(defines))

@@ -32,7 +32,11 @@ def _declared(parameter: Parameter) -> str:
 def _array(parameter: Parameter, arg: Any) -> Buffer:
     buffer = arg._buffer if type(arg) is DeviceArray else as_buffer(arg, _declared(parameter))
     dtype, wanted = buffer.dtype, parameter.dtype
-    if not is_numeric(dtype) if wanted is None else dtype != wanted:
+    # Integers are how raw bits are held, so a packed type may be one, or be given them.
+    takes_any = (
+        wanted is None or parameter.is_packed and (wanted.kind in "iu" or dtype.kind in "iu")
+    )
+    if not is_numeric(dtype) if takes_any else dtype != wanted:
         library = "ml_dtypes" if wanted == BFLOAT16 else "np"
         raise LaunchError(
             f"{_declared(parameter)} needs an array of {wanted or 'numbers'}, and was given one "

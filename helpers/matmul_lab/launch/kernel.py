@@ -1,10 +1,10 @@
 """The Kernel, and the ways to get one."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from ..compiler.cuda_cpp import Unit
+from ..compiler.cuda_cpp import CudaModule, compile_module
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.program import Defines, Definition
 from ..errors import InputError, LaunchError
@@ -78,22 +78,34 @@ class Kernel:
 
 
 class Kernels(dict[str, Kernel]):
-    """The kernels of one source by name, and the compiler's warnings about it."""
+    """The kernels of one module by name, and what the compiler had to say about it."""
 
-    warnings = ""
+    def __init__(self, module: CudaModule) -> None:
+        super().__init__({name: Kernel(kernel) for name, kernel in module.kernels.items()})
+        self.compiler_warnings, self.notes = module.warnings, module.notes
+
+    @property
+    def warnings(self) -> str:
+        """The compiler's warnings, and then what was left out, such as `main()`."""
+        return "\n".join(filter(None, (self.compiler_warnings, self.notes)))
 
     def __missing__(self, name: str) -> Kernel:
         raise KeyError(f"There is no kernel {name!r} in this source, only {', '.join(self)}.")
 
 
-def compile(source: str, defines: Defines | None = None) -> Mapping[str, Kernel]:
-    """Compile CUDA C++, and return its kernels by name. Host code is ignored."""
+def compile(source: str, defines: Defines | None = None) -> Kernels:
+    """Compile CUDA C++, and return its kernels by name. Host code is left out."""
     if not isinstance(source, str):
         raise InputError(f"compile takes source code as a string, not {type(source).__name__}.")
-    unit = Unit(source, defines or {})
-    kernels = Kernels({name: Kernel(each) for name, each in unit.kernels.items()})
-    kernels.warnings = unit.warnings
-    return kernels
+    return Kernels(compile_module(source, defines or {}))
+
+
+def module_of(kernel: Kernel) -> CudaModule:
+    """The compilation that a CUDA C++ kernel is part of, which has its siblings and constants."""
+    module = kernel._definition.module
+    if not isinstance(module, CudaModule):
+        raise InputError(f"`{kernel.name}` is not written in CUDA C++.")
+    return module
 
 
 def from_numba(f: Any) -> Kernel:

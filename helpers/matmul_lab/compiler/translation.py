@@ -1,0 +1,210 @@
+"""Get a source through the compiler, letting it say what is host code and which GPU is needed.
+
+A type, a constant or a member function has no mark that says whose it is. Those that device code
+seems to use are offered to the compiler, and any that it turns down are left out of the next try.
+If the kernels did need one, they fail in their turn, and the first complaint is the one reported.
+"""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from ..errors import CompileError
+from . import messages, standard, toolchain
+from .architectures import AMPERE, TURING, Architecture, next_to_try
+from .declarations import Declaration, Kind
+from .defines import as_macro
+from .headers import Files, Joined
+from .lexer import directive, lex
+from .messages import Diagnostic
+from .outline import DeviceCode, Outline, Verdicts
+from .preprocessor import PreprocessorError, preprocess
+from .syntax import BracketError
+from .toolchain import Build, Job, Output, Toolchain
+
+_MOST_TRIES = 24
+_FAILED_ASSERTION = "static assertion failed"
+
+
+def _directives(defines: Mapping[str, str]) -> str:
+    return "".join(f"#define {name} {as_macro(value)}\n" for name, value in sorted(defines.items()))
+
+
+class Translation:
+    """A source that is known to compile. Making one raises CompileError if it does not."""
+
+    def __init__(
+        self, files: Files, defines: Mapping[str, str], unplaced: Mapping[str, str], by: Toolchain
+    ) -> None:
+        self.files, self._defines, self._toolchain = files, defines, by
+        self._joined = Joined(files)
+        self._outlines: dict[str, Outline] = {}
+        self._verdicts = Verdicts()
+        self.turned_down: dict[Declaration, list[Diagnostic]] = {}
+        self.macros = _directives(unplaced)
+        if unplaced:
+            self._spare_template_parameters(unplaced)
+        self.needs, self.code, self.output = self._settle()
+
+    def _spare_template_parameters(self, unplaced: Mapping[str, str]) -> None:
+        """Make no macro of a define that names a kernel's template parameter."""
+        self.macros = ""
+        outline = self._outline(str(TURING))
+        kernels = (d for d in outline.declarations if d.kind is Kind.KERNEL)
+        names = {p.name for kernel in kernels for p in outline.templates.parameters(kernel) or ()}
+        self.macros = _directives({n: value for n, value in unplaced.items() if n not in names})
+        if self.macros:
+            self._outlines.clear()
+
+    def run(self, text: str, build: Build, arch: str, expressions: tuple[str, ...] = ()) -> Output:
+        return toolchain.run(self._toolchain, Job(text, build, arch, expressions))
+
+    @property
+    def _depends_on_arch(self) -> bool:
+        return "__CUDA_ARCH" in self._joined.text
+
+    def _outline(self, arch: str) -> Outline:
+        arch = arch if self._depends_on_arch else str(TURING)
+        if arch not in self._outlines:
+            lines = [directive(token) for token in lex(self._joined.text) if token.is_directive]
+            tested = {t.text for line in lines if "if" in line.name for t in line.arguments}
+            own = {t.text for line in lines if line.name == "define" for t in line.arguments[:1]}
+            macros = standard.macros(tested - own) + self.macros
+            run = functools.partial(self.run, build=Build.OPTIMISED, arch=arch)
+            try:
+                code = preprocess(self._joined, macros, run)
+                self._outlines[arch] = Outline(self._joined, code, self._toolchain)
+            except PreprocessorError as error:
+                found = self._errors(str(error))
+                raise CompileError(messages.explain(found, self.files.texts) or error) from None
+            except BracketError as error:
+                place = messages.where(*self._joined.place(error.token.start))
+                raise CompileError(f"{place}: {error}") from None
+        return self._outlines[arch]
+
+    def _code_for(self, arch: str) -> DeviceCode:
+        return DeviceCode(self._outline(arch), self._defines, self._verdicts)
+
+    def _errors(self, log: str) -> list[Diagnostic]:
+        return [found for found in messages.diagnostics(log, self.files.texts) if found.is_error]
+
+    def build(self, build: Build, arch: str) -> Output:
+        """The device code, compiled. The output has a symbol for each of `code.expressions`."""
+        code = self._code_for(arch)
+        text = code.text(self.macros, marked=build is Build.CHECKING)
+        output = self.run(text, build, arch, self.code.expressions)
+        if not output.ok:
+            raise self._refusal(code, output.log)
+        return output
+
+    def evaluate(self, names: Sequence[str]) -> dict[str, int]:
+        """The values of those of these names that the source defines, as whole numbers."""
+        outline = self.code.outline
+        shared = (d for d in outline.declarations if d.kind is Kind.SHARED and not d.scope)
+        defined = set(outline.code.macros).union(*(d.names for d in shared))
+        asked = [name for name in names if name in defined]
+        code = DeviceCode(outline, self._defines, self._verdicts, only=asked)
+        questions = (f"__device__ long long __lab_value_{name} = ({name});\n" for name in asked)
+        text = "\n".join([code.text(self.macros), '#line 1 "<constants>"', *questions])
+        output = self.run(text, Build.OPTIMISED, str(self.needs)) if asked else Output(True, "")
+        if not output.ok:
+            said = "; ".join(error.message for error in self._errors(output.log))
+            raise CompileError(f"Each of {', '.join(asked)} must be a whole number: {said}")
+        values = dict(re.findall(r"__lab_value_(\w+) = (-?\d+);", output.ptx))
+        return {name: int(values.get(name, 0)) for name in asked}  # PTX leaves a zero unsaid
+
+    def _try(self, code: DeviceCode, arch: Architecture) -> Output:
+        text = code.text(self.macros)
+        output = self.run(text, Build.QUERY, str(arch), code.expressions)
+        if output.ok or self._errors(output.log):
+            return output
+        # The assembler may have refused code that is never run, and that optimising removes.
+        optimised = self.run(text, Build.MACHINE, str(arch), code.expressions)
+        if not optimised.ok:
+            return optimised
+        return self.run(text, Build.CHECKING, str(arch), code.expressions)
+
+    def _settle(self) -> tuple[Architecture, DeviceCode, Output]:
+        arch, first_log = TURING, None
+        for _ in range(_MOST_TRIES):
+            code = self._code_for(str(arch))
+            if not code.instances and self._depends_on_arch and arch == TURING:
+                arch = AMPERE
+                continue
+            output = self._try(code, arch)
+            if output.ok:
+                return arch, code, output
+            errors = self._errors(output.log)
+            if newer := next_to_try(arch, output.log, self._depends_on_arch):
+                arch, first_log = newer, first_log or output.log
+            elif (verdicts := self._revised(code, errors)) != self._verdicts:
+                self._verdicts = verdicts
+            else:
+                break
+        # If no GPU will do, the oldest one's complaint is the plainest.
+        is_hopeless = not errors or next_to_try(TURING, output.log, self._depends_on_arch)
+        raise self._refusal(code, first_log if first_log and is_hopeless else output.log)
+
+    def _suspects(self, code: DeviceCode, error: Diagnostic) -> Iterator[Declaration]:
+        """What could be left out at the line of an error, starting with what matters least."""
+        outline, used = code.outline, code.used_by(code.instances)
+
+        def has_error(declaration: Declaration) -> bool:
+            (file, first), span = outline.place(declaration.span[0]), declaration.span
+            last = outline.joined.place(outline.tokens[span[-1]].end - 1)[1]
+            return file == error.file and first <= error.line <= last
+
+        here = [d for d in outline.declarations if d in code.kept and has_error(d)]
+        if _FAILED_ASSERTION in error.message and any("static_assert" in d.words for d in here):
+            return
+        yield from (d for d in here if d.kind is Kind.CONTEXT)
+        yield from (d for d in here if d.kind is Kind.SHARED and d not in used)
+        if outline.left_out or outline.host:  # otherwise nothing is missing, and a fault is a fault
+            methods = (method for d in here for method in d.methods if has_error(method))
+            yield from (m for m in methods if m.kind not in (Kind.DEVICE, Kind.KERNEL))
+            yield from (d for d in here if d.kind is Kind.SHARED)
+            if error.is_about_a_name:
+                yield from (d for d in here if d.kind is Kind.DEVICE and d not in used)
+
+    def _revised(self, code: DeviceCode, errors: Sequence[Diagnostic]) -> Verdicts:
+        """The verdicts, with those added that these errors amount to."""
+        old = new = self._verdicts
+        for error in errors:
+            if error.expression and not self._is_chosen(code, error.expression):
+                new = replace(new, expressions=new.expressions | {error.expression})
+            suspects = (d for d in self._suspects(code, error) if d.key not in old.declarations)
+            if suspect := next(suspects, None):
+                self.turned_down.setdefault(suspect, []).append(error)
+                # A method stays declared, so that no call to it can quietly reach another.
+                if suspect not in code.kept and suspect.body and suspect.key not in old.bodies:
+                    new = replace(new, bodies=new.bodies | {suspect.key})
+                else:
+                    new = replace(new, declarations=new.declarations | {suspect.key})
+        is_same_code = (new.declarations, new.bodies) == (old.declarations, old.bodies)
+        return new if is_same_code else replace(new, expressions=old.expressions)
+
+    def _is_chosen(self, code: DeviceCode, expression: str) -> bool:
+        """Whether there is no other way to name this kernel: the defines settle all of it."""
+        for instance in code.instances:
+            if instance.expression == expression:
+                parameters = code.outline.templates.parameters(instance.declaration) or ()
+                return all(parameter.name in self._defines for parameter in parameters)
+        return True
+
+    def _refusal(self, code: DeviceCode, log: str) -> CompileError:
+        """The error to show for a failed compilation."""
+        errors, outline = self._errors(log), code.outline
+        said = " ".join(error.message for error in errors) or log
+        for declaration, complaints in reversed(self.turned_down.items()):
+            if any(name in said for name in declaration.names):
+                errors = complaints + errors
+                said += " ".join(complaint.message for complaint in complaints)
+        if not errors:
+            return CompileError(messages.explain_assembler(log))
+        own = [error for error in errors if not error.expression] or errors[:1]
+        host_names = {name for declaration in outline.host for name in declaration.names}
+        parts = [messages.explain(own, self.files.texts, host_names)]
+        if outline.unknown_headers and any(error.is_about_a_name for error in own):
+            parts.append(messages.left_out(outline.unknown_headers, self.files.has_folder))
+        return CompileError("\n".join(parts))
