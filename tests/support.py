@@ -92,8 +92,9 @@ def on_both(launch, *inputs, out_shape, dtype):
     results = []
     for place in (lab.trace(), contextlib.nullcontext()):
         out = lab.empty(out_shape, dtype)
-        with place:
+        with place as t:
             launch(*inputs, out)
+        assert not (t and t.faults), t
         results.append(out.get())
     return results
 

@@ -47,4 +47,4 @@ def require(
         verdict = check(sealed, op, budget=budget, shapes=shapes, seed=seed)
     if not verdict:
         raise NotPassed(repr(verdict))
-    print(verdict.heading)  # nbgrader would read a returned value as partial credit
+    print(verdict.heading, *verdict.caveats, sep="\n")  # nbgrader reads a result as partial credit

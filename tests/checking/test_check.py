@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab import grading
 from matmul_lab.ladder.catalog import launcher_for
 from support import kernel
 
@@ -83,6 +84,13 @@ def test_a_budget_grades_the_method():
         {"budget": {"speed": 1}},
         {"shapes": []},
         {"shapes": [(1, 2)]},
+        {"shapes": "64"},
+        {"shapes": [2.5]},
+        {"dtype": "nope"},
+        {"budget": 5000},
+        {"budget": {"flops": "few"}},
+        {"seed": None},
+        {"seed": -1},
     ],
 )
 def test_bad_options(options):
@@ -93,3 +101,63 @@ def test_bad_options(options):
 def test_a_kernel_is_not_a_launcher():
     with pytest.raises(lab.InputError, match="launcher is a Python function"):
         lab.check(lab.load("matmul/naive")["naive"])
+
+
+@pytest.mark.parametrize("shapes", [4, np.array([[5, 7, 3]]), np.array([4]), iter([4])])
+def test_shapes_in_other_forms(shapes):
+    assert lab.check(lab.launcher("matmul/naive"), shapes=shapes).heading == "Passed on 1 shape."
+
+
+ANY_BLOCK = """__global__ void k(const float* A, const float* B, float* C, int M, int N, int K) {
+    int row = blockIdx.y * blockDim.y + threadIdx.y, col = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= M || col >= N) return;
+    float sum = 0;
+    for (int i = 0; i < K; ++i) sum += A[row * K + i] * B[i * N + col];
+    C[row * N + col] = sum; }"""
+
+
+@pytest.mark.parametrize(
+    ("configure", "words"),
+    [
+        (lambda M, N, K: ((1, M), N, 0), "4,100 threads"),
+        (lambda M, N, K: ((4, M), 512, 0), "N = 4100"),
+        (lambda M, N, K: ((lab.cdiv(N, 16), 128), (16, 16), 0), "M = 4100"),
+        (lambda M, N, K: ((16, 16), (lab.cdiv(N, 16), lab.cdiv(M, 16)), 0), "65,536 threads"),
+        (lambda M, N, K: ((lab.cdiv(N, 32), M), 32, M * N // 8), "2,097,152 bytes"),
+    ],
+)
+def test_a_launch_that_does_not_grow_with_its_matrices_fails(configure, words):
+    def launcher(A, B, C):
+        grid, block, shared_bytes = configure(*C.shape, len(B))
+        k[grid, block](A, B, C, *C.shape, len(B), shared_bytes=shared_bytes)
+
+    k = kernel(ANY_BLOCK)
+    verdict = lab.check(launcher)
+    assert not verdict and words in repr(verdict)
+
+
+def test_a_shape_too_large_to_simulate_takes_no_memory(simulator):
+    verdict = lab.check(lab.launcher("matmul/naive"), shapes=[1_000_000])
+    assert verdict.status == "not checked" and "256 MB" in verdict.details
+
+
+def test_a_caveat_reaches_the_verdict_and_the_grader(monkeypatch, capsys):
+    def launcher(A, B, C):
+        k[(3, 3), (16, 16)](A, B, C, *C.shape, len(B))
+
+    k = kernel(ANY_BLOCK)
+    monkeypatch.setattr("matmul_lab.devices.simulator.run._CHECKED_WORK", 1000)
+    verdict = lab.check(launcher, shapes=[40])
+    grading.require(launcher, k, shapes=[40])
+    for text in (repr(verdict), verdict._repr_mimebundle_()["text/html"], capsys.readouterr().out):
+        assert "Passed" in text and "of the 9 blocks" in text
+
+
+def test_a_numba_kernel_that_is_launched_directly_is_pointed_to_from_numba():
+    from numba import cuda
+
+    @cuda.jit
+    def add(x, y, z):
+        z[0] = x[0] + y[0]
+
+    assert "from_numba" in lab.check(lambda *arrays: add[1, 1](*arrays), "add").details

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES
-from matmul_lab.timing.contenders import dry_run
 from support import HOPPER, WMMA, exact, misaligned, operands
 
 pytestmark = pytest.mark.usefixtures("simulator")

@@ -1,5 +1,6 @@
 """`lab.matmul` and `lab.matvec`: the kernel that they choose, their results and their refusals."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
+from matmul_lab.checking.dry_runs import launches_on, placeholders
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.devices.simulator.batch import Watcher
+from matmul_lab.devices.simulator.device import SIMULATOR
+from matmul_lab.devices.simulator.loader import load
 from matmul_lab.ladder import choice, products
 from matmul_lab.ladder.sources import C_TYPES
 from matmul_lab.launch.arrays import as_buffer
-from matmul_lab.timing.contenders import launches_on, placeholders
 from support import SIDE, TYPES, cases, exact, misaligned, operands, product
 
 pytestmark = pytest.mark.usefixtures("simulator")
@@ -157,17 +161,61 @@ def test_the_workspace_is_at_most_two_tiles_a_multiprocessor():
     ("shape", "dtype"),
     cases(
         [(SIDE, 8, SIDE), (8, SIDE, SIDE), (SIDE, SIDE, 8), (8, 8, 2**29), (8, 2**29, 8)]
-        + [(SIDE, SIDE), (2**29, 8), (8, 2**29)]
-    )
-    + cases([(2**29, 8, 8)])[1:],  # float16 slices such a matrix, which a dry run cannot
+        + [(2**29, 8, 8), (SIDE, SIDE), (2**29, 8), (8, 2**29)]
+    ),
 )
-def test_a_matrix_of_more_than_2_to_the_31_elements(shape, dtype):
+def test_a_matrix_of_more_than_2_to_the_31_elements_can_be_launched(shape, dtype):
     launches, arrays = planned(shape, dtype)  # a launch refuses a grid or an int that is too large
     assert launches and max(array.size for array in arrays) > 2**31
-    for each in launches:
-        assert "under 2^31" not in each.program.source
-        assert "(size_t)" in each.program.source
-    assert sum(math.prod(each.grid) for each in launches) >= arrays[2].size / 128**2
+    assert sum(math.prod(launch.grid) for launch in launches) >= arrays[2].size / 128**2
+
+
+class Glimpse(Watcher):
+    """Stops a run once it has had time to reach into its arrays."""
+
+    def __init__(self):
+        self.steps = 0
+
+    def run(self, batch, block):
+        self.steps += len(block.body)
+        if self.steps > 6000:
+            raise TimeoutError
+
+    def begin(self, batch):
+        self.memory = batch.run.memory
+
+
+def furthest_elements(launches):
+    """How far the last block of each launch reaches, in arrays that have been swapped for stubs."""
+    furthest = {}
+    for launch in launches:
+        stubs = launch.with_buffers(lambda pointer: as_buffer(lab.zeros(1, pointer.buffer.dtype)))
+        with contextlib.suppress(TimeoutError):
+            last = np.array([launch.blocks - 1])
+            SIMULATOR.replay(stubs, load(launch.program.ptx()), watcher := Glimpse(), last)
+        reaches = {region.name: region.reach for region in watcher.memory.in_space("global")}
+        for name, buffer, *_ in launch.pointers():
+            reach = (buffer.offset + reaches[name]) // buffer.dtype.itemsize
+            furthest[buffer.allocation] = max(reach, furthest.get(buffer.allocation, 0))
+    return furthest
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    cases([(SIDE, SIDE, 8), (8, 2**29, 8), (2**29, 8, 8), (SIDE, SIDE), (2**29, 8), (8, 2**29)])
+    + [((8, 8, 2**29), "float32"), ((SIDE, 8, SIDE), "float32")],
+)
+def test_no_index_overflows_past_2_to_the_31_elements(shape, dtype):
+    launches, arrays = planned(shape, dtype)
+    furthest = furthest_elements(launches[-2:])
+    huge = [array for array in arrays if array.size > 2**31]
+    assert huge and all(2**31 < furthest[as_buffer(a).allocation] <= a.size for a in huge)
+
+
+def test_that_an_int_index_would_be_seen_to_overflow():
+    arrays = placeholders(PROBLEMS["matmul"], (SIDE, SIDE, 8), np.dtype("f4"))
+    furthest = furthest_elements(launches_on(lab.launcher("matmul/naive"), arrays))
+    assert furthest[as_buffer(arrays[2]).allocation] < 2**31
 
 
 def test_a_side_that_an_int_cannot_count_is_refused():
@@ -211,3 +259,24 @@ def test_matvec_refuses_float16():
 def test_bad_operands(args, message):
     with pytest.raises(lab.LaunchError, match=message):
         lab.matmul(*args)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("matmul/naive", [(2, 3), (4, 2), (2, 2)]),
+        ("matmul/pipelined", [(2, 3), (3, 4), (4, 2)]),
+        ("matmul/tiled", [(2, 3), (3,), (2,)]),
+        ("matvec/warp_per_row", [(2, 3), (2,), (2,)]),
+        ("matvec/row_pieces", [(2, 3), (3,), (3,)]),
+    ],
+)
+def test_a_ready_launcher_refuses_shapes_that_do_not_match(name, shapes):
+    with pytest.raises(lab.LaunchError, match="do not match"):
+        lab.launcher(name)(*map(lab.zeros, shapes))
+
+
+def test_a_result_too_large_for_the_simulator_is_refused_before_it_is_made():
+    ones = np.ones((2_000_000, 1), np.float32)
+    with pytest.raises(lab.Unsupported, match="256 MB"):
+        lab.matmul(ones, ones.T)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.timing.contenders import launches_on
+from matmul_lab.checking.dry_runs import launches_on
 from support import DATA, course_launches, kernel, operands, stored, traced
 
 # Where the model is known to differ; docs/simulator.md says why.

@@ -1,22 +1,28 @@
 """`lab.check`: try a launcher on many shapes, in the simulator first and then on the GPU."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ..display.progress import waiting
 from ..errors import InputError, Unsupported
 from ..launch import devices
 from ..launch.kernel import Kernel
 from ..launch.trace import Trace
 from ..results.counts import NAMES, Counts
 from ..results.verdict import Status, Verdict
+from .dry_runs import illegal_launch
 from .problems import OnCpu, Problem, Shape, problem
 from .trials import INFINITE, LARGE, RANDOM, WHOLE, Failure, Trial, element_type
 
 Budget = Mapping[str, float]
 _BUDGETED = (*NAMES, "sectors_per_request", "bank_conflicts")
+_LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
+_MOST_ON_CPU = 1 << 28  # elements, of the three arrays together
 _LONGEST_SUM = 2**24 // 9  # past this, sums of small whole numbers are not exact in float32
 
 
@@ -65,6 +71,93 @@ def _over_budget(counts: Counts, budget: Budget, task: Problem) -> Verdict | Non
     return Verdict(Status.FAILED, heading, "\n".join(excess)) if excess else None
 
 
+def _shapes(launcher: Callable[..., Any], task: Problem, sizes: Any) -> list[Shape]:
+    shapes = task.shapes_of(task.shapes if sizes is None else sizes)
+    if not shapes or max(map(task.terms, shapes)) > _LONGEST_SUM:
+        raise InputError(
+            f"shapes needs at least one shape, with sums of at most {_LONGEST_SUM:,} terms."
+        )
+    if isinstance(launcher, OnCpu) and max(map(task.elements, shapes)) > _MOST_ON_CPU:
+        raise InputError(f"A function for the CPU is checked on at most {_MOST_ON_CPU:,} elements.")
+    return sorted(shapes, key=lambda shape: (max(shape) > _LONG_SIDE, math.prod(shape)))
+
+
+def _require_budget(budget: Any) -> None:
+    if not isinstance(budget, Mapping):
+        raise InputError(
+            f'A budget gives limits by name, as in {{"global_load_sectors": 5000}}, not {budget!r}.'
+        )
+    for name, most in budget.items():
+        if name not in _BUDGETED:
+            raise InputError(f"There is no count named {name!r}. Try {', '.join(_BUDGETED)}.")
+        if not isinstance(most, numbers.Real) or math.isnan(most):
+            raise InputError(f"The budget for {name} must be a number, not {most!r}.")
+
+
+@dataclass
+class _Check:
+    """The stages of one check. Each returns a verdict if that is the end of it."""
+
+    launcher: Callable[..., Any]
+    task: Problem
+    dtype: np.dtype[Any]
+    trials: list[Trial]
+    refusal: str = ""  # why the simulator could not run it, if it could not
+    caveats: dict[str, None] = field(default_factory=dict)
+
+    def simulate(self) -> Verdict | None:
+        for trial in self.trials:
+            try:
+                failure = trial.run(self.launcher, trace := Trace(quiet=True, count=False))
+            except Unsupported as error:
+                self.refusal = str(error)
+                if devices.gpu():
+                    continue
+                return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", self.refusal)
+            self.caveats |= dict.fromkeys(trace.caveats)
+            if failure:
+                return _failed(trial, failure)
+        return None
+
+    def launch_large(self) -> Verdict | None:
+        shape = self.task.large_shape
+        if reason := illegal_launch(self.launcher, self.task, shape, self.dtype):
+            heading = f"Right on small shapes, but cannot launch at {self.task.describe(shape)}."
+            advice = "The brackets take the grid first, and only the grid may grow with the arrays."
+            return Verdict(Status.FAILED, heading, f"{reason}\n{advice}")
+        return None
+
+    def count(self, budget: Budget) -> Verdict | None:
+        try:
+            counts = counts_of(self.launcher, self.task, self.dtype)
+        except Unsupported as error:
+            heading = "Not checked: a budget needs the simulator."
+            return Verdict(Status.NOT_CHECKED, heading, str(error))
+        return counts if isinstance(counts, Verdict) else _over_budget(counts, budget, self.task)
+
+    def finish(self, passed: str) -> Verdict:
+        """Try the GPU too, if there is one."""
+        if isinstance(self.launcher, OnCpu):
+            return Verdict(Status.PASSED, passed)
+        if not (gpu := devices.gpu()):
+            return Verdict(Status.PASSED, passed, note="Checked in the simulator.")
+        try:
+            for trial in self.trials:
+                if failure := trial.run(self.launcher, None):
+                    return _failed(trial, failure, " on the GPU")
+        except Unsupported as error:
+            if self.refusal:
+                heading = "Not checked: this needs another GPU."
+                return Verdict(Status.NOT_CHECKED, heading, str(error))
+            return Verdict(Status.PASSED, passed, note=f"Checked in the simulator alone: {error}")
+        if self.refusal:
+            note = f"Checked on the {gpu.name} alone: {self.refusal}"
+            return Verdict(Status.PASSED, passed, note=note)
+        note = f"Checked in the simulator, and on the {gpu.name}."
+        return Verdict(Status.PASSED, passed, note=note)
+
+
+@waiting("Checking")
 def check(
     launcher: Callable[..., Any],
     op: str = "matmul",
@@ -81,54 +174,18 @@ def check(
     """
     require_launcher(launcher)
     task, dtype = problem(op), element_type(dtype)
-    tried = sorted(map(task.shape_of, task.shapes if shapes is None else shapes), key=math.prod)
-    if not tried or max(map(task.terms, tried)) > _LONGEST_SUM:
-        raise InputError(
-            f"shapes needs at least one shape, with sums of at most {_LONGEST_SUM:,} terms."
-        )
-    for name in set(budget or ()) - set(_BUDGETED):
-        raise InputError(f"There is no count named {name!r}. Try {', '.join(_BUDGETED)}.")
-    trials, gpu = list(_trials(task, tried, dtype, seed)), devices.gpu()
-    passed = f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}"
-    passed += ", and within budget." if budget else "."
+    tried = _shapes(launcher, task, shapes)
+    _require_budget({} if budget is None else budget)
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
+    stages = _Check(launcher, task, dtype, list(_trials(task, tried, dtype, seed)))
 
-    refusal = ""
-    for trial in trials:
-        try:
-            if failure := trial.run(launcher, Trace(quiet=True, count=False)):
-                return _failed(trial, failure)
-        except Unsupported as error:
-            refusal = str(error)
-            if not gpu:
-                break
-    if refusal and not gpu:
-        return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", refusal)
-    if budget:
-        try:
-            counts = counts_of(launcher, task, dtype)
-        except Unsupported as error:
-            return Verdict(
-                Status.NOT_CHECKED, "Not checked: a budget needs the simulator.", str(error)
-            )
-        if isinstance(counts, Verdict):
-            return counts
-        if (over := _over_budget(counts, budget, task)) is not None:
-            return over
-    if isinstance(launcher, OnCpu):
-        return Verdict(Status.PASSED, passed)
-    if not gpu:
-        return Verdict(Status.PASSED, passed, note="Checked in the simulator.")
-    try:
-        for trial in trials:
-            if failure := trial.run(launcher, None):
-                return _failed(trial, failure, " on the GPU")
-    except Unsupported as error:
-        if refusal:
-            return Verdict(Status.NOT_CHECKED, "Not checked: this needs another GPU.", str(error))
-        return Verdict(Status.PASSED, passed, note=f"Checked in the simulator alone: {error}")
-    where = (
-        f"on the {gpu.name} alone: {refusal}"
-        if refusal
-        else f"in the simulator, and on the {gpu.name}."
-    )
-    return Verdict(Status.PASSED, passed, note=f"Checked {where}")
+    verdict = stages.simulate()
+    if verdict is None and shapes is None and not isinstance(launcher, OnCpu):
+        verdict = stages.launch_large()
+    if verdict is None and budget:
+        verdict = stages.count(budget)
+    if verdict is None:
+        passed = f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}"
+        verdict = stages.finish(passed + (", and within budget." if budget else "."))
+    return replace(verdict, caveats=tuple(stages.caveats))

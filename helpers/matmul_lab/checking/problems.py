@@ -6,9 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 
 Shape = tuple[int, ...]
+
+
+def _is_length(n: Any) -> bool:
+    return hasattr(n, "__index__") and np.ndim(n) == 0 and bool(n > 0)
 
 
 @dataclass(frozen=True)
@@ -17,8 +23,9 @@ class Problem:
     axes: str  # such as "MNK"
     arrays: tuple[tuple[str, str], ...]  # the two inputs and the output: a name, and its axes
     reference: Callable[[Any, Any], Any]
-    shapes: tuple[Shape, ...]  # square, rectangular, ragged, 1-wide, and one with long sums
+    shapes: tuple[Shape, ...]  # square, rectangular, ragged, 1-wide, long sums, wide and tall
     budget_shape: Shape
+    large_shape: Shape  # at which its launches must still be legal, though they are not run
 
     @property
     def names(self) -> list[str]:
@@ -26,13 +33,19 @@ class Problem:
 
     def shape_of(self, size: Any) -> Shape:
         """A size as a shape: n stands for n along every axis."""
-        axes = size if isinstance(size, tuple | list) else (size,) * len(self.axes)
-        if len(axes) != len(self.axes) or not all(hasattr(n, "__index__") and n > 0 for n in axes):
+        is_several = isinstance(size, tuple | list) or getattr(size, "ndim", 0) == 1
+        axes = size if is_several else (size,) * len(self.axes)
+        if len(axes) != len(self.axes) or not all(map(_is_length, axes)):
             raise InputError(
                 f"A size for {self.name} is a positive whole number, or ({', '.join(self.axes)}); "
                 f"not {size!r}."
             )
         return tuple(map(operator.index, axes))
+
+    def shapes_of(self, sizes: Any) -> list[Shape]:
+        """Several sizes, or one number, as distinct shapes."""
+        several = list(sizes) if np.iterable(sizes) and not isinstance(sizes, str) else [sizes]
+        return list(dict.fromkeys(map(self.shape_of, several)))
 
     def array_shapes(self, shape: Shape) -> list[Shape]:
         return [tuple(shape[self.axes.index(axis)] for axis in axes) for _, axes in self.arrays]
@@ -53,19 +66,19 @@ PROBLEMS = {
     "matmul": Problem(
         "matmul", "MNK", (("A", "MK"), ("B", "KN"), ("C", "MN")), operator.matmul,
         ((1, 1, 1), (4, 4, 4), (5, 7, 3), (1, 40, 9), (40, 1, 9), (20, 35, 1), (19, 37, 45),
-         (3, 2, 1100), (64, 64, 64), (135, 20, 70), (34, 261, 33)),
-        (64, 64, 64),
+         (3, 2, 1100), (64, 64, 64), (135, 20, 70), (34, 261, 33), (1, 4100, 2), (4100, 1, 2)),
+        (64, 64, 64), (4096, 4096, 4096),
     ),
     "matvec": Problem(
         "matvec", "MN", (("A", "MN"), ("x", "N"), ("y", "M")), operator.matmul,
-        ((1, 1), (4, 4), (5, 7), (1, 70), (70, 1), (37, 45), (64, 64), (3, 2100), (1030, 6),
+        ((1, 1), (4, 4), (5, 7), (1, 70), (70, 1), (37, 45), (64, 64), (3, 4100), (4100, 3),
          (261, 300)),
-        (256, 256),
+        (256, 256), (4096, 4096),
     ),
     "add": Problem(
         "add", "n", (("x", "n"), ("y", "n"), ("z", "n")), operator.add,
         ((1,), (10,), (256,), (300,), (1024,), (5001,)),
-        (4096,),
+        (4096,), (4096 * 4096,),
     ),
 }  # fmt: skip
 

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import numba_cuda
+from ..devices.simulator.allocator import require_room
 from ..errors import InputError, KernelFault, LaunchError, SetupError, Unsupported
+from ..launch import devices
 from ..launch.arrays import as_buffer, empty, to_device
 from ..launch.trace import Trace, tracing
 from ..runtime.memory import HOST, Array, Fill
@@ -16,6 +19,7 @@ from .problems import OnCpu, Problem, Shape
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
 WHOLE, RANDOM, INFINITE = "small whole numbers", "random numbers", "an infinity in A's last row"
 LARGE = "whole numbers whose sums need more than float16's 11 bits"
+_TYPES = "float16, float32, float64 or int32"
 _LARGE_SUM = 6000  # well above 2048, where float16 starts to skip, and well below its largest
 
 
@@ -25,12 +29,21 @@ class Failure:
     cells: Array | None = None  # RIGHT, WRONG or UNWRITTEN for each element of the output
 
 
+def _reason(error: Exception) -> str:
+    if numba_cuda.is_from_plain_numba(error):
+        return numba_cuda.USE_FROM_NUMBA
+    if isinstance(error, LaunchError | KernelFault):
+        return str(error)
+    return f"It raised {type(error).__name__}: {error}"
+
+
 def element_type(dtype: Any) -> np.dtype[Any]:
-    if np.dtype(dtype).name not in ("float16", "float32", "float64", "int32"):
-        raise InputError(
-            f"dtype must be float16, float32, float64 or int32, not {np.dtype(dtype)}."
-        )
-    found: np.dtype[Any] = np.dtype(dtype)
+    try:
+        found: np.dtype[Any] = np.dtype(dtype)
+    except TypeError:
+        raise InputError(f"dtype must be {_TYPES}, not {dtype!r}.") from None
+    if found.name not in ("float16", "float32", "float64", "int32"):
+        raise InputError(f"dtype must be {_TYPES}, not {found}.")
     return found
 
 
@@ -120,6 +133,8 @@ class Trial:
 
     def run(self, launcher: Callable[..., Any], trace: Trace | None) -> Failure | None:
         """Try the launcher: inside `trace` if there is one, or else on the device."""
+        if not isinstance(launcher, OnCpu) and (trace or not devices.gpu()):
+            require_room(self.problem.elements(self.shape) * self.dtype.itemsize)
         inputs, out_shape = self.inputs(), self.problem.array_shapes(self.shape)[2]
         arrays: list[Any]
         if isinstance(launcher, OnCpu):
@@ -134,10 +149,8 @@ class Trial:
             *after, got = (each if isinstance(each, np.ndarray) else each.get() for each in arrays)
         except (Unsupported, SetupError):
             raise
-        except (LaunchError, KernelFault) as error:
-            return Failure(str(error))
         except Exception as error:  # the learner's own code, so any error is part of the verdict
-            return Failure(f"It raised {type(error).__name__}: {error}")
+            return Failure(_reason(error))
         if trace and trace.faults:
             return Failure("\n\n".join(fault.message for fault in trace.faults))
         for name, before, now in zip(self.problem.names, inputs, after, strict=False):

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..checking.check import check, counts_of
+from ..checking.dry_runs import dry_run
 from ..checking.problems import OnCpu, on_cpu, problem
 from ..compiler.fingerprints import digest
 from ..display.notebook import Shown, block, panel, text_table
@@ -28,7 +29,7 @@ from ..results.timings import Timings, Untimed
 from ..results.verdict import Status, Verdict
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
-from ..timing.contenders import dry_run, spelling
+from ..timing.contenders import spelling
 
 _NOT_DONE = Verdict(Status.NOT_DONE, "This exercise is not done yet.")
 

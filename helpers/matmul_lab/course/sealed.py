@@ -45,6 +45,12 @@ class _Hollow(DeviceArray):
     __getitem__ = __setitem__ = __array__ = __matmul__ = _look_inside
 
 
+def _transposed(array: DeviceArray) -> DeviceArray:
+    if isinstance(memory := as_buffer(array).owner, NoMemory):
+        return DeviceArray(memory.allocate(array.shape[::-1], array.dtype, Fill.ANYTHING))
+    return to_device(array.get().T)
+
+
 @dataclass(frozen=True)
 class Sealed:
     """A launcher that makes those launches of `launcher` that belong to `kernel`'s source."""
@@ -74,7 +80,7 @@ class Sealed:
         return launches
 
     def __call__(self, *arrays: DeviceArray) -> None:
-        stored = [to_device(a.get().T) if i == self.transposed else a for i, a in enumerate(arrays)]
+        stored = [_transposed(a) if i == self.transposed else a for i, a in enumerate(arrays)]
         hollows = [_SEALED.allocate(array.shape, array.dtype, Fill.ANYTHING) for array in stored]
         real = dict(zip(hollows, map(as_buffer, stored), strict=True))
 

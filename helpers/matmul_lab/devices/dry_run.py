@@ -11,6 +11,10 @@ from ..runtime.launch import Launch
 from ..runtime.memory import Allocation, Array, Buffer, DType, Fill, Shape
 
 
+class NoContents(LaunchError):
+    """A launcher looked inside an array that has only a shape."""
+
+
 class NoMemory:
     """Its buffers have a shape and no contents, so any size will do."""
 
@@ -27,10 +31,10 @@ class NoMemory:
         return self.allocate(array.shape, array.dtype, Fill.ANYTHING)
 
     def read(self, buffer: Buffer) -> Array:
-        raise LaunchError(self._refusal)
+        raise NoContents(self._refusal)
 
     def write(self, buffer: Buffer, array: Array) -> None:
-        raise LaunchError(self._refusal)
+        raise NoContents(self._refusal)
 
 
 NO_MEMORY = NoMemory("A launcher that is being timed must leave its arrays on the device.")

@@ -4,6 +4,7 @@ The work only notes what it is doing, which takes microseconds. A thread of ours
 so the line appears even while the work is inside one long call to a compiler.
 """
 
+import contextlib
 import contextvars
 import html
 import os
@@ -11,9 +12,10 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from ..errors import interruptible
 from .notebook import in_notebook, publish
 
 _PATIENCE = 1.0  # seconds before the line appears
@@ -145,3 +147,10 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         _line.remove(self)
+
+
+@contextlib.contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """Work that a learner waits for. It shows progress, and an interrupt gives no traceback."""
+    with interruptible(lambda: f"{label[0].lower()}{label[1:]} was stopped."), Progress(label):
+        yield

@@ -1,10 +1,11 @@
 """How each of the course's kernels is launched."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, LaunchError
 from ..launch.kernel import Kernel, cdiv
 from . import hopper, pipelines
 from .sources import Constants, Launcher, constants_of, load
@@ -78,9 +79,26 @@ def _plain(name: str, kernel: Kernel) -> Launcher:
     return launch
 
 
+def _shape(array: Any) -> tuple[int, ...]:
+    return getattr(array, "shape", ())
+
+
 def launcher_for(name: str, kernel: Kernel) -> Launcher:
     """A launcher that launches `kernel` as the course launches its kernel `name`."""
-    launch = _OTHERS[name](kernel) if name in _OTHERS else _plain(name, kernel)
+    unchecked = _OTHERS[name](kernel) if name in _OTHERS else _plain(name, kernel)
+    axes = 1 if name.startswith("matvec/") else 2
+
+    def launch(A: Any, B: Any, out: Any) -> None:
+        a, b, c = _shape(A), _shape(B), _shape(out)
+        result = (*a[:1], *b[1:])
+        if (len(a), len(b), a[1:]) != (2, axes, b[:1]) or c not in (result, (math.prod(result),)):
+            wanted = "(M, K), (K, N) and (M, N)" if axes == 2 else "(M, N), (N,) and (M,)"
+            raise LaunchError(
+                f"The shapes do not match: `{kernel.name}` needs arrays of {wanted}, and was "
+                f"given {a}, {b} and {c}."
+            )
+        unchecked(A, B, out)
+
     launch.__name__ = kernel.name
     return launch
 

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..checking.check import require_launcher
+from ..checking.dry_runs import Launcher
 from ..checking.problems import OnCpu, Problem, Shape, problem
 from ..checking.trials import element_type
 from ..devices.gpu import Gpu
+from ..display.progress import waiting
 from ..errors import InputError
 from ..launch import devices
 from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
 from . import measure, recordings
 from .clock import Duration
-from .contenders import Launcher, key_of, library, library_name
+from .contenders import key_of, library, library_name
 from .recordings import Recording
 from .rehearsal import rehearse
 
@@ -88,6 +90,7 @@ def _on_gpu(
     return results, notes
 
 
+@waiting("Timing")
 def benchmark(
     launchers: Mapping[str, Launcher] | Launcher,
     sizes: Iterable[Any] = (512, 1024, 2048, 4096),
@@ -104,9 +107,7 @@ def benchmark(
         launchers = {getattr(launchers, "__name__", "launcher"): launchers}
     launchers = {str(name): launcher for name, launcher in launchers.items()}
     task, dtype = problem(op), element_type(dtype)
-    shapes = list(
-        dict.fromkeys(map(task.shape_of, sizes if isinstance(sizes, Iterable) else [sizes]))
-    )
+    shapes = task.shapes_of(sizes)
     if not launchers or not shapes:
         raise InputError("A benchmark needs at least one launcher and one size.")
 

@@ -1,22 +1,20 @@
 """The things that a benchmark compares, and the keys under which they are recorded."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..checking.dry_runs import Launcher, dry_run
 from ..checking.problems import Problem, Shape
 from ..compiler.fingerprints import digest
-from ..devices.dry_run import NO_MEMORY, DryRun
 from ..ladder.products import matmul, matvec
-from ..launch import routing
 from ..launch.arrays import DeviceArray, as_buffer
 from ..runtime.launch import Launch, Struct, TensorMap
-from ..runtime.memory import Buffer, Fill
+from ..runtime.memory import Buffer
 
-Launcher = Callable[..., Any]
 _FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
 
 
@@ -70,24 +68,6 @@ def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
 
 def library_name(task: Problem, dtype: np.dtype[Any]) -> str:
     return "cuBLAS" if dtype.kind == "f" and task.name != "add" else "CuPy"
-
-
-def placeholders(task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[DeviceArray]:
-    return [
-        DeviceArray(NO_MEMORY.allocate(axes, dtype, Fill.ANYTHING))
-        for axes in task.array_shapes(shape)
-    ]
-
-
-def launches_on(launcher: Launcher, arrays: Sequence[DeviceArray]) -> list[Launch]:
-    with routing.diverted((device := DryRun()).run):
-        launcher(*arrays)
-    return device.launches
-
-
-def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> list[Launch]:
-    """What a launcher would launch. Nothing runs, and its arrays take no memory."""
-    return launches_on(launcher, placeholders(task, shape, dtype))
 
 
 def spelling(launches: list[Launch], first: Sequence[DeviceArray] = ()) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checking.dry_runs import Launcher
 from ..checking.problems import OnCpu, Problem, Shape
 from ..checking.trials import RANDOM, WHOLE, Trial, numbers
 from ..devices.driver import explained
@@ -16,7 +17,7 @@ from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
 from ..runtime.memory import Array
 from . import clock
 from .clock import Duration
-from .contenders import Launcher, WithCopies, library
+from .contenders import WithCopies, library
 
 _STOCK = 4_194_301  # a prime, so that repeating these numbers repeats no row or column
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ..checking.dry_runs import Launcher, dry_run, launches_on, placeholders
 from ..checking.problems import Problem, Shape
 from ..checking.trials import WHOLE, Trial
 from ..devices.dry_run import NO_MEMORY
 from ..errors import Unsupported
 from ..ladder.products import matmul, matvec
 from ..launch.trace import Trace
-from .contenders import Launcher, WithCopies, dry_run, launches_on, placeholders, spelling
+from .contenders import WithCopies, spelling
 
 _LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide each of so many axes
 _passed: set[tuple[object, ...]] = set()

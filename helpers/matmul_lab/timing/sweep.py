@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from ..checking.dry_runs import Launcher
 from ..checking.problems import problem
 from ..checking.trials import element_type
+from ..display.progress import waiting
 from ..errors import CompileError, InputError
 from ..ladder.catalog import launcher
 from ..launch.kernel import Kernel
 from ..results.sweeps import Sweep, label
 from .benchmark import benchmark
-from .contenders import Launcher
 
 _MOST_VARIANTS = 500
 
@@ -53,6 +54,7 @@ def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -
         ) from None
 
 
+@waiting("Sweeping")
 def sweep(
     kernel: str | Callable[..., Launcher],
     size: Any = 4096,

@@ -14,7 +14,6 @@ from ...runtime.memory import ALIGNMENT, Allocation, Array, Buffer, DType, Fill,
 from . import ptx
 from .memory import FIRST_ALLOCATION, middle
 from .ptx import Symbol
-from .refusals import refuse
 from .values import BITS
 
 MOST_BYTES = 256 << 20  # of one array, and of a launch's arrays together
@@ -99,8 +98,9 @@ class LoadedModule:
         if not (found := _ADDRESS.fullmatch(text)):
             return ptx.immediate(text, "").value
         mask, name, offset = found.groups()
-        if name not in symbols:
-            raise refuse("a variable that holds the address of a function", 1)
-        address = self.buffer(symbols[name], symbols).address + int(offset or 0)
+        if name in symbols:
+            address = self.buffer(symbols[name], symbols).address + int(offset or 0)
+        else:
+            address = ptx.function_address(name).value
         bits = int(mask, 16) if mask else 2**64 - 1
         return (address & bits) // (bits & -bits)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module
-from ...display.progress import Progress
-from ...errors import Unsupported, interruptible
+from ...display.progress import waiting
+from ...errors import Unsupported
 from ...runtime.launch import Launch, unsuited
 from ...runtime.memory import Array, Buffer
 from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
@@ -73,11 +73,7 @@ class Simulator:
         )
 
     def run(self, launch: Launch, count: bool = False) -> Simulation:
-        name = launch.program.name
-        with (
-            interruptible(lambda: f"the simulator was preparing `{name}`."),
-            Progress(f"Simulating {name}"),
-        ):
+        with waiting(f"Simulating {launch.program.name}"):
             self._require_fit(launch, load(launch.program.ptx()))
             return simulate(launch, functools.partial(self._pass, launch), count)
 

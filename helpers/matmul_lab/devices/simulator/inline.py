@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from .instruction import ZERO, Immediate, Instruction, Operand, Register, names
-from .ptx import ParsedModule
+from .instruction import ZERO, Address, Immediate, Instruction, Operand, Register, names
+from .ptx import ParsedModule, function_address
 from .refusals import refuse, refuse_name
 from .values import TYPES
 
@@ -92,11 +92,38 @@ class _Flattener:
             args = (*instruction.args, _CARRY if op.endswith("c") else ZERO)
             results = (*instruction.results, _CARRY if "cc" in mods else Register("_"))
             yield replace(instruction, op=op[:3] + "c", results=results, args=args)
+        elif (
+            op == "mov"
+            and (pointed := names(instruction.args))
+            and pointed[0] in self.module.functions
+        ):
+            yield replace(instruction, args=(function_address(pointed[0]),))
+        elif op == "call" and not instruction.target:
+            yield from self._dispatch(instruction)
         elif _is_integer_division(instruction):
             yield replace(instruction, op="divisor", results=(), args=instruction.args[1:])
             yield instruction
         else:
             yield instruction
+
+    def _dispatch(self, call: Instruction) -> Iterator[Instruction]:
+        """A call through a pointer, as a test for each function that it could point to."""
+        (pointer, *args), line, done = call.args, call.line, f"called#{next(self.serial)}"
+        for name in self.module.pointed_to:
+            callee = self.module.functions[name]
+            if (len(callee.parameters), len(callee.returns)) == (len(args), len(call.results)):
+                differs, other = Register(f"%differs{done}", "pred"), f"{done}:{name}"
+                yield Instruction(
+                    "setp", ("ne", "u64"), (differs,), (pointer, function_address(name))
+                )
+                yield Instruction("bra", guard=differs, target=other, line=line)
+                yield replace(call, args=tuple(args), target=name)
+                yield Instruction("bra", target=done, line=line)
+                yield Instruction("label", target=other, line=line)
+        lost = Register("%lost", "b8")  # it points to none, so let it be found to point to nothing
+        yield Instruction("ld", ("b8",), (lost,), addresses=(Address(ZERO),), line=line)
+        yield Instruction("ret", line=line)
+        yield Instruction("label", target=done, line=line)
 
     def add(self, name: str, bound: Mapping[str, str], line: int, callers: tuple[str, ...]) -> None:
         """Append a private copy of a function, with its parameters bound to the caller's."""
@@ -131,8 +158,7 @@ class _Flattener:
         if call.target in callers:
             raise refuse("a recursive function", call.line)
         if call.target not in self.module.functions:
-            what = "a call through a pointer" if call.target[0] == "%" else f"`{call.target}`"
-            raise refuse_name(call.target, what, call.line)
+            raise refuse_name(call.target, f"`{call.target}`", call.line)
         if len(self.code) > _LONGEST:
             raise refuse(f"a kernel of more than {_LONGEST:,} instructions", call.line)
         callee = self.module.functions[call.target]

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import zlib
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
@@ -48,6 +49,7 @@ class Function:
 class ParsedModule:
     functions: dict[str, Function]
     symbols: dict[str, Symbol]
+    pointed_to: list[str]  # the functions whose addresses are taken
 
 
 @dataclass
@@ -70,6 +72,11 @@ class _Scope:
         """An inner scope's names are its own."""
         target = instruction.target + suffix * (instruction.target in self.labels)
         return instruction.renamed(lambda r: r.name + suffix * bool(self.type_of(r.name)), target)
+
+
+def function_address(name: str) -> Immediate:
+    """A number to stand for it, which is the same in both builds and leads to no memory."""
+    return Immediate(zlib.crc32(name.encode()) | 1)
 
 
 def immediate(text: str, kind: str) -> Immediate:
@@ -106,6 +113,8 @@ def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
         has_results = written[0].startswith("(")
     results = tuple(map(register, groups.pop(0))) if has_results and groups else ()
     target = groups.pop(0)[0] if op in ("bra", "call") else ""
+    if op == "call" and register(target).type:  # through a pointer, whose prototype comes last
+        groups, target = [[target], *groups[:-1]], ""
     args = tuple(operand(word) for group in groups for word in group)
     condition = register(guard) if guard else None
     return Instruction(op, mods, results, args, tuple(addresses), condition, target, line)
@@ -191,4 +200,10 @@ def parse(text: str, source_file: str) -> ParsedModule:
         for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', text)
         if PureWindowsPath(path).name == PureWindowsPath(source_file).name
     }
-    return ParsedModule(_Functions(_code(text), files), symbols(text))
+    code, variables = _code(text), symbols(text)
+    functions = _Functions(code, files)
+    mentioned = re.findall(r"mov\.\w64\s+\S+\s+([A-Za-z_$][\w$]*);", code)
+    mentioned += [value for symbol in variables.values() for value in symbol.initial]
+    return ParsedModule(
+        functions, variables, [n for n in dict.fromkeys(mentioned) if n in functions]
+    )

@@ -40,6 +40,7 @@ class Races(Watcher):
         self._histories: dict[Region, dict[str, History]] = {}
         self._cell_sizes: dict[Region, int] = {}
         self._instructions: dict[int, Instruction] = {}  # by time
+        self._swaps: set[int] = set()  # the times of those that compare and swap
 
     def begin(self, batch: Batch) -> None:
         self._numbers = batch.blocks[:, None] * batch.shape[1] + np.arange(batch.shape[1])
@@ -55,6 +56,7 @@ class Races(Watcher):
         self._histories = {r: h for r, h in self._histories.items() if r.space != "shared"}
         if not self._histories:
             self._instructions.clear()
+            self._swaps.clear()
 
     def warp_sync(self, batch: Batch, members: Array | None) -> None:
         if members is None:
@@ -84,7 +86,11 @@ class Races(Watcher):
             histories = self._histories[region] = {kind: History() for kind in _CLASHES}
         self._refine(region, access.width)
         self._instructions[access.time] = access.instruction
+        if is_swap := "cas" in access.instruction.mods:
+            self._swaps.add(access.time)
         for kind in _CLASHES[access.kind]:
+            if is_swap and kind == "read":
+                continue  # a compare-and-swap loop starts from a plain read, and corrects for it
             if histories[kind].pending:
                 self._catch_up(batch, region, histories[kind], access.span)
             if histories[kind].stamps is not None:
@@ -146,10 +152,13 @@ class Races(Watcher):
         if kind == access.kind == "write" and not in_order.all():
             self.compared_values = True  # storing what is already there does no harm
             in_order |= np.equal(*self._changes(batch, access))[where]
+        if access.kind == "read" and self._swaps:
+            in_order |= np.isin(times, list(self._swaps))
         if not (racing := ~in_order).any():
             return
-        racing[racing] = ~self._signals.in_order(own[racing], others[racing], times[racing])
-        if racing.any() and self._signals.is_full and self._signals.has_fence:
+        if (Rule.ORDERED.kind, access.instruction.line, access.region) not in batch.run.findings:
+            racing[racing] = ~self._signals.in_order(own[racing], others[racing], times[racing])
+        if racing.any() and self._signals.is_overwhelmed and self._signals.has_fence:
             self.gave_up = True
         elif racing.any():
             self._report(
@@ -192,11 +201,10 @@ class Races(Watcher):
     ) -> None:
         width, i = batch.shape[1], int(threads.argmin())
         earlier = self._instructions[int(times[i])]
-        if "cas" in earlier.mods + access.instruction.mods and "read" in (kind, access.kind):
-            return  # a compare-and-swap loop starts from a plain read, and corrects for it
         who = np.zeros(batch.shape, bool)
         who[np.searchsorted(batch.blocks, threads // width), threads % width] = True
         region = access.region
+        is_new = (Rule.ORDERED.kind, access.instruction.line, region) not in batch.run.findings
         batch.report(
             Rule.ORDERED,
             access.instruction.line,
@@ -213,6 +221,6 @@ class Races(Watcher):
             one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
             is_partial=bool((batch.exists & ~batch.active)[who.any(axis=1)].any()),
             has_fence=self._signals.has_fence,
-            was_signalled=self._signals.has_heard_from(int(threads[i]), int(others[i])),
+            was_signalled=is_new and self._signals.has_heard_from(int(threads[i]), int(others[i])),
             crosses_blocks=bool((others // width != threads // width).any()),
         )

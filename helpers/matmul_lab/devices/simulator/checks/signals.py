@@ -19,6 +19,7 @@ from ..loader import Executable
 from ..values import I64
 
 _MOST_SIGNALS = 1 << 22  # numbers that are kept about them
+_MOST_SEARCHED = 50_000  # signals, over all searches
 _THREAD_BITS = 26
 _BLOCK, _DEVICE = 0, 1  # how far a fence reaches
 _RELEASING = {"release", "acq_rel"}
@@ -52,12 +53,12 @@ class Signals:
         has_ticket = any(i.op == "atom" and read.intersection(i.writes) for i in code)
         self._is_needed = self.has_fence or has_ticket
         self._signals: list[_Signal] = []
-        self._room = _MOST_SIGNALS
+        self._room, self._searched = _MOST_SIGNALS, 0
         self._known: dict[tuple[int, int], tuple[Array, Array]] = {}
 
     @property
-    def is_full(self) -> bool:
-        return self._room < 0
+    def is_overwhelmed(self) -> bool:
+        return self._room < 0 or self._searched > _MOST_SEARCHED
 
     def begin(self, batch: Batch) -> None:
         self._lanes = batch.shape[1]
@@ -81,7 +82,7 @@ class Signals:
     def note(self, batch: Batch, access: Access, numbers: Array, warp_synced: Array) -> None:
         """Keep an access, if it could be a signal."""
         mods, is_atomic = access.instruction.mods, access.kind == "atomic"
-        if not self._is_needed or self.is_full:
+        if not self._is_needed or self.is_overwhelmed:
             return
         if not is_atomic and not (self.has_fence and {"volatile", *ATOMIC_ORDERS} & {*mods}):
             return
@@ -148,13 +149,14 @@ class Signals:
         is_alike = not self._signals or self._signals[-1].time < self._barrier_time
         key = thread // self._lanes, -1 if is_alike else thread // WARP
         if key not in self._known:
+            self._searched += len(self._signals)
             self._known[key] = self._released_to(*key)
         return self._known[key]
 
     def in_order(self, threads: Array, others: Array, times: Array) -> Array:
         """Whether each thread has acquired what another released, after its access at that time."""
         ordered = np.zeros(len(threads), bool)
-        if any(signal.acquires for signal in self._signals):
+        if self._searched <= _MOST_SEARCHED and any(signal.acquires for signal in self._signals):
             order = np.argsort(threads // WARP, kind="stable")
             for part in np.split(order, np.flatnonzero(np.diff(threads[order] // WARP)) + 1):
                 known = self._knowledge(int(threads[part[0]]))

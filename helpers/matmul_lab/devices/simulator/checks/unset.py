@@ -15,13 +15,17 @@ from .. import accesses, warps
 from ..batch import Batch, Step, implements
 from ..events import Rule, at, both, first
 from ..instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
+from ..opcodes import ALL
 from ..values import BOOL, I64, TYPES, U32, reader
+from .unwritten import UNSET
 
 _UNSET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
 
 
 def _copied(instruction: Instruction) -> slice | None:
     """The arguments that it only hands on, at most in a wider or a narrower register."""
+    if instruction.op == "meet":
+        return instruction.opcode.data
     resizes = instruction.op == "cvt" and all(
         mod[0] in "su" and mod in TYPES for mod in instruction.mods
     )
@@ -53,8 +57,7 @@ class _Instrumenter:
         is_watched = isinstance(operand, Register) and operand.name in self.watched
         return _shadow(names([operand])[0]) if is_watched else ZERO
 
-    def uses(self, instruction: Instruction) -> Iterator[Instruction]:
-        copied = instruction.opcode.data if instruction.op == "meet" else _copied(instruction)
+    def uses(self, instruction: Instruction, copied: slice | None) -> Iterator[Instruction]:
         for name in instruction.reads_besides(copied):
             if name in self.variables:
                 state, variable = (_shadow(name),), self.source_names.get(name, "")
@@ -81,7 +84,7 @@ class _Instrumenter:
                 yield Instruction("unset.merge", (), results, (ZERO, *states), line=line)
 
     def stored_bits(self, store: Instruction) -> Iterator[Instruction]:
-        """An unset value that is put in a local variable leaves that variable unwritten."""
+        """An unset value that is put in memory leaves that memory unwritten."""
         bits = []
         for i, arg in enumerate(store.args):
             is_unset = Register(f"%unset{i}", "pred")
@@ -90,7 +93,7 @@ class _Instrumenter:
                 "setp", ("eq", "u32"), (is_unset,), (self.shadow(arg), Immediate(_UNSET))
             )
             yield Instruction("selp", ("b64",), (bits[i],), (Immediate(-1), ZERO, is_unset))
-        yield replace(store, op="unwritten.st", args=tuple(bits))
+        yield replace(store, op="unwritten.st", mods=(UNSET, *store.mods), args=tuple(bits))
 
 
 def _shadow(name: str) -> Register:
@@ -111,15 +114,16 @@ def instrument(
             checked.append(instruction)
             continue
         stored = names(instruction.args) if instruction.op in ("st", "atom", "red") else []
-        if instruction.op == "st" and instruction.reads[0] in local_symbols:
-            checked.append(instruction)
-            checked += tool.stored_bits(instruction) if tool.variables.intersection(stored) else ()
-            continue
-        checked += tool.uses(instruction)
-        if tool.shuffled.intersection(stored):
+        # A compiler also stores undefined values of its own, such as the byte of an empty struct.
+        is_local = instruction.op == "st" and instruction.reads[0] in local_symbols
+        is_nameless = instruction.op == "st" and tool.source_names.keys().isdisjoint(stored)
+        carries = (is_local or is_nameless) and not tool.variables.isdisjoint(stored)
+        checked += tool.uses(instruction, ALL if carries else _copied(instruction))
+        if not is_local and tool.shuffled.intersection(stored):
             states = tuple(map(tool.shadow, instruction.args))
             checked.append(replace(instruction, op="unset.store", results=(), args=states))
         checked += [*tool.results(instruction), instruction]
+        checked += tool.stored_bits(instruction) if carries else ()
     return checked
 
 

@@ -23,6 +23,7 @@ from ..opcodes import Effect
 from ..values import BITS, I64, TYPES, U64, Type, reader, uniform
 
 CARRIES = "carries"  # the modifier of such a load
+UNSET = "unset"  # that of a store whose unwritten bits come from a variable, not from memory
 
 
 def _moved(instruction: Instruction) -> slice | None:
@@ -212,6 +213,14 @@ def recall(instruction: Instruction) -> Step:
     return step
 
 
+def _report_stored(batch: Batch, store: Instruction, who: Array) -> None:
+    """These threads store as a number what has not a single written bit."""
+    if UNSET not in store.mods and (source := batch.carried):
+        _report(batch, source, source.values, who)
+    elif who.any():
+        batch.report(Rule.VARIABLE_SET, store.line, batch.spread(who), name="")
+
+
 @implements("unwritten.st")
 def store(instruction: Instruction) -> Step:
     """It follows a store, which marked all its bits as written, and unmarks those that are not."""
@@ -223,6 +232,10 @@ def store(instruction: Instruction) -> Step:
         bits = [read(batch.registers) for read in readers]
         for target in find(batch) if any(part.any() for part in bits) else ():
             region, indices = target.region, accesses.elements(batch, target, dtype)
+            is_one_number = not region.is_struct and instruction.width == region.itemsize
+            if is_one_number and region.space != "local" and not region.is_dynamic:
+                _report_stored(batch, instruction, both(target.mask, ~bits[0] == 0))
+                continue
             shadow = region.shadow or region.set_shadow(np.zeros_like(region.data))
             for i, part in enumerate(bits):
                 shadow.view(dtype)[indices + i] |= pick(part, target.mask, batch.shape)

@@ -44,7 +44,7 @@ def _bounds_cure(namer: Namer, region: Region | None) -> str:
     if region and region.is_dynamic:
         return "shared_bytes counts bytes, not elements: multiply by the size of one element."
     if region and region.space == "shared":
-        if region.shape and namer.threads > math.prod(region.shape) * _MORE_THAN_PADDING:
+        if region.shape and namer.threads > math.prod(region.shape):
             return f"{_block_cure(namer, region)} If they are meant to differ, check the index."
         return (
             "index a tile by the thread's place in its block, not by its row or column in the "

@@ -1,0 +1,98 @@
+"""Fences and atomics: what they put in order between blocks, and what they do not."""
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+from support import kernel, traced
+
+LAST_BLOCK = """
+__global__ void f(const float* x, float* parts, unsigned* count, float* out) {
+    __shared__ bool is_last;
+    int t = threadIdx.x;
+    if (t < 2) parts[2 * blockIdx.x + t] = x[2 * blockIdx.x + t];
+    PUBLISH
+    if (t == 0) { FENCE is_last = TICKET; }
+    __syncthreads();
+    if (is_last) {
+        for (int i = t; i < 2 * gridDim.x; i += blockDim.x) atomicAdd(out, parts[i]);
+        if (t == 0) *count = 0;
+    }
+}"""
+LAST = "atomicAdd(count, 1) == gridDim.x - 1"
+BARRIER, FENCE = "__syncthreads();", "__threadfence();"
+
+
+def last_block(publish, fence, ticket, blocks):
+    source = LAST_BLOCK.replace("PUBLISH", publish).replace("FENCE", fence)
+    f = kernel("#include <cuda/atomic>" * ("cuda::" in ticket) + source.replace("TICKET", ticket))
+    count, out = np.zeros(1, np.uint32), np.zeros(1, np.float32)
+    ones = np.ones(2 * blocks, np.float32)
+    return traced(f[blocks, 64], ones, lab.empty(2 * blocks), count, out), out[0]
+
+
+@pytest.mark.parametrize("blocks", [1, 5, 1500])
+@pytest.mark.parametrize(
+    ("publish", "fence", "ticket"),
+    [
+        (BARRIER, FENCE, LAST),
+        (FENCE + BARRIER, "", LAST),
+        ("__syncwarp();", FENCE, "atomicInc(count, gridDim.x) == gridDim.x - 1"),
+        (BARRIER, "", "cuda::atomic_ref<unsigned>(*count).fetch_add(1) == gridDim.x - 1"),
+    ],
+)
+def test_the_last_block_may_add_up(publish, fence, ticket, blocks):
+    t, total = last_block(publish, fence, ticket, blocks)
+    assert t.faults == [] and t.caveats == [] and total == 2 * blocks
+
+
+@pytest.mark.parametrize(
+    ("publish", "fence", "ticket", "cure"),
+    [
+        (BARRIER, "", LAST, "Put __threadfence() between"),
+        (BARRIER, "__threadfence_block();", LAST, "Put __threadfence() between"),
+        (FENCE, "", LAST, "another thread signals"),
+        (BARRIER, FENCE, "blockIdx.x == gridDim.x - 1", "not a barrier"),
+        (BARRIER, FENCE, "(atomicAdd(count, 1), blockIdx.x == gridDim.x - 1)", "not a barrier"),
+        (BARRIER, FENCE, "atomicAdd(count, 1) == gridDim.x - 2", "not a barrier"),
+        (BARRIER, FENCE, "atomicAdd(count, 1) == 0", "not a barrier"),
+    ],
+)
+def test_each_step_of_that_is_needed(publish, fence, ticket, cure):
+    fault = last_block(publish, fence, ticket, 5)[0].faults[0]
+    assert fault.kind == "race" and cure in " ".join(fault.message.split())
+
+
+def test_a_fence_is_no_barrier_inside_a_block_either():
+    f = kernel("""__global__ void f(int* out) { __shared__ int s[64]; int t = threadIdx.x;
+        s[t] = t; __threadfence(); out[t] = s[63 - t]; }""")
+    assert [fault.kind for fault in traced(f[1, 64], lab.empty(64, "i4")).faults] == ["race"]
+
+
+@pytest.mark.parametrize(("fence", "kinds"), [(FENCE, []), ("", ["race"])])
+def test_a_flag_that_is_already_up_orders_what_was_fenced(fence, kinds):
+    f = kernel(f"""__global__ void f(int* data, volatile int* flag, int* out) {{
+        if (blockIdx.x == 0) {{ *data = 7; {fence} *flag = 1; }}
+        __syncthreads();
+        if (blockIdx.x == 1) {{ while (!*flag); __threadfence(); *out = *data; }} }}""")
+    data, flag, out = np.zeros((3, 1), np.int32).copy()
+    t = traced(f[2, 1], data.copy(), flag.copy(), out)
+    assert [fault.kind for fault in t.faults] == kinds and out[0] == 7
+
+
+def test_a_compare_and_swap_loop_under_contention(simulator):
+    total = np.zeros(1)
+    kernel("""__global__ void f(double* o) {
+        unsigned long long *a = (unsigned long long*)o, old = *a, seen;
+        do {
+            seen = old;
+            old = atomicCAS(a, seen, __double_as_longlong(1 + __longlong_as_double(seen)));
+        } while (old != seen); }""")[5, 256](total)
+    assert total[0] == 1280
+
+
+def test_a_lock_is_refused_as_one(simulator):
+    f = kernel("""__global__ void f(int* lock) {
+        while (atomicCAS(lock, 0, 1)); ++lock[1]; __threadfence(); atomicExch(lock, 0); }""")
+    with pytest.raises(lab.Unsupported, match="line 2: .*spin-wait"):
+        f[4, 1](np.zeros(2, np.int32))
