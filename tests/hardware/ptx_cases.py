@@ -109,7 +109,8 @@ EXACT = [
     ),
     instructions(
         "ptx_scalar_video", 32, of.integer_triples(32),
-        "[vadd|vsub|vabsdiff|vmin|vmax].[u32.u32.u32|s32.u32.s32][|.sat] d32, a, b",
+        "[vsub|vabsdiff|vmin|vmax].[u32.u32.u32|s32.u32.s32][|.sat] d32, a, b",
+        "vadd.[u32.u32.u32|s32.u32.s32|s32.u32.s32.sat] d32, a, b",
         "[vadd|vabsdiff].s32.s32.s32[|.sat].add d32, a, b, c", "vset.s32.u32.lt d32, a, b",
         "[vshl|vshr].[u32.u32|s32.s32].u32.[clamp|wrap].add d32, a, b, c",
     ),

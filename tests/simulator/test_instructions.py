@@ -51,6 +51,7 @@ def test_float64_fma_is_exact_when_the_terms_cancel():
         "add.s16x2", "add.sat.u32", "min.relu.s32", "max.xorsign.abs.f32", "mul.s32", "sin.f32",
         "cvt.rs.f16x2.f32", "cvt.rn.satfinite.e4m3x2.f32", "fma.rn.oob.f16", "setp.lo.f32",
         "shf.l.b32", "prmt.b32.new", "mov.new.b32", "vadd4.u32.u32.u32.max", "dp2a.s32.s32",
+        "vadd.u32.u32.u32.sat",
     ],
 )  # fmt: skip
 def test_an_unknown_modifier_is_refused(name):

@@ -58,7 +58,8 @@ def _operation(modifiers: Modifiers, name: str, width: int) -> Function:
     if name in _SHIFTS:
         limit = count_limit(modifiers)
         return lambda a, count: _SHIFTS[name](a, limit(count))
-    if modifiers.has("sat"):
+    # The manual has `vadd` saturate an unsigned word, but an H100 does not. That is left refused.
+    if (is_signed or modifiers.op != "vadd") and modifiers.has("sat"):
         return lambda a, b: clamp(_VIDEO[name](a, b), width, is_signed)
     return _VIDEO[name]
 

@@ -41,7 +41,7 @@ def _arithmetic(
         return functools.partial(tensor_cores.integers, saturates=modifiers.has("satfinite"))
     if d == "f64":
         return functools.partial(tensor_cores.doubles, mode=modifiers.take(MODES) or "rn")
-    return functools.partial(tensor_cores.floats, inputs=FLOATS[a], sums=FLOATS[d], depth=depth)
+    return functools.partial(tensor_cores.floats, inputs=FLOATS[a], result=FLOATS[d], depth=depth)
 
 
 def _product(instruction: Instruction) -> _Product:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ....runtime.memory import Array
 from .. import arithmetic
-from ..arithmetic.formats import F16, F32, TF32, Format
+from ..arithmetic.formats import F32, TF32, Format
 from ..arithmetic.integers import clamp
 from ..values import I64, U32
 
@@ -19,7 +19,9 @@ _KEPT_BITS = 25  # after the point of the largest term
 _NO_EXPONENT = -1000  # a zero's, which is below every other
 _LOWEST = -133  # the exponent with which terms are lined up when all are below it
 _UNREAD_BITS = F32.fraction_bits - TF32.fraction_bits
-_WARPS_AT_ONCE = 16  # so that their terms fit in the processor's cache
+_SMALL = 1 << 12  # whole factors up to this have products of at most 25 bits
+_OVERFLOW = 2.0**128
+_WARPS_AT_ONCE = 8  # so that their terms fit in the processor's cache
 
 
 def _exponents(values: Array, form: Format) -> Array:
@@ -34,28 +36,47 @@ def _by_term(a: Array, b: Array) -> tuple[Array, Array]:
     return a[:, :, :, None], b[:, :, None, :]
 
 
-def _fused_sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+def _cut_sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+    """The exact sum of what is left of each element's terms, once they are lined up."""
     # A product's exponent is the sum of its factors', even where its significand reaches 2.
     top = np.add(*_by_term(_exponents(a, inputs), _exponents(b, inputs))).max(axis=0)
-    scale = np.ldexp(1.0, _KEPT_BITS - np.maximum(np.maximum(top, _exponents(c, sums)), _LOWEST))
+    top = np.maximum(np.maximum(top, _exponents(c, sums)), _LOWEST)
+    scale = np.ldexp(1.0, _KEPT_BITS - top.astype(np.int32))
     terms = np.multiply(*_by_term(a, b))
     terms *= scale
-    exact = (np.trunc(terms, out=terms).sum(axis=0) + np.trunc(c * scale)) / scale
-    rounded = sums.round(exact, "rn" if sums is F16 else "rz") + 0.0  # which is never -0
-    return np.where(np.abs(exact) >= 2.0 ** (2 - sums.least_exponent), exact * np.inf, rounded)
+    return np.asarray((np.trunc(terms, out=terms).sum(axis=0) + np.trunc(c * scale)) / scale)
 
 
-def floats(a: Array, b: Array, c: Array, inputs: Format, sums: Format, depth: int) -> Array:
-    """`depth` products of each element are added at a time."""
+def _sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+    if _are_whole(a, _SMALL) and _are_whole(b, _SMALL) and _are_whole(c, _SMALL**2):
+        return np.asarray(a @ b.transpose(0, 2, 1) + c)  # nothing would be cut off
+    groups = [slice(first, first + _WARPS_AT_ONCE) for first in range(0, len(a), _WARPS_AT_ONCE)]
+    return np.concatenate([_cut_sums(a[g], b[g], c[g], inputs, sums) for g in groups])
+
+
+def _are_whole(values: Array, limit: int) -> bool:
+    return not np.count_nonzero(np.rint(values) != values) and np.abs(values).max() <= limit
+
+
+def _rounded(exact: Array, sums: Format) -> Array:
+    """Too large a sum is infinite, even for float32. None is -0."""
+    nearest = exact.astype(sums.dtype)
+    if sums is F32:
+        sizes = np.abs(exact)
+        nearest.view(U32)[...] -= (np.abs(nearest) > sizes) & (sizes < _OVERFLOW)
+    return sums.canonical(nearest + 0)
+
+
+def floats(a: Array, b: Array, c: Array, inputs: Format, result: Format, depth: int) -> Array:
+    """`depth` products of each element are added at a time, in float32 if C or D is that."""
+    sums = F32 if c.dtype == F32.dtype else result
     if inputs is TF32:
         a, b = ((x.view(U32) >> _UNREAD_BITS << _UNREAD_BITS).view(x.dtype) for x in (a, b))
-    a, b, c = (x.astype(np.float64) for x in (inputs.decode(a), inputs.decode(b), c))
-    for first in range(0, len(a), _WARPS_AT_ONCE):
-        warps = slice(first, first + _WARPS_AT_ONCE)
-        for k in range(0, a.shape[2], depth):
-            some = warps, slice(None), slice(k, k + depth)
-            c[warps] = _fused_sums(a[some], b[some], c[warps], inputs, sums)
-    return sums.encode(c)
+    a, b = (inputs.decode(x).astype(np.float64) for x in (a, b))
+    for k in range(0, a.shape[2], depth):
+        factors = a[:, :, k : k + depth], b[:, :, k : k + depth]
+        c = _rounded(_sums(*factors, c.astype(np.float64), inputs, sums), sums)
+    return c if sums is result else result.encode(c)
 
 
 def doubles(a: Array, b: Array, c: Array, mode: str) -> Array:
