@@ -28,6 +28,13 @@ def program(text):
         (source(ASYNC, before="template <int N = 1>"), "80"),
         (source('asm volatile("cp.async.bulk.commit_group;");'), "90"),
         (source(ASYNC, CLUSTER), "90"),
+        (source(f"if (sizeof(int) == 2) {WGMMA}"), "75"),
+        (source(before="#if __CUDA_ARCH__ < 860\n#error too old\n#endif"), "86"),
+        (f"#if __CUDA_ARCH__ >= 800{source()}\n#endif", "80"),
+        (
+            source('short h; asm("cvt.rn.satfinite.e4m3x2.f32 %0, 1.0, 1.0;" : "=h"(h)); *a = h;'),
+            "89",
+        ),
         (source(WGMMA, CLUSTER), "90a"),
     ],
 )
@@ -35,6 +42,29 @@ def test_the_lowest_architecture_is_found(text, needs):
     found = program(text)
     assert str(found.needs) == needs and f".target sm_{needs}\n" in found.ptx().text
     assert found.cubin(90).image
+
+
+def test_an_architecture_past_hopper_is_found():
+    text = source('asm volatile("tcgen05.fence::before_thread_sync;");')
+    assert str(program(text).needs) == "100a"
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "is_asynchronous"),
+    [
+        ("cuda_pipeline.h", "__pipeline_memcpy_async(s, a, 4); __pipeline_commit();", True),
+        ("cuda_pipeline.h", "", False),
+        (
+            "cuda/pipeline",
+            "auto p = cuda::make_pipeline(); cuda::memcpy_async(s, a, 4, p); p.producer_commit();",
+            True,
+        ),
+    ],
+)
+def test_the_simulator_is_shown_the_copies_that_a_t4_would_not_make(header, body, is_asynchronous):
+    found = program(source(f"__shared__ int s[1]; {body} *a = *s;", before=f"#include <{header}>"))
+    assert str(found.needs) == "75" and "cp.async" not in found.module.text()
+    assert {"cp.async" in found.ptx(checking).text for checking in (0, 1)} == {is_asynchronous}
 
 
 def test_an_ordinary_error_is_not_tried_on_newer_architectures(monkeypatch):
@@ -58,7 +88,7 @@ def test_resources_name_what_is_needed():
         f.resources("T4")
 
 
-@pytest.mark.parametrize("text", [source(ASYNC), source(WGMMA), source("*a = 1;", CLUSTER)])
+@pytest.mark.parametrize("text", [source(WGMMA), source("*a = 1;", CLUSTER)])
 def test_the_simulator_refuses(text):
     with pytest.raises(lab.Unsupported), lab.trace():
         lab.compile(text)["f"][2, 128](lab.zeros(1, "i4"))

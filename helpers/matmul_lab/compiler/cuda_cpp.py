@@ -102,11 +102,10 @@ class CudaModule:
         if names := [f"{name}()" for name in sorted(own, key=lambda name: name != "main")]:
             listed = ", ".join(names[:_MOST_NAMED] + (["..."] if names[_MOST_NAMED:] else []))
             lines.append(f"Only the kernels were compiled. The host code was not run: {listed}")
-        used = self.code.words
+        kept = {name for declaration in self.code.kept for name in declaration.names}
         for declaration, (error, *_) in self.translation.turned_down.items():
-            if declaration.kind is Kind.DEVICE or (
-                declaration.kind is Kind.SHARED and used.intersection(declaration.names)
-            ):
+            has_stand_in = declaration.kind is Kind.SHARED and kept.intersection(declaration.names)
+            if declaration.kind is Kind.DEVICE or has_stand_in:
                 place, name = messages.where(error.file, error.line), ", ".join(declaration.names)
                 lines.append(f"{place}: `{name}` was left out, since {error.message}")
         return "\n".join(lines)

@@ -21,19 +21,21 @@ from .syntax import (
 Mark = tuple[int, str]  # the number of a token, and the text to put after it
 
 # The result of `__lab_unset` is undefined, but the compiler cannot see that from the caller.
-# Structs and arrays need no mark: they live in memory, where the simulator sees what is written.
+# Structs, arrays and volatiles need no mark: they live in memory, whose writes are all seen.
 PRELUDE = """
 template <class T, bool = __is_class(T) || __is_union(T)> struct __lab_kind {
-  enum { is_scalar = true }; typedef T scalar, if_scalar; };
+  enum { __lab_is_scalar = true }; typedef T __lab_scalar, if_scalar; };
 template <class T> struct __lab_kind<T, true> {
-  enum { is_scalar = false }; typedef char scalar; typedef T if_struct; };
+  enum { __lab_is_scalar = false }; typedef char __lab_scalar; typedef T if_struct; };
 template <class T, size_t N> struct __lab_kind<T[N], false> : __lab_kind<T, true> {};
+template <class T> struct __lab_kind<volatile T, false> : __lab_kind<T, true> {};
+template <class T, size_t N> struct __lab_kind<volatile T[N], false> : __lab_kind<T, true> {};
 template <class T> __device__ __noinline__ typename __lab_kind<T>::if_scalar __lab_unset() {
   T value; return value; }
 template <class T> __device__ typename __lab_kind<T>::if_struct __lab_unset() { return T(); }
-#define __LAB_SCALAR(x) typename __lab_kind<decltype(x)>::scalar
+#define __LAB_SCALAR(x) typename __lab_kind<decltype(x)>::__lab_scalar
 #define __LAB_UNSET(x) \\
-  if constexpr (bool(__lab_kind<decltype(x)>::is_scalar)) \\
+  if constexpr (bool(__lab_kind<decltype(x)>::__lab_is_scalar)) \\
     (__LAB_SCALAR(x)&)x = __lab_unset<__LAB_SCALAR(x)>();
 """
 _CONTROL = {"if", "else", "for", "while", "do", "switch"}

@@ -1,7 +1,7 @@
 """Split preprocessed code into its declarations, and tell the device's from the host's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from .lexer import Token
@@ -154,4 +154,18 @@ def _inside(head: list[Node]) -> list[str]:
 
 def declarations_of(tokens: Sequence[Token]) -> list[Declaration]:
     """The declarations outside any function, those in namespaces included."""
-    return [_declaration(nodes, scope, tokens) for nodes, scope in _split(nest(tokens), "")]
+    found = [_declaration(nodes, scope, tokens) for nodes, scope in _split(nest(tokens), "")]
+    # A function that was declared for the device need not be marked again where it is defined.
+    promised = {
+        name
+        for outer in found
+        for declaration in (outer, *outer.methods)
+        if "__device__" in texts(declaration.head) and declaration.body is None
+        for name in declaration.names
+    }
+    return [
+        replace(d, kind=Kind.SHARED)
+        if d.kind is Kind.HOST_FUNCTION and promised & {*d.names}
+        else d
+        for d in found
+    ]

@@ -1,7 +1,8 @@
 """Gather a source's own headers, and join them all into one text, as `#include` does.
 
-A header is looked for beside the file that includes it, then beside the main file, and then among
-the course's own, `kernels/*/*.cuh`. Those that are not found stay as `#include` lines.
+A header is looked for beside the file that includes it, then beside the main file, then in a
+folder `include` there or one level up, and last among the course's own, `kernels/*/*.cuh`. Those
+that are not found stay as `#include` lines.
 """
 
 import bisect
@@ -77,17 +78,18 @@ def gather(source: str, path: Path | None = None) -> Files:
     texts, links, of_course = {FILE: tidy(source)}, {}, []
     labels = {path.resolve(): FILE} if path else {}
     course = {file.name: file for file in sorted(KERNELS.glob("*/*.cuh"))}
-    pending = [(FILE, [path.parent] if path else [])]
+    home = [path.parent, path.parent / "include", path.parent / ".." / "include"] if path else []
+    pending = [(FILE, home)]
     for label, folders in pending:
         for name in filter(None, map(included_name, lex(texts[label]))):
-            beside = (folder / name.replace("\\", "/") for folder in folders)
-            own = next(filter(os.path.isfile, beside), None)
+            nearby = (folder / name.replace("\\", "/") for folder in folders)
+            own = next(filter(os.path.isfile, nearby), None)
             if not (header := own or course.get(name)):
                 continue
             if header.resolve() not in labels:
-                new = _label(header, folders[-1] if own else header.parent, texts)
+                new = _label(header, home[0] if own else header.parent, texts)
                 labels[header.resolve()], texts[new] = new, read_file(header)
-                pending.append((new, [header.parent, folders[-1]] if own else []))
+                pending.append((new, [header.parent, *home] if own else []))
                 of_course += [] if own else [new]
             links[label, name] = labels[header.resolve()]
     return Files(texts, links, tuple(of_course), path is not None)
@@ -142,7 +144,7 @@ class Joined:
         """The file and the line from which a character came."""
         start, ends = self._start_of(offset), self._line_ends
         lines = bisect.bisect_left(ends, offset) - bisect.bisect_left(ends, start.joined)
-        return start.label, start.line + lines
+        return start.label, start.line + max(lines, 0)
 
     def _add(self, text: str) -> None:
         self._pieces.append(text)

@@ -17,6 +17,11 @@ _UNDECLARED = re.compile(
 )
 _MOST = 4  # later errors mostly follow from the first
 _BUILT_IN = ("threadIdx", "blockIdx", "blockDim", "gridDim", "__syncthreads", "atomicAdd")
+_NOW_WITH_MASKS = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
+_DYNAMIC_PARALLELISM = (
+    "A kernel launches another, or calls the CUDA runtime. That is dynamic parallelism, "
+    "which needs nvcc's -rdc=true and is not supported here."
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,10 @@ def _hint(message: str, host_names: Collection[str]) -> str:
         for built_in in _BUILT_IN:
             if name.lower().strip("_") == built_in.lower().strip("_"):
                 return f"Did you mean `{built_in}`?"
+        if name in _NOW_WITH_MASKS:
+            return f"Since sm_70 this is `{name}_sync`, whose first argument is a mask of lanes."
+    if message.startswith("device-side kernel launch"):
+        return _DYNAMIC_PARALLELISM
     if missing := re.match(r'namespace "std" has no member "(\w+)"', message):
         return f"Device code has no `std::{missing[1]}` here."
     if message.startswith('expected a ";"'):
@@ -99,10 +108,7 @@ def explain_assembler(log: str) -> str:
             f"{most:,}. Use smaller tiles."
         )
     if re.search(r"Unresolved extern function '(__)?cuda", log):
-        return (
-            "A kernel launches another, or calls the CUDA runtime. That is dynamic parallelism, "
-            "which needs nvcc's -rdc=true and is not supported here."
-        )
+        return _DYNAMIC_PARALLELISM
     lines = [line for line in log.strip().splitlines() if not line.startswith("ptxas info")]
     if "Unresolved extern" in log:
         lines.append("It is declared, but the source has no definition of it for the device.")

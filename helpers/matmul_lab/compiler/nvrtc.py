@@ -61,8 +61,9 @@ def header_folders() -> tuple[Path, ...]:
 def _standing_options() -> tuple[str, ...]:
     # A result taken from the driver's cache would come without the assembler's report.
     no_cache = ["--no-cache"] if version() >= (12, 9) else []
+    int128 = ["--device-int128"] if sys.platform == "linux" else []
     includes = (f"-I{folder}" for folder in header_folders())
-    return (*_DIALECT, _UNUSED_VARIABLES, *no_cache, *includes)
+    return (*_DIALECT, _UNUSED_VARIABLES, *no_cache, *int128, *includes)
 
 
 def _fetch(size_of: Callable[..., Any], get: Callable[..., Any], program: Any) -> bytes:

@@ -20,11 +20,11 @@ from .templates import Instance, Templates
 from .toolchain import Toolchain
 
 _HOST = (Kind.HOST_FUNCTION, Kind.HOST_VARIABLE)
-_HOST_PRAGMA = re.compile(r"#\s*pragma\s+(once|omp|acc|comment|warning)\b")
+_HOST_PRAGMA = re.compile(r"#\s*pragma\s+(once|omp|acc|comment|warning|GCC|clang|(end)?region)\b")
 _LOOP_PRAGMA = re.compile(r"#\s*pragma\s+(no)?unroll\b")
 # The symbols of `static` variables are made from the first external name, or else from the
 # process's number. With this one they are the same in every build.
-_FIRST_NAME = "__device__ char __lab_module;\n"
+_FIRST_NAME = "__device__ char __lab_module = 1;\n"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Verdicts:
     declarations: frozenset[object] = frozenset()
     bodies: frozenset[object] = frozenset()  # of member functions that are still declared
     expressions: frozenset[str] = frozenset()
+    ambiguous: frozenset[str] = frozenset()  # functions that it had no overload of for a call
 
 
 class Outline:
@@ -148,6 +149,9 @@ class DeviceCode:
             for method in declaration.methods:
                 if method.body in dropped and method.span.start not in dropped:
                     added[method.span[-1]] += ";"
+        for number, (first, second) in enumerate(itertools.pairwise(self.outline.tokens)):
+            if first.text == '"C"' and not second.is_spaced:
+                added[number] += " "  # or NVRTC takes `"C"__global__` for one token
         for instance in self.instances:
             added[instance.declaration.span[-1]] += instance.alias
         return {token: text for token, text in added.items() if text}
@@ -191,10 +195,10 @@ class DeviceCode:
     def _standard_names(self) -> str:
         """What the headers that were left out would have declared."""
         outline = self.outline
-        pairs = zip(outline.tokens, outline.tokens[1:], strict=False)
+        pairs = itertools.pairwise(outline.tokens)
         own = {name.text for name, after in pairs if after.text == "="} | set(outline.code.macros)
         words = self.words - own - {name for d in self.kept if not d.scope for name in d.names}
-        parts = [standard.types(words)]
+        parts = [standard.types(words), *map(standard.promotion, sorted(self._verdicts.ambiguous))]
         if outline.unknown_headers:
             parts.append(standard.implied_headers(words))
         parts.append(standard.implied_headers(words & words_of(self._defines.values())))
@@ -226,5 +230,5 @@ class DeviceCode:
     @property
     def _is_hidden(self) -> bool:
         """Whether the source has a namespace with no name."""
-        pairs = zip(self.outline.tokens, self.outline.tokens[1:], strict=False)
+        pairs = itertools.pairwise(self.outline.tokens)
         return any((first.text, second.text) == ("namespace", "{") for first, second in pairs)

@@ -23,6 +23,7 @@ _TYPES |= {"uintptr_t": _UNSIGNED[64], "uintmax_t": _UNSIGNED[64], "ulong": "uns
 _TYPES |= {"uint": "unsigned", "ushort": "unsigned short", "u_char": "unsigned char"}
 _TYPES |= {f"u_int{bits}_t": spelling for bits, spelling in _UNSIGNED.items()}
 _TYPES |= {"float_t": "float", "double_t": "double"}
+_TYPES |= {"cufftReal": "float", "cufftComplex": "float2", "cufftDoubleComplex": "double2"}
 _TYPES |= {"CUtensorMap": "struct alignas(64) { unsigned long long opaque[16]; }"}
 
 
@@ -54,6 +55,7 @@ _MATHEMATICS = {"E": math.e, "LOG2E": math.log2(math.e), "LOG10E": math.log10(ma
 _MATHEMATICS |= {"LN2": math.log(2), "LN10": math.log(10), "SQRT2": 2**0.5, "SQRT1_2": 0.5**0.5}
 _MATHEMATICS |= {"PI": math.pi, "PI_2": math.pi / 2, "PI_4": math.pi / 4, "1_PI": 1 / math.pi}
 _MATHEMATICS |= {"2_PI": 2 / math.pi, "2_SQRTPI": 2 / math.sqrt(math.pi)}
+_VERSION = "(__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)"
 _MACROS = {
     **dict(_integer_limits()),
     **dict(_float_limits()),
@@ -67,7 +69,8 @@ _MACROS = {
     "RAND_MAX": "2147483647",
     "EXIT_SUCCESS": "0",
     "EXIT_FAILURE": "1",
-    "CUDA_VERSION": "CUDART_VERSION",
+    **dict.fromkeys(("CUDA_VERSION", "CUDART_VERSION"), _VERSION),
+    **dict.fromkeys(("__NVCC__", "__linux__", "__unix__"), "1"),
     "register": "",  # C++17 has dropped the keyword, and nvcc has not
 }
 _MACROS_WITH_ARGUMENTS = {
@@ -124,9 +127,9 @@ _WELL_KNOWN = re.compile(
 
 def macros(words: Set[str]) -> str:
     """The definitions of the standard macros among these words."""
-    plain = [f"#define {name} {text}\n" for name, text in _MACROS.items() if name in words]
-    called = _MACROS_WITH_ARGUMENTS.items()
-    return "".join(plain + [f"#define {name}{text}\n" for name, text in called if name in words])
+    bodies = {name: f" {text}" for name, text in _MACROS.items()} | _MACROS_WITH_ARGUMENTS
+    wanted = (name for name in bodies if name in words)
+    return "".join(f"#ifndef {name}\n#define {name}{bodies[name]}\n#endif\n" for name in wanted)
 
 
 def types(words: Set[str]) -> str:
@@ -147,6 +150,13 @@ def namespace_std(qualified: Set[str], bare: Set[str]) -> str:
     wanted = qualified | (bare - {"min", "max"})  # CUDA has those two outside `std`
     members += [text for name, text in _ALGORITHMS.items() if name in wanted]
     return "\n".join([f"{includes}namespace std {{", *members, "}\n"])
+
+
+def promotion(name: str) -> str:
+    """An overload by which a function of <math.h> takes any numbers as doubles, as in `sqrt(2)`."""
+    if not _FROM_C.fullmatch(name) or name in ("abs", "labs", "llabs"):
+        return ""
+    return f"template <class... T> double {name}(T... x) {{ return {name}(double(x)...); }}\n"
 
 
 def implied_headers(words: Set[str]) -> str:

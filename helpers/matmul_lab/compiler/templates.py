@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .declarations import Declaration, Kind
+from .defines import as_macro
 from .lexer import lex, spell
 from .preprocessor import Preprocessed
 from .syntax import (
@@ -45,6 +46,7 @@ class Instance:
     spelling: str  # the same with its defaults written out, for the fingerprint
     lacking: tuple[TemplateParameter, ...] = ()
     alias: str = ""  # a declaration that the expression needs, to tell overloads apart
+    is_guess: bool = False  # whether to try another expression if the compiler refuses this one
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ def _substitute(text: str, values: Mapping[str, str]) -> str:
         return text
     if len(words) == 1:
         return values[words[0].text]
-    enclosed = {k: v if len(lex(v)) == 1 else f"({v})" for k, v in values.items()}
+    enclosed = {name: as_macro(value) for name, value in values.items()}
     return spell(word._replace(text=enclosed.get(word.text, word.text)) for word in words)
 
 
@@ -96,7 +98,7 @@ class Templates:
         ]
 
     def _locals(self, function: Declaration, before: int) -> dict[str, str]:
-        """The constants and type names that a function has defined by this token."""
+        """What a function's constants and type names, by this token, are called outside it."""
         found: list[tuple[str, str]] = []
         for nodes in sequences(function.nodes):
             if nodes and nodes is not function.nodes and nodes[0].first < before <= nodes[-1].last:
@@ -107,7 +109,9 @@ class Templates:
                         found += self._defined_by(simplified(statement))
                     if node.text == ";" or (node.text == "{}" and not self._defines(statement)):
                         statement = []
-        values: dict[str, str] = {}
+        shared = (d for d in self._declarations if d.kind is Kind.SHARED and d.scope)
+        around = (d for d in shared if function.scope.startswith(d.scope))
+        values = {name: d.scope + name for d in around for name in d.names}
         for name, value in found:
             if name not in self._macros:  # which a define of the same name has made
                 values[name] = _substitute(value, values)
@@ -156,7 +160,11 @@ class Templates:
                 ]
 
     def _template_instance(
-        self, kernel: Declaration, defines: Mapping[str, str], refused: Collection[str]
+        self,
+        kernel: Declaration,
+        defines: Mapping[str, str],
+        refused: Collection[str],
+        is_overloaded: bool,
     ) -> Instance:
         parameters, name = self.parameters(kernel) or [], kernel.scope + kernel.names[0]
         lacking = parameters
@@ -171,7 +179,9 @@ class Templates:
             # A default may name things that only the template itself can see.
             expression = f"{name}<{', '.join(arguments[: max(chosen, default=-1) + 1])}>"
             if expression not in refused:
-                return Instance(kernel, expression, f"{name}<{', '.join(arguments)}>")
+                spelling = f"{name}<{', '.join(arguments)}>"
+                is_guess = is_overloaded or values != _settle(parameters, defines, [])
+                return Instance(kernel, expression, spelling, is_guess=is_guess)
         return Instance(kernel, "", name, tuple(lacking))
 
     def _overload(self, kernel: Declaration, number: int) -> Instance:
@@ -194,9 +204,10 @@ class Templates:
         names = [kernel.scope + kernel.names[0] for kernel in kernels]
         found = []
         for number, (kernel, name) in enumerate(zip(kernels, names, strict=True)):
+            is_overloaded = names.count(name) > 1
             if self.parameters(kernel):
-                found.append(self._template_instance(kernel, defines, refused))
-            elif names.count(name) > 1:
+                found.append(self._template_instance(kernel, defines, refused, is_overloaded))
+            elif is_overloaded:
                 found.append(self._overload(kernel, number))
             else:
                 found.append(Instance(kernel, name, name))

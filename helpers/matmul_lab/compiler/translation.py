@@ -15,20 +15,30 @@ from . import messages, standard, toolchain
 from .architectures import AMPERE, TURING, Architecture, next_to_try
 from .declarations import Declaration, Kind
 from .defines import as_macro
-from .headers import Files, Joined
+from .headers import NEXT_ARM, OPENS_ARM, Files, Joined
 from .lexer import directive, lex
 from .messages import Diagnostic
-from .outline import DeviceCode, Outline, Verdicts
+from .outline import DeviceCode, Outline, Verdicts, words_of
 from .preprocessor import PreprocessorError, preprocess
 from .syntax import BracketError
 from .toolchain import Build, Job, Output, Toolchain
 
 _MOST_TRIES = 24
 _FAILED_ASSERTION = "static assertion failed"
+_AMBIGUOUS = re.compile(r'more than one instance of overloaded function "(?:\w+::)*(\w+)"')
 
 
 def _directives(defines: Mapping[str, str]) -> str:
     return "".join(f"#define {name} {as_macro(value)}\n" for name, value in sorted(defines.items()))
+
+
+def _standard_macros_tested_in(text: str) -> str:
+    """The definitions that the `#if`s of a text would have had from the standard headers."""
+    lines = [directive(token) for token in lex(text) if token.is_directive]
+    conditions = (line for line in lines if line.name in (*OPENS_ARM, *NEXT_ARM))
+    tested = {token.text for line in conditions for token in line.arguments}
+    own = {token.text for line in lines if line.name == "define" for token in line.arguments[:1]}
+    return standard.macros(tested - own)
 
 
 class Translation:
@@ -39,6 +49,7 @@ class Translation:
     ) -> None:
         self.files, self._defines, self._toolchain = files, defines, by
         self._joined = Joined(files)
+        self._tested_macros = _standard_macros_tested_in(self._joined.text)
         self._outlines: dict[str, Outline] = {}
         self._verdicts = Verdicts()
         self.turned_down: dict[Declaration, list[Diagnostic]] = {}
@@ -64,16 +75,17 @@ class Translation:
     def _depends_on_arch(self) -> bool:
         return "__CUDA_ARCH" in self._joined.text
 
+    @property
+    def _opening(self) -> str:
+        """The directives that come before the source."""
+        return self._tested_macros + self.macros
+
     def _outline(self, arch: str) -> Outline:
         arch = arch if self._depends_on_arch else str(TURING)
         if arch not in self._outlines:
-            lines = [directive(token) for token in lex(self._joined.text) if token.is_directive]
-            tested = {t.text for line in lines if "if" in line.name for t in line.arguments}
-            own = {t.text for line in lines if line.name == "define" for t in line.arguments[:1]}
-            macros = standard.macros(tested - own) + self.macros
             run = functools.partial(self.run, build=Build.OPTIMISED, arch=arch)
             try:
-                code = preprocess(self._joined, macros, run)
+                code = preprocess(self._joined, self._opening, run)
                 self._outlines[arch] = Outline(self._joined, code, self._toolchain)
             except PreprocessorError as error:
                 found = self._errors(str(error))
@@ -92,7 +104,7 @@ class Translation:
     def build(self, build: Build, arch: str) -> Output:
         """The device code, compiled. The output has a symbol for each of `code.expressions`."""
         code = self._code_for(arch)
-        text = code.text(self.macros, marked=build is Build.CHECKING)
+        text = code.text(self._opening, marked=build is Build.CHECKING)
         output = self.run(text, build, arch, self.code.expressions)
         if not output.ok:
             raise self._refusal(code, output.log)
@@ -106,7 +118,7 @@ class Translation:
         asked = [name for name in names if name in defined]
         code = DeviceCode(outline, self._defines, self._verdicts, only=asked)
         questions = (f"__device__ long long __lab_value_{name} = ({name});\n" for name in asked)
-        text = "\n".join([code.text(self.macros), '#line 1 "<constants>"', *questions])
+        text = "\n".join([code.text(self._opening), '#line 1 "<constants>"', *questions])
         output = self.run(text, Build.OPTIMISED, str(self.needs)) if asked else Output(True, "")
         if not output.ok:
             said = "; ".join(error.message for error in self._errors(output.log))
@@ -115,7 +127,7 @@ class Translation:
         return {name: int(values.get(name, 0)) for name in asked}  # PTX leaves a zero unsaid
 
     def _try(self, code: DeviceCode, arch: Architecture) -> Output:
-        text = code.text(self.macros)
+        text = code.text(self._opening)
         output = self.run(text, Build.QUERY, str(arch), code.expressions)
         if output.ok or self._errors(output.log):
             return output
@@ -160,7 +172,8 @@ class Translation:
             return
         yield from (d for d in here if d.kind is Kind.CONTEXT)
         yield from (d for d in here if d.kind is Kind.SHARED and d not in used)
-        if outline.left_out or outline.host:  # otherwise nothing is missing, and a fault is a fault
+        # With nothing missing, a fault is a fault. nvcc declares the runtime's API unasked.
+        if outline.left_out or outline.host or '"cuda' in error.message:
             methods = (method for d in here for method in d.methods if has_error(method))
             yield from (m for m in methods if m.kind not in (Kind.DEVICE, Kind.KERNEL))
             yield from (d for d in here if d.kind is Kind.SHARED)
@@ -170,8 +183,16 @@ class Translation:
     def _revised(self, code: DeviceCode, errors: Sequence[Diagnostic]) -> Verdicts:
         """The verdicts, with those added that these errors amount to."""
         old = new = self._verdicts
+        declared = {name for declaration in code.kept for name in declaration.names}
+        guesses = {instance.expression for instance in code.instances if instance.is_guess}
+        given = [f'"{word}"' for word in words_of(self._defines.values())]
+        mistyped = {e.expression for e in errors if any(word in e.message for word in given)}
         for error in errors:
-            if error.expression and not self._is_chosen(code, error.expression):
+            if (call := _AMBIGUOUS.match(error.message)) and call[1] not in declared:
+                new = replace(new, ambiguous=new.ambiguous | {call[1]})
+                if call[1] not in old.ambiguous:
+                    continue
+            if error.expression in guesses - mistyped:
                 new = replace(new, expressions=new.expressions | {error.expression})
             suspects = (d for d in self._suspects(code, error) if d.key not in old.declarations)
             if suspect := next(suspects, None):
@@ -183,14 +204,6 @@ class Translation:
                     new = replace(new, declarations=new.declarations | {suspect.key})
         is_same_code = (new.declarations, new.bodies) == (old.declarations, old.bodies)
         return new if is_same_code else replace(new, expressions=old.expressions)
-
-    def _is_chosen(self, code: DeviceCode, expression: str) -> bool:
-        """Whether there is no other way to name this kernel: the defines settle all of it."""
-        for instance in code.instances:
-            if instance.expression == expression:
-                parameters = code.outline.templates.parameters(instance.declaration) or ()
-                return all(parameter.name in self._defines for parameter in parameters)
-        return True
 
     def _refusal(self, code: DeviceCode, log: str) -> CompileError:
         """The error to show for a failed compilation."""
