@@ -155,3 +155,15 @@ def test_the_magic_counts_the_cells_own_lines_and_shows_no_traceback():
     error = shell.run_cell("%%cuda\n" + FILL.replace("= VALUE", "= oops")).error_in_exec
     (shown,) = error._render_traceback_()
     assert re.match('CompileError: line 4: identifier "oops"', shown)
+
+
+def test_the_magic_says_that_main_was_not_run(monkeypatch):
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from matmul_lab import magic
+
+    shell, said = InteractiveShell(), []
+    monkeypatch.setattr(magic, "aside", said.append)
+    magic.register(shell)
+    shell.run_cell("%%cuda\n" + FILL + "int main() {}")
+    assert said == ["Only the kernels were compiled. The host code was not run: main()"]

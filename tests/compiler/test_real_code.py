@@ -88,6 +88,10 @@ SEVENS = {
     "a test of a standard macro": "#if INT_MAX > 40000 && CUDA_VERSION > 9000\n#define N 7\n#endif"
     + KERNEL % "N",
     "whole numbers for <math.h>": KERNEL % "pow(2, 1u) + std::sqrt(9) + log2(4)",
+    "a table of functions": """__device__ int less(int n) { return n - 1; }
+        __device__ int (*table[2])(int) = {less, less};
+        __device__ int (*one)(int){less};"""
+    + KERNEL % "table[1](one(9))",
     "a test for nvcc": "#if defined(__NVCC__) && defined(__linux__)\n#define N 7\n#endif"
     + KERNEL % "N",
     "marked only where declared": "struct S { __device__ int f(); };\nint S::f() { return 7; }"
@@ -138,6 +142,8 @@ def test_the_standard_names_have_their_values():
         ('#include "sizes.h"' + KERNEL % "TILE", r"(?s)line 2: .*TILE.*sizes\.h was not found"),
         ('#include "kernels.cuh"\nint main() {}', r"(?s)no kernel.*kernels\.cuh was not found"),
         ("#include <vector>" + KERNEL % "std::vector<int>(1)[0]", "no `std::vector`"),
+        ("__global__ void k();", "only the declaration of k"),
+        ("#ifdef SOLVED" + KERNEL % 1 + "#endif", "an arm of an `#if` that is not compiled"),
         ("#if 1\n" + KERNEL % 1, "line 1: the #endif for this directive is missing"),
         ("#define F(a, b) a\n" + KERNEL % "F(1)", "line 3: too few arguments"),
         ("#error stop here" + KERNEL % 1, "line 1: #error directive: stop here"),

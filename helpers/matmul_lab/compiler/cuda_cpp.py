@@ -53,6 +53,11 @@ class CudaModule:
             "There is no kernel here. A kernel starts with `__global__ void`, "
             "with two underscores on each side of `global`."
         )
+        if declared := [d for d in self.code.outline.declarations if "__global__" in d.words]:
+            names = ", ".join(name for declaration in declared for name in declaration.names)
+            message = f"There is no kernel with a body here, only the declaration of {names}."
+        elif "__global__" in (token.text for token in self.code.outline.joined.tokens):
+            message = "There is no kernel here but in an arm of an `#if` that is not compiled."
         if unknown := self.code.outline.unknown_headers:
             message += "\n" + messages.left_out(unknown, self.files.has_folder)
         return message

@@ -141,15 +141,9 @@ def _declaration(nodes: list[Node], scope: str, tokens: Sequence[Token]) -> Decl
     if (braces := _members(head)) is not None:
         for member, _ in _split(head[braces].children, scope):
             found = _declaration(member, scope, tokens)
-            is_method = parameter_list(found.head) is not None and "*" not in _inside(found.head)
-            methods += [found] if is_method else found.methods
+            methods += found.methods if parameter_list(found.head) is None else [found]
     key = (own[0].start, names)
     return Declaration(kind, scope, nodes, head, names, words, key, body, tuple(methods))
-
-
-def _inside(head: list[Node]) -> list[str]:
-    """The first token in a head's first parentheses: `*` makes it a pointer, not a function."""
-    return texts(head[parameter_list(head) or 0].children[:1])
 
 
 def declarations_of(tokens: Sequence[Token]) -> list[Declaration]:

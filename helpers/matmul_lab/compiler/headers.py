@@ -129,6 +129,7 @@ class Joined:
         self._done: set[str] = set()  # headers of which another copy would be skipped
         self._add_file(FILE, (), is_certain=True)
         self.text = "".join(self._pieces)
+        self.tokens = lex(self.text)
         self._line_ends = [match.start() for match in re.finditer("\n", self.text)]
 
     def _start_of(self, offset: int) -> _Start:

@@ -12,7 +12,8 @@ from .toolchain import FILE, Build, Job, Output
 
 # Constexpr functions and the methods of a struct may then go without `__device__`.
 _DIALECT = ("--std=c++17", "-default-device")
-_UNUSED_VARIABLES = "--diag-suppress=177,550"  # every skeleton has some
+# Warnings of a `/*` inside a comment, and of unused variables, which every skeleton has.
+_HARMLESS = "--diag-suppress=9,177,550"
 _OPTIONS = {
     Build.QUERY: ("-arch=sm_{}", "-G"),
     Build.OPTIMISED: ("-arch=compute_{}", "-lineinfo"),
@@ -63,7 +64,7 @@ def _standing_options() -> tuple[str, ...]:
     no_cache = ["--no-cache"] if version() >= (12, 9) else []
     int128 = ["--device-int128"] if sys.platform == "linux" else []
     includes = (f"-I{folder}" for folder in header_folders())
-    return (*_DIALECT, _UNUSED_VARIABLES, *no_cache, *int128, *includes)
+    return (*_DIALECT, _HARMLESS, *no_cache, *int128, *includes)
 
 
 def _fetch(size_of: Callable[..., Any], get: Callable[..., Any], program: Any) -> bytes:

@@ -98,7 +98,7 @@ def _expansion(use: Sequence[Token], answer: str) -> Sequence[Token]:
 def preprocess(joined: Joined, macros: str, run: Callable[[str], Output]) -> Preprocessed:
     """Preprocess a text that the directives `macros` come before. `run` compiles."""
     opening = lex(macros)
-    tokens = [token._replace(start=0, end=0) for token in opening] + lex(joined.text)
+    tokens = [token._replace(start=0, end=0) for token in opening] + joined.tokens
     lines = {number: directive(token) for number, token in enumerate(tokens) if token.is_directive}
     uses, answers = _uses(tokens, lines), {}
     if uses or any(line.name in OPENS_ARM for line in lines.values()):

@@ -161,7 +161,9 @@ def parameter_list(head: Sequence[Node]) -> int | None:
         if text == "=" and "operator" not in words[:index]:
             return None
         if text == "()" and index > 0 and words[index - 1] != "decltype":
-            return index
+            inside = texts(head[index].children)
+            is_variable = inside[:1] in (["*"], ["&"]) and "()" not in inside  # `int (*f)(int)`
+            return None if is_variable else index
     return None
 
 

@@ -15,10 +15,11 @@ from . import messages, standard, toolchain
 from .architectures import AMPERE, TURING, Architecture, next_to_try
 from .declarations import Declaration, Kind
 from .defines import as_macro
+from .device_code import DeviceCode, Rejections, words_of
 from .headers import NEXT_ARM, OPENS_ARM, Files, Joined
-from .lexer import directive, lex
+from .lexer import directive
 from .messages import Diagnostic
-from .outline import DeviceCode, Outline, Verdicts, words_of
+from .outline import Outline
 from .preprocessor import PreprocessorError, preprocess
 from .syntax import BracketError
 from .toolchain import Build, Job, Output, Toolchain
@@ -32,13 +33,18 @@ def _directives(defines: Mapping[str, str]) -> str:
     return "".join(f"#define {name} {as_macro(value)}\n" for name, value in sorted(defines.items()))
 
 
-def _standard_macros_tested_in(text: str) -> str:
+def _standard_macros_tested_in(joined: Joined) -> str:
     """The definitions that the `#if`s of a text would have had from the standard headers."""
-    lines = [directive(token) for token in lex(text) if token.is_directive]
+    lines = [directive(token) for token in joined.tokens if token.is_directive]
     conditions = (line for line in lines if line.name in (*OPENS_ARM, *NEXT_ARM))
     tested = {token.text for line in conditions for token in line.arguments}
     own = {token.text for line in lines if line.name == "define" for token in line.arguments[:1]}
     return standard.macros(tested - own)
+
+
+def _mentions(said: str, name: str) -> bool:
+    """Whether messages have a name, as a word or inside a symbol such as `_ZN4Grid4sizeEv`."""
+    return f"{len(name)}{name}" in said or name in re.findall(r"\w+", said)
 
 
 class Translation:
@@ -49,9 +55,9 @@ class Translation:
     ) -> None:
         self.files, self._defines, self._toolchain = files, defines, by
         self._joined = Joined(files)
-        self._tested_macros = _standard_macros_tested_in(self._joined.text)
+        self._tested_macros = _standard_macros_tested_in(self._joined)
         self._outlines: dict[str, Outline] = {}
-        self._verdicts = Verdicts()
+        self._rejections = Rejections()
         self.turned_down: dict[Declaration, list[Diagnostic]] = {}
         self.macros = _directives(unplaced)
         if unplaced:
@@ -96,7 +102,7 @@ class Translation:
         return self._outlines[arch]
 
     def _code_for(self, arch: str) -> DeviceCode:
-        return DeviceCode(self._outline(arch), self._defines, self._verdicts)
+        return DeviceCode(self._outline(arch), self._defines, self._rejections)
 
     def _errors(self, log: str) -> list[Diagnostic]:
         return [found for found in messages.diagnostics(log, self.files.texts) if found.is_error]
@@ -116,7 +122,7 @@ class Translation:
         shared = (d for d in outline.declarations if d.kind is Kind.SHARED and not d.scope)
         defined = set(outline.code.macros).union(*(d.names for d in shared))
         asked = [name for name in names if name in defined]
-        code = DeviceCode(outline, self._defines, self._verdicts, only=asked)
+        code = DeviceCode(outline, self._defines, self._rejections, only=asked)
         questions = (f"__device__ long long __lab_value_{name} = ({name});\n" for name in asked)
         text = "\n".join([code.text(self._opening), '#line 1 "<constants>"', *questions])
         output = self.run(text, Build.OPTIMISED, str(self.needs)) if asked else Output(True, "")
@@ -150,8 +156,8 @@ class Translation:
             errors = self._errors(output.log)
             if newer := next_to_try(arch, output.log, self._depends_on_arch):
                 arch, first_log = newer, first_log or output.log
-            elif (verdicts := self._revised(code, errors)) != self._verdicts:
-                self._verdicts = verdicts
+            elif (rejections := self._revised(code, errors)) != self._rejections:
+                self._rejections = rejections
             else:
                 break
         # If no GPU will do, the oldest one's complaint is the plainest.
@@ -180,9 +186,9 @@ class Translation:
             if error.is_about_a_name:
                 yield from (d for d in here if d.kind is Kind.DEVICE and d not in used)
 
-    def _revised(self, code: DeviceCode, errors: Sequence[Diagnostic]) -> Verdicts:
-        """The verdicts, with those added that these errors amount to."""
-        old = new = self._verdicts
+    def _revised(self, code: DeviceCode, errors: Sequence[Diagnostic]) -> Rejections:
+        """The rejections, with those added that these errors amount to."""
+        old = new = self._rejections
         declared = {name for declaration in code.kept for name in declaration.names}
         guesses = {instance.expression for instance in code.instances if instance.is_guess}
         given = [f'"{word}"' for word in words_of(self._defines.values())]
@@ -210,7 +216,7 @@ class Translation:
         errors, outline = self._errors(log), code.outline
         said = " ".join(error.message for error in errors) or log
         for declaration, complaints in reversed(self.turned_down.items()):
-            if any(name in said for name in declaration.names):
+            if any(_mentions(said, name) for name in declaration.names):
                 errors = complaints + errors
                 said += " ".join(complaint.message for complaint in complaints)
         if not errors:
