@@ -1,13 +1,14 @@
 """Expressions of a, b and c that between them use most instructions, with NumPy's answers."""
 
+import functools
+from fractions import Fraction as F
+
 import numpy as np
 
 from support import kernel
 
 
 def _fma(a, b, c):
-    from fractions import Fraction as F
-
     exact = [F(float(x)) * F(float(y)) + F(float(z)) for x, y, z in zip(a, b, c, strict=True)]
     return np.array([float(value) for value in exact])
 
@@ -94,7 +95,7 @@ SIZE = 256
 
 
 def cases(table):
-    return [(c_type, expression) for c_type, each in table.items() for expression in each]
+    return [(c_type, expression) for c_type, rows in table.items() for expression in rows]
 
 
 def inputs(c_type):
@@ -104,12 +105,20 @@ def inputs(c_type):
     return (3 * rng.standard_normal((3, SIZE))).astype(DTYPES[c_type])
 
 
-def launch(c_type, expression):
-    header = "#include <cuda_fp16.h>" if "half" in expression else ""
-    return kernel(f"""{header}
+@functools.cache
+def _kernel(c_type):
+    """One kernel for all the expressions of a type, since compiling takes most of the time."""
+    texts = [*EXACT[c_type], *CLOSE.get(c_type, ())]
+    arms = "\n".join(f"case {n}: out[i] = {text}; break;" for n, text in enumerate(texts))
+    return texts, kernel(f"""#include <cuda_fp16.h>
         typedef {c_type} V;
-        __global__ void evaluate(const V* x, const V* y, const V* z, V* out) {{
+        __global__ void evaluate(int which, const V* x, const V* y, const V* z, V* out) {{
             int i = blockIdx.x * blockDim.x + threadIdx.x;
             V a = x[i], b = y[i], c = z[i];
-            out[i] = {expression};
-        }}""")[SIZE // 128, 128]
+            switch (which) {{ {arms} }}
+        }}""")
+
+
+def launch(c_type, expression):
+    texts, evaluate = _kernel(c_type)
+    return functools.partial(evaluate[SIZE // 128, 128], texts.index(expression))

@@ -12,7 +12,7 @@ FUNCTIONS = "[sqrt|rsqrt|rcp|log|log2|log10|exp|exp2|exp10|sin|cos|tanh]"
 UNARY = (
     "[exp|exp2|exp10|expm1|log|log2|log10|log1p|sin|cos|tan|sinpi|cospi|asin|acos|atan|sinh|cosh"
     "|tanh|asinh|acosh|atanh|cbrt|rcbrt|rsqrt|erf|erfc|erfinv|erfcinv|erfcx|normcdf|normcdfinv"
-    "|tgamma|lgamma|j0|j1|y0|y1|cyl_bessel_i0|cyl_bessel_i1]"
+    "|tgamma|lgamma|j0]"
 )
 
 
@@ -86,10 +86,11 @@ def _exact_maths(c_type, kind, f):
     )
 
 
-def _maths(c_type, kind, f):
+def _maths(c_type, kind, f, *more):
     return expressions(
         f"{c_type}_maths", c_type, of.function_arguments(kind),
         f"{UNARY}{f}(a)", f"[pow|atan2|hypot|rhypot]{f}(a, b)", f"[norm3d|rnorm3d]{f}(a, b, c)",
+        *more,
     )
 
 
@@ -124,5 +125,8 @@ EXACT = [
         "atomic[Sub|Min|Inc|Dec|Xor](p, b)", "atomicCAS(p, b, c)", "atomicMax((int*)p, (int)b)",
     ),
 ]
-APPROXIMATE = [_maths("float", "f32", "f"), _maths("double", "f64", "")]
+APPROXIMATE = [
+    _maths("float", "f32", "f", "[j1|y0|y1|cyl_bessel_i0|cyl_bessel_i1]f(a)"),
+    _maths("double", "f64", ""),
+]
 # fmt: on

@@ -1,5 +1,7 @@
 """The tensor cores: where each element of a fragment is held, and how sums are rounded."""
 
+import functools
+
 import numpy as np
 
 from . import operands as of
@@ -7,7 +9,8 @@ from .cases import Case
 from .tables import CASTS, forms, headers
 
 WORDS = 8  # of each matrix, for each lane: as many as the largest fragment has
-WARP = 32
+LONGEST = 16  # elements of a fragment, for each lane
+WARP = SIDE = 32
 # The ranges of exponents in A and B, and in C, as fractions of the range of A's type.
 SPREADS = [(0, 0.03), (-0.1, 0.1), (-0.5, 0.3), (-1.1, -0.3), (-0.6, -0.45), (0.4, 0.55)]
 WARPS = 4 + 2 * len(SPREADS)
@@ -32,6 +35,7 @@ def _floats(rng, kind, scale, reach):
     return np.array(warps).astype(f"u{WORDS * 4 // shape[1]}").view(np.uint32)
 
 
+@functools.cache
 def registers(inputs, sums):
     """The words of A, B and C, for each warp and lane."""
     rng = np.random.RandomState(7)
@@ -42,27 +46,29 @@ def registers(inputs, sums):
     return _floats(rng, kind, 1, reach), _floats(rng, kind, 1, reach), _floats(rng, sums, 2, reach)
 
 
+def _by_row(codes):
+    """Each row of the grid runs one of these."""
+    return "\n".join(f"    if (blockIdx.y == {row}) {{ {code} }}" for row, code in enumerate(codes))
+
+
 def _products(name, rows, warps=WARPS):
     """`rows` gives each label its types, and code that makes `d` from the words `a`, `b`, `c`."""
-    kernels = "".join(
-        f"""
-__global__ void product_{number}(const unsigned* a, const unsigned* b, const unsigned* c,
-                           unsigned* d) {{
-    int first = (blockIdx.x * blockDim.x + threadIdx.x) * {WORDS};
+    source = f"""
+__global__ void multiply(const unsigned* a, const unsigned* b, const unsigned* c, unsigned* d) {{
+    int first = ((blockIdx.y * gridDim.x + blockIdx.x) * {WARP} + threadIdx.x) * {WORDS};
     a += first, b += first, c += first, d += first;
-    {code}
+{_by_row(code for _, _, code in rows.values())}
 }}"""
-        for number, (_, _, code) in enumerate(rows.values())
-    )
 
     def run(compiled):
-        out = np.zeros((len(rows), warps * WARP * WORDS), np.uint32)
-        for number, (inputs, sums, _) in enumerate(rows.values()):
-            a, b, c = (words[:warps].copy() for words in registers(inputs, sums))
-            compiled[f"product_{number}"][len(a), WARP](a, b, c, out[number])
-        return out
+        a, b, c, d = (np.zeros((len(rows), warps, WARP, WORDS), np.uint32) for _ in "abcd")
+        for row, (inputs, sums, _) in enumerate(rows.values()):
+            for matrix, words in zip((a, b, c), registers(inputs, sums), strict=True):
+                matrix[row, : len(words)] = words[:warps]
+        compiled["multiply"][(warps, len(rows)), WARP](a, b, c, d)
+        return d.reshape(len(rows), -1)
 
-    return Case(name, headers(kernels) + kernels, tuple(rows), run)
+    return Case(name, headers(source) + source, tuple(rows), run)
 
 
 def _mma(text):
@@ -115,37 +121,44 @@ def _wmma_case(name, warps, *patterns):
     return _products(name, {label: _wmma(label) for label in forms(*patterns)}, warps)
 
 
+def _load_and_store(label):
+    role, shape, kind, order = label.split("; ")
+    layout = f", wmma::mem_{order}_major" if role == "c" else ""
+    store = f"if (!blockIdx.x) wmma::store_matrix_sync((T*)stored, F, {SIDE}{layout});"
+    return f"""{_fragment(role, shape, kind, order)} F;
+    typedef {C_TYPES["f32" if kind == "tf32" else kind]} T;
+    wmma::load_matrix_sync(F, (const T*)matrix, {SIDE}{layout});
+    for (int i = 0; i < F.num_elements; ++i) held[i] = bits(F.x[i]);
+    {store if layout else ""}"""
+
+
 def _layouts(name, *patterns):
     """Each `x[i]` after a load from a matrix of serial numbers, and what a store then leaves.
 
     A byte cannot number a whole matrix, so a second block loads the numbers' high bytes.
     """
-    labels, kernels, side = forms(*patterns), "", 32
-    for number, label in enumerate(labels):
-        role, shape, kind, order = label.split("; ")
-        layout = f", wmma::mem_{order}_major" if role == "c" else ""
-        store = f"wmma::store_matrix_sync((T*)stored, F, {side}{layout});" if layout else ""
-        kernels += f"""
-__global__ void layout_{number}(const char* matrix, u64* held, char* stored) {{
-    {_fragment(role, shape, kind, order)} F;
-    typedef {C_TYPES["f32" if kind == "tf32" else kind]} T;
-    wmma::load_matrix_sync(F, (const T*)matrix + blockIdx.x * {side * side}, {side}{layout});
-    held += (blockIdx.x * {WARP} + threadIdx.x) * 16;
-    for (int i = 0; i < F.num_elements; ++i) held[i] = bits(F.x[i]);
-    if (blockIdx.x == 0) {{ {store} }}
+    labels, size = forms(*patterns), SIDE * SIDE
+    dtypes = [f"u{int(label.split('; ')[2].lstrip('bftsu')) // 8}" for label in labels]
+    source = f"""{CASTS}
+__global__ void lay_out(const u64* matrix, u64* held, u64* stored) {{
+    int block = blockIdx.y * 2 + blockIdx.x;
+    matrix += block * {size}, stored += blockIdx.y * {size};
+    held += (block * {WARP} + threadIdx.x) * {LONGEST};
+{_by_row(map(_load_and_store, labels))}
 }}"""
 
     def run(compiled):
-        rows, serial = [], np.arange(side * side)
-        for number, label in enumerate(labels):
-            dtype = f"u{int(label.split('; ')[2].lstrip('bftsu')) // 8}"
-            matrix = np.array([serial, serial >> 8]).astype(dtype)
-            held, stored = np.zeros(2 * WARP * 16, np.uint64), np.zeros(side * side, dtype)
-            compiled[f"layout_{number}"][2, WARP](matrix.view("i1"), held, stored.view("i1"))
-            rows.append(np.hstack([held, stored]).astype(np.uint16))
-        return np.array(rows)
+        matrices, held, stored = (
+            np.zeros((len(labels), *shape), np.uint64)
+            for shape in ((2, size), (2 * WARP * LONGEST,), (size,))
+        )
+        for pair, dtype in zip(matrices, dtypes, strict=True):
+            pair.view(dtype)[:, :size] = np.arange(size) >> np.array([[0], [8]])
+        compiled["lay_out"][(2, len(labels)), WARP](matrices, held, stored)
+        left = [row.view(dtype)[:size] for row, dtype in zip(stored, dtypes, strict=True)]
+        return np.hstack([held, left]).astype(np.uint16)
 
-    return Case(name, headers(kernels) + CASTS + kernels, tuple(labels), run)
+    return Case(name, headers(source) + source, tuple(labels), run)
 
 
 def _matrix_moves():

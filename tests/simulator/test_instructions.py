@@ -42,7 +42,7 @@ def test_fma_rounds_once_where_float64_would_land_on_a_tie():
 def test_float64_fma_is_exact_when_the_terms_cancel():
     a, b = np.random.default_rng(0).standard_normal((2, 1, 200))
     exact = [Fraction(x) * Fraction(y) - Fraction(x * y) for x, y in zip(a[0], b[0], strict=True)]
-    assert rounding.fma64(a, b, -(a * b))[0].tolist() == [float(each) for each in exact]
+    assert rounding.fma64(a, b, -(a * b))[0].tolist() == [float(value) for value in exact]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ The PTX manual defines them. Where it leaves something open, such as the bits of
 what an H100 does.
 """
 
+import functools
+
 from ..instruction import Instruction
 from . import bits, comparisons, conversions, floats, integers, simd
 from .formats import FLOAT_TYPES
@@ -20,6 +22,7 @@ OPERATIONS = {*_BUILDERS, *floats.BUILDERS}
 _WITH_SEVERAL_RESULTS = {"mov", "setp", "addc", "subc", "madc"}
 
 
+@functools.cache
 def _build(op: str, mods: tuple[str, ...], arguments: int = 0, results: int = 1) -> Meaning:
     if results > 1 and op not in _WITH_SEVERAL_RESULTS:
         raise KeyError(f"{op} has one result")
