@@ -1,16 +1,29 @@
 """Makes `pytest --nbval` strict from any folder, and skips GPU tests where there is no GPU."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from matmul_lab.compiler import cache
 from matmul_lab.launch import devices
 
+ROOT = Path(__file__).parent
 collect_ignore = ["notebooks/assignments"]  # these run under nbgrader, in their own tests
+LONGEST = ("test_classroom.py", ".ipynb")  # endings of the files that should start first
 
 
 def pytest_configure(config):
-    config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "sanitize.cfg")
+    config.option.nbval_sanitize_with = str(ROOT / "tests" / "sanitize.cfg")
+    config.option.loadscopereorder = False  # xdist would start with the files that have most tests
+    # Not the user's own cache of compiled code, and one that `--cache-clear` empties.
+    os.environ.setdefault(cache.SETTING, str(ROOT / ".pytest_cache" / "d" / "compiled"))
+
+
+def pytest_collection_modifyitems(config, items):
+    """With several workers, start the long files first, so that none is left to run alone."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: [not item.path.name.endswith(end) for end in LONGEST])
 
 
 def pytest_runtest_setup(item):

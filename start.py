@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = ENVIRONMENT / "matmul-lab.stamp"
+# A worker for each core. Each takes whole files, because a notebook's cells must run in order.
+IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=8", "--dist=loadfile"]
 
 
 def cuda_extra() -> str:
@@ -65,8 +67,14 @@ def set_up(extra: str, exports: bool) -> None:
 def main(words: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"Matmul Lab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
-    set_up(cuda_extra(), exports=words[:1] in (["test"], ["export"]))
-    module = ["pytest", "--nbval", *words[1:]] if words[:1] == ["test"] else ["matmul_lab", *words]
+    extra = cuda_extra()
+    set_up(extra, exports=words[:1] in (["test"], ["export"]))
+    module = ["matmul_lab", *words]
+    if words[:1] == ["test"]:
+        module = ["pytest", "--nbval", *words[1:]]
+        if extra == "simulator":  # on a GPU, tests that ran together would spoil each other's times
+            module[1:1] = IN_PARALLEL
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     process = subprocess.Popen([PYTHON, "-m", *module], cwd=ROOT)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the program that we started
     return process.wait()

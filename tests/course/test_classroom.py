@@ -11,6 +11,7 @@ import sysconfig
 import nbformat
 import pytest
 
+from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.course.exports import classroom
 from matmul_lab.errors import InputError
 
@@ -33,7 +34,7 @@ SPIN = "while K > 1000: pass\n    ### BEGIN"  # only the hidden test of any shap
 # Each student's changes to the right answers (a new cell, or a replacement in it), the score out
 # of 10, and some words of the feedback. The two counting questions are worth 2.
 STUDENTS = {
-    "right": ({}, 10, "Passed on 11 shapes"),
+    "right": ({}, 10, f"Passed on {len(PROBLEMS['matmul'].shapes)} shapes"),
     "blank": (None, 0, "It raised NotImplementedError"),
     "racy": ({"kernel": ("__syncthreads();  //", "//")}, 2, "race on line"),
     "untiled": ({"kernel": UNTILED, "launcher": COVER}, 7, "and the budget is 50,000"),
@@ -45,6 +46,16 @@ STUDENTS = {
     "broken": ({"kernel": ("float a =", "flaot a =")}, 2, "CompileError"),
     "miscounted": ({"answer-2": "per_byte = 3"}, 9, "AssertionError"),
 }
+
+# Added to the course's settings, so that the endless cell alone need not wait its minute.
+IMPATIENCE = f"""
+def seconds_for(cell, launcher=[""]):
+    if cell.id == "launcher":
+        launcher[0] = cell.source
+    return 2 if cell.id == "any-shape" and {SPIN[:20]!r} in launcher[0] else c.Execute.timeout
+
+c.Execute.timeout_func = seconds_for
+"""
 
 
 def nbgrader(course, *args):
@@ -71,22 +82,30 @@ def submit(course, name, student, changes):
     nbformat.write(notebook, folder / f"{name}.ipynb")
 
 
-def scores(course, name):
-    nbgrader(course, "export")
-    with open(course / "grades.csv", encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if row["assignment"] == name]
-    assert {float(row["max_score"]) for row in rows} == {10}
-    return {row["student_id"]: float(row["score"]) for row in rows}
-
-
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
     pytest.importorskip("nbgrader")
     folder = tmp_path_factory.mktemp("class")
     classroom.export(folder)
-    for name in NAMES:
-        nbgrader(folder, "generate_assignment", name)
+    with open(folder / "nbgrader_config.py", "a", encoding="utf-8") as config:
+        config.write(IMPATIENCE)
+    nbgrader(folder, "generate_assignment", "*")
     return folder
+
+
+@pytest.fixture(scope="module")
+def scores(course):
+    """By assignment and student. All are graded at once, since nbgrader is slow to start."""
+    for student, (changes, _, _) in STUDENTS.items():
+        submit(course, BUDGET, student, changes)
+    for name in set(NAMES) - {BUDGET}:
+        submit(course, name, "right", {})
+    nbgrader(course, "autograde", "*")
+    nbgrader(course, "export")
+    with open(course / "grades.csv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {float(row["max_score"]) for row in rows} == {10}
+    return {(row["assignment"], row["student_id"]): float(row["score"]) for row in rows}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -104,12 +123,9 @@ def test_student_copies_hold_no_solutions(course, name):
     assert "google.colab" in list(released.values())[1]
 
 
-def test_each_kind_of_submission_loses_the_right_points(course):
-    for student, (changes, _, _) in STUDENTS.items():
-        submit(course, BUDGET, student, changes)
-    nbgrader(course, "autograde", BUDGET, "--Execute.timeout=25")
-    got = scores(course, BUDGET)
-    assert {s: got[s] for s in STUDENTS} == {s: each[1] for s, each in STUDENTS.items()}
+def test_each_kind_of_submission_loses_the_right_points(course, scores):
+    got = {student: scores[BUDGET, student] for student in STUDENTS}
+    assert got == {student: score for student, (_, score, _) in STUDENTS.items()}
     nbgrader(course, "generate_feedback", BUDGET)
     for student, (_, _, words) in STUDENTS.items():
         page = course / "feedback" / student / BUDGET / f"{BUDGET}.html"
@@ -117,10 +133,8 @@ def test_each_kind_of_submission_loses_the_right_points(course):
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != BUDGET])
-def test_a_right_submission_gets_full_marks(course, name):
-    submit(course, name, "right", {})
-    nbgrader(course, "autograde", name)
-    assert scores(course, name)["right"] == 10
+def test_a_right_submission_gets_full_marks(scores, name):
+    assert scores[name, "right"] == 10
 
 
 def test_an_instructors_files_are_kept(tmp_path):
