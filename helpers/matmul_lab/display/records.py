@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..results.ceilings import Ceilings
+from ..results.predictions import Prediction
 from ..results.showing import as_bundle, as_figure, as_text
 from ..results.sweeps import Sweep
 from ..results.timings import Ladder, Timings
 from ..results.verdict import Verdict
+from .breakdowns import show_prediction
 from .notebook import Shown
 from .tables import show_ceilings, show_timings
 from .verdicts import show_verdict
@@ -30,6 +32,7 @@ _register(Verdict, show_verdict)
 _register(Timings, show_timings)
 _register(Sweep, lambda sweep: show_timings(sweep.ranking))
 _register(Ceilings, show_ceilings)
+_register(Prediction, show_prediction)
 
 
 @as_figure.register(Timings)
