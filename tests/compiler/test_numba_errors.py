@@ -112,7 +112,7 @@ from numba import cuda
 def fill(x):
     x[0] = 1
 
-for work in (lambda x: cuda.jit(fill)[1, 1](x), cuda.to_device):
+for work in (lambda x: cuda.jit(fill)[1, 1](x), cuda.device_array):
     try:
         work(object())
     except Exception as error:
