@@ -82,6 +82,8 @@ def _to_tf32(modifiers: Modifiers) -> Function:
 def _between_floats(modifiers: Modifiers, result: Format, source: Format) -> Function:
     if modifiers.are_only() and result is F32 and source in (F32, BF16):
         return source.decode  # which keeps every bit
+    if {result, source} == {F16, F32} and modifiers.are_only("rn"):
+        return result.encode  # the commonest case, for which NumPy's cast will do
     flushes, mode = modifiers.has("ftz"), modifiers.take(MODES)
     read = _reader(modifiers, source, flushes and result is not F16)
     steps: list[Function] = []

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ....runtime.memory import Array
-from ..values import U32, U64
+from ..values import BITS, U32, U64
 from . import formats, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
 from .modifiers import Builder, Function, Meaning, Modifiers
@@ -18,7 +18,7 @@ MODES = ("rn", "rz", "rm", "rp")
 Operation = Callable[[Modifiers, Format, bool], Function]  # the flag is `ftz`
 
 _DEFAULT_NAN64 = np.array(0xFFF8 << 48, U64).view(np.float64)
-_NAN_PRIORITY = {
+_NAN_PRIORITY = {  # the order in which an H100 looks at float64 operands
     **dict.fromkeys(("add", "sub", "mul", "min", "max"), (1, 0)),
     **dict.fromkeys(("fma", "mad"), (1, 2, 0)),
 }
@@ -90,9 +90,12 @@ def _high_word(a: Array) -> Array:
 
 def _first_guess(op: str) -> Function:
     """`approx.ftz.f64`: the special-function unit sees only the high word, and gives only that."""
-    return lambda a: _high_word(
-        F64.canonical(F64.flush(_APPROXIMATE[op](_high_word(F64.flush(a)))))
-    )
+
+    def compute(a: Array) -> Array:
+        guess = _APPROXIMATE[op](_high_word(F64.flush(a)))
+        return _high_word(F64.canonical(F64.flush(guess)))
+
+    return compute
 
 
 def _rounded(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
@@ -111,10 +114,14 @@ def _extreme(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
     is_min, keeps_nan = modifiers.op == "min", modifiers.has("NaN")
 
     def compute(a: Array, b: Array) -> Array:
-        is_less = (a < b) | ((a == b) & np.signbit(a))
-        either = np.where(is_less == is_min, a, b)
-        if keeps_nan:
-            return np.where(np.isnan(a) | np.isnan(b), np.nan, either)
+        bits, sign = BITS[a.itemsize], 1 << 8 * a.itemsize - 1
+        x, y = a.view(bits), b.view(bits)
+        if is_min:
+            either = (np.minimum(a, b).view(bits) | (x | y) & sign).view(a.dtype)
+        else:
+            either = (np.maximum(a, b).view(bits) & (x & y | sign - 1)).view(a.dtype)
+        if keeps_nan or not np.count_nonzero(np.isnan(either)):
+            return np.asarray(either)
         return np.where(np.isnan(a), b, np.where(np.isnan(b), a, either))
 
     return compute
@@ -140,13 +147,12 @@ def _on_registers(modifiers: Modifiers, form: Format, operation: Operation) -> F
     if form is F64 and flushes and modifiers.has("approx"):
         return _first_guess(modifiers.op)
     function, limit = operation(modifiers, form, flushes), _LIMITS.get(modifiers.take(_LIMITS))
+    flush: Function = form.flush if flushes else np.asarray
     priority = _NAN_PRIORITY.get(modifiers.op, range(_ARGUMENTS.get(modifiers.op, 1)))
 
     def compute(*registers: Array) -> Array:
         operands = [form.decode(register) for register in registers]
-        values = (
-            form.flush(function(*map(form.flush, operands))) if flushes else function(*operands)
-        )
+        values = flush(function(*map(flush, operands)))
         values = limit(values) if limit else values
         if form is F64:
             return _carry_nans(values, [operands[i] for i in priority])

@@ -71,6 +71,8 @@ def _mend(
     results: Array, doubtful: Array, mode: str, exact: Callable[..., Fraction], *operands: Array
 ) -> Array:
     """Work out the doubtful results again in exact fractions, which is slow."""
+    if not doubtful.any():
+        return results
     results, doubtful, *operands_ = map(np.array, np.broadcast_arrays(results, doubtful, *operands))
     rows = zip(*(map(Fraction, operand[doubtful].tolist()) for operand in operands_), strict=True)
     results[doubtful] = [_round_fraction(exact(*row), mode) for row in rows]
