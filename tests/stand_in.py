@@ -36,6 +36,7 @@ def install(monkeypatch, name, arch, shared_bytes=64 << 10):
     properties |= {"multiProcessorCount": 1, "maxThreadsPerMultiProcessor": 1024}
     properties |= {"maxBlocksPerMultiProcessor": 16, "regsPerMultiprocessor": 65536}
     properties["sharedMemPerMultiprocessor"] = shared_bytes + 1024 * (arch >= 80)
+    properties["l2CacheSize"] = 4 << 20
     module = Bag(load=lambda image: None, get_function=lambda entry: function)
     cuda = Bag(
         Device=lambda: Bag(id=0),

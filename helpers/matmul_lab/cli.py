@@ -18,6 +18,8 @@ from .display.progress import Progress
 from .errors import InputError, LabError
 from .files import user_path
 from .timing import suite
+from .timing.calibration import store
+from .timing.calibration.measure import calibrate
 
 _EXPORTS = {"colab": "colab", "class": "classroom", "slides": "slides", "site": "site"}
 
@@ -79,6 +81,12 @@ def _bench(options: argparse.Namespace) -> int:
     return 0 if all(row["seconds"] for row in rows) else 1
 
 
+def _calibrate(options: argparse.Namespace) -> int:
+    calibration = calibrate(report=lambda line: print(line, flush=True))
+    print(f"Stored in {store.save(calibration)}")
+    return 0
+
+
 def _record(options: argparse.Namespace) -> int:
     from .course.record import record
 
@@ -118,6 +126,8 @@ def _parser() -> argparse.ArgumentParser:
     bench = commands.add_parser("bench", help="time the course's kernels beside cuBLAS")
     bench.add_argument("--json", action="store_true", help="print JSON instead of tables")
     bench.set_defaults(run=_bench)
+    calibrator = commands.add_parser("calibrate", help="measure this GPU's rates, for predictions")
+    calibrator.set_defaults(run=_calibrate)
     record = commands.add_parser("record", help="run the lessons, and store outputs and timings")
     record.add_argument("lessons", nargs="*", metavar="LESSON", help="such as 04; by default, all")
     record.add_argument("--check", action="store_true", help="only list missing recordings")

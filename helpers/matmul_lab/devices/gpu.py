@@ -62,6 +62,7 @@ def _spec(properties: dict[str, Any]) -> GpuSpec:
         warps=properties["maxThreadsPerMultiProcessor"] // WARP,
         blocks=properties["maxBlocksPerMultiProcessor"],
         shared_bytes=properties["sharedMemPerMultiprocessor"],
+        l2_bytes=properties["l2CacheSize"],
         registers=properties["regsPerMultiprocessor"],
     )
 

@@ -6,12 +6,12 @@ from ..errors import InputError
 
 WARP = 32  # threads
 MOST_THREADS = 1024  # in a block, on every GPU
-_KB = 1 << 10
+_KB, _MB = 1 << 10, 1 << 20
 
 
 @dataclass(frozen=True)
 class GpuSpec:
-    """A model of GPU. The limits are those of one multiprocessor."""
+    """A model of GPU. All but L2 are the limits of one multiprocessor."""
 
     name: str
     arch: int  # the compute capability, times ten
@@ -19,7 +19,13 @@ class GpuSpec:
     warps: int
     blocks: int
     shared_bytes: int
+    l2_bytes: int
     registers: int = 65536
+
+    @property
+    def l1_and_shared_bytes(self) -> int:
+        """L1 and shared memory are one store. L1 has whatever the blocks leave of it."""
+        return self.shared_bytes + (28 if self.arch >= 80 else 32) * _KB
 
     @property
     def reserved_shared_bytes(self) -> int:
@@ -38,15 +44,17 @@ class GpuSpec:
 
 
 # From the compute capability table of the CUDA programming guide, and the data sheets.
-T4 = GpuSpec("T4", 75, multiprocessors=40, warps=32, blocks=16, shared_bytes=64 * _KB)
-H100 = GpuSpec("H100", 90, multiprocessors=132, warps=64, blocks=32, shared_bytes=228 * _KB)
+# The columns: name, architecture, multiprocessors, warps, blocks, shared memory, L2.
+T4 = GpuSpec("T4", 75, 40, 32, 16, 64 * _KB, 4 * _MB)
+H100 = GpuSpec("H100", 90, 132, 64, 32, 228 * _KB, 50 * _MB)
 KNOWN = (
     T4,
-    GpuSpec("A100", 80, multiprocessors=108, warps=64, blocks=32, shared_bytes=164 * _KB),
-    GpuSpec("RTX 3090", 86, multiprocessors=82, warps=48, blocks=16, shared_bytes=100 * _KB),
-    GpuSpec("L4", 89, multiprocessors=58, warps=48, blocks=24, shared_bytes=100 * _KB),
-    GpuSpec("RTX 4090", 89, multiprocessors=128, warps=48, blocks=24, shared_bytes=100 * _KB),
+    GpuSpec("A100", 80, 108, 64, 32, 164 * _KB, 40 * _MB),
+    GpuSpec("RTX 3090", 86, 82, 48, 16, 100 * _KB, 6 * _MB),
+    GpuSpec("L4", 89, 58, 48, 24, 100 * _KB, 48 * _MB),
+    GpuSpec("RTX 4090", 89, 128, 48, 24, 100 * _KB, 72 * _MB),
     H100,
+    GpuSpec("H200", 90, 132, 64, 32, 228 * _KB, 60 * _MB),
 )
 SHARED_BYTES_OF_ANY_GPU = max(spec.block_shared_bytes for spec in KNOWN)
 
