@@ -60,7 +60,7 @@ def _pause() -> Kernel:
     return compile(_PAUSE)["pause"]
 
 
-def _batch(gpu: Gpu, work: Work, count: int, issue_seconds: float) -> tuple[float, float]:
+def batch(gpu: Gpu, work: Work, count: int, issue_seconds: float) -> tuple[float, float]:
     """The GPU's time for one of `count` runs, and Python's time to issue one."""
     start, stop = gpu.cupy.cuda.Event(), gpu.cupy.cuda.Event()
     _pause()[1, 1](int(1e9 * min(2 * count * issue_seconds + 2e-4, 0.05)))
@@ -79,14 +79,14 @@ def events(gpu: Gpu, works: Sequence[Work]) -> list[Duration]:
     with explained():
         plans = []
         for work in works:
-            seconds, issue = _batch(gpu, work, 1, 1e-3)
+            seconds, issue = batch(gpu, work, 1, 1e-3)
             count = max(1, min(int(_BATCH_SECONDS / max(seconds, 1e-6)), _LARGEST_BATCH))
             plans.append((count, issue, _SAMPLES if seconds < _LONG else _FEW_SAMPLES))
         samples: list[list[float]] = [[] for _ in works]
         for turn in range(_SAMPLES):
             for work, (count, issue, wanted), taken in zip(works, plans, samples, strict=True):
                 if turn < wanted:
-                    taken.append(_batch(gpu, work, count, issue)[0])
+                    taken.append(batch(gpu, work, count, issue)[0])
     return [_summary(taken) for taken in samples]
 
 
@@ -94,4 +94,4 @@ def issuing(gpu: Gpu, work: Work) -> Duration:
     """The time that Python takes to hand work to the GPU."""
     work()
     with explained():
-        return _summary([_batch(gpu, work, 200, 0)[1] for _ in range(_SAMPLES)])
+        return _summary([batch(gpu, work, 200, 0)[1] for _ in range(_SAMPLES)])

@@ -1,0 +1,105 @@
+"""Turn the records of tests/data/timings/ into launches. Its README describes a record."""
+
+import functools
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+import matmul_lab as lab
+from matmul_lab.launch import devices
+
+FOLDER = Path(__file__).parent / "data" / "timings"
+SETS = ("starter", "fitted", "held_out", "ladder")
+STOCK = 4_194_301  # a prime, so that repeating this many numbers repeats no row or column
+
+# The fills whose values decide addresses. Each takes a generator, a count, and a limit.
+INDICES = {
+    "uniform": lambda rng, count, below: rng.integers(below, size=count, dtype=np.int32),
+    "skewed": lambda rng, count, below: np.minimum(rng.geometric(0.25, count) - 1, below - 1),
+    "equal": lambda rng, count, below: np.full(count, below // 2),
+    "permutation": lambda rng, count, below: rng.permutation(count),
+}
+
+
+def records(*sets):
+    """The records of these sets, or of all."""
+    return [r for name in sets or SETS for r in json.loads((FOLDER / f"{name}.json").read_text())]
+
+
+@functools.cache
+def _kernel(file, name, defines):
+    if file.endswith(".py"):
+        return lab.from_numba(runpy.run_path(str(FOLDER / file))[name])
+    return lab.compile((FOLDER / file).read_text(), dict(defines))[name]
+
+
+def kernel_of(record):
+    """The Kernel of a record that is not one of the ladder's."""
+    return _kernel(record["file"], record["kernel"], tuple(record["defines"].items()))
+
+
+def launcher_of(record):
+    """A function that takes the record's arrays, and launches."""
+    if "launcher" in record:
+        return lab.launcher(record["launcher"], **record["defines"])
+    launch = kernel_of(record)[tuple(record["grid"]), tuple(record["block"])]
+    numbers, shared_bytes = record["numbers"], record.get("shared_bytes", 0)
+    return lambda *arrays: launch(*arrays, *numbers, shared_bytes=shared_bytes)
+
+
+def described(record):
+    """Each array's shape, dtype, fill and limit."""
+    for array in record["arrays"]:
+        given = array if isinstance(array, dict) else {"shape": array}
+        dtype = np.dtype(given.get("dtype", record["dtype"]))
+        yield tuple(given["shape"]), dtype, given.get("fill", "normal"), given.get("below")
+
+
+def _indices(shape, dtype, fill, below):
+    values = INDICES[fill](np.random.default_rng(0), int(np.prod(shape)), below)
+    return values.astype(dtype).reshape(shape)
+
+
+@functools.cache
+def _stock(dtype, position):
+    rng = np.random.default_rng(position)
+    if dtype.kind == "f":
+        return rng.standard_normal(STOCK, np.float32).astype(dtype)
+    return rng.integers(100, size=STOCK, dtype=dtype)
+
+
+def _real(position, shape, dtype, fill, below):
+    if fill in INDICES:
+        return lab.to_device(_indices(shape, dtype, fill, below))
+    if fill == "zeros":
+        return lab.zeros(shape, dtype)
+    stock, gpu = _stock(dtype, position), devices.gpu()
+    if gpu and np.prod(shape) > STOCK:  # repeating it there is much quicker than copying it
+        repeated = gpu.cupy.resize(gpu.memory.upload(stock).array, shape)
+        return lab.DeviceArray(gpu.cupy.ascontiguousarray(repeated))
+    return lab.to_device(np.resize(stock, shape))
+
+
+def real_arrays(record):
+    """The arrays that the record was timed on, in device memory."""
+    return [_real(position, *array) for position, array in enumerate(described(record))]
+
+
+def stand_ins(record):
+    """NumPy arrays that take no memory, but for those whose values decide addresses."""
+    return [
+        _indices(shape, dtype, fill, below)
+        if fill in INDICES
+        else np.broadcast_to(dtype.type(0), shape)
+        for shape, dtype, fill, below in described(record)
+    ]
+
+
+def prepare(record, arrays=real_arrays):
+    """`launch` and `arrays`, such that `launch(*arrays)` does what was timed."""
+    for name in record.get("constants", ()):
+        variable = kernel_of(record).variable(name)
+        variable.set(np.random.default_rng(0).standard_normal(variable.shape))
+    return launcher_of(record), arrays(record)
