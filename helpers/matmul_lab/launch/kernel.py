@@ -7,10 +7,13 @@ from typing import Any
 from ..compiler.cuda_cpp import CudaModule, compile_module
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.program import Defines, Definition
+from ..display import assembly
+from ..display.notebook import Shown
 from ..errors import InputError, LaunchError
 from ..runtime import resources
 from ..runtime.launch import Launch
 from . import arguments
+from .assembly import assembly_of
 from .extents import extent
 from .routing import dispatch
 from .variables import DeviceVariable
@@ -75,6 +78,10 @@ class Kernel:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
         x, y, z = extent(block, "block")
         return resources.resources(self._definition.program_for(None), gpu, x * y * z, shared_bytes)
+
+    def show_assembly(self, gpu: str = "H100") -> Shown:
+        """The PTX and the machine code of each source line, for a GPU that need not be here."""
+        return assembly.show(assembly_of(self._definition.program_for(None), gpu))
 
 
 class Kernels(dict[str, Kernel]):

@@ -1,0 +1,27 @@
+"""`kernel.show_assembly`: compile a kernel for a named GPU, and list what it became."""
+
+import dataclasses
+
+from ..compiler import disassembly
+from ..compiler.cuda_cpp import CudaModule
+from ..compiler.program import Program
+from ..errors import InputError
+from ..results.assembly import Assembly
+from ..runtime import specs
+
+
+def assembly_of(program: Program, gpu: str) -> Assembly:
+    """A program's PTX and machine code for a GPU, which need not be here."""
+    spec = specs.named(gpu)
+    if not program.needs.runs_on(spec.arch):
+        raise InputError(program.needs.refusal(program.name, f"the {spec.name}", spec.arch))
+    ptx, disassembler = program.ptx(), disassembly.disassembler()
+    if isinstance(program.module, CudaModule):  # where `#if __CUDA_ARCH__` can change the PTX
+        ptx = dataclasses.replace(ptx, text=program.module.machine_code(spec.arch).ptx)
+    machine_code = (
+        disassembly.machine_statements(disassembler, program.cubin(spec.arch), ptx.file)
+        if disassembler
+        else None
+    )
+    statements = disassembly.ptx_statements(ptx)
+    return Assembly(program.name, program.source, spec.name, statements, machine_code)
