@@ -22,14 +22,15 @@ from .launch.trace import trace
 from .timing.benchmark import benchmark
 from .timing.ceilings import ceilings
 from .timing.contenders import with_copies
+from .timing.prediction.predict import predict
 from .timing.sweep import sweep
 
 __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "on_cpu", "read_matrix", "source", "sweep", "tensor_map", "to_device",
-    "trace", "with_copies", "zeros",
+    "matvec", "on_cpu", "predict", "read_matrix", "source", "sweep", "tensor_map",
+    "to_device", "trace", "with_copies", "zeros",
 ]  # fmt: skip
 
 _magic.register_if_in_ipython()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..devices.simulator.allocator import require_room
+from ..devices.simulator.device import SIMULATOR
 from ..errors import LaunchError
 from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
@@ -83,7 +84,9 @@ def _product(A: Any, name: str, B: Any, out: Any) -> Any:
     if out is None and isinstance(A, DeviceArray):
         out = empty(shape, dtype)
     elif out is None:
-        if not devices.gpu():  # before the host is asked for more than the simulator would take
+        if (
+            devices.current() is SIMULATOR
+        ):  # before the host is asked for more than the simulator would take
             require_room(math.prod(shape) * dtype.itemsize)
         out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
     elif _form("out", out) != (shape, dtype):

@@ -10,7 +10,7 @@ from ..compiler.program import Defines, Definition
 from ..display import assembly
 from ..display.notebook import Shown
 from ..errors import InputError, LaunchError
-from ..runtime import resources
+from ..runtime import resources, specs
 from ..runtime.launch import Launch
 from . import arguments
 from .assembly import assembly_of
@@ -77,7 +77,9 @@ class Kernel:
     ) -> resources.Resources:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
         x, y, z = extent(block, "block")
-        return resources.resources(self._definition.program_for(None), gpu, x * y * z, shared_bytes)
+        return resources.resources(
+            self._definition.program_for(None), specs.named(gpu), x * y * z, shared_bytes
+        )
 
     def show_assembly(self, gpu: str = "H100") -> Shown:
         """The PTX and the machine code of each source line, for a GPU that need not be here."""

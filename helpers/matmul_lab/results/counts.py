@@ -23,6 +23,8 @@ class Counts:
     flops: int = 0  # a fused multiply-add is two
     divergent_branches: int = 0  # times that a branch split a warp
     float64_flops: int = 0  # those of `flops` that are in double precision
+    atomic_requests: int = 0  # atomic instructions of a warp, to global or shared memory
+    instructions: int = 0  # an estimate of the machine instructions that the warps issue
     by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
 
     @property
@@ -40,7 +42,9 @@ class Counts:
         return self.shared_load_conflicts + self.shared_store_conflicts
 
     def __repr__(self) -> str:
-        rows = [f"{name:<24}{getattr(self, name):>14,}" for name in NAMES if getattr(self, name)]
+        # `instructions` is left out, because it alone differs between versions of the compiler.
+        shown = [name for name in NAMES if getattr(self, name) and name != "instructions"]
+        rows = [f"{name:<24}{getattr(self, name):>14,}" for name in shown]
         return "\n".join([*rows, f"{'flops_per_byte':<24}{self.flops_per_byte:>14.2f}"])
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ..compiler.program import Program
 from ..errors import InputError
-from . import specs
-from .specs import WARP
+from .specs import WARP, GpuSpec
 
 _QUARTERS = 4  # of a multiprocessor, each with its own registers. A warp lives in one.
 _REGISTER_UNIT = 256  # a warp's registers are rounded up to a multiple of this
@@ -31,9 +30,8 @@ def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
-def resources(program: Program, gpu: str, threads: int, dynamic_bytes: int) -> Resources:
-    """Compile for the named GPU, and read the assembler's report."""
-    sm = specs.named(gpu)
+def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -> Resources:
+    """Compile for this GPU, and read the assembler's report."""
     if not program.needs.runs_on(sm.arch):
         raise InputError(program.needs.refusal(program.name, f"the {sm.name}", sm.arch))
     cubin = program.cubin(sm.arch)

@@ -66,3 +66,8 @@ def named(name: str) -> GpuSpec:
             return spec
     known = ", ".join(spec.name for spec in KNOWN)
     raise InputError(f"There are no figures for a GPU named {name!r}. Try {known}.")
+
+
+def model_of(name: str) -> str:
+    """ "H100" for the driver's "NVIDIA H100 80GB HBM3". Any other GPU keeps its full name."""
+    return next((spec.name for spec in KNOWN if f" {spec.name} " in f" {name} "), name)

@@ -13,7 +13,8 @@ from ...results.counts import Counts, total
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
 from .batch import Batch, Watcher
-from .events import Access
+from .costs import costs
+from .events import Access, Mask
 from .flow import BasicBlock
 from .instruction import Instruction
 from .loader import Executable
@@ -32,7 +33,7 @@ def flops(instruction: Instruction) -> int:
     return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
-def _distinct(rows: Array) -> tuple[Array, Array]:
+def distinct(rows: Array) -> tuple[Array, Array]:
     """Each row sorted, and which of its entries are new. An idle lane's entry is -1."""
     rows = np.sort(rows, axis=1)
     fresh = rows >= 0
@@ -42,19 +43,19 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
 
 def sectors(addresses: Array) -> int:
     """The sectors that these requests need. A row is a warp, and an idle lane holds -1."""
-    return int(np.count_nonzero(_distinct(addresses >> 5)[1]))
+    return int(np.count_nonzero(distinct(addresses >> 5)[1]))
 
 
 def _phase_costs(items: Array, lanes: int, width: int) -> Array:
     """For each warp and each group of this many lanes, the most distinct items in one bank."""
-    rows, fresh = _distinct(items.reshape(-1, lanes))
+    rows, fresh = distinct(items.reshape(-1, lanes))
     banks = np.arange(len(rows))[:, None] * BANKS + rows % (4 * BANKS // width)
     deepest = np.bincount(banks[fresh], minlength=len(rows) * BANKS).reshape(-1, BANKS).max(axis=1)
     return np.asarray(deepest.reshape(len(items), -1))
 
 
-def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
-    """The wavefronts that these requests need, and how many of them are bank conflicts.
+def wavefronts_by_warp(addresses: Array, width: int, is_load: bool) -> tuple[Array, Array]:
+    """The wavefronts that each of these requests needs, and the phases that it is served in.
 
     Wide accesses are served in phases: half a warp at a time for 8 bytes, a quarter for 16.
     A load needs half as many phases if its lanes read in pairs.
@@ -65,13 +66,18 @@ def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
     for distance in (1, 2) if width > 4 and is_load else ():
         partners = items[:, np.arange(WARP) ^ distance]
         paired |= ((items == partners) | (items < 0) | (partners < 0)).all(axis=1)
-    costs = [
-        _phase_costs(rows, group, width)
-        for rows, group in ((items[~paired], lanes), (items[paired], 2 * lanes))
-        if len(rows)
-    ]
-    count = sum(int(cost.sum()) for cost in costs)
-    return count, count - sum(int(np.count_nonzero(cost)) for cost in costs)
+    needed, phases = np.zeros((2, len(items)), np.int64)
+    for which, group in ((~paired, lanes), (paired, 2 * lanes)):
+        if which.any():
+            depths = _phase_costs(items[which], group, width)
+            needed[which], phases[which] = depths.sum(axis=1), (depths > 0).sum(axis=1)
+    return needed, phases
+
+
+def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
+    """The wavefronts that these requests need in all, and how many of them are bank conflicts."""
+    needed, phases = (int(part.sum()) for part in wavefronts_by_warp(addresses, width, is_load))
+    return needed, needed - phases
 
 
 def requests(batch: Batch, access: Access) -> tuple[Array, int]:
@@ -83,12 +89,21 @@ def requests(batch: Batch, access: Access) -> tuple[Array, int]:
     return rows, batch.shape[0] // len(addresses)
 
 
+def _warps(batch: Batch, mask: Mask) -> int:
+    """The number of warps with a lane in the mask."""
+    if mask is None:
+        return batch.count(None) // WARP
+    return int(np.count_nonzero(batch.warps(mask).any(axis=1)))
+
+
 class Counting(Watcher):
     """Adds up the counts of each source line."""
 
     def __init__(self, executable: Executable, starts: Mapping[str, int]) -> None:
         self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._widths = merged_widths(executable, starts)
+        self._warps: Counter[BasicBlock] = Counter()  # that have run each
+        self._costs = costs(executable, self._widths)
         self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
         for block, counts in self._arithmetic.items():
             for instruction in filter(flops, block.body):
@@ -97,6 +112,7 @@ class Counting(Watcher):
                     counts[instruction.line, "float64_flops"] += flops(instruction)
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
+        self._warps[block] += _warps(batch, batch.mask)
         for (line, name), count in self._arithmetic[block].items():
             self._lines[line][name] += count * batch.count(batch.mask)
 
@@ -111,6 +127,8 @@ class Counting(Watcher):
         ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[access.kind]
         for way in ways if space == "global" else ():
             counts[f"global_{way}_bytes"] += width * batch.count(access.mask)
+        if access.kind == "atomic":
+            counts["atomic_requests"] += _warps(batch, access.mask)
         if access.kind == "atomic" or space not in ("global", "shared") or not width:
             return
         rows, copies = requests(batch, access)
@@ -125,5 +143,9 @@ class Counting(Watcher):
             counts[f"{name}_conflicts"] += copies * conflicts
 
     def result(self) -> Counts:
+        for block, warps in self._warps.items():
+            for instruction in block.instructions:
+                issued = round(warps * sum(self._costs[instruction].values()))
+                self._lines[instruction.line]["instructions"] += issued
         lines = {n: Counts(**counts, by_line={}) for n, counts in self._lines.items() if +counts}
         return total(Counts(**{**vars(c), "by_line": {n: c}}) for n, c in lines.items())

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Sequence
 
 from ...compiler.architectures import HOPPER
-from ...compiler.program import Global, Module
+from ...compiler.program import Global, Module, Program
 from ...display.progress import waiting
 from ...errors import Unsupported
 from ...runtime.launch import Launch, unsuited
@@ -15,8 +15,10 @@ from .allocator import LoadedModule, SimulatedMemory, require_room
 from .batch import Watcher
 from .layout import lay_out, shared_layout
 from .loader import Executable, load
+from .memory import Memory
 from .passes import Pass
 from .run import Simulation, simulate
+from .values import Registers
 
 MOST_THREADS = 1 << 24  # of a launch
 
@@ -39,7 +41,10 @@ class Simulator:
 
     def admit(self, launch: Launch) -> None:
         """Refuse what it cannot run, before any array is copied for it."""
-        program = launch.program
+        self.require_known(launch.program)
+        require_room(launch.nbytes)
+
+    def require_known(self, program: Program) -> None:
         has_maps = any(parameter.is_tensor_map for parameter in program.parameters)
         if has_maps or program.needs.number >= HOPPER.number:
             needs = program.needs if program.needs.number >= HOPPER.number else HOPPER
@@ -47,7 +52,6 @@ class Simulator:
                 f"`{program.name}` needs sm_{needs}, a GPU such as {needs.example}. The simulator "
                 "cannot run Hopper's instructions or tensor maps."
             )
-        require_room(launch.nbytes)
 
     def _require_fit(self, launch: Launch, executable: Executable) -> None:
         declared, most = shared_layout(executable)[1], self.spec.block_shared_bytes
@@ -67,10 +71,12 @@ class Simulator:
     def _pass(
         self, launch: Launch, build: Executable, watchers: Sequence[Watcher], is_checked: bool
     ) -> Pass:
-        module = self._loaded(launch.program.module)
-        return Pass(
-            launch, build, lay_out(launch, build, module, self.memory, is_checked), watchers
-        )
+        return Pass(launch, build, self.lay_out(launch, build, is_checked), watchers)
+
+    def lay_out(
+        self, launch: Launch, build: Executable, is_checked: bool
+    ) -> tuple[Memory, Registers]:
+        return lay_out(launch, build, self._loaded(launch.program.module), self.memory, is_checked)
 
     def run(self, launch: Launch, count: bool = False) -> Simulation:
         with waiting(f"Simulating {launch.program.name}"):

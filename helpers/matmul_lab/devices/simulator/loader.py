@@ -145,7 +145,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
         never_set = flow.arrange(code)[0].live - given
         code = indices.instrument(code, variables)
         code = unset.instrument(code, never_set, local, source_names)
-        code = unwritten.instrument(code, never_set)
+        code = unwritten.instrument(code, never_set, variables)
     if unrolled:
         code = unroll(code, symbols)
     blocks = flow.arrange(code)

@@ -15,9 +15,9 @@ import numpy as np
 from ...runtime.memory import Array
 from . import arithmetic
 from .batch import Batch
-from .events import pick
+from .events import Rule, pick
 from .flow import BasicBlock
-from .instruction import Instruction, Register, backward_slice, writers
+from .instruction import Instruction, Operand, backward_slice, closure, names, writers
 from .opcodes import Effect
 from .values import I64, TYPES, UNWRITTEN, Registers, reader
 
@@ -133,33 +133,55 @@ class Loop:
 
     def state(self, batch: Batch) -> list[Array]:
         """All that its future depends on."""
-        names = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
-        values = [pick(batch.registers.get(n, UNWRITTEN), batch.mask, batch.shape) for n in names]
+        carried = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
+        values = [pick(batch.registers.get(n, UNWRITTEN), batch.mask, batch.shape) for n in carried]
         if any(instruction.opcode.effect in _READS_MEMORY for instruction in self.conditions):
             values.append(np.array(batch.run.changes))
         return [batch.active, *(value.view(f"u{value.itemsize}") for value in values)]
 
-    def _exit(self, block: BasicBlock) -> _Exit | None:
-        guard, sources = block.ending.guard, writers(self.code)
-        if guard is None or block.ending not in self._once_a_turn:
-            return None
-        leaves_if = self._holds(block.next[0]) == guard.is_negated
-        while len(found := sources.pop(guard.name, [])) == 1 and found[0] in self._once_a_turn:
-            test = found[0]
-            if test.op in ("mov", "not") and isinstance(test.args[0], Register):
-                guard, leaves_if = test.args[0], leaves_if == (test.op == "mov")
-            elif test.op == "setp" and test.mods[0] in _OPPOSITES and test.mods[1] in _COUNTERS:
-                needed = backward_slice(self.code, test.reads)
-                if needed <= self._once_a_turn and all(map(_is_linear, needed)):
-                    code = [i for i in self.code if i in needed or i is test]
-                    return _Exit(
-                        code, test, _OPPOSITES[test.mods[0]] if leaves_if else test.mods[0]
-                    )
-        return None
+    def is_linear(self, code: Collection[Instruction]) -> bool:
+        """Whether this code moves its results in even steps. It may do anything to constants."""
+        edges = ((source, result) for i in code for source in i.reads for result in i.writes)
+        varying = closure(
+            edges, self.head.live.intersection(n for i in self.code for n in i.writes)
+        )
+        return all(
+            _is_linear(i)
+            if varying.intersection(i.reads)
+            else i.op in arithmetic.OPERATIONS and len(i.results) == 1
+            for i in code
+        )
+
+    def _tests(self, guard: Operand, leaves_if: bool) -> list[_Exit | None]:
+        """The ways out that a predicate stands for; None for one that is not counted."""
+        found = self._writers.get("".join(names([guard])), [])
+        if len(found) != 1 or (test := found[0]) not in self._once_a_turn:
+            return [None]
+        if test.op in ("mov", "not"):
+            return self._tests(test.args[0], leaves_if == (test.op == "mov"))
+        if test.op == ("or" if leaves_if else "and"):  # either part is enough
+            return [way for arg in test.args for way in self._tests(arg, leaves_if)]
+        if test.op == "setp" and test.mods[0] in _OPPOSITES and test.mods[1] in _COUNTERS:
+            needed = backward_slice(self.code, test.reads)
+            if needed <= self._once_a_turn and self.is_linear(needed):
+                stays = _OPPOSITES[test.mods[0]] if leaves_if else test.mods[0]
+                return [_Exit([i for i in self.code if i in needed or i is test], test, stays)]
+        return [None]
+
+    @functools.cached_property
+    def _writers(self) -> dict[str, list[Instruction]]:
+        """Of each register but those that keep their value from one turn to the next."""
+        return {n: found for n, found in writers(self.code).items() if n not in self.head.live}
 
     @functools.cached_property
     def _counted_exits(self) -> list[_Exit | None]:
-        return list(map(self._exit, self.exits))
+        found: list[_Exit | None] = []
+        for block in self.exits:
+            if (guard := block.ending.guard) and block.ending in self._once_a_turn:
+                found += self._tests(guard, self._holds(block.next[0]) == guard.is_negated)
+            else:
+                found.append(None)
+        return found
 
     def turns_left(self, batch: Batch) -> tuple[Array, Array]:
         """For each thread, the fewest and the most turns that it may yet take."""
@@ -177,6 +199,12 @@ class Stopped(Exception):
     def __init__(self, loop: Loop, reason: Reason, who: Array, turns: int) -> None:
         self.loop, self.reason, self.who, self.turns = loop, reason, who, turns
 
+    def report(self, batch: Batch) -> None:
+        """Note it as an endless loop."""
+        batch.report(
+            Rule.LOOP_ENDS, self.loop.line, self.who, reason=self.reason, lines=self.loop.lines
+        )
+
 
 @dataclass
 class _Visit:
@@ -191,9 +219,10 @@ class _Visit:
 class TurnCounter:
     """Follows the loops of one batch, and stops it if one will not end in time."""
 
-    def __init__(self, batch: Batch, loops: Collection[Loop], patience: float) -> None:
-        """The simulator's limits are multiplied by `patience`."""
-        self._batch, self._patience = batch, patience
+    def __init__(self, batch: Batch, loops: Collection[Loop], most_steps: float | None) -> None:
+        """`most_steps` takes the place of the simulator's limits."""
+        self._batch, self._most_steps = batch, most_steps or MOST_STEPS
+        self._most_uncounted = most_steps or MOST_UNCOUNTED_STEPS
         self._loops = {loop.end: loop for loop in loops}
         self._visits: dict[BasicBlock, _Visit] = {}
         self._last: BasicBlock | None = None
@@ -206,12 +235,12 @@ class TurnCounter:
                     del self._visits[other]  # an inner loop, which has ended
         visit = self._visits.get(end) or self._visits.setdefault(end, _Visit(steps))
         visit.turns += 1
-        if visit.turns % _INTERVAL == 0 or steps > MOST_STEPS * self._patience:
+        if visit.turns % _INTERVAL == 0 or steps > self._most_steps:
             self._inspect(self._loops[end], visit, steps)
 
     def _inspect(self, loop: Loop, visit: _Visit, steps: int) -> None:
         batch, spent = self._batch, steps - visit.began
-        most_steps = MOST_STEPS * self._patience
+        most_steps = self._most_steps
         state = [] if visit.is_counted else loop.state(batch)
         if visit.state and state and all(map(np.array_equal, state, visit.state)):
             raise Stopped(loop, Reason.REPEATS, batch.active, visit.turns)
@@ -222,6 +251,6 @@ class TurnCounter:
             if (who := batch.active & (fewest * spent / visit.turns > most_steps)).any():
                 raise Stopped(loop, Reason.TOO_LONG, who, visit.turns + int(fewest[who].max()))
             visit.state, visit.is_counted = state, bool(np.isfinite(most[batch.active]).all())
-        allowed = _STEPS_AFTER_A_FAULT if batch.run.findings else MOST_UNCOUNTED_STEPS
-        if steps > most_steps or (not visit.is_counted and spent > allowed * self._patience):
+        allowed = _STEPS_AFTER_A_FAULT if batch.run.findings else self._most_uncounted
+        if steps > most_steps or (not visit.is_counted and spent > allowed):
             raise Stopped(loop, Reason.TOO_LONG, batch.active, visit.turns)

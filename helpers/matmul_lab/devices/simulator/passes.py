@@ -65,8 +65,8 @@ class Pass:
         quoted = f"\n{line:>5} | {program.source.splitlines()[line - 1].strip()}" if line else ""
         return f"the simulator was {place} `{program.name}`. Its arrays are as they were.{quoted}"
 
-    def go(self, blocks: Array, patience: float = 1, limited: bool = False) -> None:
-        """`patience` scales the limits on loops. If `limited`, too much work is refused."""
+    def go(self, blocks: Array, most_steps: int | None = None, limited: bool = False) -> None:
+        """`most_steps` replaces the limits on loops. If `limited`, too much work is refused."""
         try:
             with (
                 interruptible(self._whereabouts),
@@ -75,7 +75,7 @@ class Pass:
             ):
                 done = 0
                 for part in self._batches(blocks):
-                    if not self._run_batch(part, patience):
+                    if not self._run_batch(part, most_steps):
                         return
                     done += len(part)
                     if limited and done == 1:
@@ -84,10 +84,10 @@ class Pass:
         finally:
             self.memory.swap()
 
-    def _run_batch(self, blocks: Array, patience: float) -> bool:
+    def _run_batch(self, blocks: Array, most_steps: int | None) -> bool:
         """Returns whether it ran to its end."""
         batch = Batch(self.run, blocks, self._registers | block_registers(self.launch, blocks))
-        counter = TurnCounter(batch, self.executable.loops, patience)
+        counter = TurnCounter(batch, self.executable.loops, most_steps)
         machine = self._machine = Machine(batch, self.executable.steps, counter.count)
         try:
             machine.execute(self.executable.blocks[0])
@@ -119,5 +119,5 @@ class Pass:
                 "smaller inputs, or a GPU."
             )
             return
-        batch.report(Rule.LOOP_ENDS, loop.line, stop.who, reason=stop.reason, lines=loop.lines)
+        stop.report(batch)
         self.endless = self.run.findings[Rule.LOOP_ENDS.kind, loop.line, None]

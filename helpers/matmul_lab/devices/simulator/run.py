@@ -27,13 +27,12 @@ from .explain import diagnose
 from .explain.naming import Namer
 from .layout import shared_layout
 from .loader import Executable, load
-from .loops import MOST_STEPS
 from .passes import Pass
 from .printf import transcript
 
 _CHECKED_WORK = 4e8  # instructions times threads; past this, only a sample of the blocks is checked
 _SLOWER = 40  # the checking build may take this many times the instructions of the other
-_GLANCE = 200_000 / MOST_STEPS  # the patience for a second look at a loop that did not end
+_GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
 _faultless = repeats.Faultless()
@@ -82,7 +81,7 @@ class _Search:
                 f"sample of {len(self._blocks)} of the {launch.blocks:,} blocks"
             )
 
-    def _watch(self, build: Executable, patience: float) -> Pass:
+    def _watch(self, build: Executable, most_steps: int) -> Pass:
         race_watcher = races.Races(self._watched, build)
         watchers = [UnwrittenMemory(), Barriers(), race_watcher]
         if any(instruction.op == "cp.async" for instruction in build.instructions):
@@ -92,7 +91,7 @@ class _Search:
         is_clean = not self.first.run.findings and self.first.stopped_in is None
         if is_clean and _faultless.repeats(build, outline):
             return again
-        again.go(self._blocks, patience)
+        again.go(self._blocks, most_steps)
         if race_watcher.gave_up:
             self.caveats.append("there were too many atomics to follow, so a race may be hidden")
         elif not (again.run.findings or again.limit or race_watcher.compared_values):
@@ -106,8 +105,9 @@ class _Search:
             return self._watch(checking_build(program, unrolled=False), _GLANCE)
         if not (build := checking_build(program)).is_checking:
             self.caveats.append("faults were sought in optimised code, which can hide some")
-        if (second := self._watch(build, _SLOWER)).endless:
-            return self._watch(checking_build(program, unrolled=False), _SLOWER)
+        most_steps = _GLANCE + _SLOWER * self.first.longest
+        if (second := self._watch(build, most_steps)).endless:
+            return self._watch(checking_build(program, unrolled=False), most_steps)
         if second.limit:
             self.caveats.append("the search for faults stopped early, in a very long loop")
         return second

@@ -7,11 +7,12 @@ register, and back into shadow memory, and are reported only if something is com
 """
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ....compiler.program import Variable
 from ....runtime.memory import Array
 from .. import accesses
 from ..accesses import Target
@@ -24,6 +25,7 @@ from ..values import BITS, I64, TYPES, U64, Type, reader, uniform
 
 CARRIES = "carries"  # the modifier of such a load
 UNSET = "unset"  # that of a store whose unwritten bits come from a variable, not from memory
+_OFFSETTING = ("mov", "cvt", "cvta", "add")  # what makes a pointer of a pointer
 
 
 def _moved(instruction: Instruction) -> slice | None:
@@ -37,11 +39,19 @@ def _moved(instruction: Instruction) -> slice | None:
     return moved if is_integer and not instruction.reads_besides(moved) else None
 
 
-def _passed_on(instruction: Instruction) -> slice | None:
-    """The arguments that may hold unwritten bits without harm."""
-    if instruction.op in ("st", "shfl", "meet"):
-        return instruction.opcode.data
-    return _moved(instruction)
+def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) -> set[Instruction]:
+    """The stores of one float to a variable of numbers, which are no part of copying a struct."""
+    arithmetic = [(source, i.writes[0]) for i in code if i.op in _OFFSETTING for source in i.reads]
+    plain, structs = (
+        closure(arithmetic, (name for name, v in variables.items() if v.is_struct == is_struct))
+        for is_struct in (False, True)
+    )
+    stores = (i for i in code if i.op == "st" and i.vector == 1 and i.mods[-1][0] == "f")
+    return {i for i in stores if i.reads and i.reads[0] in plain and i.reads[0] not in structs}
+
+
+def _keeps_whole(instruction: Instruction) -> bool:
+    return instruction.op in ("mov", "selp", "cvt") and len(instruction.results) == 1
 
 
 def _shadow(register: Register) -> Register:
@@ -49,7 +59,8 @@ def _shadow(register: Register) -> Register:
 
 
 class _Instrumenter:
-    def __init__(self, code: list[Instruction]) -> None:
+    def __init__(self, code: list[Instruction], variables: Mapping[str, Variable]) -> None:
+        self._plain_stores = _plain_stores(code, variables)
         moves = [
             (source, result)
             for instruction in code
@@ -58,18 +69,12 @@ class _Instrumenter:
             for result in instruction.writes
         ]
         backwards = [(result, source) for source, result in moves]
-        used = closure(backwards, (n for i in code for n in i.reads_besides(_passed_on(i))))
-        is_whole = {
-            i: i.op in ("mov", "selp") and len(i.results) == 1 or i.op == "cvt" for i in code
-        }
+        used = closure(backwards, (n for i in code for n in i.reads_besides(self._passed_on(i))))
         # These go to memory, or are taken apart. The rest are only ever used whole.
         pieces = (
-            n
-            for i in code
-            if (part := _passed_on(i)) and not is_whole[i]
-            for n in names(i.args[part])
+            i.args[part] for i in code if (part := self._passed_on(i)) and not _keeps_whole(i)
         )
-        copied = closure(backwards, pieces)
+        copied = closure(backwards, (name for args in pieces for name in names(args)))
         self.loads = {
             load
             for load in code
@@ -78,12 +83,18 @@ class _Instrumenter:
         }
         self.watched = closure(moves, (name for load in self.loads for name in load.writes))
 
+    def _passed_on(self, instruction: Instruction) -> slice | None:
+        """The arguments that may hold unwritten bits without harm."""
+        if instruction.op in ("st", "shfl", "meet") and instruction not in self._plain_stores:
+            return instruction.opcode.data
+        return _moved(instruction)
+
     def shadow(self, operand: Operand) -> Operand:
         is_watched = isinstance(operand, Register) and operand.name in self.watched
         return _shadow(operand) if is_watched and isinstance(operand, Register) else ZERO
 
     def instrumented(self, instruction: Instruction) -> Iterator[Instruction]:
-        for name in instruction.reads_besides(_passed_on(instruction)):
+        for name in instruction.reads_besides(self._passed_on(instruction)):
             if name in self.watched and not instruction.op.startswith("un"):
                 yield Instruction("unwritten.use", args=(_shadow(Register(name)),))
         results = tuple(map(_shadow, instruction.results))
@@ -104,9 +115,11 @@ class _Instrumenter:
             yield replace(instruction, op="unwritten.st", args=bits)
 
 
-def instrument(code: list[Instruction], never_set: Collection[str]) -> list[Instruction]:
+def instrument(
+    code: list[Instruction], never_set: Collection[str], variables: Mapping[str, Variable]
+) -> list[Instruction]:
     """Add the shadows of the loads that carry. `checks.unset` sees to those never set."""
-    tool = _Instrumenter(code)
+    tool = _Instrumenter(code, variables)
     shadows = [_shadow(Register(name, "b64")) for name in never_set if name in tool.watched]
     checked = [Instruction("mov", ("b64",), (shadow,), (ZERO,)) for shadow in shadows]
     for instruction in code:

@@ -1,0 +1,212 @@
+"""Find what a launch of any size would ask of a GPU, by running a small part of it.
+
+A few blocks stand for the grid, a few turns for each long loop (`skipping`), and only what decides
+a branch or an address is computed (`skeleton`). `tally` counts what they do, and `footprints`
+works out what the caches can spare them. Nothing here knows how fast any GPU is.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....errors import KernelFault, Unsupported
+from ....runtime.launch import Launch, Pointer
+from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
+from ....runtime.specs import WARP
+from ..batch import Batch, Run
+from ..costs import Cost, costs
+from ..device import SIMULATOR
+from ..events import Kind
+from ..explain import diagnose
+from ..explain.naming import Namer
+from ..flow import BasicBlock
+from ..instruction import Instruction
+from ..layout import block_registers, shared_layout
+from ..loader import Executable, load
+from ..loops import Reason, Stopped, TurnCounter
+from ..machine import Machine
+from ..memory import FIRST_ALLOCATION, Memory, middle
+from ..merging import merged_widths
+from ..values import Registers
+from . import footprints
+from .contents import SampledRegion
+from .footprints import Footprint
+from .requests import Requests
+from .skeleton import Skeleton, strip
+from .skipping import Skipper
+from .tally import Stream, Tally, Touch, Visit
+
+_THREADS, _FEWEST_BLOCKS, _MOST_BLOCKS = 4096, 6, 32  # in a sample
+# The effort that a sample may take, in steps for one thread. A long one is tried again, smaller.
+_MOST_EFFORT, _ACCESS_EFFORT, _THREADS_FOR_A_STEP = 400_000, 12, 1024
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+Contents = Callable[[Buffer], Array | None]  # what an array holds, if that is known
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What an average block of a launch does."""
+
+    executable: Executable
+    costs: dict[Instruction, Cost]
+    runs: dict[BasicBlock, float]  # how many times a warp runs each, over all its warps
+    requests: dict[Stream, Requests]
+    footprints: list[Footprint]
+    contention: dict[Stream, float]  # the whole grid's updates of its busiest address
+    path: list[Visit]
+    shares: Array  # of the grid, that each sampled block stands for
+    reads_data: bool  # whether it would differ for other values in the arrays
+    caveats: list[str]
+
+
+class _TooLong(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def _chosen(launch: Launch, count: int) -> tuple[Array, Array, list[int]]:
+    """Blocks from all over the grid, their shares of it, and a block with its neighbours."""
+    x, y, z = launch.grid
+    if launch.blocks <= count:
+        spread = np.arange(launch.blocks)
+    else:  # evenly in the grid's order, and at no regular place in their rows
+        along = (np.arange(count) + np.arange(1, count + 1) * _GOLDEN % 1) / count
+        spread = np.unique((along * launch.blocks).astype(np.int64))
+    centre = ((z - 1) // 2 * y + (y - 1) // 2) * x + (x - 1) // 2
+    beside = [centre, centre + (x > 1), centre + x * (y > 1), centre + x * y * (z > 1)]
+    blocks = np.union1d(spread, beside)
+    return blocks, np.isin(blocks, spread) / len(spread), np.searchsorted(blocks, beside).tolist()
+
+
+def _lay_out(
+    launch: Launch, executable: Executable, contents: Contents
+) -> tuple[Memory, Registers]:
+    """Memory in which every array has its size and its place, and nothing can be written."""
+    sources: dict[int, tuple[Pointer, Array | None]] = {}
+
+    def stand_in(pointer: Pointer) -> Buffer:
+        window, real = FIRST_ALLOCATION - 1 - len(sources), pointer.buffer
+        start = 0 if real.owner is HOST else real.address % ALIGNMENT
+        sources[window] = pointer, contents(real)
+        allocation = Allocation(real.owner, middle(window) + start, real.nbytes, None)
+        return Buffer(allocation, real.shape, real.dtype, None)
+
+    memory, registers = SIMULATOR.lay_out(launch.with_buffers(stand_in), executable, False)
+    for window, region in memory.regions.items():
+        if window in sources:
+            pointer, values = sources[window]
+            sampled = SampledRegion.over(region.name, pointer.buffer, values)
+        elif region.allocation:  # a variable of the module
+            sampled = SampledRegion(region.name, region.space, region.size, contents=region.data)
+        else:
+            continue
+        sampled.number, sampled.start, memory.regions[window] = window, region.start, sampled
+    return memory, registers
+
+
+def _run(
+    launch: Launch, executable: Executable, skeleton: Skeleton, blocks: Array, contents: Contents
+) -> tuple[Tally, Run]:
+    memory, registers = _lay_out(launch, executable, contents)
+    tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
+    batch = Batch(
+        Run(memory, launch.threads, [tally]), blocks, registers | block_registers(launch, blocks)
+    )
+    skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed)
+    lines = {loop.end: loop.line for loop in executable.loops}
+    counter = TurnCounter(batch, executable.loops, most_steps=math.inf)
+    scale = 1 + math.prod(batch.shape) / _THREADS_FOR_A_STEP
+
+    def on_turn(end: BasicBlock, steps: int) -> None:
+        if (steps / 2 + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT:
+            raise _TooLong(lines[end])
+        counter.count(end, steps)
+        skipper.end_turn(end, steps)
+
+    with np.errstate(all="ignore"):
+        try:
+            Machine(batch, skeleton.steps, on_turn).execute(executable.blocks[0])
+        except Stopped as stop:
+            if stop.loop.polls or stop.reason is Reason.TOO_LONG:
+                raise _TooLong(stop.loop.line) from None
+            stop.report(batch)
+    return tally, batch.run
+
+
+def _unknown_data(tally: Tally, skeleton: Skeleton) -> list[str]:
+    """The arrays whose contents steer the kernel, and are not known."""
+    steering = (s.region for s in tally.requests if s.instruction in skeleton.needed)
+    return list(
+        dict.fromkeys(
+            r.name for r in steering if isinstance(r, SampledRegion) and r.contents is None
+        )
+    )
+
+
+def _summarise(
+    launch: Launch, tally: Tally, shares: Array, neighbours: list[int]
+) -> tuple[list[Footprint], dict[Stream, float]]:
+    groups: dict[tuple[int, bool], list[Touch]] = {}
+    for touch in tally.touches:
+        groups.setdefault((touch.stream.region.number, touch.stream.kind == "read"), []).append(
+            touch
+        )
+    contention: dict[Stream, float] = {}
+    for number in {update.stream.region.number for update in tally.updates}:
+        updates = [update for update in tally.updates if update.stream.region.number == number]
+        contention |= footprints.busiest_address(updates, shares, launch.blocks)
+    return [
+        footprints.footprint(group, shares, neighbours) for group in groups.values()
+    ], contention
+
+
+def sample(launch: Launch, contents: Contents) -> Sample:
+    """Raises Unsupported for a kernel that cannot be followed, and KernelFault for a faulty one."""
+    executable = load(launch.program.ptx())
+    skeleton = strip(executable)
+    if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
+        contents = lambda buffer: None  # noqa: E731
+    lanes = -(-launch.threads // WARP) * WARP
+    for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
+        blocks, shares, neighbours = _chosen(launch, count)
+        try:
+            tally, run = _run(launch, executable, skeleton, blocks, contents)
+            break
+        except _TooLong as error:
+            line = error.line
+    else:
+        raise Unsupported(
+            f"line {line}: there is no prediction for `{launch.program.name}`, because the turns "
+            "of this loop cannot be counted in advance, and are too many to run."
+        )
+    caveats, unknown = [], _unknown_data(tally, skeleton)
+    findings = [f for f in run.findings.values() if not unknown or f.kind is Kind.ENDLESS]
+    if unknown:
+        caveats.append(
+            f"The values in {' and '.join(unknown)} decide where the kernel goes, and are not "
+            "known. Floats were taken to be random, and integers 0. Pass real data for a true time."
+        )
+        if findings:
+            raise Unsupported(f"There is no prediction for `{launch.program.name}`. {caveats[0]}")
+    if faults := tuple(fault for fault, _ in diagnose(findings, Namer.of(launch))):
+        raise KernelFault("\n\n".join(fault.message for fault in faults), faults)
+    if tally.skipper.has_guessed:
+        caveats.append(
+            "A loop that can end early was taken to run its course, once it had run long."
+        )
+    prints, contention = _summarise(launch, tally, shares, neighbours)
+    return Sample(
+        executable,
+        costs(executable, merged_widths(executable, shared_layout(executable)[0])),
+        {block: float(runs @ shares) for block, runs in tally.runs.items()},
+        {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()},
+        prints,
+        contention,
+        tally.path,
+        shares,
+        reads_data,
+        caveats,
+    )

@@ -1,0 +1,78 @@
+"""Strip a kernel down to what decides its branches and its addresses.
+
+Its time depends on how often each instruction runs and where each access goes, not on the sums.
+"""
+
+from dataclasses import dataclass, replace
+
+from .. import accesses
+from ..batch import BUILDERS, Batch, Step
+from ..instruction import Instruction, backward_slice
+from ..loader import Executable
+from ..machine import Steps
+from ..opcodes import Effect
+from ..values import TYPES
+
+_KINDS = {"ld": "read", "ldu": "read", "st": "write", "atom": "atomic", "red": "atomic"}
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    steps: Steps
+    needed: set[Instruction]  # those whose results are really computed
+
+
+def _is_global(instruction: Instruction) -> bool:
+    return not {"global", "const", "param"}.isdisjoint(instruction.mods)
+
+
+def _needed(code: list[Instruction]) -> set[Instruction]:
+    # A guard that the assembler turns into a predicate still decides which lanes take part.
+    roots = [i for i in code if i.addresses or i.opcode.effect is Effect.CONTROL]
+    steering = [name for i in roots for name in i.reads_besides(i.opcode.data)]
+    needed = backward_slice(code, steering)
+    if any(i.addresses and not _is_global(i) for i in needed):  # what it finds there is needed too
+        stores = [i for i in code if i.addresses and i.opcode.effect is not Effect.LOAD]
+        stores = [i for i in stores if not _is_global(i) or i.op == "cp.async"]
+        waits = [i for i in code if i.op.startswith("cp.async.")]
+        needed |= {*stores, *waits} | backward_slice(code, (n for i in stores for n in i.reads))
+    return needed
+
+
+def _probe(instruction: Instruction) -> Step:
+    """An access that finds its addresses, and moves nothing. A global atomic only reads."""
+    kind, width = (
+        _KINDS[instruction.op],
+        TYPES[instruction.mods[-1]].itemsize if instruction.mods[-1] in TYPES else 4,
+    )
+    width *= instruction.vector
+    find = accesses.locator(instruction, kind, width)
+
+    def step(batch: Batch) -> None:
+        for target in find(batch):
+            accesses.tell(batch, instruction, kind, target, width)
+            if kind == "atomic" and instruction.results:
+                found = target.region.gather(target.offset, TYPES[f"b{8 * width}"], batch.shape)
+                batch.write(instruction.writes[0], found)
+
+    return step
+
+
+def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
+    if instruction.op in _KINDS:
+        is_atomic = _KINDS[instruction.op] == "atomic"
+        if not is_needed or (is_atomic and "shared" not in instruction.mods):
+            return [_probe(instruction)]
+    if instruction.op == "cp.async" and not is_needed:
+        wait = replace(instruction, op="cp.async.wait_all")  # so that its store is seen now
+        return [BUILDERS[i.op](i) for i in (instruction, wait)]
+    return [BUILDERS[instruction.op](instruction)] if is_needed or instruction.addresses else []
+
+
+def strip(executable: Executable) -> Skeleton:
+    needed = _needed(list(executable.instructions))
+    steps: Steps = {
+        block: [(step, ()) for i in block.body for step in _steps(i, i in needed)]
+        for block in executable.blocks
+    }
+    return Skeleton(steps, needed)

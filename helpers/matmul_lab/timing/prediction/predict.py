@@ -1,0 +1,152 @@
+"""`with lab.predict() as p:` models the launches inside, in place of running them."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...compiler.program import Global, Module
+from ...devices.dry_run import NoContents
+from ...devices.simulator.allocator import MOST_BYTES
+from ...devices.simulator.device import SIMULATOR
+from ...devices.simulator.layout import shared_layout
+from ...devices.simulator.loader import load
+from ...devices.simulator.sampling import Sample, sample
+from ...display.progress import waiting
+from ...errors import LaunchError
+from ...launch import devices, routing, variables
+from ...results.predictions import LaunchTime, Prediction
+from ...runtime import resources, specs
+from ...runtime.device import UNEVENTFUL, Device, Outcome, using
+from ...runtime.launch import Launch, Struct
+from ...runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer, DType, Fill, Shape
+from ..calibration import store
+from ..calibration.rates import Calibration
+from .hidden_costs import hidden_costs
+from .model import Model, total_seconds
+from .schedule import Schedule
+
+
+class _LazyMemory:
+    """Arrays that take no memory of their own: a host array as it stands, zeros, or nothing."""
+
+    sees_stores = True
+
+    def _buffer(self, shape: Shape, dtype: DType, array: Array | None) -> Buffer:
+        return Buffer(
+            Allocation(self, 0, math.prod(shape) * dtype.itemsize, None), shape, dtype, array
+        )
+
+    def allocate(self, shape: Shape, dtype: DType, fill: Fill, start: int = 0) -> Buffer:
+        zeros = np.broadcast_to(np.zeros((), dtype), shape) if fill is Fill.ZEROS else None
+        return self._buffer(shape, dtype, zeros)
+
+    def upload(self, array: Array) -> Buffer:
+        return self._buffer(array.shape, array.dtype, array.view())
+
+    def read(self, buffer: Buffer) -> Array:
+        if buffer.array is None:
+            raise NoContents("This array was made inside lab.predict, where nothing is written.")
+        return np.array(buffer.array, order="C")
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        buffer.array = array
+
+
+def _form(launch: Launch) -> tuple[object, ...]:
+    """All about a launch, apart from the values in its arrays."""
+
+    def form(arg: object) -> object:
+        if isinstance(arg, Buffer):
+            start = 0 if arg.owner is HOST else arg.address % ALIGNMENT
+            return order.setdefault(arg.identity, len(order)), arg.shape, arg.dtype, start
+        if isinstance(arg, Struct):
+            return arg.numbers, tuple(form(pointer.buffer) for _, pointer in arg.pointers)
+        return np.asarray(arg).tobytes()
+
+    order: dict[int, int] = {}
+    args = tuple(map(form, launch.args))
+    return launch.program, launch.grid, launch.block, launch.shared_bytes, args
+
+
+class _Predictor:
+    """The model as a Device."""
+
+    name = "a prediction"
+    memory = _LazyMemory()
+
+    def __init__(self, calibration: Calibration, prediction: Prediction, outer: Device) -> None:
+        self._calibration, self._prediction, self._outer = calibration, prediction, outer
+        self._known: dict[tuple[object, ...], tuple[LaunchTime, Sample]] = {}
+        self._stale: dict[int, Buffer] = {}  # arrays that a launch would have written by now
+
+    def variable(self, module: Module, variable: Global) -> Buffer:
+        return self._outer.variable(module, variable)
+
+    def _contents(self, buffer: Buffer) -> Array | None:
+        if buffer.identity in self._stale or buffer.allocation.unwritten is True:
+            return None
+        if buffer.array is None or isinstance(buffer.array, np.ndarray):
+            return buffer.array
+        return buffer.read() if buffer.nbytes <= 4 * MOST_BYTES else None
+
+    def _schedule(self, launch: Launch) -> Schedule:
+        program, spec = launch.program, self._calibration.spec
+        SIMULATOR.require_known(program)
+        executable = load(program.ptx())
+        declared = shared_layout(executable)[1]
+        launch.require(
+            f"the {spec.name}", declared, spec.block_shared_bytes, executable.most_threads
+        )
+        needs = resources.resources(program, spec, launch.threads, launch.shared_bytes)
+        if not needs.blocks_per_sm:
+            raise LaunchError(
+                f"A block of {launch.threads:,} threads of `{program.name}` does not fit on the "
+                f"{spec.name}: each needs {needs.registers} registers. Use a smaller block."
+            )
+        return Schedule(launch, spec, needs)
+
+    def _model(self, launch: Launch) -> tuple[LaunchTime, Sample]:
+        schedule = self._schedule(launch)
+        if launch.program.module.variables:
+            variables.bring_to(SIMULATOR, launch.program.module)
+        sampled = sample(launch, self._contents)
+        model = Model(sampled, schedule, self._calibration.rates)
+        demands = model.demands()
+        time = LaunchTime(
+            launch.program.name,
+            launch.program.source,
+            launch.grid,
+            launch.block,
+            total_seconds(demands),
+            tuple(demands),
+            schedule.resources.blocks_per_sm,
+            schedule.waves,
+            tuple(hidden_costs(schedule, demands, model.is_contended)),
+            tuple(sampled.caveats),
+        )
+        return time, sampled
+
+    def run(self, launch: Launch) -> Outcome:
+        known = self._known.get(form := _form(launch))
+        if known is None or known[1].reads_data:
+            with waiting(f"Predicting {launch.program.name}"):
+                known = self._known[form] = self._model(launch)
+        self._prediction.launches.append(known[0])
+        written = {f.region.name for f in known[1].footprints if f.is_written}
+        self._stale |= {p.buffer.identity: p.buffer for p in launch.pointers() if p.name in written}
+        return UNEVENTFUL
+
+
+@contextlib.contextmanager
+def predict(gpu: str = "H100") -> Iterator[Prediction]:
+    """Model the launches inside for a calibrated GPU. They do not run, and write nothing.
+
+    Arrays that are made inside take no memory, so any size will do.
+    """
+    calibration = store.find(gpu)
+    prediction = Prediction(specs.model_of(calibration.gpu))
+    predictor = _Predictor(calibration, prediction, devices.current())
+    with using(predictor), routing.diverted(predictor.run):
+        yield prediction

@@ -1,0 +1,43 @@
+"""How the blocks of a launch are shared out among the multiprocessors."""
+
+import math
+from dataclasses import dataclass
+
+from ...runtime.launch import Launch
+from ...runtime.resources import Resources
+from ...runtime.specs import WARP, GpuSpec
+
+
+@dataclass(frozen=True)
+class Schedule:
+    launch: Launch
+    spec: GpuSpec
+    resources: Resources
+
+    @property
+    def blocks(self) -> int:
+        return self.launch.blocks
+
+    @property
+    def warps(self) -> int:
+        """Of one block."""
+        return math.ceil(self.launch.threads / WARP)
+
+    @property
+    def busiest(self) -> int:
+        """The blocks that the busiest multiprocessor gets. The launch lasts as long as they do."""
+        return math.ceil(self.blocks / self.spec.multiprocessors)
+
+    @property
+    def resident(self) -> int:
+        """The blocks that share a multiprocessor at one time."""
+        return min(self.resources.blocks_per_sm, self.busiest)
+
+    @property
+    def wave(self) -> int:
+        """The blocks that the whole GPU runs at one time."""
+        return min(self.resident * self.spec.multiprocessors, self.blocks)
+
+    @property
+    def waves(self) -> float:
+        return self.blocks / (self.resources.blocks_per_sm * self.spec.multiprocessors)
