@@ -69,12 +69,19 @@ def test_an_untiled_kernel_fails_the_tiling_exercise():
     assert "over budget" in lab.exercise("tiled-kernel").check(lab.launcher("matmul/naive")).heading
 
 
-def test_with_no_gpu_the_solutions_time_stands_in_beside_both_counts(simulator):
+def test_with_no_gpu_an_answer_is_predicted_beside_the_solution_and_both_counts(simulator):
     mine = launcher_for("matmul/tiled", kernel(lab.source("matmul/tiled").replace("sum", "total")))
     timings = lab.exercise("tiled-kernel").benchmark(mine, [2048])
-    assert timings["yours", 2048].origin == "not measured"
+    assert timings["yours", 2048].origin == "predicted for H100"
     assert timings["worked solution", 2048].origin.startswith("recorded")
     assert "global_load_sectors" in timings.notes[0]
+    assert timings.like_with_like()["worked solution", 2048].is_predicted
+
+
+def test_an_answer_that_fails_is_told_why_it_has_no_time(simulator):
+    timings = lab.exercise("tiled-kernel").benchmark(lab.launcher("matmul/naive"), [2048])
+    assert [row.name for row in timings.rows] == ["worked solution", "cuBLAS"]
+    assert "over budget" in timings.notes[0] and "over budget" in timings.plot().get_supxlabel()
 
 
 def test_fragments_stored_with_the_wrong_pitch_are_said_to_overlap():

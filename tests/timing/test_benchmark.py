@@ -34,7 +34,7 @@ def test_a_course_kernel_shows_its_labelled_recording():
     assert "Recorded on NVIDIA" in timings.plot().axes[0].get_title("left")
 
 
-def test_another_kernel_or_launch_shape_is_not_measured():
+def test_another_kernel_or_launch_shape_does_not_get_that_recording():
     same = kernel(NAIVE)
 
     def wide(A, B, C):
@@ -42,8 +42,8 @@ def test_another_kernel_or_launch_shape_is_not_measured():
         same[(lab.cdiv(N, 64), lab.cdiv(M, 4)), (64, 4)](A, B, C, M, N, K)
 
     timings = lab.benchmark({"edited": naive(NAIVE.replace("++k", "k += 1")), "wide": wide}, [1024])
-    assert [(row.seconds, row.origin) for row in timings.rows[:2]] == [(None, "not measured")] * 2
-    assert "edited, wide: not measured" in timings.plot().axes[0].get_title("left")
+    assert [row.origin for row in timings.rows[:2]] == ["predicted for H100"] * 2
+    assert "edited, wide, the course's naive: predicted" in timings.plot().axes[0].get_title("left")
 
 
 def test_a_wrong_result_is_never_timed():

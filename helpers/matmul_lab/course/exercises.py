@@ -25,7 +25,7 @@ from ..errors import InputError
 from ..ladder.sources import source
 from ..launch.kernel import compile
 from ..results.counts import NAMES, Counts
-from ..results.timings import Timings, Untimed
+from ..results.timings import Reason, Timings
 from ..results.verdict import Status, Verdict
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
@@ -177,16 +177,21 @@ class Exercise:
         return Shown(text, panel("#56B4E9", block(text)))
 
     def benchmark(self, answer: Any, sizes: Iterable[Any] = (1024, 2048, 4096)) -> Timings:
-        """Time a right answer. Where it cannot be timed, the worked solution's times stand in."""
+        """Time a right answer beside the worked solution. With no GPU, their counts are shown."""
         sheet, sizes = self._sheet, list(sizes)
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
-        solution = worked_answer(self._name)
-        contenders = {"yours": answer} if self.check(answer) else {}
+        solution, verdict = worked_answer(self._name), self.check(answer)
+        contenders = {"yours": answer} if verdict else {}
         timings = benchmark(
             {**contenders, "worked solution": solution}, sizes, sheet.op, sheet.dtype
         )
-        if not any(row.origin == Untimed.NOT_MEASURED for row in timings.rows):
+        if verdict.status == Status.FAILED:
+            reason = Reason("fails the exercise", f"{verdict.heading} {verdict.details}".strip())
+            reasons = {("yours", timings.rows[0].shape): reason, **timings.reasons}
+            notes = (f"yours was not timed. {reason.message}", *timings.notes)
+            return replace(timings, reasons=reasons, notes=notes)
+        if not verdict or all(row.low for row in timings.rows if row.name == "yours"):
             return timings
         task, dtype = problem(sheet.op), np.dtype(sheet.dtype)
         mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))
@@ -194,7 +199,7 @@ class Exercise:
             return timings
         rows = [[name, f"{getattr(mine, name):,}", f"{getattr(theirs, name):,}"] for name in NAMES]
         heading = [f"Counts at {task.describe(task.budget_shape)}", "yours", "worked solution"]
-        return replace(timings, notes=(text_table([heading, *rows]),))
+        return replace(timings, notes=(text_table([heading, *rows]), *timings.notes))
 
 
 _opened = functools.cache(Exercise)  # so that it remembers how many hints it has given

@@ -20,6 +20,7 @@ _MOST_GROUPS = 8  # of launches that are listed
 _MOST_REMARKS = 6  # hidden costs, or caveats
 _BAR_LETTERS, _TEXT_WIDTH = 24, 96
 _LIMIT, _OTHER = "#D55E00", "#56B4E9"
+_TABLE = "margin:4px 0;border:0;table-layout:auto;font-size:95%;color:inherit"
 _CELL = "padding:1px 12px 1px 0;border:0;vertical-align:middle;"
 _LEFT, _RIGHT = "text-align:left", "text-align:right;white-space:nowrap"
 
@@ -46,7 +47,7 @@ def _grid(rows: Sequence[Sequence[str]], styles: Sequence[str]) -> str:
         + "</tr>"
         for row in cells
     )
-    return f'<table style="margin:4px 0;border:0;table-layout:auto;font-size:95%">{body}</table>'
+    return f'<table style="{_TABLE}">{body}</table>'
 
 
 def _headline(prediction: Prediction) -> list[_Part]:

@@ -1,7 +1,9 @@
 """The figure that every picture is drawn on, and the course's colours."""
 
 import io
+import textwrap
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -16,6 +18,7 @@ SKY, PINK, INK, GREY, PALE = "#56B4E9", "#CC79A7", "#222222", "#777777", "#ECECE
 WINE, INDIGO, OLIVE = "#882255", "#332288", "#999933"  # from Paul Tol's muted set
 SAND, ROSE, TEAL, PURPLE = "#B8A040", "#CC6677", "#44AA99", "#AA4499"  # likewise; sand is darkened
 
+_LETTERS_AN_INCH, _INCHES_A_LINE = 13, 0.17  # in a footnote
 
 _KERNEL_COLOURS = {
     **dict.fromkeys(("cuBLAS", "CuPy"), INK),
@@ -53,6 +56,13 @@ def colours(names: list[str]) -> dict[str, str]:
     return chosen
 
 
+def bar_style(colour: str, is_predicted: bool) -> dict[str, Any]:
+    """A real time is solid, and a prediction is hollow and hatched."""
+    if is_predicted:
+        return {"facecolor": "white", "edgecolor": colour, "hatch": "////", "linestyle": "--"}
+    return {"color": colour}
+
+
 def plain_numbers() -> FuncFormatter:
     """Ticks such as 0.01 and 50,000, on any scale."""
     return FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
@@ -72,6 +82,17 @@ class Canvas(Figure):
 
     def headline(self, title: str) -> None:
         self.suptitle(literal(title), x=0.01, ha="left", fontsize=12, weight="bold", color=INK)
+
+    def footnote(self, lines: Sequence[str], is_alarming: bool) -> None:
+        """Add some lines under the plot, which keeps its size."""
+        if lines:
+            letters = int(self.get_figwidth() * _LETTERS_AN_INCH)
+            text = "\n".join(
+                textwrap.fill(line, letters, subsequent_indent="    ") for line in lines
+            )
+            colour = WINE if is_alarming else INK
+            self.supxlabel(literal(text), x=0.01, ha="left", fontsize=9.5, color=colour)
+            self.set_figheight(self.get_figheight() + _INCHES_A_LINE * (text.count("\n") + 1))
 
     def png(self) -> bytes:
         file = io.BytesIO()

@@ -1,6 +1,6 @@
 """The plots that hold many of the course's kernels at once: the ladder, and the roofline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,19 +8,32 @@ from matplotlib.ticker import LogLocator
 
 from ..results.ceilings import Ceilings
 from ..results.timings import Timing, Timings, Untimed
-from .canvas import GREY, INK, PALE, Canvas, chart, colours, literal, plain_numbers
-from .numerals import rounded
+from .canvas import GREY, INK, PALE, Canvas, bar_style, chart, colours, literal, plain_numbers
+from .captions import compared, footnotes, key_to, yardstick
+from .numerals import roughly, rounded
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
 
 
 def _rungs(timings: Timings) -> list[Timing]:
-    """Each launcher's row at the largest size that has a time, or else at the largest."""
-    names = dict.fromkeys(row.name for row in timings.rows)
-    return [
-        max((row for row in timings.rows if row.name == name), key=lambda r: (bool(r.rate), r.work))
-        for name in names
-    ]
+    """Each launcher's real and predicted rows, at its largest size that has a time, if any has."""
+    rungs = []
+    for name in dict.fromkeys(row.name for row in timings.shown):
+        rows = [row for row in timings.shown if row.name == name]
+        largest = max(rows, key=lambda row: (bool(row.rate), row.work))
+        rungs += [row for row in rows if row.shape == largest.shape]
+    return rungs
+
+
+def _figure(timings: Timings, row: Timing) -> str:
+    """What is written at the end of a bar."""
+    if not row.rate:
+        reason = timings.reasons.get((row.name, row.shape))
+        return reason.label if reason else row.origin
+    share = timings.share(row) if row.name != timings.baseline else None
+    if row.is_predicted:
+        return f"≈ {roughly(row.rate)}" + (f"  (≈ {share:.0%})" if share else "")
+    return rounded(row.rate) + (f"  ({share:.0%})" if share else "")
 
 
 def _heading(timings: Timings, rows: list[Timing]) -> str:
@@ -47,10 +60,9 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
         palette = colours([row.name for row in rows])
         for row in rows:
             y += 1
-            labels[y], share = literal(row.name), timings.share(row)
-            text = rounded(row.rate) if row.rate else row.origin
-            text += f"  ({share:.0%})" if share and row.name != timings.baseline else ""
-            axes.barh(y, (row.rate or left) - left, 0.75, left, color=palette[row.name])
+            labels[y] = literal(f"≈ {row.name}" if row.is_predicted else row.name)
+            style, text = bar_style(palette[row.name], row.is_predicted), _figure(timings, row)
+            axes.barh(y, (row.rate or left) - left, 0.75, left, **style)
             axes.text(1.15 * (row.rate or left), y, text, va="center", size=9, color=INK)
         y += 1.3
     axes.set(
@@ -65,6 +77,8 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
     axes.grid(False, axis="y")
     axes.grid(axis="x", color=PALE)
     canvas.headline(title or _span(groups, timed))
+    notes = [*footnotes(groups, "Hatched"), *filter(None, dict.fromkeys(map(yardstick, groups)))]
+    canvas.footnote(notes, is_alarming=any(group.reasons for group in groups))
     return canvas
 
 
@@ -72,28 +86,39 @@ def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
     own = [row for row in timed if row.name not in {group.baseline for group in groups}]
     if not own:
         return "There is no time to show for these kernels"
-    slowest, *_, fastest = sorted(2 * own, key=lambda row: row.rate or 0)
+    predicted = [row for row in own if row.is_predicted]  # compared only with one another
+    slowest, *_, fastest = sorted(2 * (predicted or own), key=lambda row: row.rate or 0)
+    if predicted and fastest is slowest:
+        return f"{fastest.name} has only a predicted time"
+    if predicted:
+        return compared(fastest, slowest)
     ratio = float(f"{(fastest.rate or 0) / (slowest.rate or 1):.2g}")
     return f"Our fastest kernel is about {ratio:,.10g} times as fast as {slowest.name}"
 
 
-def _label_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
+def _label_points(
+    axes: Axes, points: Mapping[str, tuple[float, float]], predicted: Collection[str]
+) -> None:
     """Name each point. Names that would collide move down, with a line back to their points."""
     palette, lowest = colours(list(points)), dict[float, float]()
     for name in sorted(points, key=lambda name: -points[name][1]):
         x, y = (axes.transScale + axes.transLimits).transform(points[name])
         column = round(x, 1)
         height = lowest[column] = min(y, lowest.get(column, 2) - _LINE)
-        axes.plot(*points[name], "o", color=palette[name], markersize=7)
+        fill, label = ("none", f"≈ {name}") if name in predicted else (palette[name], name)
+        axes.plot(*points[name], "o", color=palette[name], markersize=7, markerfacecolor=fill)
         axes.annotate(
-            literal(name), points[name], (x + 0.045, height), textcoords="axes fraction",
+            literal(label), points[name], (x + 0.045, height), textcoords="axes fraction",
             color=palette[name], weight="bold", va="center",
             arrowprops={"arrowstyle": "-", "color": palette[name], "lw": 0.7, "relpos": (0, 0.5)},
         )  # fmt: skip
 
 
 def plot_roofline(
-    roof: Ceilings, kernels: Mapping[str, tuple[float | None, float]], title: str | None
+    roof: Ceilings,
+    kernels: Mapping[str, tuple[float | None, float]],
+    predicted: Collection[str],
+    title: str | None,
 ) -> Canvas:
     is_crowded = len(kernels) > 4
     canvas = Canvas(8, 5.6 if is_crowded else 4.6, "the roofline", varies=True)
@@ -108,7 +133,8 @@ def plot_roofline(
     for name, (x, y) in kernels.items():
         if x is None:
             axes.axhline(y, color=GREY, linestyle="--", linewidth=1)
-            axes.text(1 / 8, y * 1.05, literal(name), color=INK, weight="bold")
+            label = f"≈ {name}" if name in predicted else name
+            axes.text(1 / 8, y * 1.05, literal(label), color=INK, weight="bold")
         else:
             points[name] = (x, y)
             axes.plot([x, x], [y, min(x * roof.gb_per_s, roof.gflop_per_s)], ":", color=GREY)
@@ -116,7 +142,7 @@ def plot_roofline(
     lowest_roof = roof.gb_per_s / (2 if is_crowded else 10)  # many labels need the height
     floor = min([lowest_roof, *(0.7 * rate for rate in rates)])
     axes.set(xlim=axes.get_xlim(), ylim=(floor, 1.35 * max([roof.gflop_per_s, *rates])))
-    _label_points(axes, points)
+    _label_points(axes, points, predicted)
     ticks = [0.25, 1, 4, 16, 64, 256]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
@@ -126,4 +152,5 @@ def plot_roofline(
     chart(axes, origin, "operations per byte loaded (FLOP/B)", "speed (GFLOP/s)")
     finding = f"Below {ridge:.0f} operations per byte, memory cannot keep the arithmetic busy"
     canvas.headline(title or finding)
+    canvas.footnote([key_to("Hollow")] if predicted else [], is_alarming=False)
     return canvas

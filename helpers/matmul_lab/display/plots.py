@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
-from .canvas import GREY, INK, Canvas, chart, colours, literal, plain_numbers
-from .numerals import rounded
+from .canvas import GREY, INK, Canvas, bar_style, chart, colours, literal, plain_numbers
+from .captions import at_size, footnotes, origins, predicted_finding
+from .numerals import roughly, rounded
 
 Series = dict[str, list[Timing]]
 _MOST_TICKS = 8
@@ -16,18 +17,20 @@ _MOST_TICKS = 8
 
 def _value(row: Timing, y: str) -> tuple[float, float, float]:
     """The median, and the two ends of the spread."""
-    times = [time or 0.0 for time in (row.seconds, row.low, row.high)]
+    times = [time or row.seconds or 0.0 for time in (row.seconds, row.low, row.high)]
     median, low, high = times if y == "time" else [row.work / time / 1e9 for time in times]
     return median, min(low, high), max(low, high)
 
 
 def _finding(timings: Timings, series: Series) -> str:
     """The headline: how the fastest contender does at the last size that it shares with others."""
+    if timings.has_predictions:
+        return predicted_finding(timings)
     own = {name: rows for name, rows in series.items() if name != timings.baseline}
     if not own:
         return "There is no time to show for these kernels"
     best = max((rows[-1] for rows in own.values()), key=lambda row: row.rate or 0)
-    at = f"at {best.size}" if " x " in best.size else f"at n = {best.shape[0]:,}"
+    at = at_size(best)
     if share := timings.share(best):
         return f"{best.name} reaches {share:.0%} of {timings.baseline} {at}"
     slowest = min((rows[-1] for rows in own.values()), key=lambda row: row.rate or 0)
@@ -36,6 +39,10 @@ def _finding(timings: Timings, series: Series) -> str:
             ratio = rounded(row.rate / slowest.rate)
             return f"{best.name} is {ratio} times as fast as {slowest.name} at n = {row.shape[0]:,}"
     return f"{best.name} reaches {rounded(best.rate or 0)} {timings.unit} {at}"
+
+
+def _label(name: str, is_predicted: bool) -> str:
+    return f"≈\N{NO-BREAK SPACE}{name}" if is_predicted else name
 
 
 def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[str, str]) -> None:
@@ -64,9 +71,13 @@ def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
         sizes = [row.shape[0] for row in rows]
         medians, lows, highs = zip(*(_value(row, y) for row in rows), strict=True)
         style = "--" if rows[0].origin == ON_THIS_CPU else "-"
-        axes.plot(sizes, medians, style, marker="o", markersize=4, color=palette[name])
+        look: dict[str, Any] = {"linestyle": style, "markersize": 4}
+        if rows[0].is_predicted:
+            look = {"linestyle": ":", "markersize": 7, "markerfacecolor": "none"}
+        axes.plot(sizes, medians, marker="o", color=palette[name], **look)
         axes.vlines(sizes, lows, highs, color=palette[name], alpha=0.4, linewidth=1)
-        ends[name] = (float(sizes[-1]), medians[-1])
+        if name == rows[0].name or rows[0].name not in series:  # a kernel's two lines share a name
+            ends[name] = (float(sizes[-1]), medians[-1])
     ticks = sorted({row.shape[0] for rows in series.values() for row in rows})
     if ticks[-1] > 4 * ticks[0] or len(ticks) <= _MOST_TICKS:
         axes.set_xscale("log", base=2)
@@ -84,8 +95,9 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
     for i, (name, rows) in enumerate(series.items()):
         for row in rows:
             x, value = shapes.index(row.shape) * (len(series) + 1) + i, _value(row, y)[0]
-            bar = axes.bar(x, value, 0.9, color=palette[name])
-            axes.bar_label(bar, [rounded(value)], padding=2, fontsize=8, color=INK, bbox=backing)
+            bar = axes.bar(x, value, 0.9, **bar_style(palette[name], row.is_predicted))
+            text = f"≈ {roughly(value)}" if row.is_predicted else rounded(value)
+            axes.bar_label(bar, [text], padding=2, fontsize=8, color=INK, bbox=backing)
             names[x] = literal(name)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) > (6 if len(shapes) > 1 else 9)
@@ -101,12 +113,15 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
 
 def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | None) -> Canvas:
     series: Series = {}
-    for row in timings.rows:
+    kernel_colours, palette = colours(list({r.name: 0 for r in timings.shown if r.seconds})), {}
+    for row in timings.shown:
         if row.seconds:
-            series.setdefault(row.name, []).append(row)
+            label = _label(row.name, row.is_predicted)
+            series.setdefault(label, []).append(row)
+            palette[label] = kernel_colours[row.name]
     wrong = "".join(f"; {name}: {Untimed.WRONG}" for name in timings.wrong)
     canvas = Canvas(8, 4.8, f"timings{wrong}", varies=True)
-    axes, palette = canvas.subplots(), colours(list(series))
+    axes = canvas.subplots()
     shapes = {row.shape for row in timings.rows}
     as_lines = len(shapes) > 1 and all(len(set(shape)) == 1 for shape in shapes)
     values = [_value(row, y)[0] for rows in series.values() for row in rows]
@@ -130,6 +145,9 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
         (_lines if as_lines else _bars)(axes, series, y, palette)
     axes.yaxis.set_major_formatter(plain_numbers())
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
-    chart(axes, timings.origin, "size n" if as_lines else "", y_label)
+    chart(axes, "\n".join(origins(timings)), "size n" if as_lines else "", y_label)
     canvas.headline(title or _finding(timings, series))
+    canvas.footnote(
+        footnotes([timings], "Dotted" if as_lines else "Hatched"), is_alarming=bool(timings.reasons)
+    )
     return canvas

@@ -1,28 +1,63 @@
 """Timings and ceilings as tables, in text and in HTML."""
 
 from ..results.ceilings import Ceilings
-from ..results.timings import Timings, Untimed
+from ..results.timings import Row, Timing, Timings, Untimed
+from .captions import origins, yardstick
 from .notebook import Shown, block, remark, table, text_table
-from .numerals import duration, rounded
+from .numerals import duration, rough_duration, roughly, rounded
+
+_ON_PREDICTIONS = (
+    "≈ marks a prediction, whose result was checked only on small shapes. Compare it with other "
+    "predictions, which share much of the model's error, and not with real times."
+)
+
+
+def _real(timings: Timings, row: Timing) -> dict[str, str]:
+    if not (row.seconds and row.rate and row.high and row.low):
+        reason = timings.reasons.get((row.name, row.shape))
+        return {"median": reason.label if reason else row.origin}
+    share = timings.share(row)
+    return {
+        "median": duration(row.seconds),
+        "spread": f"{(row.high - row.low) / row.seconds:.1%}",
+        "rate": rounded(row.rate),
+        "share": "" if share is None else f"{share:.1%}",
+    }
+
+
+def _predicted(timings: Timings, row: Timing) -> dict[str, str]:
+    share, prediction = timings.share(row), timings.predictions.get((row.name, row.shape))
+    return {
+        "predicted": f"≈ {rough_duration(row.seconds or 0)}",
+        "predicted rate": f"≈ {roughly(row.rate or 0)}",
+        "predicted share": "" if share is None else f"≈ {share:.0%}",
+        "limit": prediction.limited_by if prediction else "",
+    }
 
 
 def _cells(timings: Timings) -> list[list[str]]:
-    cells = [["", "size", "median", "spread", timings.unit, f"of {timings.baseline}"]]
-    for row in timings.rows:
-        numbers = [row.origin, "", "", ""]
-        if row.seconds and row.rate and row.high and row.low:
-            share, spread = timings.share(row), (row.high - row.low) / row.seconds
-            percent = "" if share is None else f"{share:.1%}"
-            numbers = [duration(row.seconds), f"{spread:.1%}", rounded(row.rate), percent]
-        cells.append([row.name, row.size, *numbers])
-    return [row if timings.baseline else row[:-1] for row in cells]
+    """A line for each launcher and size. Predictions have columns of their own."""
+    lines: dict[Row, dict[str, str]] = {}
+    for row in timings.shown:
+        line = lines.setdefault((row.name, row.shape), {"name": row.name, "size": row.size})
+        line |= (_predicted if row.is_predicted else _real)(timings, row)
+    unit, share = timings.unit, f"of {timings.baseline}"
+    headings = {"name": "", "size": "size", "median": "median", "spread": "spread", "rate": unit}
+    headings |= {"share": share} if timings.baseline else {}
+    if timings.has_predictions:
+        headings |= {"predicted": "predicted", "predicted rate": unit, "predicted share": share}
+        headings |= {"limit": "kernel's limit"}
+        used = {column for line in lines.values() for column, cell in line.items() if cell}
+        headings = {column: heading for column, heading in headings.items() if column in used}
+    return [[line.get(column, "") for column in headings] for line in (headings, *lines.values())]
 
 
 def show_timings(timings: Timings) -> Shown:
-    cells = _cells(timings)
-    text = "\n".join([text_table(cells), timings.origin, *timings.notes])
-    origins = "".join(map(remark, timings.origin.split("\n")))
-    markup = table(cells) + origins + "".join(map(block, timings.notes))
+    cells, remarks = _cells(timings), origins(timings)
+    if timings.has_predictions:
+        remarks.append(f"{_ON_PREDICTIONS} {yardstick(timings)}".strip())
+    text = "\n".join([text_table(cells), *remarks, *timings.notes])
+    markup = table(cells) + "".join(map(remark, remarks)) + "".join(map(block, timings.notes))
     summary = "<Timings>" + "".join(f"\n{name}: {Untimed.WRONG}" for name in timings.wrong)
     return Shown(text, markup, summary)
 

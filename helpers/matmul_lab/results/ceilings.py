@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .showing import Showable, as_figure
+from .timings import Timing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,12 +19,18 @@ class Ceilings(Showable):
 
     def plot(
         self,
-        kernels: Mapping[str, tuple[float | None, float | None]] | None = None,
+        kernels: Mapping[str, tuple[float | None, Timing | float | None]] | None = None,
         title: str | None = None,
     ) -> "Figure":
         """The roofline, with a point for each kernel: its operations per byte, and its GFLOP/s.
 
-        A kernel whose operations per byte are None is drawn as a level line.
+        A kernel whose operations per byte are None is drawn as a level line. In place of its
+        GFLOP/s give its row of a benchmark, and a prediction is drawn as one.
         """
-        points = {name: (x, y) for name, (x, y) in (kernels or {}).items() if y}
-        return as_figure(self, kernels=points, title=title)
+        points, predicted = {}, set()
+        for name, (x, y) in (kernels or {}).items():
+            if rate := y.rate if isinstance(y, Timing) else y:
+                points[name] = (x, rate)
+            if isinstance(y, Timing) and y.is_predicted:
+                predicted.add(name)
+        return as_figure(self, kernels=points, predicted=predicted, title=title)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .showing import Showable, as_figure
@@ -32,20 +33,31 @@ class Sweep(Showable):
         name = label({name: settings[name] for name in self.options})
         return next((row for row in self.timings.rows if row.name == name), None)
 
+    @cached_property
+    def _rates(self) -> dict[str, float]:
+        """Those that may be compared with one another: all predicted, or none."""
+        alike = self.timings.like_with_like()
+        return {
+            row.name: row.rate
+            for row in alike.rows
+            if row.rate and row.is_predicted == alike.has_predictions
+        }
+
     def rate(self, settings: Settings) -> float:
+        """The rate by which these settings are ranked, or 0."""
         row = self.row(settings)
-        return (row and row.rate) or 0.0
+        return self._rates.get(row.name, 0.0) if row else 0.0
 
     @property
     def best(self) -> Settings | None:
-        """The fastest settings, or None if nothing was timed."""
+        """The fastest settings, or None if nothing was timed. If any is predicted, all are."""
         best = max(self.combinations(list(self.options)), key=self.rate)
         return best if self.rate(best) else None
 
     @property
     def ranking(self) -> Timings:
         """The timings, fastest first."""
-        rows = sorted(self.timings.rows, key=lambda row: -(row.rate or 0))
+        rows = sorted(self.timings.rows, key=lambda row: -self._rates.get(row.name, 0))
         return replace(self.timings, rows=tuple(rows))
 
     def plot(self, title: str | None = None) -> "Figure":

@@ -1,15 +1,18 @@
 """The result of a benchmark."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
+from .predictions import Prediction
 from .showing import Showable, Word, as_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ON_THIS_CPU = "measured on this CPU"
+Row = tuple[str, tuple[int, ...]]  # a launcher's name, and a shape
 
 
 class Untimed(Word):
@@ -17,6 +20,19 @@ class Untimed(Word):
 
     NOT_MEASURED = "not measured"
     WRONG = "wrong result"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What kept a launcher from having a time."""
+
+    label: str  # a few words, such as "race on line 15"
+    message: str
+    where: str = ""  # the shape at which it was tried, if that is not the row's own
+
+    @property
+    def in_full(self) -> str:
+        return f"It fails at {self.where}: {self.message}" if self.where else self.message
 
 
 @dataclass(frozen=True)
@@ -28,8 +44,12 @@ class Timing:
     origin: str  # such as "recorded on NVIDIA H100"
     work: int  # operations, or bytes
     seconds: float | None = None  # the median
-    low: float | None = None
+    low: float | None = None  # a prediction has no spread
     high: float | None = None
+
+    @property
+    def is_predicted(self) -> bool:
+        return self.seconds is not None and self.low is None
 
     @property
     def rate(self) -> float | None:
@@ -50,24 +70,67 @@ class Timings(Showable):
     baseline: str
     notes: tuple[str, ...] = ()
     dtype: str = "float32"
+    # What a prediction is to be compared with: predictions of the recorded rows, and the times of
+    # the course's own kernel where a launcher has edited it.
+    beside: tuple[Timing, ...] = ()
+    reasons: Mapping[Row, Reason] = field(default_factory=dict, compare=False)
+    predictions: Mapping[Row, Prediction] = field(default_factory=dict, compare=False)
+    explainer: Callable[[Row], Prediction] | None = field(default=None, compare=False)
 
     def __getitem__(self, key: tuple[str, Any]) -> Timing:
         name, size = key
-        for row in self.rows:
+        for row in (*self.rows, *self.beside):
             if row.name == name and (row.shape == size or set(row.shape) == {size}):
                 return row
         raise InputError(f"There is no timing of {name!r} at {size}.")
 
+    @property
+    def has_predictions(self) -> bool:
+        return any(row.is_predicted for row in self.rows)
+
+    @property
+    def shown(self) -> list[Timing]:
+        """The rows and all that stands beside them, by launcher, with the baseline's last."""
+        if not self.beside:
+            return list(self.rows)
+        rows = [*self.rows, *self.beside]
+        names = list(dict.fromkeys(row.name for row in rows))
+        shapes = list(dict.fromkeys(row.shape for row in rows))
+        return sorted(
+            rows,
+            key=lambda r: (r.name == self.baseline, names.index(r.name), shapes.index(r.shape)),
+        )
+
+    def like_with_like(self) -> "Timings":
+        """Times that may be compared: if any is predicted, so is every one that can be."""
+        predicted = {(row.name, row.shape): row for row in self.beside if row.is_predicted}
+        rows = tuple(predicted.pop((row.name, row.shape), row) for row in self.rows)
+        return replace(self, rows=rows, beside=tuple(predicted.values()))
+
     def share(self, row: Timing) -> float | None:
         """A row's speed as a fraction of the baseline's at the same size."""
-        peers = [r.rate for r in self.rows if (r.name, r.shape) == (self.baseline, row.shape)]
+        rows = self.like_with_like().rows if row.is_predicted else self.rows
+        peers = [r.rate for r in rows if (r.name, r.shape) == (self.baseline, row.shape)]
         return row.rate / peers[0] if row.rate and peers and peers[0] else None
+
+    def explain(self, name: str, size: Any) -> Prediction:
+        """The model's account of one launcher's time, with any real time beside it."""
+        row = self[name, size]
+        if reason := self.reasons.get((name, row.shape)):
+            raise InputError(f"{name} has no time to explain. {reason.in_full}")
+        prediction = self.predictions.get((name, row.shape))
+        if not prediction and self.explainer:
+            prediction = self.explainer((name, row.shape))
+        if not prediction:
+            raise InputError("Only the timings that lab.benchmark returned can be explained.")
+        observed = (row.seconds, row.origin) if row.seconds and not row.is_predicted else None
+        return replace(prediction, observed=observed)
 
     @property
     def origin(self) -> str:
         """Where the numbers come from, with the names that each statement covers."""
         names: dict[str, dict[str, None]] = {}
-        for row in self.rows:
+        for row in self.shown:
             names.setdefault(row.origin, {})[row.name] = None
         if len(names) == 1:
             return next(iter(names))[:1].upper() + next(iter(names))[1:]

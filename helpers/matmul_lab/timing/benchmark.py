@@ -1,7 +1,8 @@
-"""`lab.benchmark`: time launchers beside cuBLAS, or show what a GPU recorded for them."""
+"""`lab.benchmark`: time launchers beside cuBLAS, or show their recorded or predicted times."""
 
+import functools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from typing import Any
 
@@ -11,83 +12,70 @@ from ..checking.check import require_launcher
 from ..checking.dry_runs import Launcher
 from ..checking.problems import OnCpu, Problem, Shape, problem
 from ..checking.trials import element_type
-from ..devices.gpu import Gpu
-from ..display.progress import waiting
-from ..errors import InputError
-from ..launch import devices
-from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
-from . import measure, recordings
-from .clock import Duration
+from ..display.progress import Progress, waiting
+from ..errors import InputError, Unsupported
+from ..results.predictions import Prediction
+from ..results.timings import ON_THIS_CPU, Reason, Row, Timing, Timings, Untimed
+from ..runtime.memory import DType
+from . import measure
 from .contenders import key_of, library, library_name
-from .recordings import Recording
+from .gpu_times import Found, Time, times_of
 from .rehearsal import rehearse
+from .unrecorded import prediction_of
 
 _LARGEST_ON_CPU = 4096**3  # multiplications
-_Keys = dict[tuple[str, Shape], str]  # of each launcher's recording at each size
-_Results = dict[
-    tuple[str, Shape], tuple[Duration | None, str]
-]  # a time and its origin, or why none
 
 
-def _recorded(recording: Recording, keys: _Keys) -> _Results:
-    origin = f"recorded on {recording.gpu}"
+def _on_cpu(
+    name: str, function: OnCpu, task: Problem, shapes: list[Shape], dtype: DType
+) -> dict[Row, Time]:
+    fitting = [shape for shape in shapes if max(shape) <= (function.up_to or math.inf)]
+    if any(math.prod(shape) > _LARGEST_ON_CPU for shape in fitting):
+        raise InputError(f"{name} would take too long above 4096. Give on_cpu an up_to.")
+    durations = {shape: measure.on_cpu(function, task, shape, dtype) for shape in fitting}
     return {
-        row: (Duration(*recording.entries[key]["seconds"]), origin)
-        if key and key in recording.entries
-        else (None, Untimed.NOT_MEASURED)
-        for row, key in keys.items()
+        (name, shape): (ON_THIS_CPU, astuple(duration)) if duration else (Untimed.WRONG, ())
+        for shape, duration in durations.items()
     }
 
 
-def _stand_in(keys: _Keys, refused: Collection[str]) -> Recording | None:
-    """The fullest of the recordings that have a launcher which this GPU refused."""
-    wanted = {key for (name, _), key in keys.items() if key and name in refused}
-    useful = [each for each in recordings.available() if wanted & each.entries.keys()]
-    return max(useful, key=lambda each: len(each.entries.keys() & keys.values()), default=None)
+def _rehearsed(
+    launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: DType
+) -> tuple[dict[str, Reason], dict[str, str]]:
+    """Why some launchers fail in the simulator, and why it cannot try some others."""
+    failures, untried = {}, {}
+    with Progress("Checking") as bar:
+        for done, (name, launcher) in enumerate(launchers.items()):
+            bar.update(done / len(launchers))
+            try:
+                if reason := rehearse(launcher, task, shapes, dtype):
+                    failures[name] = reason
+            except Unsupported as error:
+                untried[name] = str(error)
+    return failures, untried
 
 
-def _measured(
-    gpu: Gpu, launchers: Mapping[str, Launcher], keys: _Keys, task: Problem, dtype: np.dtype[Any]
-) -> tuple[_Results, list[str]]:
-    """Live times, or else recorded ones throughout: one plot never mixes two GPUs."""
-    results, notes = _Results(), dict[str, str]()
-    for shape in dict.fromkeys(shape for _, shape in keys):
-        times, refusals = measure.on_gpu(gpu, launchers, task, shape, dtype)
-        if refusals and (recording := _stand_in(keys, refusals)):
-            why = (
-                f"The {gpu.name} cannot run {', '.join(refusals)}, so all the GPU's times here "
-                f"are those recorded on {recording.gpu}. {next(iter(refusals.values()))}"
-            )
-            return _recorded(recording, keys), [why]
-        for name in launchers:
-            if name in times:
-                results[name, shape] = times[name], f"measured on {gpu.name}"
-            else:
-                results[name, shape] = (
-                    None,
-                    Untimed.NOT_MEASURED if name in refusals else Untimed.WRONG,
-                )
-        notes |= {name: f"{name} was not timed. {reason}" for name, reason in refusals.items()}
-    return results, list(notes.values())
+def _notes(found: Found, untried: Mapping[str, str]) -> tuple[str, ...]:
+    first_reasons: dict[str, Reason] = {}
+    for (name, _), reason in found.reasons.items():
+        first_reasons.setdefault(name, reason)
+    notes = [f"{name} was not timed. {reason.in_full}" for name, reason in first_reasons.items()]
+    for (name, _), prediction in found.predictions.items():
+        if name in untried:
+            notes.append(f"The result of {name} was not checked. {untried[name]}")
+        notes += [f"{name}: {text}" for launch in prediction.launches for text in launch.caveats]
+    return tuple(dict.fromkeys(notes + found.notes))
 
 
-def _on_gpu(
-    launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: np.dtype[Any]
-) -> tuple[_Results, list[str]]:
-    """The times of GPU launchers, and notes on them. They also go in the journal."""
-    keys = {(n, s): key_of(f, task, s, dtype) for s in shapes for n, f in launchers.items()}
-    if gpu := devices.gpu():
-        results, notes = _measured(gpu, launchers, keys, task, dtype)
-    else:
-        results, notes = _recorded(recordings.best_for(list(keys.values())), keys), []
-    for (name, shape), (duration, origin) in results.items():
-        key, what = keys[name, shape], f"{task.name} {dtype} {name} {shape}"
-        if duration is None:
-            recordings.note(key, {"what": what})
-        elif origin.startswith("measured"):
-            seconds = [float(f"{each:.5g}") for each in astuple(duration)]
-            recordings.note(key, {"what": what, "seconds": seconds})
-    return results, notes
+def _explain(
+    launchers: Mapping[str, Launcher], found: Found, task: Problem, dtype: DType, row: Row
+) -> Prediction:
+    name, shape = row
+    if launchers.get(name, library) is library:
+        raise InputError(f"Only a kernel whose source is at hand can be explained, not {name}.")
+    if key_of(launchers[name], task, shape, dtype) != found.keys[row]:
+        raise InputError(f"{name} has changed since it was timed. Run the benchmark again.")
+    return prediction_of(launchers[name], task, shape, dtype, found.gpu)
 
 
 @waiting("Timing")
@@ -98,10 +86,12 @@ def benchmark(
     dtype: Any = np.float32,
     *,
     cublas: bool = True,
+    predict: bool = True,
 ) -> Timings:
     """Time each launcher at each size: n for a square problem, or a shape such as (M, N, K).
 
-    A result is checked before it is timed. With no GPU, the times are labelled recordings.
+    A result is checked before it is timed. With no GPU, the times are labelled recordings. Where
+    there is no recording they are labelled predictions, unless `predict` is false.
     """
     if not isinstance(launchers, Mapping):
         launchers = {getattr(launchers, "__name__", "launcher"): launchers}
@@ -111,35 +101,39 @@ def benchmark(
     if not launchers or not shapes:
         raise InputError("A benchmark needs at least one launcher and one size.")
 
-    results, notes, for_gpu = _Results(), [], {}
+    on_cpu, for_gpu = dict[Row, Time](), {}
     for name, launcher in launchers.items():
         require_launcher(launcher)
         if isinstance(launcher, OnCpu):
-            fitting = [s for s in shapes if max(s) <= (launcher.up_to or math.inf)]
-            if any(math.prod(shape) > _LARGEST_ON_CPU for shape in fitting):
-                raise InputError(f"{name} would take too long above 4096. Give on_cpu an up_to.")
-            for shape in fitting:
-                duration = measure.on_cpu(launcher, task, shape, dtype)
-                results[name, shape] = duration, ON_THIS_CPU if duration else Untimed.WRONG
-        elif reason := rehearse(launcher, task, shapes, dtype):
-            results |= {(name, shape): (None, Untimed.WRONG) for shape in shapes}
-            notes.append(f"{name} was not timed. It fails {reason}")
+            on_cpu |= _on_cpu(name, launcher, task, shapes, dtype)
         else:
             for_gpu[name] = launcher
+    failures, untried = _rehearsed(for_gpu, task, shapes, dtype)
+    for_gpu = {name: launcher for name, launcher in for_gpu.items() if name not in failures}
     baseline = library_name(task, dtype) if cublas else ""
     if cublas and baseline not in launchers:
         for_gpu[baseline] = library
-    if for_gpu:
-        times, remarks = _on_gpu(for_gpu, task, shapes, dtype)
-        results, notes = results | times, notes + remarks
+    found = times_of(for_gpu, task, shapes, dtype, predict) if for_gpu else Found()
+    failed = {(name, shape): reason for name, reason in failures.items() for shape in shapes}
+    found.reasons = failed | found.reasons
+    times = on_cpu | dict.fromkeys(failed, (Untimed.WRONG, ())) | found.times
 
     is_matmul = task.name == "matmul"
     work = {s: 2 * math.prod(s) if is_matmul else task.elements(s) * dtype.itemsize for s in shapes}
-    rows = [
-        Timing(name, shape, origin, work[shape], *(astuple(duration) if duration else ()))
-        for name in dict.fromkeys([*launchers, *for_gpu])
-        for (owner, shape), (duration, origin) in results.items()
-        if owner == name
-    ]
-    unit = "GB/s" if not is_matmul else "GFLOP/s" if dtype.kind == "f" else "GOP/s"
-    return Timings(tuple(rows), unit, baseline, tuple(notes), dtype.name)
+
+    def timing(row: Row, time: Time) -> Timing:
+        (name, shape), (origin, seconds) = row, time
+        return Timing(name, shape, origin, work[shape], *seconds)
+
+    order = [(name, shape) for name in {**launchers, **for_gpu} for shape in shapes]
+    return Timings(
+        rows=tuple(timing(row, times[row]) for row in order if row in times),
+        unit="GB/s" if not is_matmul else "GFLOP/s" if dtype.kind == "f" else "GOP/s",
+        baseline=baseline,
+        notes=_notes(found, untried),
+        dtype=dtype.name,
+        beside=tuple(timing(row, time) for row, time in found.beside),
+        reasons=found.reasons,
+        predictions=found.predictions,
+        explainer=functools.partial(_explain, for_gpu, found, task, dtype),
+    )

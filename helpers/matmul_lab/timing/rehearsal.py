@@ -1,19 +1,22 @@
 """Try a launcher in the simulator, before a benchmark lets it loose on the GPU."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..checking.dry_runs import Launcher, dry_run, launches_on, placeholders
+from ..checking.dry_runs import Launcher, dry_run, illegal_launch, launches_on, placeholders
 from ..checking.problems import Problem, Shape
 from ..checking.trials import WHOLE, Trial
 from ..devices.dry_run import NO_MEMORY
-from ..errors import Unsupported
+from ..errors import Fault
 from ..ladder.products import matmul, matvec
 from ..launch.trace import Trace
+from ..results.timings import Reason, Untimed
 from .contenders import WithCopies, spelling
 
+ILLEGAL = "cannot launch"
 _LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide each of so many axes
 _passed: set[tuple[object, ...]] = set()
 
@@ -40,23 +43,34 @@ def _key(launcher: Launcher, trial: Trial) -> tuple[object, ...] | None:
     return (trial, *spelling(launches, arrays)) if launches else None
 
 
-def rehearse(launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]) -> str:
-    """Why the launcher fails, if it does, when simulated on small shapes with the same edges."""
+def reason_for(message: str, faults: Sequence[Fault], where: str = "") -> Reason:
+    """A failure, labelled by its first fault if it has any."""
+    label = f"{faults[0].kind} on line {faults[0].line}" if faults else Untimed.WRONG
+    return Reason(label, message, where)
+
+
+def rehearse(
+    launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]
+) -> Reason | None:
+    """Why the launcher fails, if it does, when simulated on small shapes with the same edges.
+
+    It raises `Unsupported` if the simulator cannot run the launcher.
+    """
     if isinstance(launcher, WithCopies):
         launcher = launcher.launcher
     if _is_trusted(launcher, task, shapes[0], dtype):
-        return ""
+        return None
     unit = _LARGEST_TILE[len(task.axes)]
     for small in sorted({tuple(min(n, unit + n % unit) for n in shape) for shape in shapes}):
-        trial = Trial(task, small, dtype, WHOLE)
+        trial, trace = Trial(task, small, dtype, WHOLE), Trace(quiet=True, count=False)
         if (key := _key(launcher, trial)) in _passed:
             continue
-        try:
-            failure = trial.run(launcher, Trace(quiet=True, count=False))
-        except Unsupported:
-            return ""
-        if failure:
-            return f"at {task.describe(small)}: {failure.reason}"
+        if failure := trial.run(launcher, trace):
+            where = task.describe(small)
+            if not trace.faults and failure.cells is None:
+                is_illegal = illegal_launch(launcher, task, small, dtype)
+                return Reason(ILLEGAL if is_illegal else "fails", failure.reason, where)
+            return reason_for(failure.reason, trace.faults, where)
         if key:
             _passed.add(key)
-    return ""
+    return None

@@ -68,7 +68,7 @@ def run() -> list[Table]:
         Table(
             op if dtype == "float32" else f"{op} {dtype}",
             f"{op}, {dtype}{remark}",
-            benchmark(launchers, sizes, op, dtype),
+            benchmark(launchers, sizes, op, dtype, predict=False),
         )
         for op, dtype, remark, launchers, sizes in work
     ]

@@ -1,0 +1,144 @@
+"""Predict the times that no recording has, and those of the launchers to compare them with."""
+
+import contextlib
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..checking.dry_runs import Launcher, dry_run, placeholders
+from ..checking.problems import Problem, Shape, problem
+from ..devices.dry_run import NoContents
+from ..display.progress import Progress
+from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
+from ..ladder import catalog
+from ..ladder.products import matmul, matvec
+from ..ladder.sources import C_TYPES
+from ..results.predictions import Prediction
+from ..results.timings import Reason, Row, Untimed
+from ..runtime.memory import DType
+from . import recordings
+from .calibration import store
+from .contenders import WithCopies, key_of
+from .prediction.predict import predict
+from .recordings import Recording
+from .rehearsal import ILLEGAL, reason_for, rehearse
+
+DEFAULT_GPU = "H100"
+_FLOAT32 = np.dtype(np.float32)
+_COPIED_SIZES = [2**power for power in range(4, 13)]  # that lesson 02 times with and without copies
+
+
+def is_calibrated(gpu: str) -> bool:
+    return any(calibration.gpu == gpu for calibration in store.available())
+
+
+def recording_to_join(keys: list[str]) -> Recording:
+    """The fullest recording that may share a plot with predictions, which are for its GPU."""
+    fitting = [recording for recording in recordings.available() if is_calibrated(recording.gpu)]
+    return max(
+        fitting,
+        key=lambda recording: len(recording.entries.keys() & keys),
+        default=Recording(DEFAULT_GPU, "", {}),
+    )
+
+
+def prediction_of(
+    launcher: Launcher, task: Problem, shape: Shape, dtype: DType, gpu: str
+) -> Prediction:
+    with predict(gpu=gpu) as prediction:
+        launcher(*placeholders(task, shape, dtype))
+    return prediction
+
+
+@functools.cache
+def _copy_keys() -> list[tuple[int, str, str]]:
+    """The bytes of some products, with the keys of the naive kernel's times with copies and not."""
+    task, naive = problem("matmul"), catalog.launcher("matmul/naive")
+    return [
+        (
+            task.elements(shape) * _FLOAT32.itemsize,
+            key_of(WithCopies(naive), task, shape, _FLOAT32),
+            key_of(naive, task, shape, _FLOAT32),
+        )
+        for shape in task.shapes_of(_COPIED_SIZES)
+    ]
+
+
+def copy_seconds(recording: Recording, size: int) -> float | None:
+    """What copying so many bytes adds, going by what it added to the recorded naive kernel."""
+    entries = recording.entries
+    known = {
+        recorded_size: entries[trip]["seconds"][0] - entries[kernel]["seconds"][0]
+        for recorded_size, trip, kernel in _copy_keys()
+        if trip in entries and kernel in entries
+    }
+    if not known:
+        return None
+    beyond = max(size / max(known), 1)  # past the largest, the time grows with the bytes
+    return beyond * float(np.interp(size, list(known), list(known.values())))
+
+
+def namesakes(
+    launcher: Launcher, task: Problem, shapes: list[Shape], dtype: DType
+) -> dict[str, Launcher]:
+    """The course's own kernel of the same name as this launcher's, if it suits this problem."""
+    if launcher in (matmul, matvec) or isinstance(launcher, WithCopies):
+        return {}
+    defines = {"T": C_TYPES[dtype.name]} if dtype.name in C_TYPES and dtype != _FLOAT32 else {}
+    found = {}
+    with contextlib.suppress(LabError):  # such as for a kernel that has no `T`
+        kernels = {launch.program.name for launch in dry_run(launcher, task, shapes[0], dtype)}
+        for file in catalog.NAMES:
+            if (name := file.split("/")[1]) in kernels:
+                original = catalog.launcher(file, **defines)
+                if not rehearse(original, task, shapes, dtype):
+                    found[f"the course's {name}"] = original
+    return found
+
+
+def _refusal(error: Exception) -> tuple[Untimed, Reason]:
+    if isinstance(error, KernelFault):
+        return Untimed.WRONG, reason_for(str(error), error.faults)
+    if isinstance(error, LaunchError) and not isinstance(error, Unsupported | NoContents):
+        return Untimed.WRONG, Reason(ILLEGAL, str(error))
+    why = str(error) if isinstance(error, LabError) else f"It raised {error!r} on empty arrays."
+    return Untimed.NOT_MEASURED, Reason("cannot be predicted", why)
+
+
+@dataclass
+class Forecast:
+    """The predictions of one benchmark, for the GPU of one recording."""
+
+    recording: Recording
+    task: Problem
+    dtype: DType
+    times: dict[Row, tuple[float, str]] = field(default_factory=dict)  # seconds, and their origin
+    predictions: dict[Row, Prediction] = field(default_factory=dict)
+    refusals: dict[Row, tuple[Untimed, Reason]] = field(default_factory=dict)
+
+    def has_tried(self, row: Row) -> bool:
+        return row in self.times or row in self.refusals
+
+    def add(self, launchers: Mapping[Row, Launcher]) -> None:
+        with Progress("Predicting") as bar:
+            for done, (row, launcher) in enumerate(launchers.items()):
+                bar.update(done / len(launchers))
+                try:
+                    self._add(row, launcher)
+                except SetupError:
+                    raise
+                except Exception as error:  # the learner's own code, so any error is a reason
+                    self.refusals[row] = _refusal(error)
+
+    def _add(self, row: Row, launcher: Launcher) -> None:
+        shape = row[1]
+        prediction = prediction_of(launcher, self.task, shape, self.dtype, self.recording.gpu)
+        seconds, origin = prediction.seconds, prediction.origin
+        if isinstance(launcher, WithCopies):
+            copies = copy_seconds(self.recording, self.task.elements(shape) * self.dtype.itemsize)
+            if copies is None:
+                raise Unsupported("No recording says how long this GPU's copies take.")
+            seconds, origin = seconds + copies, f"{origin}, plus copies estimated from recordings"
+        self.times[row], self.predictions[row] = (seconds, origin), prediction
