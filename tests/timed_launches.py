@@ -1,6 +1,7 @@
 """Turn the records of tests/data/timings/ into launches. Its README describes a record."""
 
 import functools
+import itertools
 import json
 import runpy
 from pathlib import Path
@@ -88,11 +89,9 @@ def real_arrays(record):
 
 
 def stand_ins(record):
-    """NumPy arrays that take no memory, but for those whose values decide addresses."""
+    """For use inside `lab.predict`: empty arrays, but for those whose values decide addresses."""
     return [
-        _indices(shape, dtype, fill, below)
-        if fill in INDICES
-        else np.broadcast_to(dtype.type(0), shape)
+        _indices(shape, dtype, fill, below) if fill in INDICES else lab.empty(shape, dtype)
         for shape, dtype, fill, below in described(record)
     ]
 
@@ -103,3 +102,26 @@ def prepare(record, arrays=real_arrays):
         variable = kernel_of(record).variable(name)
         variable.set(np.random.default_rng(0).standard_normal(variable.shape))
     return launcher_of(record), arrays(record)
+
+
+def predicted(record, gpu):
+    with lab.predict(gpu) as prediction:
+        launch, arrays = prepare(record, stand_ins)
+        launch(*arrays)
+    return prediction
+
+
+def accuracy(chosen, seconds, gpu):
+    """The share within 25%, the median error, and whether each clear pair is in the right order.
+
+    `seconds` has the prediction for each id. A pair is clear if it is two launches of one problem
+    whose measured times differ by over 25%.
+    """
+    errors = np.array([abs(seconds[r["id"]] / r["seconds"][gpu] - 1) for r in chosen])
+    in_order = [
+        seconds[quick["id"]] < seconds[slow["id"]]
+        for quick, slow in itertools.permutations(chosen, 2)
+        if quick.get("problem") and quick["problem"] == slow.get("problem")
+        if slow["seconds"][gpu] > 1.25 * quick["seconds"][gpu]
+    ]
+    return np.mean(errors <= 0.25), np.median(errors), in_order

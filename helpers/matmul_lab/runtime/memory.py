@@ -126,7 +126,7 @@ class Buffer:
     def overlaps(self, other: "Buffer") -> bool:
         if self.owner is not other.owner or not (self.size and other.size):
             return False
-        if self.array is None:
+        if self.allocation.data is None:  # it has no address
             return self.allocation is other.allocation
         return -other.nbytes < other.address - self.address < self.nbytes
 

@@ -26,7 +26,8 @@ def require_room(size: int) -> None:
     if size > MOST_BYTES:
         raise Unsupported(
             f"These arrays take {size / 2**20:,.0f} MB, and the simulator holds at most "
-            f"{MOST_BYTES >> 20} MB. Use smaller matrices, or a GPU."
+            f"{MOST_BYTES >> 20} MB. Use smaller matrices, or a GPU. For their time alone, make "
+            "them inside `with lab.predict()`."
         )
 
 

@@ -5,8 +5,10 @@ takes two, and a division is a small routine. `kernel.show_assembly` shows the r
 """
 
 import enum
+from collections import Counter
 from collections.abc import Mapping
 
+from .flow import BasicBlock
 from .instruction import Immediate, Instruction, writers
 from .loader import Executable
 from .opcodes import Effect
@@ -17,7 +19,8 @@ class Pipe(enum.Enum):
 
     FLOAT32 = "float32 sums and products"
     HALF = "the same for half and half2"
-    INTEGER = "integer sums, logic, comparisons and selections"
+    INTEGER = "logic, comparisons and selections"
+    SUM = "integer sums and left shifts, which either integer pipe can do"
     MULTIPLY = "integer products"
     FLOAT64 = "float64 sums and products"
     SPECIAL = "reciprocals, roots, exponentials and conversions"
@@ -25,6 +28,7 @@ class Pipe(enum.Enum):
     SHUFFLE = "exchanges between lanes"
     MEMORY = "loads, stores and atomics"
     CONTROL = "branches and barriers"
+    OTHER = "those that need no more than their slot"
 
 
 Cost = Mapping[Pipe, float]
@@ -47,6 +51,7 @@ _ROUTINES: dict[tuple[str, str], Cost] = {
 }
 _ROUTINES |= {("rem", bits): _ROUTINES["div", bits] for bits in ("32", "64")}
 _ROUTINES["mad", "64"] = _ROUTINES["mul", "64"]
+_LONGEST_PREDICATED = 7  # instructions
 _BY_A_KNOWN_DIVISOR: Cost = {_MUL: 3, _INT: 7}  # whose reciprocal is worked out before the loop
 
 
@@ -120,10 +125,14 @@ class _Assembler:
                 and all(u.addresses for u in users)
             ):
                 return _FREE  # an access can add a constant
+        if op in ("add", "sub", "shl", "neg"):
+            return {Pipe.SUM: 1, _INT: 1} if is_wide else {Pipe.SUM: 1}
         return {_INT: 2 if is_wide else 1}
 
     def cost(self, instruction: Instruction) -> Cost:
         op, mods, effect = instruction.op, instruction.mods, instruction.opcode.effect
+        if op == "mov" and not self._writers.keys() >= {*instruction.reads}:
+            return {Pipe.OTHER: 1}  # it fetches a parameter, or the thread's number
         if op in _VANISHING or (op == "bra" and (not instruction.guard or "guard" in mods)):
             return _FREE
         if instruction.addresses:
@@ -143,3 +152,21 @@ def costs(executable: Executable, merged: Mapping[Instruction, int]) -> dict[Ins
     """The cost of each instruction to one warp. `merged` is as `merging.merged_widths` gives it."""
     assembler = _Assembler(executable)
     return {i: _FREE if merged.get(i) == 0 else assembler.cost(i) for i in executable.instructions}
+
+
+def predicated(
+    executable: Executable, cost: Mapping[Instruction, Cost]
+) -> dict[BasicBlock, BasicBlock]:
+    """The arms of each short `if`, with the basic block that tests it.
+
+    The assembler drops such a branch. Every warp issues the arm, with its idle lanes switched off.
+    """
+    entries = Counter(onward for block in executable.blocks for onward in block.next)
+    return {
+        arm: block
+        for block in executable.blocks
+        if block.ending.guard
+        for arm in block.next
+        if entries[arm] == 1 and arm.ending.op == "bra" and len(arm.next) == 1 and not arm.loop
+        if sum(sum(cost[instruction].values()) for instruction in arm.body) <= _LONGEST_PREDICATED
+    }

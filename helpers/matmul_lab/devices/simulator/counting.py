@@ -13,7 +13,7 @@ from ...results.counts import Counts, total
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
 from .batch import Batch, Watcher
-from .costs import costs
+from .costs import costs, predicated
 from .events import Access, Mask
 from .flow import BasicBlock
 from .instruction import Instruction
@@ -104,6 +104,7 @@ class Counting(Watcher):
         self._widths = merged_widths(executable, starts)
         self._warps: Counter[BasicBlock] = Counter()  # that have run each
         self._costs = costs(executable, self._widths)
+        self._predicated = predicated(executable, self._costs)
         self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
         for block, counts in self._arithmetic.items():
             for instruction in filter(flops, block.body):
@@ -143,7 +144,8 @@ class Counting(Watcher):
             counts[f"{name}_conflicts"] += copies * conflicts
 
     def result(self) -> Counts:
-        for block, warps in self._warps.items():
+        issuers = {arm: self._warps[test] for arm, test in self._predicated.items()}
+        for block, warps in {**self._warps, **issuers}.items():
             for instruction in block.instructions:
                 issued = round(warps * sum(self._costs[instruction].values()))
                 self._lines[instruction.line]["instructions"] += issued

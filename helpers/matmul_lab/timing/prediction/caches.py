@@ -7,7 +7,6 @@ back to back, so arrays that fit in L2 together never come from DRAM at all.
 import math
 from dataclasses import dataclass
 
-from ...devices.simulator.counting import SECTOR
 from ...devices.simulator.sampling import Sample
 from ...devices.simulator.sampling.footprints import Footprint
 from .schedule import Schedule
@@ -15,6 +14,7 @@ from .schedule import Schedule
 # The shares of a cache up to which everything stays in it, and from which nothing does. L2 is in
 # two halves, and what both halves use is kept in both.
 _L1_FITS, _L2_FITS = (0.5, 1.0), (0.55, 1.05)
+_APART = 0.9  # lines for each sector, from which the data is taken to have scattered them
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Traffic:
     footprint: Footprint
     past_l1: float  # the share of its new sectors that L1 does not have after all
     dram_bytes: float  # for the whole launch, read and written
+    is_scattered: bool  # whether DRAM is asked for them in no order
     from_dram: float  # the share of what L2 is asked for that it must fetch
 
 
@@ -32,12 +33,21 @@ def _missed(needed: float, capacity: float, fits: tuple[float, float]) -> float:
     return min(max((needed / capacity - fits[0]) / (fits[1] - fits[0]), 0), 1)
 
 
+def l1_misses(needed: float, schedule: Schedule) -> float:
+    return _missed(needed, _l1_bytes(schedule), _L1_FITS)
+
+
+def _l1_bytes(schedule: Schedule) -> int:
+    """L1 has what the blocks' shared memory leaves."""
+    return schedule.spec.l1_and_shared_bytes - schedule.resident * schedule.resources.shared_bytes
+
+
 def _distinct(footprint: Footprint, extent: tuple[float, ...]) -> float:
     """The bytes that a box of blocks touches, if each has in common only what its neighbour has."""
     growth = (
         1 + (n - 1) * (1 - shared) for n, shared in zip(extent, footprint.overlaps, strict=True)
     )
-    return min(footprint.bytes, footprint.span) * math.prod(growth)
+    return footprint.bytes * math.prod(growth)
 
 
 def _box(schedule: Schedule) -> tuple[float, ...]:
@@ -59,24 +69,24 @@ def traffic(sample: Sample, schedule: Schedule) -> list[Traffic]:
             sizes[f.region.number] = max(sizes.get(f.region.number, 0), touched)
         return sum(sizes.values())
 
-    l1_bytes = spec.l1_and_shared_bytes - schedule.resident * schedule.resources.shared_bytes
-    block_misses = _missed(schedule.resident * total((1, 1, 1)), max(l1_bytes, SECTOR), _L1_FITS)
+    block_misses = l1_misses(schedule.resident * total((1, 1, 1)), schedule)
     wave_misses = _missed(total(_box(schedule)), spec.l2_bytes, _L2_FITS)
     everything = total(schedule.launch.grid)
     found = []
     for f in prints:
-        passes = max(f.bytes / max(f.span, 1), 1)  # over the same bytes, by one block
-        in_order = _distinct(f, schedule.launch.grid)
-        compulsory = min(in_order, f.region.size)
-        by_waves = (
-            min(_distinct(f, _box(schedule)), f.region.size) * schedule.blocks / schedule.wave
-        )
-        by_chance = (in_order - compulsory) * max(
-            1 - _L2_FITS[0] * spec.l2_bytes / max(everything, 1), 0
-        )
-        again = max(by_chance, wave_misses * (by_waves * passes - compulsory))
+        size, in_order = f.region.size, _distinct(f, schedule.launch.grid)
+        compulsory = min(in_order, size)
+        by_waves = min(_distinct(f, _box(schedule)), size) * schedule.blocks / schedule.wave
+        # Blocks that have nothing in common with their neighbours may still meet, far apart.
+        by_chance = (in_order - compulsory) * max(1 - _L2_FITS[0] * spec.l2_bytes / size, 0)
+        again = max(by_chance, wave_misses * (by_waves * f.passes - compulsory))
         moved = _missed(everything, spec.l2_bytes, _L2_FITS) * (compulsory + again)
-        past_l1 = (1 + (passes - 1) * block_misses) / passes
-        asked = max(f.bytes * past_l1 * schedule.blocks, 1)
-        found.append(Traffic(f, past_l1, moved, min(moved / asked, 1)))
+        past_l1 = (1 + (f.passes - 1) * block_misses) / f.passes
+        # The blocks of a multiprocessor fetch a small array once between them.
+        if size < _L1_FITS[0] * _l1_bytes(schedule):
+            past_l1 *= min(size / max(f.bytes * schedule.busiest, 1), 1)
+        asked = max(f.bytes * f.passes * past_l1 * schedule.blocks, 1)
+        is_indirect = any(stream.instruction in sample.indirect for stream in f.new_sectors)
+        is_scattered = is_indirect and f.lines_a_sector > _APART
+        found.append(Traffic(f, past_l1, moved, is_scattered, min(moved / asked, 1)))
     return found

@@ -6,22 +6,22 @@ one past a barrier, the end of a turn, or a store that might be to the same plac
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from ...devices.simulator.costs import Cost, Pipe
 from ...devices.simulator.instruction import Instruction
+from ...devices.simulator.loops import Loop
 from ...devices.simulator.memory import Region
 from ...devices.simulator.opcodes import Effect
-from ...devices.simulator.sampling import Sample
 from ...devices.simulator.sampling.tally import Visit
 from ...runtime.memory import Array
 from ..calibration.rates import Rates
-from .caches import Traffic
+from .case import Case
 
-UNROLL = 2.0
-_SHORT_LOOP = 64  # instructions: the assembler unrolls a loop this short, if it only loads and sums
+_SHORT_LOOP = 48  # instructions. The assembler does two turns at once, if it only loads and sums.
+_BRANCH_LATENCIES = 3  # a branch that is taken costs as much as this many dependent sums
 
 
 def _result_latency(cost: Cost, rates: Rates) -> float:
@@ -39,7 +39,8 @@ def _result_latency(cost: Cost, rates: Rates) -> float:
 class _Scoreboard:
     """When each register will be ready, as a warp goes along the sample's path."""
 
-    def __init__(self, sample: Sample, traffic: Sequence[Traffic], rates: Rates) -> None:
+    def __init__(self, case: Case) -> None:
+        sample, traffic, rates = case.sample, case.traffic, case.rates
         self._rates = rates
         self._slots = {i: sum(cost.values()) for i, cost in sample.costs.items()}
         self._latencies = {i: _result_latency(cost, rates) for i, cost in sample.costs.items()}
@@ -62,14 +63,26 @@ class _Scoreboard:
             self._latencies[stream.instruction] += float(
                 counts.wavefronts / max(counts.requests, 1e-9)
             )
+        self._unrolled = {
+            loop.end: False for loop in sample.executable.loops if self._unrolls(loop)
+        }
+        self._routines = {
+            i for i, cost in sample.costs.items() if Pipe.CONTROL in cost and i.is_pure
+        }
         self._ready: dict[str, float] = {}
         self.now = 0.0  # when the latest instruction so far was issued
         self._wall = 0.0  # no instruction can be issued before this
-        self._issued = 0.0  # when the instructions so far would be, if none had to wait
         self._stored = 0.0  # when the latest store to global memory was issued
         self._copied = 0.0  # when the asynchronous copies so far will have landed
         self._landing: list[float] = []  # the same for each committed group
         self.waits: defaultdict[int, float] = defaultdict(float)  # cycles, by line
+
+    def _unrolls(self, loop: Loop) -> bool:
+        is_plain = all(i.is_pure or i.op in ("ld", "bra") for i in loop.code)
+        # It must be able to count the turns without a division, so the step must be a constant.
+        steps = (i for i in loop.conditions if i.op in ("add", "sub"))
+        is_straight = len(loop.end.loop) == 1 and all(len(i.reads) == 1 for i in steps)
+        return is_plain and is_straight and sum(self._slots[i] for i in loop.code) <= _SHORT_LOOP
 
     def _start(self, instruction: Instruction) -> float:
         start = max([self._wall, *(self._ready.get(name, 0) for name in instruction.reads)])
@@ -90,6 +103,9 @@ class _Scoreboard:
             if instruction in visit.misses:
                 region, missed = visit.misses[instruction]
                 latency += missed * self._past_l1.get(region, 0)
+            if instruction in self._routines:  # it has branches of its own, so nothing overlaps it
+                start, latency = max(start, self.now) + latency, 0
+                self._wall = start
             for name in instruction.writes:
                 self._ready[name] = start + latency
             if instruction.op == "cp.async":
@@ -99,22 +115,24 @@ class _Scoreboard:
             elif instruction.opcode.effect is Effect.STORE and "global" in instruction.mods:
                 self._stored = max(self._stored, start)
             if slots := self._slots[instruction]:
-                self._issued += slots
                 later = max(self.now + slots, start)
                 self.waits[instruction.line] += (later - self.now) * share
                 self.now = later
+        if block in self._unrolled:
+            self._unrolled[block] ^= True
         if block.ending.op == "bar":
-            self.now += self._rates.barrier_latency_cycles
-        if block.ending.op == "bar" or block.loop:
-            self._wall = self.now
+            self._wall = self.now = self.now + self._rates.barrier_latency_cycles
+        elif block.loop and not self._unrolled.get(block):
+            self._wall = self.now = (
+                self.now + _BRANCH_LATENCIES * self._rates.float32_latency_cycles
+            )
         return self.now - began
 
 
-def alone(
-    sample: Sample, traffic: Sequence[Traffic], rates: Rates
-) -> tuple[Array, dict[int, float]]:
+def alone(case: Case) -> tuple[Array, dict[int, float]]:
     """The cycles of each sampled block, and an average block's cycles by source line."""
-    scoreboard, cycles = _Scoreboard(sample, traffic, rates), np.zeros(len(sample.shares))
+    sample = case.sample
+    scoreboard, cycles = _Scoreboard(case), np.zeros(len(sample.shares))
     for visit in sample.path:
         cycles += visit.weight * scoreboard.follow(visit, float(visit.weight @ sample.shares))
     return cycles, scoreboard.waits

@@ -23,8 +23,9 @@ from ...runtime.launch import Launch, Struct
 from ...runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer, DType, Fill, Shape
 from ..calibration import store
 from ..calibration.rates import Calibration
+from . import model
+from .case import Case
 from .hidden_costs import hidden_costs
-from .model import Model, total_seconds
 from .schedule import Schedule
 
 
@@ -112,18 +113,17 @@ class _Predictor:
         if launch.program.module.variables:
             variables.bring_to(SIMULATOR, launch.program.module)
         sampled = sample(launch, self._contents)
-        model = Model(sampled, schedule, self._calibration.rates)
-        demands = model.demands()
+        demands = model.demands(case := Case(sampled, schedule, self._calibration.rates))
         time = LaunchTime(
             launch.program.name,
             launch.program.source,
             launch.grid,
             launch.block,
-            total_seconds(demands),
+            model.total_seconds(demands),
             tuple(demands),
             schedule.resources.blocks_per_sm,
             schedule.waves,
-            tuple(hidden_costs(schedule, demands, model.is_contended)),
+            tuple(hidden_costs(case, demands)),
             tuple(sampled.caveats),
         )
         return time, sampled

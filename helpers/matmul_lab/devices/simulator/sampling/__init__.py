@@ -16,7 +16,7 @@ from ....runtime.launch import Launch, Pointer
 from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from ....runtime.specs import WARP
 from ..batch import Batch, Run
-from ..costs import Cost, costs
+from ..costs import Cost, costs, predicated
 from ..device import SIMULATOR
 from ..events import Kind
 from ..explain import diagnose
@@ -39,8 +39,9 @@ from .skipping import Skipper
 from .tally import Stream, Tally, Touch, Visit
 
 _THREADS, _FEWEST_BLOCKS, _MOST_BLOCKS = 4096, 6, 32  # in a sample
-# The effort that a sample may take, in steps for one thread. A long one is tried again, smaller.
-_MOST_EFFORT, _ACCESS_EFFORT, _THREADS_FOR_A_STEP = 400_000, 12, 1024
+# The effort that a sample may take, in roughly microseconds. A longer one is tried again, smaller.
+_MOST_EFFORT, _STEP_EFFORT, _VISIT_EFFORT, _ACCESS_EFFORT = 3_000_000, 3, 50, 120
+_DOUBLING_THREADS = 4096  # so many make each of those take twice as long
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 Contents = Callable[[Buffer], Array | None]  # what an array holds, if that is known
@@ -55,9 +56,10 @@ class Sample:
     runs: dict[BasicBlock, float]  # how many times a warp runs each, over all its warps
     requests: dict[Stream, Requests]
     footprints: list[Footprint]
-    contention: dict[Stream, float]  # the whole grid's updates of its busiest address
+    contention: dict[Stream, float]  # the steps that the whole grid asks of one slice of L2
     path: list[Visit]
     shares: Array  # of the grid, that each sampled block stands for
+    indirect: set[Instruction]  # the accesses whose addresses come from memory
     reads_data: bool  # whether it would differ for other values in the arrays
     caveats: list[str]
 
@@ -118,10 +120,11 @@ def _run(
     skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed)
     lines = {loop.end: loop.line for loop in executable.loops}
     counter = TurnCounter(batch, executable.loops, most_steps=math.inf)
-    scale = 1 + math.prod(batch.shape) / _THREADS_FOR_A_STEP
+    scale = 1 + math.prod(batch.shape) / _DOUBLING_THREADS
 
     def on_turn(end: BasicBlock, steps: int) -> None:
-        if (steps / 2 + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT:
+        effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(tally.path)
+        if (effort + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT:
             raise _TooLong(lines[end])
         counter.count(end, steps)
         skipper.end_turn(end, steps)
@@ -157,7 +160,7 @@ def _summarise(
     contention: dict[Stream, float] = {}
     for number in {update.stream.region.number for update in tally.updates}:
         updates = [update for update in tally.updates if update.stream.region.number == number]
-        contention |= footprints.busiest_address(updates, shares, launch.blocks)
+        contention |= footprints.busiest_slice(updates, shares, launch.blocks)
     return [
         footprints.footprint(group, shares, neighbours) for group in groups.values()
     ], contention
@@ -198,15 +201,22 @@ def sample(launch: Launch, contents: Contents) -> Sample:
             "A loop that can end early was taken to run its course, once it had run long."
         )
     prints, contention = _summarise(launch, tally, shares, neighbours)
+    cost = costs(executable, merged_widths(executable, shared_layout(executable)[0]))
+    runs = {block: float(counts @ shares) for block, counts in tally.runs.items()}
+    runs |= {arm: runs.get(test, 0) for arm, test in predicated(executable, cost).items()}
+    # What only the neighbours did has no share of the grid.
+    averages = {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()}
+    requests = {stream: counts for stream, counts in averages.items() if counts.requests}
     return Sample(
         executable,
-        costs(executable, merged_widths(executable, shared_layout(executable)[0])),
-        {block: float(runs @ shares) for block, runs in tally.runs.items()},
-        {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()},
-        prints,
-        contention,
+        cost,
+        runs,
+        requests,
+        [footprint for footprint in prints if footprint.bytes],
+        {stream: steps for stream, steps in contention.items() if stream in requests},
         tally.path,
         shares,
+        skeleton.indirect,
         reads_data,
         caveats,
     )

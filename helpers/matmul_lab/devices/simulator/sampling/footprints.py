@@ -12,6 +12,7 @@ from .requests import BLOCK_SHIFT, LINE
 from .tally import Stream, Touch
 
 BURST = 64  # bytes: the least that DRAM delivers
+_EPOCH_SHIFT, _EPOCHS = 52, 1 << 11
 _PLACE = (1 << BLOCK_SHIFT) - 1
 
 
@@ -22,9 +23,9 @@ class Footprint:
     region: Region
     is_written: bool
     new_sectors: dict[Stream, float]  # those that the block has not touched lately
-    new_lines: float  # the same, as requests for a line
-    bytes: float  # in whole bursts. What a long loop comes back to is counted again.
-    span: float  # bytes from its lowest address to its highest
+    lines_a_sector: float  # from a quarter, if those come in whole lines, to 1
+    bytes: float  # in whole bursts
+    passes: float  # how many times it goes over them, if each long loop starts afresh
     overlaps: tuple[float, ...]  # the share that it has in common with the next block on each axis
 
 
@@ -43,7 +44,8 @@ def _firsts(keys: Array) -> Array:
 def footprint(touches: Sequence[Touch], shares: Array, neighbours: Sequence[int]) -> Footprint:
     """`shares` weigh the sampled blocks. `neighbours` are a block, and the next on each axis."""
     keys, numbers, weights = _flatten(touches)
-    new = _firsts(keys)
+    epochs = np.array([touch.epoch % _EPOCHS for touch in touches])
+    new = _firsts(keys + (epochs[numbers] << _EPOCH_SHIFT))
     keys, numbers, weights = keys[new], numbers[new], weights[new]
     blocks, places = keys >> BLOCK_SHIFT, keys & _PLACE
     average = weights * shares[blocks]
@@ -75,22 +77,25 @@ def footprint(touches: Sequence[Touch], shares: Array, neighbours: Sequence[int]
     lowest, highest = np.full(len(shares), np.inf), np.full(len(shares), -np.inf)
     np.minimum.at(lowest, owners, bursts)
     np.maximum.at(highest, owners, bursts)
+    # Samples of two loops may miss each other, but nothing lies outside the block's own span.
+    distinct = np.minimum(np.bincount(owners, counts, len(shares)), (highest - lowest + 1).clip(0))
+    afresh = _firsts((keys + (epochs[numbers] << _EPOCH_SHIFT)) // (BURST // SECTOR))
     _, region, kind = touches[0].stream
     return Footprint(
         region,
         kind != "read",
-        new_sectors,
-        float(average @ starts_line),
-        BURST * float(average[first].sum()),
-        BURST * float((highest - lowest + 1).clip(0) @ shares),
+        {stream: sectors for stream, sectors in new_sectors.items() if sectors},
+        float(average @ starts_line / max(average.sum(), 1e-9)),
+        BURST * float(distinct @ shares),
+        max(float(average[afresh].sum() / max(distinct @ shares, 1e-9)), 1),
         overlaps,
     )
 
 
-def busiest_address(updates: Sequence[Touch], shares: Array, blocks: int) -> dict[Stream, float]:
-    """How often each instruction updates the one address that the whole grid updates most.
+def busiest_slice(updates: Sequence[Touch], shares: Array, blocks: int) -> dict[Stream, float]:
+    """The steps that each atomic asks of the slice of L2 which the whole grid keeps busiest.
 
-    An address that only one sampled block updates is taken to be that block's own.
+    Addresses that few of the sampled blocks update are taken to be their own.
     """
     keys, numbers, weights = _flatten(updates)
     places, which = np.unique(keys & _PLACE, return_inverse=True)

@@ -10,6 +10,7 @@ from ....runtime.specs import WARP
 from .. import counting
 from ..counting import BANKS, SECTOR, distinct
 
+SLICE = 512  # bytes in a row that one slice of L2 holds, as the times of histograms suggest
 LINE = 128  # bytes: what a cache keeps under one tag
 BLOCK_SHIFT = 44  # a key is a sampled block's number, above a sector's or an address
 
@@ -21,9 +22,8 @@ class Requests(NamedTuple):
     wavefronts: float  # steps in which each bank serves one word
     lines: float
     sectors: float
-    partial_sectors: float  # of a store: those that it does not fill
-    repeats: float  # of an atomic: the most lanes with one address
-    lanes: float
+    ragged_lines: float  # of a store: those in which it fills only part of some sector
+    bytes: float
 
 
 def _count(rows: Array) -> Array:
@@ -57,16 +57,12 @@ def _analyse(rows: Array, width: int, kind: str, space: str) -> list[Any]:
         lines, sectors = (
             _count(rows // n) if space == "global" else nothing for n in (LINE, SECTOR)
         )
-    partial = (
-        sectors - _whole_sectors(rows, width) if kind == "write" and space == "global" else nothing
-    )
-    repeats = nothing
-    if kind == "atomic":
-        ordered, fresh = distinct(rows)
-        repeats = _deepest((fresh.cumsum(axis=1) - 1).clip(0), ordered >= 0)
-        if space == "shared":
-            wavefronts = _deepest(rows // 4 % BANKS, active)
-    return [active.any(axis=1), wavefronts, lines, sectors, partial, repeats, active.sum(axis=1)]
+    ragged = nothing
+    if kind == "write" and space == "global":
+        ragged = np.minimum(lines, sectors - _whole_sectors(rows, width))
+    if kind == "atomic" and space == "shared":  # lanes with one address take turns too
+        wavefronts = _deepest(rows // 4 % BANKS, active)
+    return [active.any(axis=1), wavefronts, lines, sectors, ragged, width * active.sum(axis=1)]
 
 
 @functools.lru_cache(maxsize=512)  # a loop makes the same pattern again and again, further along
@@ -90,3 +86,17 @@ def analyse(
     relative = addresses - origin if mask is None else np.where(mask, addresses - origin, -1)
     counts, keys = _pattern(relative.tobytes(), len(relative), width, kind, space)
     return counts, keys + origin // SECTOR
+
+
+def atomic_steps(addresses: Array, mask: Array, is_combined: bool) -> Array:
+    """The key of a slice of L2 for each step that it takes over a global atomic.
+
+    It updates one sector in a step, and each address of that sector at most once. If `is_combined`,
+    a warp's lanes have added up their updates first.
+    """
+    warps = np.arange(addresses.size).reshape(addresses.shape)[mask] // WARP
+    places, repeats = np.unique((warps << BLOCK_SHIFT) + addresses[mask], return_counts=True)
+    starts = np.flatnonzero(np.diff(places // SECTOR, prepend=-1))
+    places = places[starts].repeat(1 if is_combined else np.maximum.reduceat(repeats, starts))
+    blocks = (places >> BLOCK_SHIFT) // (addresses.shape[1] // WARP)
+    return np.asarray((blocks << BLOCK_SHIFT) + (places & (1 << BLOCK_SHIFT) - 1) // SLICE)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from .. import accesses
 from ..batch import BUILDERS, Batch, Step
-from ..instruction import Instruction, backward_slice
+from ..instruction import Instruction, backward_slice, closure, names
 from ..loader import Executable
 from ..machine import Steps
 from ..opcodes import Effect
@@ -20,6 +20,7 @@ _KINDS = {"ld": "read", "ldu": "read", "st": "write", "atom": "atomic", "red": "
 class Skeleton:
     steps: Steps
     needed: set[Instruction]  # those whose results are really computed
+    indirect: set[Instruction]  # the accesses whose addresses come from memory
 
 
 def _is_global(instruction: Instruction) -> bool:
@@ -41,11 +42,10 @@ def _needed(code: list[Instruction]) -> set[Instruction]:
 
 def _probe(instruction: Instruction) -> Step:
     """An access that finds its addresses, and moves nothing. A global atomic only reads."""
-    kind, width = (
-        _KINDS[instruction.op],
-        TYPES[instruction.mods[-1]].itemsize if instruction.mods[-1] in TYPES else 4,
+    kind = _KINDS[instruction.op]
+    width = instruction.vector * (
+        4 if instruction.mods[-1].endswith("x2") else int(instruction.mods[-1].lstrip("bfsu")) // 8
     )
-    width *= instruction.vector
     find = accesses.locator(instruction, kind, width)
 
     def step(batch: Batch) -> None:
@@ -70,9 +70,13 @@ def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
 
 
 def strip(executable: Executable) -> Skeleton:
-    needed = _needed(list(executable.instructions))
+    needed = _needed(code := list(executable.instructions))
+    loads = (i for i in code if i.addresses and "param" not in i.mods)
+    edges = ((source, result) for i in code for source in i.reads for result in i.writes)
+    loaded = closure(edges, (name for load in loads for name in load.writes))
+    indirect = {i for i in code if loaded.intersection(names(a.base for a in i.addresses))}
     steps: Steps = {
         block: [(step, ()) for i in block.body for step in _steps(i, i in needed)]
         for block in executable.blocks
     }
-    return Skeleton(steps, needed)
+    return Skeleton(steps, needed, indirect)

@@ -47,6 +47,7 @@ class Skipper:
         self._counters: dict[Loop, list[str]] = {}
         self._visits: dict[BasicBlock, _Visit] = {}
         self._ones = self.weight = np.ones((batch.shape[0], batch.shape[1] // WARP))
+        self.epoch = 0  # it moves on whenever a long time may have gone by, as the caches see it
         self.has_guessed = False  # that the data would not end some loop early
 
     def enter(self, block: BasicBlock) -> None:
@@ -54,6 +55,7 @@ class Skipper:
         if left := [e for e in self._visits if not e.next[0].rank <= block.rank <= e.rank]:
             for end in left:
                 del self._visits[end]
+            self.epoch += not self._visits
             self._reweigh()
 
     def _reweigh(self) -> None:
@@ -106,6 +108,7 @@ class Skipper:
             if ((now[name] - then[name] == then[name] - before[name]) | idle).all()
         }
         self.has_guessed |= not is_certain
+        self.epoch += 1
         self._jump(loop, visit, visit.skipped // 2)
         # The first turn after a jump finds the caches cold, so it counts only for itself.
         visit.sample = range(visit.turns + 1, visit.turns + 1 + length)

@@ -10,9 +10,9 @@ from ....runtime.memory import Array
 from ..batch import Batch, Watcher
 from ..events import Access
 from ..flow import BasicBlock
-from ..instruction import Instruction
+from ..instruction import Immediate, Instruction
 from ..memory import Region
-from .requests import BLOCK_SHIFT, analyse
+from .requests import analyse, atomic_steps
 from .skipping import Skipper
 
 
@@ -22,6 +22,10 @@ class Stream(NamedTuple):
     instruction: Instruction
     region: Region
     kind: str
+
+    @property
+    def line(self) -> int:
+        return self.instruction.line
 
 
 @dataclass
@@ -35,11 +39,12 @@ class Visit:
 
 
 class Touch(NamedTuple):
-    """The sectors, or for an atomic the addresses, that one access touches."""
+    """The sectors, or for an atomic the slices of L2, that one access touches."""
 
     stream: Stream
     visit: Visit
     keys: Array
+    epoch: int
 
 
 class Tally(Watcher):
@@ -70,12 +75,18 @@ class Tally(Watcher):
         shape = (1, batch.shape[1]) if is_alike and region.space != "global" else batch.shape
         addresses = np.broadcast_to(access.offset + region.start, shape)
         mask = None if mask is None else np.broadcast_to(mask, shape)
-        counts, keys = analyse(addresses, mask, width, kind, region.space)
+        # Shared memory counts the lanes that add 1 to one address, as if they all read it.
+        counts_lanes = access.instruction.args == (Immediate(1),) and region.space == "shared"
+        how = "read" if kind == "atomic" and counts_lanes else kind
+        counts, keys = analyse(addresses, mask, width, how, region.space)
         stream = Stream(access.instruction, region, kind)
         weighed = (counts * self.skipper.weight).sum(axis=2)
         self.requests[stream] = self.requests.get(stream, 0) + weighed
         if region.space == "global":
-            self.touches.append(Touch(stream, self.path[-1], keys))
+            visit, epoch = self.path[-1], self.skipper.epoch
+            self.touches.append(Touch(stream, visit, keys, epoch))
             if kind == "atomic":
-                places = (np.arange(shape[0])[:, None] << BLOCK_SHIFT) + addresses
-                self.updates.append(Touch(stream, self.path[-1], places[batch.spread(mask)]))
+                # The assembler adds up integers in the warp, if it can see that they share a place.
+                is_combined = access.offset.shape[1] == 1 and "f" not in access.instruction.mods[-1]
+                steps = atomic_steps(addresses, batch.spread(mask), is_combined)
+                self.updates.append(Touch(stream, visit, steps, epoch))

@@ -1,0 +1,91 @@
+"""The demands on what the whole GPU shares: L2, DRAM, and the units that carry out atomics."""
+
+from collections.abc import Iterator
+
+from ...devices.simulator.counting import SECTOR
+from ...devices.simulator.sampling.footprints import BURST
+from ...results.predictions import Demand, Resource
+from .caches import Traffic
+from .case import NANOSECOND, Case, Use, demand, longest
+
+
+def _l2_use(case: Case, line: int, sectors: float, nanoseconds: float) -> Use:
+    """With few blocks, the link from each multiprocessor is narrower than L2 itself."""
+    size = sectors * SECTOR
+    link = case.on_multiprocessor(line, size, size / case.rates.l2_bytes_per_cycle)
+    return max(case.on_gpu(line, size, nanoseconds), link, key=lambda use: use.seconds)
+
+
+def _l2_uses(case: Case) -> Iterator[Use]:
+    """Loads reach L2 if L1 lacks their sectors. Stores always do."""
+    rates = case.rates
+    for traffic in case.traffic:
+        if not (footprint := traffic.footprint).is_written:
+            by_lines = footprint.lines_a_sector / rates.l2_scattered_sectors_per_ns
+            each = max(SECTOR / rates.l2_read_gb_per_s, by_lines)
+            for stream, new in footprint.new_sectors.items():
+                sectors = new * traffic.past_l1
+                yield _l2_use(case, stream.line, sectors, sectors * each)
+    for stream, counts in case.sample.requests.items():
+        if stream.kind == "write" and stream.region.space == "global":
+            whole = counts.sectors * SECTOR / rates.l2_write_gb_per_s
+            ragged = counts.ragged_lines / rates.l2_partial_stores_per_ns
+            yield _l2_use(case, stream.line, counts.sectors, max(whole, ragged))
+
+
+def l2(case: Case) -> Demand:
+    return demand(Resource.L2, "bytes", _l2_uses(case))
+
+
+def _must_be_read_first(case: Case, traffic: Traffic) -> bool:
+    """Whether the stores fill so little of what they touch that the rest must be fetched."""
+    footprint, sample = traffic.footprint, case.sample
+    if any(f.region is footprint.region and not f.is_written for f in sample.footprints):
+        return False  # the kernel's loads fetch it anyway
+    stored = case.schedule.blocks * sum(sample.requests[s].bytes for s in footprint.new_sectors)
+    return stored < min(traffic.dram_bytes, footprint.region.size) / 2
+
+
+def _nanoseconds_a_byte(case: Case, traffic: Traffic) -> float:
+    rates, is_written = case.rates, traffic.footprint.is_written
+    if traffic.is_scattered:
+        bursts = (
+            rates.dram_partial_stores_per_ns if is_written else rates.dram_random_sectors_per_ns
+        )
+        return 1 / (bursts * BURST)
+    reading, copying = 1 / rates.dram_read_gb_per_s, 2 / rates.dram_copy_gb_per_s
+    if not is_written:
+        return reading
+    return copying if _must_be_read_first(case, traffic) else copying - reading
+
+
+def _dram_uses(case: Case) -> Iterator[Use]:
+    for traffic in case.traffic:
+        sectors, each = traffic.footprint.new_sectors, _nanoseconds_a_byte(case, traffic)
+        for stream, new in sectors.items():
+            moved = traffic.dram_bytes * new / sum(sectors.values())
+            yield Use(stream.line, moved, moved * each * NANOSECOND)
+
+
+def dram(case: Case) -> Demand:
+    return demand(Resource.DRAM, "bytes", _dram_uses(case))
+
+
+def queue(case: Case) -> Demand:
+    """Atomics on one small stretch of memory wait for each other, in its slice of L2."""
+    rates, uses = case.rates, []
+    for stream, steps in case.sample.contention.items():
+        is_float = "f" in stream.instruction.mods[-1]
+        each = rates.atomic_same_address_ns if is_float else rates.int_atomic_same_address_ns
+        uses.append(Use(stream.line, steps, steps * each * NANOSECOND))
+    return demand(Resource.ATOMICS, "updates in one queue", uses)
+
+
+def atomics(case: Case) -> Demand:
+    rates, uses = case.rates, []
+    for stream in case.sample.contention:
+        counts = case.sample.requests[stream]
+        together = counts.sectors / rates.atomic_sectors_per_ns
+        apart = counts.lines / rates.atomic_scattered_per_ns
+        uses.append(case.on_gpu(stream.line, counts.requests, max(together, apart)))
+    return longest((demand(Resource.ATOMICS, "requests", uses), queue(case)))

@@ -1,0 +1,119 @@
+"""The demands on what each multiprocessor has to itself: issue slots, pipes, and L1."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping
+
+from ...devices.simulator.costs import Pipe
+from ...devices.simulator.counting import flops
+from ...devices.simulator.sampling.requests import LINE, Requests
+from ...devices.simulator.sampling.tally import Stream
+from ...results.predictions import Demand, Resource
+from ...runtime.specs import WARP
+from ..calibration.rates import Rates
+from . import caches
+from .case import Case, Use, demand, longest
+
+_SPILT_IN_THE_LOOP = 0.5  # the share of the spills; the rest come before it and after
+_FEW_LINES = 1.5  # for each table of tags. So few are neighbours, which never share one.
+_WORD = 4  # bytes
+
+
+def _pipe_uses(case: Case, per_cycle: Mapping[Pipe, float]) -> Iterator[Use]:
+    for instruction, runs in case.instructions():
+        for pipe, count in case.sample.costs[instruction].items():
+            if pipe in per_cycle:
+                issued = runs * count
+                yield case.on_multiprocessor(instruction.line, issued, issued / per_cycle[pipe])
+
+
+def _tensor_uses(case: Case) -> Iterator[Use]:
+    for instruction, runs in case.instructions():
+        if Pipe.TENSOR in case.sample.costs[instruction]:
+            work = runs * WARP * flops(instruction)
+            cycles = work / case.rates.tensor_flops_per_cycle
+            yield case.on_multiprocessor(instruction.line, work, cycles)
+
+
+def arithmetic(case: Case) -> Iterator[Demand]:
+    def pipes(resource: Resource, per_cycle: Mapping[Pipe, float]) -> Demand:
+        return demand(resource, "warp instructions", _pipe_uses(case, per_cycle))
+
+    rates = case.rates
+    yield pipes(Resource.ISSUE, dict.fromkeys(Pipe, rates.float32_per_cycle))
+    floats = {Pipe.FLOAT32: rates.float32_per_cycle, Pipe.HALF: rates.half2_per_cycle}
+    yield pipes(Resource.FLOAT32, floats)
+    logic, products = rates.integer_per_cycle, rates.integer_multiply_per_cycle
+    either = dict.fromkeys((Pipe.INTEGER, Pipe.MULTIPLY, Pipe.SUM), logic + products)
+    ways = {Pipe.INTEGER: logic}, {Pipe.MULTIPLY: products}, either
+    yield longest(pipes(Resource.INTEGER, per_cycle) for per_cycle in ways)
+    yield pipes(Resource.FLOAT64, {Pipe.FLOAT64: rates.float64_per_cycle})
+    yield pipes(Resource.SPECIAL, {Pipe.SPECIAL: rates.special_per_cycle})
+    yield demand(Resource.TENSOR, "flops", _tensor_uses(case))
+
+
+def _tag_cycles(counts: Requests, rates: Rates) -> float:
+    """L1 looks up several lines at once, in tables among which the lines fall as if at random.
+
+    The fullest table sets the time, and it is about one standard deviation above the average.
+    """
+    average = counts.lines / counts.requests / rates.l1_lines_per_cycle
+    return counts.requests * (average + math.sqrt(average) * (average > _FEW_LINES))
+
+
+def _shared_atomic_cycles(stream: Stream, counts: Requests, rates: Rates) -> float:
+    """Between the time of a warp with no conflict and that of a warp with one address."""
+    least, most = rates.shared_int_atomic_cycles, rates.shared_int_atomic_same_address_cycles
+    if "f" in stream.instruction.mods[-1]:
+        least = rates.shared_float_atomic_cycles
+        most = rates.shared_float_atomic_same_address_cycles
+    conflicts = counts.wavefronts - counts.requests
+    return counts.requests * least + conflicts * (most - least) / (WARP - 1)
+
+
+def _l1_cycles(stream: Stream, counts: Requests, rates: Rates) -> float:
+    """L1 and shared memory are one unit, which delivers a word from each bank at a time."""
+    cycles = counts.wavefronts / rates.shared_wavefronts_per_cycle
+    if stream.region.space == "global":
+        return max(
+            cycles, _tag_cycles(counts, rates), counts.requests / rates.l1_requests_per_cycle
+        )
+    return _shared_atomic_cycles(stream, counts, rates) if stream.kind == "atomic" else cycles
+
+
+def l1(case: Case) -> Demand:
+    uses = [
+        case.on_multiprocessor(
+            stream.line, counts.wavefronts, _l1_cycles(stream, counts, case.rates)
+        )
+        for stream, counts in case.sample.requests.items()
+        if stream.region.space != "local"
+    ]
+    uses += _pipe_uses(case, {Pipe.SHUFFLE: case.rates.shuffle_per_cycle})
+    return demand(Resource.L1, "wavefronts", uses)
+
+
+def _local_accesses(case: Case) -> Iterator[tuple[int, float, bool]]:
+    """A line, its wavefronts of local memory for one block, and whether they are stores."""
+    for stream, counts in case.sample.requests.items():
+        if stream.region.space == "local":
+            yield stream.line, counts.wavefronts, stream.kind != "read"
+    # The assembler says how much it spills, but not where. That is where the most work is done.
+    runs = case.sample.runs
+    hottest = max(runs, key=lambda block: runs[block] * len(block.body))
+    line = statistics.mode(instruction.line for instruction in hottest.instructions)
+    words = case.schedule.resources.spill_bytes / _WORD * _SPILT_IN_THE_LOOP
+    yield from ((line, runs[hottest] * words, is_store) for is_store in (False, True))
+
+
+def spills(case: Case) -> Demand:
+    """Local memory is served by L1, but every store is written through to L2."""
+    schedule, accesses = case.schedule, list(_local_accesses(case))
+    held = schedule.resident * schedule.launch.threads * schedule.resources.local_bytes
+    stored = LINE / case.rates.l2_write_gb_per_s
+    loaded = LINE / case.rates.l2_read_gb_per_s * caches.l1_misses(held, schedule)
+    in_l1 = (case.on_multiprocessor(line, n, n) for line, n, _ in accesses)
+    in_l2 = (
+        case.on_gpu(line, n, n * (stored if is_store else loaded)) for line, n, is_store in accesses
+    )
+    return longest(demand(Resource.SPILLS, "wavefronts", uses) for uses in (in_l1, in_l2))

@@ -1,0 +1,193 @@
+"""`lab.predict`: what it samples, what it says, and what it refuses."""
+
+import numpy as np
+import pytest
+from numba import cuda
+
+import matmul_lab as lab
+from matmul_lab.checking.dry_runs import launches_on
+from matmul_lab.devices.simulator.counting import flops
+from matmul_lab.devices.simulator.sampling import sample
+from support import kernel, operands, traced
+
+
+def predicted(launch, *shapes, numbers=(), gpu="H100"):
+    with lab.predict(gpu) as prediction:
+        launch(*(lab.empty(s) if isinstance(s, int | tuple) else s for s in shapes), *numbers)
+    return prediction
+
+
+def body(text):
+    return kernel(f"""__global__ void f(const float* x, float* y, int n) {{
+        size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;\n{text} }}""")
+
+
+def sampled_counts(launch):
+    found = sample(launch, lambda buffer: buffer.array)
+    work = sum(32 * runs * sum(map(flops, block.body)) for block, runs in found.runs.items())
+    loads = [(s.region.space, n) for s, n in found.requests.items() if s.kind == "read"]
+    sectors = sum(counts.sectors for _, counts in loads)
+    wavefronts = sum(counts.wavefronts for space, counts in loads if space == "shared")
+    return [total * launch.blocks for total in (work, sectors, wavefronts)]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("matmul/naive", (32, 48, 1500)),
+        ("matmul/tiled", (32, 32, 2000)),
+        ("matmul/register_tiles", (128, 128, 400)),
+        ("matvec/thread_per_row", (256, 999)),
+    ],
+)
+def test_a_sample_counts_what_the_whole_launch_does(simulator, name, shape):
+    a, b, out = operands(shape)
+    counts = traced(lab.launcher(name), a, b, out).counts
+    (launch,) = launches_on(lab.launcher(name), [a, b, out])
+    whole = [counts.flops, counts.global_load_sectors, counts.shared_load_wavefronts]
+    assert sampled_counts(launch) == pytest.approx(whole, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "for (int j = 0; j < n / 4; ++j) for (int k = 0; k <= j; ++k) sum += x[k];",
+        "for (int j = n - 1; j >= 0; j -= 3) sum += x[j];",
+        "for (int j = 0; j < i / 32 * 40; ++j) sum += x[j];",
+        "for (const float* p = x; p != x + n; ++p) sum += *p;",
+        "for (int j = 0, side = 0; j < n && j < 250; ++j, side ^= 1) sum += x[side * 99];",
+    ],
+)
+def test_skipped_turns_are_still_counted(simulator, loops):
+    f, args = (
+        body(f"float sum = 0; {loops} y[i] = sum;")[2, 128],
+        (lab.zeros(400), lab.empty(256), 300),
+    )
+    (launch,) = launches_on(f, args)
+    assert sampled_counts(launch)[0] == pytest.approx(traced(f, *args).counts.flops, rel=0.03)
+
+
+def test_any_size_needs_no_memory_and_nothing_is_written():
+    small = lab.zeros((64, 64))
+    with lab.predict() as huge:
+        lab.launcher("matmul/tiled")(*(lab.zeros((16384, 16384)) for _ in range(3)))
+    with lab.predict() as both:
+        lab.matmul(np.ones((64, 64), "f4"), lab.to_device(np.ones((64, 64), "f4")), out=small)
+        lab.matmul(lab.zeros((40_000, 40_000)), lab.zeros((40_000, 40_000)))
+    quarter = predicted(lab.launcher("matmul/tiled"), *[(4096, 4096)] * 3)
+    assert huge.seconds == pytest.approx(64 * quarter.seconds, rel=0.1)
+    assert both.seconds == sum(launch.seconds for launch in both.launches) and not small.get().any()
+
+
+N = 1 << 26
+
+
+@pytest.mark.parametrize(
+    ("text", "grid", "block", "limit", "hidden"),
+    [
+        ("y[i] = x[i];", N // 512, 512, "DRAM", None),
+        ("y[i] = x[i];", N // 16, 16, "starting blocks", "tiny"),
+        ("atomicAdd(y, x[i]);", N // 256, 256, "atomics", "contended"),
+        ("for (; i < n; i += 1024) y[i] = x[i];", 4, 256, "latency", "too few blocks"),
+        ("y[i] = x[i];", 132, 256, "launch overhead", None),
+        (
+            "float v = x[i]; for (int j = 0; j < 500; ++j) v = v * 0.9 + 1; y[i] = v;",
+            *(4096, 256, "special functions", "float64"),
+        ),
+        (
+            "float v[64] = {}; for (int j = 0; j < 999; ++j) v[j * n % 64] += j; y[i] = v[n % 64];",
+            *(4096, 256, "spills to local memory", "local memory"),
+        ),
+    ],
+)
+def test_the_limit_its_line_and_the_hidden_cost(text, grid, block, limit, hidden):
+    prediction = predicted(body(text)[grid, block], N, N, numbers=[N])
+    (launch,) = prediction.launches
+    assert prediction.limited_by == limit and set(launch.demands[0].lines) <= {1, 2, 3}
+    assert [hidden in cost for cost in launch.hidden_costs] == [True] * bool(hidden)
+    assert limit in repr(prediction) and "predicted for H100" in repr(prediction)
+
+
+def test_the_assemblers_spills_are_a_cliff():
+    times = [
+        predicted(lab.launcher("matmul/register_tiles", BLOCKS=blocks), *[(4096, 4096)] * 3)
+        for blocks in (2, 4)
+    ]
+    assert (
+        times[1].seconds > 5 * times[0].seconds and "spills" in times[1].launches[0].hidden_costs[0]
+    )
+
+
+def test_numbas_hidden_float64():
+    @cuda.jit
+    def total(x, y):
+        value = 0.0
+        for j in range(x.size):
+            value += x[j]
+        y[cuda.grid(1)] = value
+
+    (launch,) = predicted(lab.from_numba(total)[1024, 256], 10**6, 1 << 18).launches
+    assert "float32(0)" in launch.hidden_costs[0]
+
+
+def test_real_data_decides_and_its_absence_is_said():
+    gather = kernel("""__global__ void f(const int* at, const float* x, float* y) {
+        int i = blockIdx.x * 256 + threadIdx.x; y[i] = x[at[i]]; }""")[4096, 256]
+    ordered = np.arange(1 << 20, dtype=np.int32)
+    shuffled = np.random.default_rng(0).permutation(ordered)
+    near, far = (predicted(gather, at, 1 << 20, 1 << 20) for at in (ordered, shuffled))
+    assert far.seconds > 2 * near.seconds and not far.launches[0].caveats
+    with lab.predict() as unknown:
+        gather(lab.empty(1 << 20, "i4"), lab.empty(1 << 20), lab.empty(1 << 20))
+    assert "The values in at" in unknown.launches[0].caveats[0]
+
+
+def test_what_an_earlier_launch_would_have_written_is_not_known():
+    f = body("if (x[i] > 0) y[i] = 1;")[8, 256]
+    a, b = np.ones((2, 2048), np.float32)
+    with lab.predict() as prediction:
+        f(a, b, 0)
+        f(b, a, 0)
+    assert [bool(launch.caveats) for launch in prediction.launches] == [False, True]
+
+
+def test_a_gpu_with_faster_memory():
+    times = [
+        predicted(body("y[i] = x[i];")[N // 512, 512], N, N, numbers=[0], gpu=g)
+        for g in ("h100", "H200")
+    ]
+    assert (
+        1.2 < times[0].seconds / times[1].seconds < 1.5 and times[1].origin == "predicted for H200"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ("y[i + 1] = x[i];", lab.KernelFault, "out-of-bounds"),
+        ("for (int j = 0; j < n; --j) y[i] += j;", lab.KernelFault, "endless-loop"),
+        ("for (float v = 0; v < 1e7f; ++v) y[i] += v;", lab.Unsupported, "cannot be counted"),
+        ("while (atomicAdd(y, 0) != 7);", lab.Unsupported, "no prediction"),
+        ('asm volatile("wgmma.fence.sync.aligned;");', lab.Unsupported, "Hopper"),
+    ],
+)
+def test_what_gets_no_number(monkeypatch, text, error, message):
+    monkeypatch.setattr("matmul_lab.devices.simulator.sampling._MOST_EFFORT", 100_000)
+    with pytest.raises(error, match=message):
+        predicted(body(text)[4, 64], 256, 256, numbers=[9])
+
+
+def test_an_uncalibrated_gpu_and_a_block_that_does_not_fit():
+    with pytest.raises(lab.InputError, match="matmul-lab calibrate"), lab.predict("T4"):
+        pass
+    with pytest.raises(lab.LaunchError, match="shared memory"), lab.predict():
+        body("y[i] = 0;")[1, 1](lab.empty(1), lab.empty(1), 0, shared_bytes=1 << 20)
+
+
+def test_instructions_and_atomic_requests_are_counted():
+    def counts(turns):
+        f = body("float v = x[i]; for (int j = 0; j < n; ++j) v = v * v + 1; atomicAdd(y, v);")
+        return traced(f[2, 64], np.zeros(128, "f4"), lab.zeros(1), turns).counts
+
+    assert counts(0).atomic_requests == 4
+    assert 4 * 400 < counts(400).instructions - counts(0).instructions < 2 * 4 * 400
