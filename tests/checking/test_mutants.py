@@ -113,7 +113,9 @@ def compiled(name):
 
 def verdict_without(number, name, monkeypatch):
     kernels, (folder, own_name) = compiled(name), name.split("/")
-    monkeypatch.setattr(pipelines, "compile", lambda *_: kernels)  # all must see the one `gone`
+    monkeypatch.setattr(
+        pipelines, "siblings_of", lambda *_, **__: kernels
+    )  # all must see the one `gone`
     launch = LAUNCHERS.get(name, functools.partial(launcher_for, name))(kernels[own_name])
     op = {"basics": "add", "tensor": "matmul"}.get(folder, folder)
     kernels["leave_out"][1, 1](number)

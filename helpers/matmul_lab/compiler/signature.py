@@ -2,19 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from .. import bfloat16
 from .dwarf import Attribute, Entry, Tag, element_of, unqualified
 from .program import Global, Parameter
 
 _KINDS = {0x02: "b", 0x04: "f", 0x05: "i", 0x06: "i", 0x07: "u", 0x08: "u", 0x10: "u"}  # DWARF's
-_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-_SMALL_FLOATS: dict[str, np.dtype[Any]] = {"__half": np.dtype("f2"), "__nv_bfloat16": _BFLOAT16}
+_SMALL_FLOATS: dict[str, Callable[[], np.dtype[Any]]] = {
+    "__half": lambda: np.dtype("f2"),
+    "__nv_bfloat16": bfloat16.dtype,
+}
 _LANES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "longlong": "i8"}
 _LANES |= {f"u{name}": code.replace("i", "u") for name, code in _LANES.items()}
 _LANES |= {"float": "f4", "double": "f8"}
@@ -23,7 +25,7 @@ _VECTORS: dict[str, np.dtype[Any]] = {
     for name, code in _LANES.items()
     for count in ("1", "2", "3", "4", "4_16a", "4_32a")
 }
-_VECTORS |= {f"{name}2": dtype for name, dtype in _SMALL_FLOATS.items()}
+_PAIRS = {f"{name}2": dtype for name, dtype in _SMALL_FLOATS.items()}
 # These are used for wide loads of their own element type. The others often carry any bytes.
 _STRICT_VECTORS = ("float2", "float3", "float4", "int2", "int3", "int4", "double2")
 _BASE_CLASS = "__b_"  # how NVRTC starts the name of the member that is one
@@ -46,7 +48,7 @@ def _dtype(type_: Entry | None) -> np.dtype[Any] | None:
         return _enum_dtype(type_)
     if type_.tag == Tag.BASE and type_.size in (1, 2, 4, 8):
         return np.dtype(f"{_KINDS[type_.attributes[Attribute.ENCODING]]}{type_.size}")
-    return _SMALL_FLOATS.get(type_.name)
+    return _SMALL_FLOATS[type_.name]() if type_.name in _SMALL_FLOATS else None
 
 
 def _is_const(type_: Entry | None) -> bool:
@@ -60,8 +62,10 @@ def _pointer(name: str, pointer: Entry) -> Parameter:
     dtype, is_packed = _dtype(target), False
     if target and target.is_struct and target.name in _VECTORS:
         dtype, is_packed = _VECTORS[target.name], target.name not in _STRICT_VECTORS
+    elif target and target.name in _PAIRS:
+        dtype, is_packed = _PAIRS[target.name](), True
     elif target and dtype is not None:
-        is_packed = target.tag == Tag.ENUM or dtype == _BFLOAT16
+        is_packed = target.tag == Tag.ENUM or bfloat16.is_one(dtype)
     return Parameter(name, dtype, True, _is_const(pointer.type), is_packed=is_packed)
 
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import bfloat16
 from ..compiler.architectures import HOPPER, Architecture
 from ..compiler.program import Global, Module, Program
 from ..errors import Index3, SetupError
 from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Struct, TensorMap, unsuited
-from ..runtime.memory import BFLOAT16, Buffer
+from ..runtime.memory import Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
 from .driver import encode, explained, translate
 from .gpu_memory import GPU_MEMORY
@@ -126,7 +127,9 @@ class Gpu:
             driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, call.ptr),
             prints=b"vprintf" in cubin.image,
             is_plain=all(
-                not p.with_shape if p.is_array else p.dtype is not None and p.dtype != BFLOAT16
+                not p.with_shape
+                if p.is_array
+                else p.dtype is not None and not bfloat16.is_one(p.dtype)
                 for p in program.parameters
             ),
         )
@@ -155,7 +158,7 @@ class Gpu:
             return self._encoded(matrix.address, matrix.shape, matrix.dtype, arg.box, arg.swizzle)
         if type(arg) is Struct:
             return arg.packed().view(f"V{len(arg.numbers)}")
-        return arg.view(np.uint16) if type(arg) is BFLOAT16.type else arg
+        return arg.view(np.uint16) if bfloat16.is_one(arg.dtype) else arg
 
     def run(self, launch: Launch) -> Outcome:
         try:

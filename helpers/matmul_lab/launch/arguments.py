@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from .. import bfloat16
 from ..compiler.program import Parameter, Program
 from ..errors import LaunchError
 from ..runtime.launch import Pointer, Struct, TensorMap
-from ..runtime.memory import BFLOAT16, Buffer, is_numeric
+from ..runtime.memory import Buffer, is_numeric
 from .arrays import DeviceArray, as_buffer
 
 _C_NAMES = {"float32": "float", "float64": "double", "int32": "int", "uint32": "unsigned"}
@@ -37,7 +37,7 @@ def _array(parameter: Parameter, arg: Any) -> Buffer:
         wanted is None or parameter.is_packed and (wanted.kind in "iu" or dtype.kind in "iu")
     )
     if not is_numeric(dtype) if takes_any else dtype != wanted:
-        library = "ml_dtypes" if wanted == BFLOAT16 else "np"
+        library = "ml_dtypes" if bfloat16.is_one(wanted) else "np"
         raise LaunchError(
             f"{_declared(parameter)} needs an array of {wanted or 'numbers'}, and was given one "
             f"of {dtype}. Use `.astype({library}.{wanted or 'float32'})`."
@@ -58,13 +58,17 @@ def _number(parameter: Parameter, arg: Any) -> Any:
     dtype = np.dtype(parameter.dtype)
     is_real = dtype.kind not in "biu"
     is_whole = isinstance(arg, int | np.integer | np.bool_)
-    if not is_whole and not (is_real and isinstance(arg, float | np.floating | BFLOAT16.type)):
+    is_float = isinstance(arg, float | np.floating) or (
+        isinstance(arg, np.generic) and bfloat16.is_one(arg.dtype)
+    )
+    if not is_whole and not (is_real and is_float):
         given = "an array" if _is_array(arg) else repr(arg)
         wanted = "a number" if is_real else "a whole number"
         raise LaunchError(f"{_declared(parameter)} needs {wanted}, not {given}.")
     if is_real:
         size = abs(arg if isinstance(arg, int) else float(arg))
-        fits = not float(ml_dtypes.finfo(dtype).max) < size < math.inf
+        largest = bfloat16.LARGEST if bfloat16.is_one(dtype) else float(np.finfo(dtype).max)
+        fits = not largest < size < math.inf
     else:
         fits = int(arg) in _range(dtype)
     if not fits:

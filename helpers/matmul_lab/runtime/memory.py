@@ -5,15 +5,15 @@ import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
+
+from .. import bfloat16
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 ALIGNMENT = 256  # bytes: of every allocation, as with cudaMalloc
 # Memory that nothing has written holds this, over and over. As a float of any width it is a NaN.
 POISON = 0x7FF5
@@ -132,7 +132,7 @@ class Buffer:
 
 
 def is_numeric(dtype: DType) -> bool:
-    return dtype.kind in "biuf" or dtype == BFLOAT16
+    return dtype.kind in "biuf" or bfloat16.is_one(dtype)
 
 
 def as_bytes(array: Array) -> Array:

@@ -4,28 +4,31 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
+from .... import bfloat16
 from ....runtime.memory import Array
 from ..values import BITS, U32, Type
 from . import rounding
 from .modifiers import Function
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _U16 = BITS[2]
 
 
 @dataclass(frozen=True)
 class Format:
-    dtype: Type
+    native: Type | None  # NumPy's own type for it, if there is one
     fraction_bits: int
     least_exponent: int  # of a normal number
 
     @functools.cached_property
+    def dtype(self) -> Type:
+        return bfloat16.dtype() if self.native is None else self.native
+
+    @functools.cached_property
     def register(self) -> Type:
         """NumPy has no bfloat16 of its own, so a register holds just its bits."""
-        return _U16 if self.dtype == BFLOAT16 else self.dtype
+        return _U16 if self.native is None else self.native
 
     @functools.cached_property
     def nan(self) -> Array:
@@ -43,7 +46,7 @@ class Format:
 
     def decode(self, register: Array) -> Array:
         """The numbers in a register, in a type that NumPy computes with."""
-        return register.view(BFLOAT16).astype(np.float32) if self is BF16 else register
+        return register.view(self.dtype).astype(np.float32) if self is BF16 else register
 
     def encode(self, values: Array) -> Array:
         """Numbers that fit this format, as a register."""
@@ -75,7 +78,7 @@ class Format:
 
 
 F16 = Format(np.dtype(np.float16), 10, -14)
-BF16 = Format(BFLOAT16, 7, -126)
+BF16 = Format(None, 7, -126)
 TF32 = Format(np.dtype(np.float32), 10, -126)  # the tensor cores' float32, with 13 bits fewer
 F32 = Format(np.dtype(np.float32), 23, -126)
 F64 = Format(np.dtype(np.float64), 52, -1022)

@@ -40,7 +40,8 @@ from .tally import Stream, Tally, Touch, Visit
 
 _THREADS, _FEWEST_BLOCKS, _MOST_BLOCKS = 4096, 6, 32  # in a sample
 # The effort that a sample may take, in roughly microseconds. A longer one is tried again, smaller.
-_MOST_EFFORT, _STEP_EFFORT, _VISIT_EFFORT, _ACCESS_EFFORT = 3_000_000, 3, 50, 120
+_MOST_EFFORT, _STEP_EFFORT, _VISIT_EFFORT, _ACCESS_EFFORT = 4_000_000, 3, 50, 120
+_SECOND_TRY = 4  # times that effort
 _DOUBLING_THREADS = 4096  # so many make each of those take twice as long
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -110,21 +111,28 @@ def _lay_out(
 
 
 def _run(
-    launch: Launch, executable: Executable, skeleton: Skeleton, blocks: Array, contents: Contents
+    launch: Launch,
+    executable: Executable,
+    skeleton: Skeleton,
+    blocks: Array,
+    contents: Contents,
+    is_frugal: bool,
 ) -> tuple[Tally, Run]:
     memory, registers = _lay_out(launch, executable, contents)
     tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
     batch = Batch(
         Run(memory, launch.threads, [tally]), blocks, registers | block_registers(launch, blocks)
     )
-    skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed)
+    skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed, is_frugal)
     lines = {loop.end: loop.line for loop in executable.loops}
     counter = TurnCounter(batch, executable.loops, most_steps=math.inf)
     scale = 1 + math.prod(batch.shape) / _DOUBLING_THREADS
 
     def on_turn(end: BasicBlock, steps: int) -> None:
         effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(tally.path)
-        if (effort + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT:
+        if (effort + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT * (
+            _SECOND_TRY if is_frugal else 1
+        ):
             raise _TooLong(lines[end])
         counter.count(end, steps)
         skipper.end_turn(end, steps)
@@ -176,7 +184,7 @@ def sample(launch: Launch, contents: Contents) -> Sample:
     for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
         blocks, shares, neighbours = _chosen(launch, count)
         try:
-            tally, run = _run(launch, executable, skeleton, blocks, contents)
+            tally, run = _run(launch, executable, skeleton, blocks, contents, count == 1)
             break
         except _TooLong as error:
             line = error.line

@@ -40,9 +40,12 @@ class _Visit:
 class Skipper:
     """Follows the loops of one batch. `weight` is how many turns the present one stands for."""
 
-    def __init__(self, batch: Batch, loops: Collection[Loop], run: Collection[Instruction]) -> None:
-        """`run` are the instructions that are really run."""
+    def __init__(
+        self, batch: Batch, loops: Collection[Loop], run: Collection[Instruction], is_frugal: bool
+    ) -> None:
+        """`run` are the instructions that are really run. If `is_frugal`, two turns will do."""
         self._batch, self._run = batch, run
+        self._sampled = _SAMPLED[-1:] if is_frugal else _SAMPLED
         self._loops = {loop.end: loop for loop in loops}
         self._counters: dict[Loop, list[str]] = {}
         self._visits: dict[BasicBlock, _Visit] = {}
@@ -96,7 +99,7 @@ class Skipper:
         if not np.isfinite(most).all() or not (is_certain or visit.turns >= _PATIENCE):
             return
         each_turn = (steps - visit.began) / (visit.turns - 1)
-        length = next(turns for most_steps, turns in _SAMPLED if each_turn <= most_steps)
+        length = next(turns for most_steps, turns in self._sampled if each_turn <= most_steps)
         visit.skipped = (np.floor(most) - length - 2).clip(0)
         if visit.skipped.max() < length:
             return
