@@ -4,6 +4,7 @@ The sections hold DWARF, written as assembler directives and with symbols in pla
 which is why a reader for ELF files cannot do this.
 """
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ class Attribute(IntEnum):
     """What an entry may say."""
 
     LOCATION, NAME, SIZE, BITS, VALUE, UPPER_BOUND = 0x02, 0x03, 0x0B, 0x0D, 0x1C, 0x2F
-    COUNT, OFFSET, ENCODING, TYPE, SYMBOL = 0x37, 0x38, 0x3E, 0x49, 0x2007
+    BITS_ABOVE, COUNT, OFFSET, ENCODING, TYPE, SYMBOL = 0x0C, 0x37, 0x38, 0x3E, 0x49, 0x2007
 
 
 _ADDRESS_BYTES = 8
@@ -198,6 +199,7 @@ def _shared_variables(ptx: str, pointer: Entry) -> Iterator[Variable]:
         yield _variable(name, pointer.type.type if pointer.type else None, symbol)
 
 
+@functools.lru_cache(maxsize=4)  # the kernels of one module ask in turn
 def read(ptx: str) -> tuple[tuple[Variable, ...], Mapping[tuple[str, str], str]]:
     """The variables that live in memory, and the variable that each register holds."""
     lists = _section(ptx, "debug_loc")

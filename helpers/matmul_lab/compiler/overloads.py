@@ -16,7 +16,7 @@ _PYTHON_NUMBERS = {bool: "bool", int: "int32", float: "float32"}
 def _fit(parameter: Parameter, argument: Any) -> int:
     """How well an argument suits a parameter; 0 if not at all."""
     if isinstance(argument, Mapping | tuple):
-        return _EXACT if parameter.fields else 0
+        return _EXACT if parameter.fields and not parameter.is_array else 0
     is_array = getattr(argument, "shape", ()) != ()
     if is_array != parameter.is_array:
         return 0

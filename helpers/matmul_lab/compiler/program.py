@@ -25,10 +25,11 @@ class Parameter:
     is_const: bool = False
     with_shape: bool = False  # Numba passes an array's shape and strides along with its address
     is_tensor_map: bool = False  # a struct with the size and the alignment of one
-    fields: tuple["Parameter", ...] = ()  # of a struct that is passed by value
+    fields: tuple["Parameter", ...] = ()  # of a struct that is passed by value, or pointed to
     size: int = 0  # of such a struct, in bytes
     offset: int = 0  # of a field in its struct, in bytes
     shape: tuple[int, ...] = ()  # of a field that is an array, such as `float weights[3]`
+    bits: range = range(0)  # those that a bit field takes, counted from `offset`
     is_packed: bool = False  # a pointer such as `uint4*` or `half2*`, which often carries raw bits
 
 
@@ -44,6 +45,7 @@ class Global:
     shape: tuple[int, ...]
     has_initializer: bool
     fields: tuple[Parameter, ...] = ()  # of one element, if that is a struct
+    is_const: bool = False  # so that the compiler may build its value into the code
 
 
 @dataclass(frozen=True)

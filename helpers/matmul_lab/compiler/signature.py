@@ -57,7 +57,8 @@ def _is_const(type_: Entry | None) -> bool:
     return type_ is not None and type_.tag == Tag.CONST
 
 
-def _pointer(name: str, pointer: Entry) -> Parameter:
+def _pointer(name: str, pointer: Entry, follow: bool) -> Parameter:
+    """The pointers in a struct that it points to are not followed, since they may lead back."""
     target, _ = element_of(pointer.type)
     dtype, is_packed = _dtype(target), False
     if target and target.is_struct and target.name in _VECTORS:
@@ -66,30 +67,40 @@ def _pointer(name: str, pointer: Entry) -> Parameter:
         dtype, is_packed = _PAIRS[target.name](), True
     elif target and dtype is not None:
         is_packed = target.tag == Tag.ENUM or bfloat16.is_one(dtype)
+    elif target and target.is_struct and follow:
+        fields = tuple(_fields(target, follow=False))
+        return Parameter(name, None, True, _is_const(pointer.type), fields=fields, size=target.size)
     return Parameter(name, dtype, True, _is_const(pointer.type), is_packed=is_packed)
 
 
-def _fields(struct: Entry, start: int = 0) -> Iterator[Parameter]:
+def _bit_field(member: Entry, offset: int) -> Parameter:
+    """DWARF places it by the bits that are above it, in a word of the member's size."""
+    stop = 8 * member.size - member.attributes[Attribute.BITS_ABOVE]
+    bits = range(stop - member.attributes[Attribute.BITS], stop)
+    return Parameter(member.name, _dtype(unqualified(member.type)), False, offset=offset, bits=bits)
+
+
+def _fields(struct: Entry, follow: bool, start: int = 0) -> Iterator[Parameter]:
     """A struct's members in order. Those of a base or of a nameless member count as its own."""
     for member in struct.children:
         if member.tag not in (Tag.MEMBER, Tag.BASE_CLASS) or member.offset is None:
             continue
         offset, inner = start + member.offset, unqualified(member.type)
         if inner and inner.is_struct and (not member.name or member.name.startswith(_BASE_CLASS)):
-            yield from _fields(inner, offset)
-        elif Attribute.BITS in member.attributes:  # a bit field, which no dtype describes
-            yield Parameter(member.name, None, False, offset=offset)
+            yield from _fields(inner, follow, offset)
+        elif member.name and Attribute.BITS in member.attributes:
+            yield _bit_field(member, offset)
         elif member.name:
-            yield replace(_describe(member.name, member.type), offset=offset)
+            yield replace(_describe(member.name, member.type, follow), offset=offset)
 
 
-def _describe(name: str, type_: Entry | None) -> Parameter:
+def _describe(name: str, type_: Entry | None, follow: bool = True) -> Parameter:
     element, shape = element_of(type_)
     if element and element.is_pointer:
-        return replace(_pointer(name, element), shape=shape)
+        return replace(_pointer(name, element, follow), shape=shape)
     dtype = _dtype(element)
     if element and element.is_struct and dtype is None:
-        fields = tuple(_fields(element))
+        fields = tuple(_fields(element, follow))
         return Parameter(name, None, False, fields=fields, size=element.size, shape=shape)
     return Parameter(name, dtype, False, shape=shape)
 
@@ -145,6 +156,7 @@ def variables(
                 dtype=None if described.is_array else described.dtype,
                 shape=shape,
                 has_initializer=declared[name] or defined[2] != ";",
-                fields=described.fields,
+                fields=() if described.is_array else described.fields,
+                is_const=_is_const(entry.type),
             )
     return found

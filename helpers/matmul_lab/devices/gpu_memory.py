@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.memory import Allocation, Array, Buffer, DType, Fill, Shape, poison
+from ..runtime.memory import (
+    Allocation,
+    Array,
+    Buffer,
+    DType,
+    Fill,
+    Shape,
+    as_bytes,
+    host_copy,
+    poison,
+)
 from .driver import explained, translate
 
 
@@ -21,6 +31,9 @@ class GpuMemory:
     def allocate(self, shape: Shape, dtype: DType, fill: Fill, start: int = 0) -> Buffer:
         import cupy
 
+        if dtype.names:  # CuPy has no records, so it holds their bytes along one more axis
+            held = self.allocate((*shape, dtype.itemsize), np.dtype(np.uint8), fill, start)
+            return Buffer(held.allocation, shape, dtype, held.array)
         try:  # a launcher may call this each time, and `explained` takes a microsecond
             if start:
                 raw = cupy.empty(start + math.prod(shape) * dtype.itemsize, np.uint8)
@@ -41,14 +54,20 @@ class GpuMemory:
     def upload(self, array: Array) -> Buffer:
         import cupy
 
+        if array.dtype.names:
+            self.write(buffer := self.allocate(array.shape, array.dtype, Fill.ANYTHING), array)
+            return buffer
         with explained():
             return self.adopt(cupy.asarray(array, order="C"))
 
     def read(self, buffer: Buffer) -> Array:
         with explained():
-            return np.asarray(buffer.array.get())
+            held = np.asarray(buffer.array.get())
+        return held.view(buffer.dtype).reshape(buffer.shape) if buffer.dtype.names else held
 
     def write(self, buffer: Buffer, array: Array) -> None:
+        if buffer.dtype.names:
+            array = as_bytes(host_copy(array)).reshape(buffer.array.shape)
         with explained():
             buffer.array.set(array)
 

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from .. import bfloat16
 from ..compiler.program import Parameter, Program
 from ..errors import LaunchError
 from ..runtime.launch import Pointer, Struct, TensorMap
-from ..runtime.memory import Buffer, is_numeric
+from ..runtime.memory import Buffer, is_numeric, is_record
+from . import structs
 from .arrays import DeviceArray, as_buffer
 
 _C_NAMES = {"float32": "float", "float64": "double", "int32": "int", "uint32": "unsigned"}
@@ -32,15 +32,24 @@ def _declared(parameter: Parameter) -> str:
 def _array(parameter: Parameter, arg: Any) -> Buffer:
     buffer = arg._buffer if type(arg) is DeviceArray else as_buffer(arg, _declared(parameter))
     dtype, wanted = buffer.dtype, parameter.dtype
+    if wanted is None and (is_numeric(dtype) or is_record(dtype)):
+        if parameter.fields:
+            structs.require_layout(parameter, dtype)
+        return buffer
     # Integers are how raw bits are held, so a packed type may be one, or be given them.
     takes_any = (
         wanted is None or parameter.is_packed and (wanted.kind in "iu" or dtype.kind in "iu")
     )
     if not is_numeric(dtype) if takes_any else dtype != wanted:
-        library = "ml_dtypes" if bfloat16.is_one(wanted) else "np"
+        name = f"{'ml_dtypes' if bfloat16.is_one(wanted) else 'np'}.{wanted or 'float32'}"
+        cure = f"Use `.astype({name})`."
+        if dtype.kind == "c":  # a conversion would drop the imaginary parts
+            cure = f"Use `.view(np.float{4 * dtype.itemsize})`, which has each number's two parts."
+        elif dtype.names:
+            cure = f"Use `.view({name})`, if every field is of that type."
         raise LaunchError(
             f"{_declared(parameter)} needs an array of {wanted or 'numbers'}, and was given one "
-            f"of {dtype}. Use `.astype({library}.{wanted or 'float32'})`."
+            f"of {dtype}. {cure}"
         )
     return buffer
 
@@ -76,49 +85,14 @@ def _number(parameter: Parameter, arg: Any) -> Any:
     return dtype.type(arg)
 
 
-def _field_values(struct: Parameter, arg: Any) -> Sequence[Any]:
-    """A value for each field, from a dict by name or from a tuple in order."""
-    names = [field.name for field in struct.fields]
-    if isinstance(arg, np.void) and arg.dtype.names:  # an element of a structured array
-        arg = {name: arg[name] for name in arg.dtype.names}
-    if isinstance(arg, Mapping):
-        faults = [f"lacks {name!r}" for name in names if name not in arg]
-        faults += [f"has {key!r} too" for key in arg if key not in names]
-        if not faults:
-            return [arg[name] for name in names]
-        given = f"a dict that {' and '.join(faults)}"
-    elif isinstance(arg, tuple | list):
-        if len(arg) == len(names):
-            return arg
-        given = f"{len(arg)} value{'s' * (len(arg) != 1)}"
-    else:
-        given = type(arg).__name__
-    raise LaunchError(
-        f"`{struct.name}` is a struct with the fields ({', '.join(names)}), and was given {given}. "
-        "Pass a dict by field name, or a tuple in that order."
-    )
-
-
-def _elements(field: Parameter, arg: Any) -> list[tuple[Parameter, Any]]:
-    """The items of a field that is an array, along its first axis, each as a field of its own."""
-    length, *inner = field.shape
-    if (
-        not isinstance(arg, tuple | list | np.ndarray)
-        or getattr(arg, "ndim", 1) == 0
-        or len(arg) != length
-    ):
-        raise LaunchError(f"`{field.name}` needs a list or a NumPy array of {length} items.")
-    itemsize = 8 if field.is_array else field.size if field.dtype is None else field.dtype.itemsize
-    stride = itemsize * math.prod(inner)
-    return [
-        (
-            replace(
-                field, name=f"{field.name}[{i}]", offset=field.offset + i * stride, shape=(*inner,)
-            ),
-            item,
-        )
-        for i, item in enumerate(arg)
-    ]
+def _set_bits(raw: bytearray, field: Parameter, arg: Any) -> None:
+    """Store a bit field, among the others that share its bytes."""
+    value, count = int(_number(field, arg)), len(field.bits)
+    lowest = -(1 << count - 1) if np.dtype(field.dtype).kind == "i" else 0
+    if not lowest <= value < lowest + (1 << count):
+        raise LaunchError(f"{value:,} does not fit in `{field.name}`, which has {count} bits.")
+    placed = value % (1 << count) << 8 * field.offset + field.bits.start
+    raw[:] = (int.from_bytes(raw, "little") | placed).to_bytes(len(raw), "little")
 
 
 def struct(parameter: Parameter, arg: Any) -> Struct:
@@ -128,7 +102,9 @@ def struct(parameter: Parameter, arg: Any) -> Struct:
     while pending:
         field, value = pending.pop(0)
         if field.shape:
-            pending += _elements(field, value)
+            pending += structs.elements(field, value)
+        elif field.bits:
+            _set_bits(raw, field, value)
         elif field.is_array:
             if value is not None:  # which is a null pointer
                 buffer = _array(field, value)
@@ -139,15 +115,7 @@ def struct(parameter: Parameter, arg: Any) -> Struct:
                 field, value
             ).tobytes()
         else:
-            pending += [
-                (
-                    replace(
-                        inner, name=f"{field.name}.{inner.name}", offset=field.offset + inner.offset
-                    ),
-                    item,
-                )
-                for inner, item in zip(field.fields, _field_values(field, value), strict=True)
-            ]
+            pending += structs.members(field, value)
     return Struct(bytes(raw), tuple(pointers))
 
 

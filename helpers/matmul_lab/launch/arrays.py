@@ -10,7 +10,7 @@ import numpy.typing as npt
 from ..devices.dry_run import NoMemory
 from ..devices.gpu_memory import GPU_MEMORY, as_cupy
 from ..errors import LaunchError
-from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric
+from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric, is_record
 from . import devices
 
 
@@ -73,12 +73,12 @@ def as_buffer(array: Any, name: str = "This") -> Buffer:
 def _numeric(dtype: npt.DTypeLike) -> DType:
     try:
         found = np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError):
         raise LaunchError(
             f"{dtype!r} is not a dtype, such as np.float32. A shape goes in one pair of brackets, "
             "as in lab.zeros((3, 3))."
         ) from None
-    if not is_numeric(found):
+    if not is_numeric(found) and not is_record(found):
         raise LaunchError(f"A device array holds integers or floats, not {found}.")
     return found if found.isnative else found.newbyteorder("=")
 

@@ -11,7 +11,7 @@ from ..compiler.program import Global, Module, Parameter
 from ..errors import InputError, LaunchError
 from ..runtime.device import Device
 from ..runtime.memory import Array, DType, as_bytes, is_numeric
-from . import arguments, devices
+from . import arguments, devices, structs
 
 
 @dataclass
@@ -48,13 +48,8 @@ def bring_to(device: Device, module: Module) -> None:
     place.device = device
 
 
-def _structured(fields: tuple[Parameter, ...], size: int) -> DType:
-    """NumPy's type for a struct."""
-    formats = [
-        (_structured(f.fields, f.size) if f.dtype is None else f.dtype, f.shape) for f in fields
-    ]
-    names, offsets = [f.name for f in fields], [f.offset for f in fields]
-    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+def _has_bit_fields(fields: tuple[Parameter, ...]) -> bool:
+    return any(field.bits or _has_bit_fields(field.fields) for field in fields)
 
 
 class DeviceVariable:
@@ -77,7 +72,9 @@ class DeviceVariable:
             )
         self.name, self.shape, dtype = self._global.name, self._global.shape, self._global.dtype
         itemsize = self._global.size // math.prod(self.shape)
-        self.dtype: DType = _structured(self._global.fields, itemsize) if dtype is None else dtype
+        self.dtype: DType = (
+            structs.record_type(self._global.fields, itemsize) if dtype is None else dtype
+        )
 
     def __repr__(self) -> str:
         return f"<Variable {self.name}: {self.dtype} of shape {self.shape}>"
@@ -85,15 +82,13 @@ class DeviceVariable:
     def _structs(self, value: Any) -> Array:
         if getattr(value, "dtype", None) == self.dtype:
             return np.asarray(value)
+        shape, fields = self.shape, self._global.fields
+        if shape and (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
+            shape = (len(value), *shape[1:])
         whole = Parameter(
-            self.name,
-            None,
-            False,
-            fields=self._global.fields,
-            size=self.dtype.itemsize,
-            shape=self.shape,
+            self.name, None, False, fields=fields, size=self.dtype.itemsize, shape=shape
         )
-        return np.frombuffer(arguments.struct(whole, value).numbers, self.dtype).reshape(self.shape)
+        return np.frombuffer(arguments.struct(whole, value).numbers, self.dtype).reshape(shape)
 
     def _numbers(self, value: Any) -> Array:
         try:
@@ -115,7 +110,12 @@ class DeviceVariable:
 
     def set(self, array: Any) -> None:
         """Copy values in, from its start on, as cudaMemcpyToSymbol does. They take its type."""
-        values = self._structs(array) if self.dtype.names else self._numbers(array)
+        if self._global.is_const:
+            raise InputError(
+                f"`{self.name}` is declared const, so the compiler may have built its value into "
+                "the kernels. Take the `const` away to set it."
+            )
+        values = self._structs(array) if self._global.fields else self._numbers(array)
         rows_differ = values.ndim > 1 < len(self.shape) and values.shape[1:] != self.shape[1:]
         if values.nbytes > self._global.size or rows_differ:
             raise LaunchError(
@@ -130,6 +130,11 @@ class DeviceVariable:
 
     def get(self) -> Array:
         """Wait for the kernels launched so far, and copy the variable to the host."""
+        if _has_bit_fields(self._global.fields):
+            raise InputError(
+                f"`{self.name}` has bit fields, which a NumPy array cannot hold. Have a kernel "
+                "copy them to an array."
+            )
         bring_to(device := devices.current(), self._module)
         raw = device.variable(self._module, self._global).read()
         return raw.view(self.dtype).reshape(self.shape)

@@ -135,6 +135,25 @@ def is_numeric(dtype: DType) -> bool:
     return dtype.kind in "biuf" or bfloat16.is_one(dtype)
 
 
+def is_record(dtype: DType) -> bool:
+    """Whether it is that of a structured array, which stands for an array of structs."""
+    return bool(dtype.names) and not dtype.hasobject and dtype.isnative
+
+
+def overwrite(target: Array, source: Array) -> Array:
+    """Copy a host array over another. NumPy alone would skip the gaps between a record's fields."""
+    if target.dtype.names:
+        whole = f"V{target.itemsize}"
+        target.view(whole)[...] = source.view(whole)
+    else:
+        target[...] = source
+    return target
+
+
+def host_copy(array: Array) -> Array:
+    return overwrite(np.empty(array.shape, array.dtype), array)
+
+
 def as_bytes(array: Array) -> Array:
     """The bytes of a row-major host array, with no copy."""
     return array.reshape(-1).view(np.uint8)
@@ -189,13 +208,13 @@ class HostMemory:
         return buffer
 
     def upload(self, array: Array) -> Buffer:
-        return self.adopt(np.array(array, order="C"))
+        return self.adopt(host_copy(array))
 
     def read(self, buffer: Buffer) -> Array:
-        return np.array(buffer.array)
+        return host_copy(buffer.array)
 
     def write(self, buffer: Buffer, array: Array) -> None:
-        buffer.array[...] = array
+        overwrite(buffer.array, array)
 
 
 HOST = HostMemory()

@@ -10,7 +10,18 @@ import numpy as np
 
 from ...compiler.program import Module
 from ...errors import Unsupported
-from ...runtime.memory import ALIGNMENT, Allocation, Array, Buffer, DType, Fill, Shape, poison
+from ...runtime.memory import (
+    ALIGNMENT,
+    Allocation,
+    Array,
+    Buffer,
+    DType,
+    Fill,
+    Shape,
+    host_copy,
+    overwrite,
+    poison,
+)
 from . import ptx
 from .memory import FIRST_ALLOCATION, middle
 from .ptx import Symbol
@@ -59,14 +70,14 @@ class SimulatedMemory:
 
     def upload(self, array: Array) -> Buffer:
         buffer = self.allocate(array.shape, array.dtype, Fill.ZEROS)
-        buffer.array[...] = array
+        overwrite(buffer.array, array)
         return buffer
 
     def read(self, buffer: Buffer) -> Array:
-        return np.array(buffer.array)
+        return host_copy(buffer.array)
 
     def write(self, buffer: Buffer, array: Array) -> None:
-        buffer.array[...] = array
+        overwrite(buffer.array, array)
 
 
 class LoadedModule:
