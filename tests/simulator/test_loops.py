@@ -76,6 +76,32 @@ def test_a_loop_whose_end_cannot_be_foreseen_meets_a_limit(monkeypatch):
         launch("while (out[t] < n) out[t] += 1;")
 
 
+def test_a_wide_launch_meets_that_limit_in_fewer_turns(monkeypatch):
+    monkeypatch.setattr(loops, "MOST_UNCOUNTED_STEPS", 5000)
+    count = kernel("""__global__ void f(float* out, float n) {
+        float x = 0; while (x < n) x += 1; out[blockIdx.x * 256 + threadIdx.x] = x; }""")
+    count[1, 256](out := np.zeros(1 << 16, np.float32), 400)
+    assert out[0] == 400
+    with pytest.raises(lab.Unsupported, match="a limit, not a fault"):
+        count[256, 256](out, 400)
+
+
+NEST = "for (int i = 0; i < n; ++i) {} for (int j = 0; j < 300; ++j) out[t] = sqrtf(out[t] + j);"
+
+
+def test_a_nest_of_short_loops_past_the_limit_is_refused_early(monkeypatch):
+    monkeypatch.setattr(loops, "_STEPS_BEFORE_A_FORECAST", 0)
+    with pytest.raises(lab.Unsupported, match="a limit, not a fault"):
+        launch(NEST.format(""), n=10**7)
+
+
+def test_a_loop_that_is_seldom_entered_is_not_taken_for_a_nest(monkeypatch):
+    monkeypatch.setattr(loops, "_STEPS_BEFORE_A_FORECAST", 0)
+    monkeypatch.setattr(loops, "MOST_STEPS", 150_000)
+    t, out = launch(NEST.format("if (i % 1000 == in[t])"), n=2000)
+    assert t.faults == [] and (out > 17).all()
+
+
 def test_a_runaway_counter_comes_before_the_reads_that_it_leads_astray():
     source = lab.source("matmul/tiled_whole").replace("++k", "--k")
     tiled = kernel(source)

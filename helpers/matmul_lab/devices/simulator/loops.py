@@ -7,6 +7,7 @@ loop runs until it meets a limit, which is no fault of the kernel's.
 
 import enum
 import functools
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -21,9 +22,15 @@ from .instruction import Instruction, Operand, backward_slice, closure, names, w
 from .opcodes import Effect
 from .values import I64, TYPES, UNWRITTEN, Registers, reader
 
+# Work is instructions times threads. A product of two 1024 x 1024 matrices is about 5e9.
+MOST_WORK = 2e10
+OVERHEAD = 2048  # an instruction takes as long as this many threads' work, even for one thread
 MOST_STEPS = 20_000_000  # instructions for one thread: about a minute
 MOST_UNCOUNTED_STEPS = 2_000_000  # in one loop whose end cannot be foreseen
 _STEPS_AFTER_A_FAULT = 100_000  # a faulty loop has shown its fault by then
+_STEPS_BEFORE_A_FORECAST = 500_000  # of a whole nest of loops, which is only a rough one
+_FORECAST_MARGIN = 4  # as an inner loop may grow shorter from turn to turn
+_ACCESS_STEPS = 4  # an access to memory takes as long as this many other instructions
 _INTERVAL = 64  # turns from one look at a loop to the next
 _LINEAR = {"mov", "add", "sub", "mul", "mad", "shl", "neg", "cvt", "cvta"}
 _COUNTERS = {f"{letter}{bits}" for letter in "sub" for bits in (32, 64)}
@@ -131,6 +138,11 @@ class Loop:
             )
         }
 
+    @functools.cached_property
+    def weight(self) -> float:
+        """How long its instructions take on average, if arithmetic takes 1."""
+        return float(np.mean([_ACCESS_STEPS if i.addresses else 1 for i in self.code]))
+
     def state(self, batch: Batch) -> list[Array]:
         """All that its future depends on."""
         carried = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
@@ -183,6 +195,23 @@ class Loop:
                 found.append(None)
         return found
 
+    def repeats(self, inner: "Loop") -> bool:
+        """Whether another loop lies inside it, and is not skipped for the sake of a test."""
+        if inner is self or not (self._holds(inner.head) and self._holds(inner.end)):
+            return False
+        # The tests that enter an inner loop are on its own bounds, which do not change.
+        changing = self.head.live.intersection(n for i in self.code for n in i.writes)
+        before = [
+            b.ending for b in self.end.loop if b.rank < inner.head.rank and b not in self.exits
+        ]
+        needed = backward_slice(self.code, (name for test in before for name in test.reads))
+        return all(changing.isdisjoint(i.reads) for i in (*before, *needed))
+
+    def has_counters(self, registers: Registers) -> bool:
+        """Whether `turns_left` can be asked now. In mid-turn, a counter may have been freed."""
+        read = {n for way in self._counted_exits if way for i in way.code for n in i.reads}
+        return all(name in registers for name in read & self.head.live)
+
     def turns_left(self, batch: Batch) -> tuple[Array, Array]:
         """For each thread, the fewest and the most turns that it may yet take."""
         fewest = most = np.full(batch.shape, np.inf)
@@ -221,8 +250,11 @@ class TurnCounter:
 
     def __init__(self, batch: Batch, loops: Collection[Loop], most_steps: float | None) -> None:
         """`most_steps` takes the place of the simulator's limits."""
-        self._batch, self._most_steps = batch, most_steps or MOST_STEPS
-        self._most_uncounted = most_steps or MOST_UNCOUNTED_STEPS
+        threads = batch.shape[0] * batch.shape[1]
+        slowdown = max(1, threads / OVERHEAD)  # so that a wide batch is given no longer
+        self._batch, self._most_steps = batch, most_steps or min(MOST_STEPS, MOST_WORK / threads)
+        self._most_uncounted = math.inf if most_steps else MOST_UNCOUNTED_STEPS / slowdown
+        self._most_after_a_fault = _STEPS_AFTER_A_FAULT / slowdown
         self._loops = {loop.end: loop for loop in loops}
         self._visits: dict[BasicBlock, _Visit] = {}
         self._last: BasicBlock | None = None
@@ -238,6 +270,15 @@ class TurnCounter:
         if visit.turns % _INTERVAL == 0 or steps > self._most_steps:
             self._inspect(self._loops[end], visit, steps)
 
+    def _visits_left(self, inner: Loop) -> Array:
+        """For each thread, how often the loops around this one will come back to it."""
+        visits = np.ones(self._batch.shape)
+        for outer in self._loops.values():
+            if outer.repeats(inner) and outer.has_counters(self._batch.registers):
+                fewest, _ = outer.turns_left(self._batch)
+                visits *= np.where(np.isfinite(fewest), np.maximum(fewest, 1), 1)
+        return visits
+
     def _inspect(self, loop: Loop, visit: _Visit, steps: int) -> None:
         batch, spent = self._batch, steps - visit.began
         most_steps = self._most_steps
@@ -250,7 +291,14 @@ class TurnCounter:
                 raise Stopped(loop, Reason.RUNS_AWAY, who, visit.turns)
             if (who := batch.active & (fewest * spent / visit.turns > most_steps)).any():
                 raise Stopped(loop, Reason.TOO_LONG, who, visit.turns + int(fewest[who].max()))
+            if steps > _STEPS_BEFORE_A_FORECAST:
+                turns = (visit.turns + fewest) * self._visits_left(loop)
+                needed = turns * spent / visit.turns
+                if (who := batch.active & (needed > _FORECAST_MARGIN * most_steps)).any():
+                    raise Stopped(loop, Reason.TOO_LONG, who, int(turns[who].max()))
             visit.state, visit.is_counted = state, bool(np.isfinite(most[batch.active]).all())
-        allowed = _STEPS_AFTER_A_FAULT if batch.run.findings else self._most_uncounted
+        allowed = self._most_uncounted / loop.weight
+        if batch.run.findings:
+            allowed = self._most_after_a_fault
         if steps > most_steps or (not visit.is_counted and spent > allowed):
             raise Stopped(loop, Reason.TOO_LONG, batch.active, visit.turns)

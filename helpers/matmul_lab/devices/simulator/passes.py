@@ -13,16 +13,13 @@ from .batch import Batch, Run, Watcher
 from .events import Finding, Rule
 from .layout import block_registers
 from .loader import Executable
-from .loops import Reason, Stopped, TurnCounter
+from .loops import MOST_WORK, OVERHEAD, Reason, Stopped, TurnCounter
 from .machine import Machine
 from .memory import Memory
 from .values import Registers
 
-# Work is instructions times threads. A product of two 1024 x 1024 matrices is about 5e9.
-MOST_WORK = 2e10
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
 _CONTENDING_THREADS = 1 << 10  # in a loop of atomics, each success costs a turn for all the rest
-_OVERHEAD = 2048  # an instruction takes as long as this many threads' work, even for one thread
 
 
 class Pass:
@@ -51,7 +48,7 @@ class Pass:
         contends = any("cas" in instruction.mods for instruction in self.executable.polls)
         threads = _CONTENDING_THREADS if contends else _BATCH_THREADS
         size = max(1, min(threads // self.lanes, _BATCH_BYTES // (private + 1)))
-        if len(blocks) * self.lanes > 4 * _OVERHEAD:
+        if len(blocks) * self.lanes > 4 * OVERHEAD:
             # The two ends go alone, to show the cost, or an endless loop, while it is still cheap.
             yield from (blocks[:1], blocks[-1:])
             blocks = blocks[1:-1]
