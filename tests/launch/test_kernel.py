@@ -89,3 +89,19 @@ def test_asking_for_a_gpu_does_not_fall_back(monkeypatch):
     monkeypatch.setattr(devices, "driver_version", lambda: None)
     with pytest.raises(lab.SetupError, match="no NVIDIA GPU"):
         devices._choose.__wrapped__("gpu")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda f: f[1, 1](shared_bytes=np.ones(2, int)), "a number of bytes"),
+        (lambda f: f.resources(shared_bytes="4 KB"), "a number of bytes"),
+        (lambda f: f.resources(shared_bytes=-5), "a number of bytes"),
+        (lambda f: lab.compile(f.source, ["TILE=32"]), "values by name"),
+        (lambda f: lab.cdiv(64 / 2, 16), "`//`"),
+        (lambda f: lab.cdiv(64, 0), "not 0"),
+    ],
+)
+def test_a_bad_option_gets_one_of_the_course_s_errors(mistake, message):
+    with pytest.raises((lab.LaunchError, lab.InputError), match=message):
+        mistake(lab.compile("__global__ void f() {}")["f"])

@@ -60,3 +60,27 @@ def test_a_short_source_is_filled_with_zeros_and_not_read_past():
     out = np.ones(16, np.float32)
     assert not traced(f[1, 4], VALUES[1:7].copy(), out, 6).faults
     assert out.tolist() == [1, 2, 3, 4, 5, 6, *[0] * 10]
+
+
+def test_a_group_s_copy_is_checked_as_its_source_has_it(simulator):
+    f = kernel("""#include <cooperative_groups/memcpy_async.h>
+        namespace cg = cooperative_groups;
+        __global__ void f(const float* in, float* out) {
+            __shared__ float s[64];
+            cg::memcpy_async(cg::this_thread_block(), s, in, sizeof s);
+            cg::wait(cg::this_thread_block());
+            out[threadIdx.x] = s[63 - threadIdx.x]; }""")
+    t = traced(f[1, 64], VALUES, out := np.zeros(64, np.float32))
+    assert t.faults == [] and t.caveats == [] and np.array_equal(out, VALUES[63::-1])
+
+
+def test_a_copy_that_a_barrier_object_awaits_is_not_run_as_a_plain_one(simulator):
+    f = kernel("""#include <cuda/barrier>
+        __global__ void f(const float* in, float* out) {
+            __shared__ float s;
+            __shared__ cuda::barrier<cuda::thread_scope_block> arrived;
+            init(&arrived, 1);
+            cuda::memcpy_async(&s, in, sizeof s, arrived);
+            *out = s; }""")
+    with pytest.raises(lab.Unsupported, match="cuda::barrier"):
+        f[1, 1](VALUES, lab.empty(1))

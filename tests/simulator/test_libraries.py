@@ -50,6 +50,12 @@ CASES = [
     ),
     (
         CUB,
+        "using Reduce = cub::WarpReduce<int, 7>; __shared__ Reduce::TempStorage s;"
+        " int sum = t < 7 ? Reduce(s).Sum(v) : 0; y[t] = t ? 0 : sum;",
+        X[:7].sum() * (LANE == 0),
+    ),
+    (
+        CUB,
         "using Scan = cub::BlockScan<int, 64>; __shared__ Scan::TempStorage s;"
         " Scan(s).InclusiveSum(v, v); y[t] = v;",
         X.cumsum(),

@@ -1,11 +1,11 @@
 """The front end for CUDA C++: a module for each compilation, and its kernels."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import CompileError, LaunchError
+from ..errors import CompileError, InputError, LaunchError
 from . import defines as defining
 from . import dwarf, essence, headers, messages, overloads, signature
 from .architectures import AMPERE, HOPPER, TURING, Architecture
@@ -29,6 +29,8 @@ class _LacksValue(CompileError, LaunchError):
 
 def compile_module(source: str, defines: Defines, path: Path | None = None) -> "CudaModule":
     """A new module for a source. `path` is the file that it came from, if any."""
+    if not isinstance(defines, Mapping):
+        raise InputError(f'defines gives values by name, as in {{"TILE": 32}}, not {defines!r}.')
     spelt = {name: defining.spell(value) for name, value in defines.items()}
     return CudaModule(headers.gather(source, path), spelt, {})
 
@@ -126,7 +128,7 @@ class CudaModule:
         if self.needs != TURING or not _ASYNCHRONOUS_COPY & self.code.words:
             return self.needs
         ptx = self.build(Build.OPTIMISED, str(AMPERE)).ptx
-        return AMPERE if "cp.async" in ptx and "mbarrier" not in ptx else TURING
+        return AMPERE if "cp.async" in ptx else TURING
 
     def machine_code(self, arch: int) -> Output:
         try:

@@ -148,10 +148,11 @@ class DeviceCode:
         parts.append(standard.implied_headers(words & words_of(self._defines.values())))
         if "cub" in words and any("cub/" in header for header in outline.left_out):
             parts.append(standard.cub_headers(self.words, outline.has_header))
-        if "std" in words:
+        if "std" in words or "cub" in words:
             tokens = (outline.tokens[d.span.start : d.span.stop] for d in self.kept)
             code = " ".join([*(token.text for run in tokens for token in run), *self.expressions])
             qualified = set(re.findall(r"(?<!cuda :: )\bstd ?:: ?(\w+)", code))
+            qualified |= standard.WANTED_BY_CUB if "cub" in words else set()
             bare = words if "using namespace std ;" in code else set()
             parts = [standard.types(qualified - words), *parts]
             parts.append(standard.namespace_std(qualified, bare))

@@ -100,6 +100,7 @@ _FROM_LIBRARY = {
     "cstddef": r"byte|nullptr_t",
     "functional": r"plus|minus|multiplies|less|greater",
 }
+WANTED_BY_CUB = {"is_pointer"}  # which it takes from `std`, with no header, for odd sizes
 _PICK = """template <class A, class B = A> constexpr auto NAME(A a, B b) { return TEST ? b : a; }
 template <class T> constexpr T NAME(initializer_list<T> all) {
   T a = *all.begin(); for (T b : all) a = TEST ? b : a; return a; }"""

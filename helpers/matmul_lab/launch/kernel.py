@@ -19,6 +19,13 @@ from .routing import dispatch
 from .variables import DeviceVariable
 
 
+def _byte_count(shared_bytes: Any) -> int:
+    is_whole = hasattr(shared_bytes, "__index__") and not getattr(shared_bytes, "ndim", 0)
+    if not is_whole or shared_bytes < 0:
+        raise LaunchError(f"shared_bytes must be a number of bytes, not {shared_bytes!r}.")
+    return operator.index(shared_bytes)
+
+
 class Kernel:
     """A compiled kernel. Launch it with `kernel[grid, block](*args)`."""
 
@@ -54,13 +61,12 @@ class Kernel:
                     f"A launch does not take {', '.join(others)}=. Give the kernel's arguments in "
                     "order; the only keyword is shared_bytes."
                 )
-            if not hasattr(shared_bytes, "__index__") or shared_bytes < 0:
-                raise LaunchError(f"shared_bytes must be a number of bytes, not {shared_bytes!r}.")
+            shared_bytes = _byte_count(shared_bytes)
             program, converter = self._definition.program_for(args), self._converter
             if converter is None or converter.program is not program:
                 converter = self._converter = arguments.Converter(program)
             converted = converter.convert(args)
-            dispatch(Launch(program, grid, block, operator.index(shared_bytes), converted))
+            dispatch(Launch(program, grid, block, shared_bytes, converted))
 
         return launch
 
@@ -78,7 +84,10 @@ class Kernel:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
         x, y, z = extent(block, "block")
         return resources.resources(
-            self._definition.program_for(None), specs.named(gpu), x * y * z, shared_bytes
+            self._definition.program_for(None),
+            specs.named(gpu),
+            x * y * z,
+            _byte_count(shared_bytes),
         )
 
     def show_assembly(self, gpu: str = "H100") -> Shown:
@@ -124,4 +133,10 @@ def from_numba(f: Any) -> Kernel:
 
 def cdiv(a: int, b: int) -> int:
     """`a / b` rounded up: how many blocks of `b` it takes to cover `a`."""
-    return -(-operator.index(a) // operator.index(b))
+    try:
+        return -(-operator.index(a) // operator.index(b))
+    except (TypeError, ZeroDivisionError):
+        raise InputError(
+            f"cdiv takes two whole numbers, of which the second is not 0, and was given {a!r} and "
+            f"{b!r}. In Python, `/` makes a float and `//` a whole number."
+        ) from None

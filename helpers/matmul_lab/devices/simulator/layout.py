@@ -9,7 +9,7 @@ from ...runtime.launch import Launch, Pointer, Struct
 from ...runtime.memory import Array, Buffer
 from ...runtime.specs import WARP
 from .allocator import LoadedModule, SimulatedMemory
-from .loader import FRAME, Executable
+from .loader import FRAME, RESERVED_SHARED, Executable
 from .memory import MOST_SHARED_REGIONS, Memory, Region, shorten
 from .ptx import Symbol
 from .refusals import refuse
@@ -121,6 +121,7 @@ def _thread_registers(launch: Launch) -> Registers:
         "%laneid": threads % WARP,
         "%warpid": threads // WARP,
         "%dynamic_smem_size": uniform(launch.shared_bytes, U32),
+        RESERVED_SHARED: uniform(0, U32),
         "WARP_SZ": uniform(WARP, U32),
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ...compiler.program import Ptx, Variable
+from ...errors import Unsupported
 
 # Importing these makes their instructions known.
 from . import async_copies, atomics, bundles, computing, flow, matrices, printf  # noqa: F401
@@ -24,6 +25,9 @@ from .unrolling import unroll
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
 BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
 BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
+# Where a GPU keeps shared memory for cooperative groups. Only a checking build asks without need.
+RESERVED_SHARED = "%reserved_smem_offset_1"
+RELEASING = {"release", "acq_rel"}  # the orders that put a fence before an access
 FRAME = "__local_depot"  # how the symbol of a function's local variables starts
 
 
@@ -43,6 +47,21 @@ class Executable:
     @property
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
+
+    @functools.cached_property
+    def ops(self) -> set[str]:
+        return {instruction.op for instruction in self.instructions}
+
+    @functools.cached_property
+    def has_fence(self) -> bool:
+        releases = any(RELEASING.intersection(i.mods) for i in self.instructions)
+        return releases or not self.ops.isdisjoint({"membar", "fence"})
+
+    @functools.cached_property
+    def has_ticket(self) -> bool:
+        """Whether it uses what an atomic returns, as one must to learn of another thread."""
+        read = {name for instruction in self.instructions for name in instruction.reads}
+        return any(i.op == "atom" and read.intersection(i.writes) for i in self.instructions)
 
     @functools.cached_property
     def loops(self) -> list[Loop]:
@@ -127,10 +146,10 @@ def _require_known(code: list[Instruction], given: Collection[str]) -> None:
 
 def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     module = parse(ptx.text, ptx.file)
-    entry, symbols = module.functions[ptx.entry], module.symbols
+    entry, symbols = module.functions[ptx.entry], dict(module.symbols)
     structs = {name: Symbol(name, "param", size) for name, size in entry.parameters.items() if size}
     symbols |= structs
-    code, source_names = flatten(module, ptx.entry, ptx.registers)
+    code, source_names = flatten(replace(module, symbols=symbols), ptx.entry, ptx.registers)
     variables = {_own_symbol(v): v for v in ptx.variables if v.symbol in symbols}
     for name, variable in variables.items():
         if name != variable.symbol:
@@ -138,7 +157,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     code = list(_split_frames(code, list(variables.values())))
 
     parameters = [n if n in structs else slot(Register(n)).name for n in entry.parameters]
-    given = BUILT_INS.union(symbols, parameters)
+    given = BUILT_INS.union(symbols, parameters, [RESERVED_SHARED] if checking else [])
     _require_known(code, given)
     if checking:
         local = {name for name, symbol in symbols.items() if symbol.space == "local"}
@@ -156,12 +175,17 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     )
 
 
-_loaded: weakref.WeakKeyDictionary[Ptx, dict[bool, Executable]] = weakref.WeakKeyDictionary()
+_loaded = weakref.WeakKeyDictionary[Ptx, dict[bool, Executable | str]]()  # or why it cannot be
 
 
 def load(ptx: Ptx, checking: bool = False, unrolled: bool = False) -> Executable:
     """Load a build. Raises Unsupported, with a name and a line, for what cannot be run."""
     forms = _loaded.setdefault(ptx, {})
     if unrolled not in forms:
-        forms[unrolled] = _load(ptx, checking, unrolled)
-    return forms[unrolled]
+        try:
+            forms[unrolled] = _load(ptx, checking, unrolled)
+        except Unsupported as refusal:
+            forms[unrolled] = str(refusal)
+    if isinstance(form := forms[unrolled], str):
+        raise Unsupported(form)
+    return form

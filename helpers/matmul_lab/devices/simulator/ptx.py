@@ -1,5 +1,6 @@
 """Parse the text of a PTX module into functions, symbols and instructions."""
 
+import functools
 import math
 import re
 import struct
@@ -193,6 +194,7 @@ class _Functions(dict[str, Function]):
         return self[name]
 
 
+@functools.lru_cache(maxsize=4)  # the kernels of one module are loaded in turn
 def parse(text: str, source_file: str) -> ParsedModule:
     """Parse a module. Line numbers are kept for `source_file` alone."""
     files = {

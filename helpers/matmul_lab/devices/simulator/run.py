@@ -84,7 +84,7 @@ class _Search:
     def _watch(self, build: Executable, most_steps: int) -> Pass:
         race_watcher = races.Races(self._watched, build)
         watchers = [UnwrittenMemory(), Barriers(), race_watcher]
-        if any(instruction.op == "cp.async" for instruction in build.instructions):
+        if "cp.async" in build.ops:
             watchers.insert(0, UnawaitedCopies())
         again = self._new_pass(build, watchers, True)
         outline = repeats.outline(again.launch, again.memory, self._blocks)

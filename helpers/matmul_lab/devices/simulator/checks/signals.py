@@ -15,15 +15,14 @@ from ....runtime.specs import WARP
 from ..batch import Batch
 from ..events import Access, pick
 from ..instruction import Instruction
-from ..loader import Executable
+from ..loader import RELEASING, Executable
 from ..values import I64
 
 _MOST_SIGNALS = 1 << 22  # numbers that are kept about them
 _MOST_SEARCHED = 50_000  # signals, over all searches
 _THREAD_BITS = 26
 _BLOCK, _DEVICE = 0, 1  # how far a fence reaches
-_RELEASING = {"release", "acq_rel"}
-ATOMIC_ORDERS = {"relaxed", "acquire", *_RELEASING}  # as cuda::atomic's loads and stores have
+ATOMIC_ORDERS = {"relaxed", "acquire", *RELEASING}  # as cuda::atomic's loads and stores have
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,8 @@ class _Signal:
 
 class Signals:
     def __init__(self, executable: Executable) -> None:
-        code = list(executable.instructions)
-        self.has_fence = any(i.op in ("membar", "fence") or _RELEASING & {*i.mods} for i in code)
-        read = {name for instruction in code for name in instruction.reads}
-        has_ticket = any(i.op == "atom" and read.intersection(i.writes) for i in code)
-        self._is_needed = self.has_fence or has_ticket
+        self.has_fence = executable.has_fence
+        self._is_needed = self.has_fence or executable.has_ticket
         self._signals: list[_Signal] = []
         self._room, self._searched = _MOST_SIGNALS, 0
         self._known: dict[tuple[int, int], tuple[Array, Array]] = {}
@@ -86,7 +82,7 @@ class Signals:
             return
         if not is_atomic and not (self.has_fence and {"volatile", *ATOMIC_ORDERS} & {*mods}):
             return
-        if _RELEASING.intersection(mods):
+        if RELEASING.intersection(mods):
             self.fence(batch, access.instruction, warp_synced)
         mask = batch.spread(access.mask)
         flags = access.offset + access.region.address
