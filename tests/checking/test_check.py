@@ -161,3 +161,14 @@ def test_a_numba_kernel_that_is_launched_directly_is_pointed_to_from_numba():
         z[0] = x[0] + y[0]
 
     assert "from_numba" in lab.check(lambda *arrays: add[1, 1](*arrays), "add").details
+
+
+def test_a_launcher_s_own_trace_hides_no_fault():
+    racy = lab.compile(lab.source("matmul/tiled").replace("__syncthreads();", "", 1))["tiled"]
+
+    def launcher(A, B, C):
+        with lab.trace():
+            racy[1, (16, 16)](A, B, C, 4, 4, 4)
+
+    verdict = lab.check(launcher, shapes=[4])
+    assert not verdict and verdict.details.startswith("race")

@@ -1,6 +1,7 @@
 """`with lab.trace() as t:` runs launches in the simulator and keeps what it saw."""
 
 import contextlib
+import contextvars
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -138,10 +139,22 @@ class Trace:
         return pictures.race(self._traced)
 
 
+_innermost = contextvars.ContextVar[Trace | None]("innermost", default=None)
+
+
 @contextlib.contextmanager
 def tracing(into: Trace) -> Iterator[Trace]:
-    with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, into._simulate, True)):
-        yield into
+    """A check's trace is quiet. A launcher that has a trace of its own hides nothing from it."""
+    outer, token = _innermost.get(), _innermost.set(into)
+    try:
+        with routing.diverted(
+            lambda launch: routing.run_on(SIMULATOR, launch, into._simulate, True)
+        ):
+            yield into
+    finally:
+        _innermost.reset(token)
+        if outer and outer._quiet and not into._quiet:
+            outer._traced += into._traced
 
 
 def trace() -> contextlib.AbstractContextManager[Trace]:
