@@ -42,6 +42,10 @@ def test_it_shows_the_time_the_bars_the_lines_and_the_advice():
     assert text.endswith("A hidden cost: Line 2 is in <float64>. A caveat: There was no data.")
 
 
+def test_a_small_grid_is_a_share_of_a_wave():
+    assert "3.0% of one wave" in words(Prediction("H100", [replace(LAUNCH, waves=0.0303)]))
+
+
 def test_a_real_time_stands_beside_it():
     text = words(Prediction("H100", [LAUNCH], observed=(0.018, "measured on H100")))
     assert "18.0 ms, measured on H100. The prediction is 90% of that." in text

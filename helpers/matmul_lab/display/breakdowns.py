@@ -114,10 +114,13 @@ def _overview(groups: list[list[LaunchTime]]) -> _Part:
 
 def _setting(launch: LaunchTime, is_alone: bool) -> _Part:
     which = "" if is_alone else f", one launch of about {rough_duration(launch.seconds)}"
+    waves = f"{roughly(launch.waves)} waves"
+    if launch.waves < 1:
+        waves = f"{roughly(100 * launch.waves)}% of one wave"
     return _paragraph(
         f"{launch.kernel}{which}:",
-        f"{_shape(launch)}. A multiprocessor holds {launch.blocks_per_sm} at once, which makes "
-        f"{roughly(launch.waves)} waves. Each bar is the time that one resource alone would need.",
+        f"{_shape(launch)}. A multiprocessor can hold {launch.blocks_per_sm} at once, so they make "
+        f"{waves}. Each bar is the time that one resource alone would need.",
     )
 
 

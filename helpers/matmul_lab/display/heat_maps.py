@@ -66,7 +66,8 @@ def plot_sweep(sweep: Sweep, title: str | None) -> Canvas:
         look = {"color": colour, "weight": "bold" if rate == top else "normal", "bbox": backing}
         axes.text(j, i, literal(text), look, ha="center", va="center", size=9)
     for axis, side in ((axes.yaxis, down), (axes.xaxis, across)):
-        ticks = [literal(" × ".join(map(str, settings.values()))) for settings in side]
+        times = "\n× " if axis is axes.xaxis and len(side[0]) > 2 else " × "  # or they would touch
+        ticks = [literal(times.join(map(str, settings.values()))) for settings in side]
         axis.set_ticks(range(len(side)), ticks)
     ranked = (row for row in timings.like_with_like().rows if row.rate)
     origins = {row.origin: 0 for row in ranked if row.is_predicted == timings.has_predictions}

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 from ..results.ceilings import Ceilings
 from ..results.timings import Timing, Timings, Untimed
 from .canvas import GREY, INK, PALE, Canvas, bar_style, chart, colours, literal, plain_numbers
-from .captions import compared, footnotes, key_to, yardstick
+from .captions import compared, footnotes, key_to, predicted_finding, yardstick
 from .numerals import roughly, rounded
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
@@ -83,13 +83,14 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
 
 
 def _span(groups: Sequence[Timings], timed: list[Timing]) -> str:
-    own = [row for row in timed if row.name not in {group.baseline for group in groups}]
+    names = {row.name for group in groups for row in group.rows if row.name != group.baseline}
+    own = [row for row in timed if row.name in names]
     if not own:
         return "There is no time to show for these kernels"
     predicted = [row for row in own if row.is_predicted]  # compared only with one another
     slowest, *_, fastest = sorted(2 * (predicted or own), key=lambda row: row.rate or 0)
     if predicted and fastest is slowest:
-        return f"{fastest.name} has only a predicted time"
+        return predicted_finding(next(group for group in groups if group.has_predictions))
     if predicted:
         return compared(fastest, slowest)
     ratio = float(f"{(fastest.rate or 0) / (slowest.rate or 1):.2g}")

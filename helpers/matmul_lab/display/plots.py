@@ -13,6 +13,8 @@ from .numerals import roughly, rounded
 
 Series = dict[str, list[Timing]]
 _MOST_TICKS = 8
+_SLANTED_LETTER = 3.1  # the points by which each letter lowers the end of a slanted name
+_BAR_INCHES, _WIDEST = 0.62, 13  # a bar must be as wide as "≈ 50,000"
 
 
 def _value(row: Timing, y: str) -> tuple[float, float, float]:
@@ -108,7 +110,8 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
     middles = [i * (len(series) + 1) + (len(series) - 1) / 2 for i in range(len(shapes))]
     groups = axes.secondary_xaxis("bottom")
     groups.set_xticks(middles, [" × ".join(map(str, shape)) for shape in shapes], weight="bold")
-    groups.tick_params(length=0, pad=66 if crowded else 24 + 11 * lines)
+    slanted = max(66, 14 + _SLANTED_LETTER * max(map(len, names.values())))
+    groups.tick_params(length=0, pad=slanted if crowded else 24 + 11 * lines)
 
 
 def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | None) -> Canvas:
@@ -120,10 +123,13 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
             series.setdefault(label, []).append(row)
             palette[label] = kernel_colours[row.name]
     wrong = "".join(f"; {name}: {Untimed.WRONG}" for name in timings.wrong)
-    canvas = Canvas(8, 4.8, f"timings{wrong}", varies=True)
-    axes = canvas.subplots()
     shapes = {row.shape for row in timings.rows}
     as_lines = len(shapes) > 1 and all(len(set(shape)) == 1 for shape in shapes)
+    width = 8.0
+    if timings.has_predictions and not as_lines:  # which about doubles the number of bars
+        width = min(max(width, _BAR_INCHES * len(shapes) * (len(series) + 1)), _WIDEST)
+    canvas = Canvas(width, 4.8, f"timings{wrong}", varies=True)
+    axes = canvas.subplots()
     values = [_value(row, y)[0] for rows in series.values() for row in rows]
     if values and as_lines and (y == "time" or max(values) > 12 * min(values)):
         axes.set_yscale("log")
