@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.devices.gpu_memory import GPU_MEMORY
 from matmul_lab.ladder import hopper, pipelines
-from matmul_lab.launch import devices
+from matmul_lab.runtime.memory import Fill
 from support import HOPPER, WMMA, course_launches, exact, operands, python
 
 TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
@@ -17,7 +18,7 @@ def _run(launch, shape, dtype=np.float32, filled=False):
     """The output starts out uninitialised, so that initcheck sees any part that stays so."""
     a, b, out = operands(shape, dtype, whole=True)
     if not filled:
-        out = devices.gpu().unfilled(out.shape, dtype)
+        out = lab.DeviceArray(GPU_MEMORY.allocate(out.shape, np.dtype(dtype), Fill.ANYTHING))
     launch(lab.to_device(a), lab.to_device(b), out)
     assert np.array_equal(out.get(), exact(a, b)), (launch, shape)
 

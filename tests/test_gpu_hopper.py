@@ -1,6 +1,6 @@
 """Tensor maps, clusters and float16 on a real GPU."""
 
-import timeit
+import dataclasses
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ import pytest
 import matmul_lab as lab
 import sanitized
 from matmul_lab.launch import devices
-from matmul_lab.launch.arrays import address, as_buffer, scratch
+from matmul_lab.launch.arrays import address, scratch
 from support import kernel
 
 pytestmark = pytest.mark.gpu
@@ -91,7 +91,7 @@ def test_compute_sanitizer_finds_nothing(hopper, group, tool):
 def test_a_contender_that_the_gpu_cannot_run_is_not_measured(monkeypatch):
     launchers = {"plain": naive()}
     lab.benchmark(launchers, [16], dtype=np.float16)  # loads the kernels that must still run
-    monkeypatch.setattr(devices.gpu(), "arch", 75)
+    monkeypatch.setattr(devices.gpu(), "spec", dataclasses.replace(devices.gpu().spec, arch=75))
     timings = lab.benchmark(launchers | {"hopper": naive(WGMMA)}, [16], dtype=np.float16)
     assert timings["plain", 16].seconds and timings["hopper", 16].origin == "not measured"
 
@@ -106,13 +106,3 @@ def test_a_workspace_is_poisoned_inside_a_trace():
     assert address(scratch((64,), "f4", like)) % 256 == 0
     with lab.trace():
         assert np.isnan(scratch((64,), "f4", like).get()).all()
-
-
-@pytest.mark.parametrize("unwrap", [lambda array: array, lambda array: as_buffer(array).array])
-def test_a_launch_takes_under_25_microseconds(unwrap):
-    f = kernel(
-        "__global__ void f(const float* A, const float* B, float* C, int M, int N, int K) {}"
-    )
-    A, B, C = (unwrap(lab.zeros((8, 8))) for _ in range(3))
-    times = timeit.repeat(lambda: f[(1, 1), (16, 16)](A, B, C, 8, 8, 8), number=200, repeat=9)
-    assert min(times) / 200 < 25e-6

@@ -153,7 +153,7 @@ def test_a_caveat_reaches_the_verdict_and_the_grader(monkeypatch, capsys):
         assert "Passed" in text and "of the 9 blocks" in text
 
 
-def test_a_numba_kernel_that_is_launched_directly_is_pointed_to_from_numba():
+def test_a_numba_kernel_that_is_launched_directly_is_pointed_to_from_numba(simulator):
     from numba import cuda
 
     @cuda.jit

@@ -50,7 +50,7 @@ def test_headers_are_found_and_take_defines(main, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "line"), [("own", 8), ("inner", 5)])
-def test_a_fault_quotes_the_file_that_the_kernel_is_in(main, name, line):
+def test_a_fault_quotes_the_file_that_the_kernel_is_in(simulator, main, name, line):
     with pytest.raises(lab.KernelFault, match=rf"{line} \| __global__ void {name}"):
         lab.load(main)[name][1, 1](np.zeros(1, np.int32))
 

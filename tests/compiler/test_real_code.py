@@ -230,7 +230,7 @@ def test_cub_and_cooperative_groups_have_checking_builds():
         "DECLARE(q); *out = q;",
     ],
 )
-def test_an_unset_variable_is_seen_however_it_is_declared(statement):
+def test_an_unset_variable_is_seen_however_it_is_declared(simulator, statement):
     source = f"""#define DECLARE(name) int name
         template <class T> struct Box {{ typedef T type; __device__ T get() {{ T q; return q; }} }};
         __global__ void k(double* out) {{ {statement} }}"""

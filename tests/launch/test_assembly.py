@@ -115,6 +115,7 @@ def test_nbval_compares_only_a_summary(mixed, monkeypatch):
 
 def test_with_no_disassembler_the_ptx_is_shown_with_the_way_to_get_it(mixed, monkeypatch):
     monkeypatch.setattr(disassembly, "DISASSEMBLER", "a-package-that-is-not-installed")
+    monkeypatch.setenv("PATH", "")
     shown = mixed.show_assembly()
     for form in (repr(shown), markup(shown)):
         assert "ld.shared" in form and "LDS" not in form

@@ -8,7 +8,7 @@ import matmul_lab as lab
 from matmul_lab.checking.dry_runs import launches_on
 from matmul_lab.devices.simulator.counting import flops
 from matmul_lab.devices.simulator.sampling import sample
-from support import kernel, operands, traced
+from support import HOPPER, kernel, operands, traced
 
 
 def predicted(launch, *shapes, numbers=(), gpu="H100"):
@@ -191,3 +191,10 @@ def test_instructions_and_atomic_requests_are_counted():
 
     assert counts(0).atomic_requests == 4
     assert 4 * 400 < counts(400).instructions - counts(0).instructions < 2 * 4 * 400
+
+
+@pytest.mark.parametrize("name", HOPPER)
+def test_hoppers_launchers_get_a_reason_and_no_number(name):
+    with pytest.raises(lab.Unsupported, match="sm_90"), lab.predict() as prediction:
+        lab.launcher(name)(*(lab.empty((512, 512), np.float16) for _ in range(3)))
+    assert not prediction.launches

@@ -45,4 +45,4 @@ def test_stand_ins_have_the_real_indices_and_nothing_else(simulator, fill):
     real, cheap = timed_launches.real_arrays(record), timed_launches.stand_ins(record)
     np.testing.assert_array_equal(cheap[0], real[0].get())
     assert 0 <= cheap[0].min() <= cheap[0].max() < 50
-    assert cheap[1].strides == (0, 0)
+    assert np.isnan(cheap[1].get()).all()

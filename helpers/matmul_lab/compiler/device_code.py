@@ -143,7 +143,7 @@ class DeviceCode:
             standard.types(words),
             *map(standard.promotion, sorted(self._rejections.ambiguous)),
         ]
-        if outline.unknown_headers:
+        if not all(map(standard.is_well_known, outline.left_out)):
             parts.append(standard.implied_headers(words))
         parts.append(standard.implied_headers(words & words_of(self._defines.values())))
         if "cub" in words and any("cub/" in header for header in outline.left_out):

@@ -7,6 +7,7 @@ learner's own file, so the code of `expf` goes to the line that calls it.
 
 import importlib.metadata
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -69,12 +70,12 @@ def ptx_statements(ptx: Ptx) -> tuple[Statement, ...]:
 
 
 def disassembler() -> Path | None:
-    """NVIDIA's `nvdisasm`, if its package is installed."""
-    try:
-        files = importlib.metadata.files(DISASSEMBLER) or []
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return next((Path(file.locate()) for file in files if file.stem == "nvdisasm"), None)
+    """NVIDIA's `nvdisasm`, from its own package or else from a CUDA toolkit."""
+    packages = importlib.metadata.distributions(name=DISASSEMBLER)
+    files = (file for package in packages for file in package.files or ())
+    found = next((str(file.locate()) for file in files if file.stem == "nvdisasm"), None)
+    found = found or shutil.which("nvdisasm")
+    return Path(found) if found else None
 
 
 def _disassemble(program: Path, cubin: Cubin) -> str:

@@ -94,7 +94,6 @@ class _Predictor:
 
     def _schedule(self, launch: Launch) -> Schedule:
         program, spec = launch.program, self._calibration.spec
-        SIMULATOR.require_known(program)
         executable = load(program.ptx())
         declared = shared_layout(executable)[1]
         launch.require(
@@ -129,6 +128,7 @@ class _Predictor:
         return time, sampled
 
     def run(self, launch: Launch) -> Outcome:
+        SIMULATOR.require_known(launch.program)
         known = self._known.get(form := _form(launch))
         if known is None or known[1].reads_data:
             with waiting(f"Predicting {launch.program.name}"):
