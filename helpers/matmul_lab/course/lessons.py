@@ -10,7 +10,7 @@ from ..files import NOTEBOOKS, write_atomically
 
 def find(names: Sequence[str] = (), folder: Path = NOTEBOOKS) -> list[Path]:
     """The lessons in order: all of them, or those whose names start with one of `names`."""
-    lessons = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    lessons = sorted(folder.glob("[0-9][0-9]*_*.ipynb"))
     starts = tuple(Path(name).stem.lower().zfill(2) for name in names)
     for name, start in zip(names, starts, strict=True):
         if not any(lesson.stem.startswith(start) for lesson in lessons):

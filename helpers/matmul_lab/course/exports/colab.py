@@ -20,7 +20,7 @@ from .publishing import deliver
 _UNSET = 'SOURCE = ""'
 _COLAB = "https://colab.research.google.com"
 _GITHUB = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(?:@([\w./-]+))?", re.I)
-_LESSON_LINK = re.compile(r"\[([^\]]*)\]\(((\d\d)_\w+\.ipynb)\)")
+_LESSON_LINK = re.compile(r"\[([^\]]*)\]\(((\d\d[a-z]?)_\w+\.ipynb)\)")
 
 
 def _wheel() -> tuple[str, bytes]:

@@ -11,7 +11,7 @@ from ...display.progress import Progress
 from .. import lessons
 from .publishing import TEMPLATES, mathjax, read, require, staged
 
-_LESSON_LINK = re.compile(r"(\]\((?:\./)?\d\d_[\w-]+)\.ipynb(?=[)#\s])")
+_LESSON_LINK = re.compile(r"(\]\((?:\./)?\d\d[a-z]?_[\w-]+)\.ipynb(?=[)#\s])")
 
 
 def export(folder: Path) -> None:
