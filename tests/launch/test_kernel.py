@@ -105,3 +105,13 @@ def test_asking_for_a_gpu_does_not_fall_back(monkeypatch):
 def test_a_bad_option_gets_one_of_the_course_s_errors(mistake, message):
     with pytest.raises((lab.LaunchError, lab.InputError), match=message):
         mistake(lab.compile("__global__ void f() {}")["f"])
+
+
+def test_a_constant_follows_the_source():
+    tiled = lab.load("matmul/tiled")["tiled"]
+    assert (tiled.constant("TILE"), tiled.with_defines(TILE=8).constant("TILE")) == (16, 8)
+    for name in ("tile", "1 + 1"):
+        with pytest.raises(lab.InputError, match="no whole number"):
+            tiled.constant(name)
+    with pytest.raises(lab.CompileError, match="whole number"):
+        tiled.constant("T")

@@ -73,3 +73,29 @@ def test_every_diagram_is_used_by_a_lesson():
 
     text = "".join(path.read_text(encoding="utf-8") for path in lessons.find())
     assert [name for name in DIAGRAMS if f'lab.figure(\\"{name}\\")' not in text] == []
+
+
+def test_lanes_part_at_a_branch_and_meet_after_it():
+    source = """__global__ void f(float* y) {
+        int i = threadIdx.x;
+        if (i < 40)
+            y[i] = 1;
+        else
+            y[i] = 2;
+        y[64 + i] = 3;
+    }"""
+    t = traced(kernel(source)[1, 64], lab.empty(128))
+
+    def lanes_by_line(warp):
+        (axes,) = t.show_lanes(warp=warp).axes
+        lines = [int(label.get_text().split("|")[0]) for label in axes.get_yticklabels()]
+        active = np.count_nonzero(axes.collections[0].get_array(), axis=1)
+        return {line: count for line, count in zip(lines, active, strict=True) if 3 < line < 8}
+
+    assert lanes_by_line(0) == {4: 32, 7: 32}
+    assert lanes_by_line(1) == {4: 8, 6: 24, 7: 32}
+
+
+def test_lanes_of_a_long_loop_are_cut_short(tiled):
+    figure = tiled.show_lanes()
+    assert "first 40 steps" in figure.get_suptitle() and "more steps" in figure.get_supxlabel()

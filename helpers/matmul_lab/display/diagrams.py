@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from matplotlib.patches import Rectangle
 
-from . import speed_diagrams
+from . import hardware_diagrams, speed_diagrams
 from .board import FOUR, Board, tint
 from .canvas import BLUE, GREEN, GREY, ORANGE, PALE, PINK, RED, Canvas
 
@@ -272,6 +272,7 @@ DIAGRAMS: dict[str, Callable[[], Canvas]] = {
         _banks,
         _rows,
         _tree,
+        *hardware_diagrams.DRAWINGS,
         *speed_diagrams.DRAWINGS,
     )
 }

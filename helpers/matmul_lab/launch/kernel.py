@@ -74,6 +74,16 @@ class Kernel:
         """The same source with other values for its macros, constants or template parameters."""
         return Kernel(self._definition.with_defines(defines))
 
+    def constant(self, name: str) -> int:
+        """The value of a macro or a constant of the source, from which a launcher can take it."""
+        values = module_of(self).constants([name]) if str(name).isidentifier() else {}
+        if name not in values:
+            raise InputError(
+                f"The source of `{self.name}` has no whole number named {name!r}. It must be a "
+                "#define, or a constant outside any function."
+            )
+        return values[name]
+
     def variable(self, name: str) -> DeviceVariable:
         """A `__constant__` or `__device__` variable of the source, with `set` and `get`."""
         return DeviceVariable(self._definition.module, name)

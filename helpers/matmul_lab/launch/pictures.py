@@ -14,10 +14,10 @@ from ..devices.simulator.layout import shared_layout
 from ..devices.simulator.loader import load
 from ..devices.simulator.memory import Region
 from ..devices.simulator.merging import merged_widths
-from ..devices.simulator.replays import FirstRequests, Reads, Request, Touches
+from ..devices.simulator.replays import ActiveLanes, FirstRequests, Reads, Request, Touches
 from ..devices.simulator.run import checking_build
 from ..display import cells as cell_pictures
-from ..display import listing, timelines, warp_requests
+from ..display import divergence, listing, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..errors import Index3, InputError
@@ -29,6 +29,7 @@ from .traced import Traced
 _MOST_CELLS = 1 << 20
 _MOST_STEPS = 17
 _MOST_REQUESTS = 4
+_MOST_LINES = 40
 
 
 def _launch(traced: Traced) -> Launch:
@@ -133,6 +134,19 @@ def phases(traced: Traced, block: Any) -> Shown:
     return cell_pictures.stepper(
         f"{launch.program.name}, block {spell(number, launch.grid)}", steps
     )
+
+
+def lanes(traced: Traced, block: Any, warp: int) -> Canvas:
+    launch = _launch(traced)
+    number, watcher = _number("block", block, launch.grid), ActiveLanes(_warp(launch, warp))
+    as_written = checking_build(launch.program, unrolled=False)
+    SIMULATOR.replay(launch, as_written, watcher, np.array([number]))
+    steps = [
+        divergence.Step(line, traced.outcome.namer.code(line), active)
+        for line, active in watcher.steps[:_MOST_LINES]
+    ]
+    who = f"warp {warp} of {launch.program.name}"
+    return divergence.active_lanes(who, steps, len(watcher.steps) - len(steps))
 
 
 def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:

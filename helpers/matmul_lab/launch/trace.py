@@ -126,6 +126,12 @@ class Trace:
 
         return pictures.requests(self._last(), "shared", line, block, warp)
 
+    def show_lanes(self, block: Any = 0, warp: int = 0) -> "Figure":
+        """The lines that one warp runs, in order, and which of its lanes take part in each."""
+        from . import pictures
+
+        return pictures.lanes(self._last(), block, warp)
+
     def show_phases(self, block: Any = 0) -> Shown:
         """One block's work from barrier to barrier, with a control to step through it."""
         from . import pictures

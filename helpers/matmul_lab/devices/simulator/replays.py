@@ -9,6 +9,7 @@ from ...runtime.memory import Array
 from ...runtime.specs import WARP
 from .batch import Batch, Watcher
 from .events import Access, Mask, pick
+from .flow import BasicBlock
 from .instruction import Instruction
 from .memory import Region
 
@@ -88,3 +89,27 @@ class FirstRequests(Watcher):
             addresses = np.where(batch.spread(access.mask), access.offset + access.region.start, -1)
             if (lanes := addresses[0, self._lanes]).max() >= 0:
                 self.found[key] = Request(*key, width, lanes)
+
+
+class ActiveLanes(Watcher):
+    """The source lines that one warp runs, in order, each with the lanes that take part."""
+
+    def __init__(self, warp: int) -> None:
+        self.steps: list[tuple[int, Array]] = []
+        self._warp = warp
+
+    def run(self, batch: Batch, block: BasicBlock) -> None:
+        active = batch.warps(batch.active)[self._warp]
+        if not active.any():
+            return
+        # A plain jump belongs to a closing brace, or to a loop's first line, and does no work.
+        for instruction in block.instructions if block.ending.op == "bar" else block.body:
+            if instruction.line and not self._continues(instruction.line, active):
+                self.steps.append((instruction.line, active))
+
+    def _continues(self, line: int, active: Array) -> bool:
+        """Whether this is more of the latest step, which some lanes may have finished early."""
+        if not self.steps:
+            return False
+        latest, lanes = self.steps[-1]
+        return line == latest and not (active & ~lanes).any()
