@@ -70,7 +70,7 @@ def test_a_copy_that_is_cut_short_leaves_no_piece_of_a_lesson(tmp_path):
     )
     assert cut_short.returncode == 1 and "Cannot put the lessons" in cut_short.stderr
     assert main(words) == 0
-    assert contents(tmp_path) == {path.name: path.read_bytes() for path in lessons.find()}
+    assert contents(tmp_path) == {path.name: lessons.for_learner(path) for path in lessons.find()}
 
 
 def test_a_full_disk_leaves_a_recording_as_it_was(tmp_path, monkeypatch):

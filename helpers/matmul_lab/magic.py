@@ -3,20 +3,49 @@
 import sys
 from typing import Any
 
-from .course import gpu_only
-from .display.notebook import Shown, aside
+from .course import cell_magics, gpu_only
+from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
 from .launch.kernel import compile
+from .launch.origins import CudaCells
+
+
+class _Notebook:
+    """Follows a shell's cells as they run, to know which of its kernels are out of date."""
+
+    def __init__(self) -> None:
+        self.cells = CudaCells()
+        self.running: str | None = None  # the id of the cell
+
+    def before_cell(self, info: Any) -> None:
+        self.running = getattr(info, "cell_id", None)
+        forget_warnings()
+
+    def after_cell(self, result: Any) -> None:
+        if result and result.error_before_exec:  # as when its `%%cuda` has been deleted
+            self.cells.failed(self.running)
 
 
 def register(shell: Any) -> None:
+    notebook = _Notebook()
+    shell.events.register("pre_run_cell", notebook.before_cell)
+    shell.events.register("post_run_cell", notebook.after_cell)
+    shell.input_transformers_cleanup.insert(0, cell_magics.lift)
+
     def cuda(line: str, cell: str) -> None:
         """Compile the cell. Each `__global__` function becomes a Kernel of that name."""
-        if line.strip():
-            raise InputError(
-                f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
-            )
-        kernels = compile("\n" + cell)  # the magic's own line counts as line 1
+        try:
+            if line.strip():
+                raise InputError(
+                    f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
+                )
+            kernels = compile("\n" + cell)  # the magic's own line counts as line 1
+        except BaseException:  # an interrupt too leaves the old kernels
+            notebook.cells.failed(notebook.running, f"{line}\n{cell}")
+            raise
+        # The same text makes the same kernels, unless they have variables, which start afresh.
+        version = object() if kernels.has_variables else cell.rstrip()
+        kernels.guard_with(notebook.cells.compiled(notebook.running, kernels, version))
         shell.user_ns.update(kernels)
         if kernels.compiler_warnings:
             aside(f"The compiler warns:\n{kernels.compiler_warnings}")

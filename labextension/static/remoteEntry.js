@@ -2,6 +2,7 @@
 // and `get`, which is little enough to write directly, so this file is its own source.
 (() => {
   const CPP = "text/x-c++src";
+  const CUDA_CELL = /^(?:[ \t]*(?:(?:#|\/\/).*)?\r?\n)*[ \t]*%%cuda/; // perhaps below comments
   let shared;
 
   function watch(notebook) {
@@ -11,7 +12,7 @@
         if (cell.type !== "code" || watched.has(cell)) continue;
         watched.add(cell);
         const update = () => {
-          if (/^\s*%%cuda\b/.test(cell.sharedModel.getSource())) cell.mimeType = CPP;
+          if (CUDA_CELL.test(cell.sharedModel.getSource())) cell.mimeType = CPP;
           else if (cell.mimeType === CPP) cell.mimeType = notebook.codeMimetype;
         };
         cell.contentChanged.connect(update, notebook);

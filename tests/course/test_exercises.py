@@ -91,3 +91,11 @@ def test_fragments_stored_with_the_wrong_pitch_are_said_to_overlap():
     launch = lab.compile(source)["four_fragments"][1, 32]
     verdict = lab.check(lambda *a: launch(*a, 32, 32, 32), dtype="f2", shapes=[32])
     assert not verdict and "pitch" in verdict.details
+
+
+def test_an_answer_that_is_half_done_is_told_which_half_is_left(simulator):
+    def my_launcher(A, B, C): ...
+
+    exercise = lab.exercise("tiled-kernel")
+    assert "`my_launcher` has nothing in its body" in exercise.check(my_launcher).details
+    assert "`my_launcher`" in exercise.benchmark(my_launcher, [2048]).notes[0]

@@ -43,7 +43,7 @@ class NumbaKernel:
         if not isinstance(getattr(dispatcher, "py_func", None), Function):
             raise InputError("from_numba takes a function decorated with `@cuda.jit`.")
         nvrtc.version()
-        self._dispatcher, self._defines = dispatcher, dict(defines or {})
+        self.dispatcher, self._defines = dispatcher, dict(defines or {})
         functions = with_callees(dispatcher.py_func)
         for name in set(self._defines).difference(*map(outer_variables, functions)):
             raise CompileError(f"The kernel uses no constant `{name}`, so there is nothing to set.")
@@ -81,7 +81,7 @@ class NumbaKernel:
     def with_defines(self, defines: Defines) -> "NumbaKernel":
         key = repr(sorted(defines.items()))
         if key not in self._variants:
-            self._variants[key] = NumbaKernel(self._dispatcher, {**self._defines, **defines})
+            self._variants[key] = NumbaKernel(self.dispatcher, {**self._defines, **defines})
         return self._variants[key]
 
 

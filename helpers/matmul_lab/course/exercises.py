@@ -31,7 +31,7 @@ from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import spelling
 
-_NOT_DONE = Verdict(Status.NOT_DONE, "This exercise is not done yet.")
+_NOT_DONE = "This exercise is not done yet."
 
 
 @dataclass(frozen=True)
@@ -140,11 +140,23 @@ class Exercise:
         except Exception:  # the check will report it
             return False
 
+    def _what_is_left(self, answer: Any) -> str:
+        """Which part of an untouched answer is so. The learner may have written the other."""
+        if not callable(answer):
+            return ""
+        if _is_blank(answer):
+            job = "" if self._sheet.cpu else " It must launch the kernel."
+            return f"`{answer.__name__}` has nothing in its body.{job}"
+        for launch in _launches(self._sheet, answer):
+            if launch.program.fingerprint in self._sheet.untouched:
+                return f"`{launch.program.name}` is as it was given. Edit it, and run its cell."
+        return "The launcher does just what it did when it was given."
+
     def check(self, answer: Any) -> Verdict:
         """A verdict on a number or a function, which is true only if it is right."""
         sheet = self._sheet
         if self._is_untouched(answer):
-            return _NOT_DONE
+            return Verdict(Status.NOT_DONE, _NOT_DONE, self._what_is_left(answer))
         if sheet.number is not None:
             return self._check_number(answer, sheet.number)
         if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
@@ -186,12 +198,13 @@ class Exercise:
         timings = benchmark(
             {**contenders, "worked solution": solution}, sizes, sheet.op, sheet.dtype
         )
-        if verdict.status == Status.FAILED:
-            reason = Reason("fails the exercise", f"{verdict.heading} {verdict.details}".strip())
+        if not verdict:
+            label = "fails the exercise" if verdict.status == Status.FAILED else verdict.status
+            reason = Reason(label, f"{verdict.heading}\n{verdict.details}".strip())
             reasons = {("yours", timings.rows[0].shape): reason, **timings.reasons}
             notes = (f"yours was not timed. {reason.message}", *timings.notes)
             return replace(timings, reasons=reasons, notes=notes)
-        if not verdict or all(row.low for row in timings.rows if row.name == "yours"):
+        if all(row.low for row in timings.rows if row.name == "yours"):
             return timings
         task, dtype = problem(sheet.op), np.dtype(sheet.dtype)
         mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))

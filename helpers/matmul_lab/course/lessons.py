@@ -32,12 +32,31 @@ def serialised(notebook: Any) -> bytes:
     return f"{nbformat.writes(notebook)}\n".encode()
 
 
+def clear_outputs(notebook: Any) -> None:
+    """Leave no answer on the page: a learner predicts first, and then runs the cell."""
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+
+
+def for_learner(lesson: Path) -> bytes:
+    """A lesson as a learner's copy starts out."""
+    import nbformat
+
+    notebook = nbformat.read(lesson, as_version=4)
+    clear_outputs(notebook)
+    return serialised(notebook)
+
+
 def copy_to(folder: Path) -> list[Path]:
-    """Copy the lessons that the folder lacks, and return those. Nothing is ever overwritten."""
+    """Copy the lessons that the folder lacks, without outputs, and return those it copied.
+
+    Nothing is ever overwritten.
+    """
     copied = []
     try:
         for lesson in find():
-            if write_atomically(folder / lesson.name, lesson.read_bytes()):
+            if write_atomically(folder / lesson.name, for_learner(lesson)):
                 copied.append(folder / lesson.name)
     except OSError as error:
         raise InputError(f"Cannot put the lessons in {folder}: {error.strerror}.") from None

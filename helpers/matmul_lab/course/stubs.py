@@ -4,12 +4,14 @@ from typing import Any
 
 from nbgrader.preprocessors import ClearSolutions  # type: ignore[import-untyped, unused-ignore]
 
+from .cell_magics import is_cuda
+
 
 class ClearCudaSolutions(ClearSolutions):  # type: ignore[misc]
     """Leaves a C++ comment in a `%%cuda` cell, where nbgrader's Python stub would not compile."""
 
     def preprocess_cell(self, cell: Any, resources: Any, cell_index: int) -> tuple[Any, Any]:
         self.code_stub.setdefault("cuda", "// YOUR CODE HERE")
-        language = "cuda" if cell.source.lstrip().startswith("%%cuda") else resources["language"]
+        language = "cuda" if is_cuda(cell.source) else resources["language"]
         cell, _ = super().preprocess_cell(cell, {**resources, "language": language}, cell_index)
         return cell, resources

@@ -4,10 +4,13 @@ import html
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .notebook import Shown
+from .notebook import WRAPPED, Shown
 
 _HEADINGS = ("global requests", "sectors/request", "shared requests", "bank conflicts")
 _FULL_REQUEST = 4  # sectors, for 32 lanes of 4 bytes
+_FIGURE = "padding:0 6px;white-space:nowrap;vertical-align:top"
+# A line that is too long for the page goes on below, indented.
+_CODE = f"padding:0 0 0 20ch;text-indent:-20ch;text-align:left;{WRAPPED}"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class LineNote:
         )
 
 
+def _stacked(heading: str) -> str:
+    """A heading on two lines, which leaves the width to the code."""
+    return heading.replace(" ", "<br>").replace("/", " per<br>")
+
+
 def annotate(source: str, first: int, last: int, notes: Mapping[int, LineNote]) -> Shown:
     """Lines `first` to `last` of a source."""
     columns = 4 if any(note.shared_requests for note in notes.values()) else 2
@@ -41,7 +49,7 @@ def annotate(source: str, first: int, last: int, notes: Mapping[int, LineNote]) 
     text = ["  ".join(headings)]
     markup = [
         "<tr>"
-        + "".join(f"<th>{h.replace('/', ' per ')}</th>" for h in headings)
+        + "".join(f'<th style="{_FIGURE}">{_stacked(heading)}</th>' for heading in headings)
         + "<th></th><th></th></tr>"
     ]
     for number, line in list(enumerate(source.expandtabs(4).split("\n"), start=1))[
@@ -53,11 +61,11 @@ def annotate(source: str, first: int, last: int, notes: Mapping[int, LineNote]) 
         )
         text.append(f"{figures} {number:>4} | {line}".rstrip())
         row = "".join(
-            f'<td style="padding:0 8px;{"background:#D55E00;color:#fff" * marked}">{cell}</td>'
+            f'<td style="{_FIGURE};{"background:#D55E00;color:#fff" * marked}">{cell}</td>'
             for cell, marked in cells
         )
         markup.append(
-            f'<tr>{row}<td style="padding:0 8px;opacity:0.6">{number}</td><td style="padding:0;'
-            f'text-align:left;white-space:pre;font-family:monospace">{html.escape(line)}</td></tr>'
+            f'<tr>{row}<td style="{_FIGURE};opacity:0.6">{number}</td>'
+            f'<td style="{_CODE}">{html.escape(line)}</td></tr>'
         )
     return Shown("\n".join(text), f'<table style="table-layout:auto">{"".join(markup)}</table>')

@@ -6,12 +6,16 @@ the one sanitize rule removes. Its plain-text twin is constant.
 
 import html
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 VARIES = ("<!--varies-->", "<!--/varies-->")
 NOT_COMPARED = {"matmul_lab": "varies"}  # the metadata of an output that `record` must keep
+AMBER = "#E69F00"
 Bundle = dict[str, Any]
+# Fixed-width type that wraps between words. JupyterLab's own style breaks a line at any letter.
+WRAPPED = "font-family:monospace;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
+_warned: set[Hashable] = set()  # since the running cell started
 
 
 def in_notebook() -> bool:
@@ -31,7 +35,7 @@ def varying(markup: str) -> str:
 
 def block(text: str, style: str = "") -> str:
     """Text as it is, in fixed-width type."""
-    return f'<pre style="white-space:pre-wrap;margin:0;{style}">{html.escape(text)}</pre>'
+    return f'<pre style="{WRAPPED};margin:0;{style}">{html.escape(text)}</pre>'
 
 
 def remark(text: str) -> str:
@@ -73,6 +77,21 @@ def aside(text: str) -> None:
         handle.update({"text/html": remark(text)}, raw=True, metadata={"matmul_lab": "aside"})
     else:
         print(text, file=sys.stderr)
+
+
+def warn(text: str, about: Hashable = None) -> None:
+    """Say that what follows may mislead: on any machine, and once in a cell."""
+    if (text, about) in _warned:
+        return
+    _warned.add((text, about))
+    if in_notebook():
+        publish({"text/plain": text, "text/html": panel(AMBER, "<b>Warning</b>" + block(text))})
+    else:
+        print(f"Warning: {text}", file=sys.stderr)
+
+
+def forget_warnings() -> None:
+    _warned.clear()
 
 
 class Shown:

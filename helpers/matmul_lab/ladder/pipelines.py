@@ -6,9 +6,9 @@ from typing import Any
 
 from ..launch import devices
 from ..launch.arrays import address, scratch
-from ..launch.kernel import Kernel, cdiv
+from ..launch.kernel import Kernel, cdiv, siblings_of
 from ..runtime.specs import H100
-from .sources import C_TYPES, Constants, Launcher, constants_of, load, siblings_of
+from .sources import C_TYPES, Constants, Launcher, constants_of, load
 
 LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
 _PIECE, _MOST_PIECES = 16384, 1024  # elements of a row, and pieces to a row

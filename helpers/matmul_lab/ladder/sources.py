@@ -67,8 +67,3 @@ def load(name: str | os.PathLike[str], defines: Defines | None = None) -> Kernel
 def constants_of(kernel: Kernel) -> Constants:
     """The values that a kernel's source gives the constants on which launches depend."""
     return module_of(kernel).constants(_LAUNCH_CONSTANTS)
-
-
-def siblings_of(kernel: Kernel, **defines: object) -> Kernels:
-    """All the kernels of a kernel's source, perhaps with other defines."""
-    return Kernels(module_of(kernel).with_defines(defines))

@@ -15,6 +15,7 @@ from ..runtime.launch import Launch
 from . import arguments
 from .assembly import assembly_of
 from .extents import extent
+from .origins import Guard, numba_guard
 from .routing import dispatch
 from .variables import DeviceVariable
 
@@ -29,8 +30,8 @@ def _byte_count(shared_bytes: Any) -> int:
 class Kernel:
     """A compiled kernel. Launch it with `kernel[grid, block](*args)`."""
 
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
+    def __init__(self, definition: Definition, guard: Guard | None = None) -> None:
+        self._definition, self._guard = definition, guard
         self._converter: arguments.Converter | None = None  # for the program launched last
 
     @property
@@ -43,6 +44,12 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
+
+    def _current(self) -> Definition:
+        """Its definition, after a warning if a notebook's cell has replaced it."""
+        if self._guard:
+            self._guard(self._definition.name)
+        return self._definition
 
     def __call__(self, *args: Any, **options: Any) -> None:
         raise LaunchError(f"A launch needs a grid and a block: {self.name}[grid, block](...).")
@@ -62,7 +69,7 @@ class Kernel:
                     "order; the only keyword is shared_bytes."
                 )
             shared_bytes = _byte_count(shared_bytes)
-            program, converter = self._definition.program_for(args), self._converter
+            program, converter = self._current().program_for(args), self._converter
             if converter is None or converter.program is not program:
                 converter = self._converter = arguments.Converter(program)
             converted = converter.convert(args)
@@ -72,7 +79,7 @@ class Kernel:
 
     def with_defines(self, **defines: object) -> "Kernel":
         """The same source with other values for its macros, constants or template parameters."""
-        return Kernel(self._definition.with_defines(defines))
+        return Kernel(self._definition.with_defines(defines), self._guard)
 
     def constant(self, name: str) -> int:
         """The value of a macro or a constant of the source, from which a launcher can take it."""
@@ -86,7 +93,7 @@ class Kernel:
 
     def variable(self, name: str) -> DeviceVariable:
         """A `__constant__` or `__device__` variable of the source, with `set` and `get`."""
-        return DeviceVariable(self._definition.module, name)
+        return DeviceVariable(self._current().module, name)
 
     def resources(
         self, gpu: str = "T4", block: int | tuple[int, ...] = 256, shared_bytes: int = 0
@@ -94,7 +101,7 @@ class Kernel:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
         x, y, z = extent(block, "block")
         return resources.resources(
-            self._definition.program_for(None),
+            self._current().program_for(None),
             specs.named(gpu),
             x * y * z,
             _byte_count(shared_bytes),
@@ -102,7 +109,7 @@ class Kernel:
 
     def show_assembly(self, gpu: str = "H100") -> Shown:
         """The PTX and the machine code of each source line, for a GPU that need not be here."""
-        return assembly.show(assembly_of(self._definition.program_for(None), gpu))
+        return assembly.show(assembly_of(self._current().program_for(None), gpu))
 
 
 class Kernels(dict[str, Kernel]):
@@ -111,6 +118,15 @@ class Kernels(dict[str, Kernel]):
     def __init__(self, module: CudaModule) -> None:
         super().__init__({name: Kernel(kernel) for name, kernel in module.kernels.items()})
         self.compiler_warnings, self.notes = module.warnings, module.notes
+        self._module = module
+
+    @property
+    def has_variables(self) -> bool:
+        return bool(self._module.variables)
+
+    def guard_with(self, guard: Guard | None) -> None:
+        for kernel in self.values():
+            kernel._guard = guard
 
     @property
     def warnings(self) -> str:
@@ -136,9 +152,23 @@ def module_of(kernel: Kernel) -> CudaModule:
     return module
 
 
+def siblings_of(kernel: Kernel, **defines: object) -> Kernels:
+    """All the kernels of a kernel's source, perhaps with other defines."""
+    siblings = Kernels(module_of(kernel).with_defines(defines))
+    siblings.guard_with(kernel._guard)
+    return siblings
+
+
+def _python_function(kernel: Any) -> Any:
+    """The function inside a `@cuda.jit` function or its Kernel; None for anything else."""
+    if isinstance(kernel, Kernel):
+        kernel = getattr(kernel._definition, "dispatcher", None)
+    return getattr(kernel, "py_func", None)
+
+
 def from_numba(f: Any) -> Kernel:
     """A Kernel from an ordinary `@cuda.jit` function."""
-    return Kernel(NumbaKernel(f))
+    return Kernel(NumbaKernel(f), numba_guard(f.py_func, _python_function))
 
 
 def cdiv(a: int, b: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.run import Simulation
-from ..display.notebook import Shown
+from ..display.notebook import Shown, warn
 from ..errors import Fault, InputError
 from ..results.counts import Counts, total
 from ..runtime.launch import Launch
@@ -32,6 +32,7 @@ class Trace:
         self._traced: list[Traced] = []
         self._quiet, self._count = quiet, count
         self._room = 0 if quiet else _KEPT_BYTES
+        self._name = object()  # by which its warnings are told from another trace's
 
     def _simulate(self, launch: Launch) -> Simulation:
         inputs = None
@@ -56,9 +57,16 @@ class Trace:
                 found.setdefault((traced.program.fingerprint, fault.kind, fault.line), fault)
         return list(found.values())
 
+    def _warn_if_faulty(self) -> None:
+        """Counts are easily read without a look at the faults, which make nonsense of them."""
+        if not self._quiet and (faults := self.faults):
+            warning = "These are the counts of a faulty launch, so do not trust them."
+            warn(f"{warning}\n{faults[0].message}", about=self._name)
+
     @property
     def counts(self) -> Counts:
         """The totals of all launches. `by_line` covers those that share the last one's source."""
+        self._warn_if_faulty()
         source = self._traced[-1].program.source if self._traced else ""
         return total(
             traced.outcome.counts
@@ -100,6 +108,7 @@ class Trace:
         """The source, with each line's sectors per request and bank conflicts beside it."""
         from . import pictures
 
+        self._warn_if_faulty()
         return pictures.source(self._last())
 
     def show_cells(self, block: Any = 0, warp: int | None = None, thread: Any = None) -> "Figure":
@@ -112,18 +121,23 @@ class Trace:
         """How often each cell is read from global memory, perhaps beside another trace."""
         from . import pictures
 
-        return pictures.reads([trace._last() for trace in (self, beside) if trace])
+        traces = [trace for trace in (self, beside) if trace]
+        for trace in traces:
+            trace._warn_if_faulty()
+        return pictures.reads([trace._last() for trace in traces])
 
     def show_sectors(self, line: int | None = None, block: Any = 0, warp: int = 0) -> "Figure":
         """One warp's first request to each global array, laid over 32-byte sectors."""
         from . import pictures
 
+        self._warn_if_faulty()
         return pictures.requests(self._last(), "global", line, block, warp)
 
     def show_banks(self, line: int | None = None, block: Any = 0, warp: int = 0) -> "Figure":
         """One warp's first request to each shared array, laid over the 32 banks."""
         from . import pictures
 
+        self._warn_if_faulty()
         return pictures.requests(self._last(), "shared", line, block, warp)
 
     def show_lanes(self, block: Any = 0, warp: int = 0) -> "Figure":

@@ -39,6 +39,7 @@ def _with_setup(path: Path) -> bytes:
     assignment, lesson = (nbformat.read(file, 4) for file in (path, lessons.find()[0]))
     setup = [cell for cell in lesson.cells if lessons.is_colab_setup(cell)]
     assignment.cells[1:1] = setup
+    lessons.clear_outputs(assignment)
     return lessons.serialised(assignment)
 
 

@@ -96,6 +96,7 @@ def export(folder: Path, repo: str | None = None) -> None:
     home, files = _home(repo, folder), {}
     for lesson in lessons.find():
         notebook = nbformat.read(lesson, as_version=4)
+        lessons.clear_outputs(notebook)
         _adapt(notebook, lesson.name, setting, home)
         files[Path(lesson.name)] = lessons.serialised(notebook)
     deliver(files, folder)

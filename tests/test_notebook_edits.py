@@ -1,0 +1,172 @@
+"""A notebook tells the truth after its cells have been edited and run in any order."""
+
+import nbformat
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from nbclient import NotebookClient
+from traitlets.config import Config
+
+import matmul_lab as lab
+from matmul_lab import magic
+from matmul_lab.course import cell_magics, lessons
+from matmul_lab.ladder.catalog import launcher_for
+from support import kernel, operands
+
+ADD = """%%cuda
+#define STEP 1
+__global__ void add(const float* x, const float* y, float* z, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) z[i] = x[i] + y[i * STEP];
+}"""
+EDITED = ADD.replace("x[i] + y[i * STEP]", "y[i * STEP] + x[i]")
+BROKEN = ADD.replace("threadIdx.x;", "threadIdx.x")
+HELPERS = """
+import matmul_lab as lab
+def launcher_of(kernel):
+    return lambda x, y, z: kernel[lab.cdiv(len(x), 32), 32](x, y, z, len(x))
+def check(launcher):
+    return lab.check(launcher, "add", shapes=[40])
+arrays = lab.zeros(8), lab.zeros(8), lab.zeros(8)
+"""
+OLD = "This is an old `add`"
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a cell, and return all that it shows."""
+    shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
+    magic.register(shell)
+
+    def run_cell(source, cell_id=None):
+        capsys.readouterr()
+        result = shell.run_cell(source, cell_id=cell_id)
+        return "".join(capsys.readouterr()) + repr(result.result)
+
+    run_cell(HELPERS)
+    return run_cell
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "held(*arrays); held(*arrays)",
+        "check(held)",
+        "check(variant)",
+        "with lab.trace(): held(*arrays)",
+        "with lab.predict(): held(*arrays)",
+        "lab.benchmark(held, [64], 'add', cublas=False, predict=False)",
+        "kept.resources()",
+    ],
+)
+def test_a_replaced_kernel_says_so_once_in_each_cell_that_uses_it(run, use):
+    run(ADD)
+    run("kept, held, variant = add, launcher_of(add), launcher_of(add.with_defines(STEP='(1)'))")
+    run(ADD + "\n")
+    assert OLD not in run(use)
+    run(EDITED)
+    assert [run(use).count(OLD) for _ in range(2)] == [1, 1]
+    assert OLD not in run("check(launcher_of(add))")
+    run(ADD)
+    assert OLD not in run(use)
+
+
+def test_a_kernel_that_has_been_renamed_is_old_too(run):
+    run(ADD, "one")
+    run(ADD.replace("add", "other"), "two")
+    assert OLD not in run("check(launcher_of(add))")
+    run(ADD.replace("add", "plus"), "one")
+    assert "new name" in run("check(launcher_of(add))")
+
+
+def test_a_cell_with_variables_is_new_each_time_that_it_runs(run):
+    source = ADD + "\n__device__ int calls;"
+    run(source)
+    run("held = launcher_of(add)")
+    run(source)
+    assert OLD in run("held(*arrays)")
+
+
+@pytest.mark.parametrize(
+    ("edit", "cell_id"),
+    [
+        (BROKEN, None),
+        (ADD.replace("__global__", "__globl__"), None),
+        (ADD.replace("%%cuda", "%%cuda -O3"), None),
+        (BROKEN.replace("add", "ad"), "one"),
+        (ADD.removeprefix("%%cuda"), "one"),
+    ],
+)
+def test_nothing_passes_until_a_cell_that_failed_to_compile_is_mended(run, edit, cell_id):
+    run(ADD, cell_id)
+    assert "Passed" in run("held = launcher_of(add); check(held)")
+    run(edit, cell_id)
+    for use in ("check(held)", "check(launcher_of(add))", "held(*arrays)"):
+        assert "did not compile" in (shown := run(use)) and "Passed" not in shown
+    run(ADD, cell_id)
+    assert "Passed" in (shown := run("check(held)")) and OLD not in shown
+
+
+def test_a_failed_cell_spares_the_kernels_of_others(run):
+    run(ADD, "one")
+    run(BROKEN.replace("add", "other") + "\n// like add()", "two")
+    assert "Passed" in run("check(launcher_of(add))")
+    run(BROKEN, "two")
+    run(ADD.replace("add", "other"), "two")
+    assert "Passed" in run("check(launcher_of(add))")
+
+
+def test_a_numba_function_that_has_been_rewritten_is_old(run):
+    pytest.importorskip("numba_cuda")
+    source = "from numba import cuda\n@cuda.jit\ndef add(x, y, z, n):\n    z[0] = 1"
+    run(source)
+    run("held = lab.from_numba(add)[1, 1]")
+    run(source)
+    assert OLD not in run("held(*arrays, 8)")
+    run(source.replace("= 1", "= 2"))
+    assert OLD in run("held(*arrays, 8)")
+
+
+@pytest.mark.parametrize(
+    "above", ["\n", " \r\n\r\n", "# mine\n", "// mine\n\n  ", "/* a\nb */\n", "\ufeff# if only\n"]
+)
+def test_lines_above_the_magic_count_as_lines(run, above):
+    line = 5 + above.count("\n")
+    assert f"line {line}: identifier" in run(above + ADD.replace("x[i]", "oops"))
+    run(above + ADD)
+    assert "Passed" in run("check(launcher_of(add))")
+    assert cell_magics.is_cuda(above + ADD)
+
+
+def test_a_directive_above_the_magic_is_kept_and_other_code_is_explained(run):
+    run("#define STEP 1\n" + ADD.replace("#define STEP 1\n", ""))
+    assert "Passed" in run("check(launcher_of(add))")
+    assert "%%cuda is on line 2" in run("import numpy\n" + ADD)
+    assert "%%cuda" in run('text = """\n%%cuda\n"""\ntext')
+    assert "Error" not in run("# a note\n%%gpu_only\nprint(1)")
+
+
+def test_the_counts_of_a_faulty_launch_come_with_its_fault(capsys):
+    source = lab.source("matmul/tiled")
+    for text, warnings in ((source, 0), (source.replace("__syncthreads();", ""), 1)):
+        with lab.trace() as t:
+            launcher_for("matmul/tiled", kernel(text))(*operands((16, 16, 32)))
+        assert t.counts.flops and t.show_source()
+        said = capsys.readouterr().err
+        assert said.count("faulty launch") == warnings
+    assert t.faults[0].message in said
+
+
+def test_a_real_kernel_shows_the_warning_above_the_verdict(tmp_path):
+    sources = [HELPERS, "# mine\n" + ADD, "held = launcher_of(add)", EDITED, "check(held)"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(notebook, timeout=120).execute(cwd=str(tmp_path))
+    shown = [output.data["text/html"] for output in notebook.cells[-1].outputs if output.data]
+    assert OLD in shown[0] and "Passed" in shown[1]
+
+
+def test_a_learners_copy_has_no_outputs_and_the_courses_own_keeps_them(tmp_path):
+    for copy, lesson in zip(lessons.copy_to(tmp_path), lessons.find(), strict=True):
+        mine, original = (nbformat.read(path, 4).cells for path in (copy, lesson))
+        assert [cell.source for cell in mine] == [cell.source for cell in original]
+        assert not any(cell.get("outputs") or cell.get("execution_count") for cell in mine)
+        assert any(cell.get("outputs") for cell in original)
