@@ -8,7 +8,7 @@ import pytest
 
 from matmul_lab.results.ceilings import Ceilings
 from matmul_lab.results.sweeps import Sweep
-from matmul_lab.results.timings import Timing, Timings
+from matmul_lab.results.timings import Timing, Timings, Untimed
 
 
 def real(name, rate, n):
@@ -69,3 +69,19 @@ def test_the_roofline_marks_a_predicted_row():
     points = {name: (4, timings[name, 64]) for name in ("original", "edited")}
     axes = Ceilings(3000, 60000, "recorded on H100").plot(points).axes[0]
     assert {"original", "≈ edited"} <= {text.get_text() for text in axes.texts}
+
+
+def test_each_flight_of_a_ladder_has_its_own_scale_and_repeats_the_last_ones_best():
+    slow = Timings((real("loop", 1, 64), real("NumPy", 100, 64)), "GFLOP/s", "")
+    fast = Timings((real("naive", 5000, 64), real("tiled", 10000, 64)), "GFLOP/s", "")
+    above, below = slow.ladder(fast).axes
+    assert [round(bar.get_width()) for bar in below.patches] == [100, 5000, 10000]
+    assert above.get_xlim()[1] < 200 and below.get_xscale() == "linear"
+
+
+@pytest.mark.parametrize("draw", [Timings.plot, Timings.ladder])
+def test_a_wrong_result_overrules_a_title(draw):
+    rows = (real("naive", 100, 64), Timing("tiled", (64,) * 3, Untimed.WRONG, 10**9))
+    assert draw(Timings(rows[:1], "GFLOP/s", ""), title="Tiles win").get_suptitle() == "Tiles win"
+    headline = draw(Timings(rows, "GFLOP/s", ""), title="Tiles win").get_suptitle()
+    assert headline == "No time for tiled: the result is wrong"

@@ -71,7 +71,7 @@ def test_when_nothing_compiles_the_compiler_says_why(options, message):
     [
         ("matmul/tilde", {"TILE": 8}, "no launcher"),
         (7, {"TILE": 8}, "name or a function"),
-        (lab.load("basics/add")["add"], {"TILE": 8}, "name or a function"),
+        (lab.load("basics/add")["add"], {"TILE": 8}, "no launcher"),
         (lab.matmul, {"TILE": 8}, "not the launcher itself"),
         (tiled, {"TILF": 8}, "TILF=8"),
         (tiled, {}, "These have 0"),
@@ -120,3 +120,10 @@ def test_the_heat_map_puts_each_combination_in_its_place():
     assert axes.get_title("left") == "GFLOP/s at size 4096, recorded on NVIDIA H100"
     assert figure.get_suptitle() == "BK=8, TM=8, TN=8 is best, at 90% of cuBLAS"
     assert made_up().plot("Mine").get_suptitle() == "Mine"
+
+
+def test_a_sweep_of_your_own_copy_of_a_kernel_uses_that_copy():
+    wrecked = lab.compile(lab.source("matmul/tiled").replace("sum +=", "sum -="))["tiled"]
+    sweep = lab.sweep(wrecked, 8, TILE=[4, 8])
+    assert sweep.best is None and sweep.timings.wrong == ["TILE=4", "TILE=8"]
+    assert lab.benchmark(lab.launcher(wrecked), [8]).wrong == ["tiled"]

@@ -2,9 +2,12 @@
 
 import ast
 import contextlib
+import importlib
 import io
+import linecache
 import re
 import shutil
+from types import CodeType, ModuleType
 from typing import Any
 
 from ..compiler import fingerprints
@@ -14,17 +17,50 @@ from ..errors import InputError
 from ..launch import devices
 from ..timing import recordings
 
+_PROGRAMS = ("nvcc", "compute-sanitizer")
+_OLDEST_FOR_TRITON = 80  # as in sm_80
+
+
+def _imported(package: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(package)
+    except (ImportError, OSError):  # absent, or without a library that it needs
+        return None
+
+
+def _missing(need: str, arch: int) -> str:
+    """What a machine with a GPU of this architecture lacks of one need, or "" if nothing."""
+    if need in _PROGRAMS:
+        return "" if shutil.which(need) else need
+    if need.startswith("sm_"):
+        return "" if need == f"sm_{arch}" else need
+    if need == "triton" and arch < _OLDEST_FOR_TRITON:
+        return f"a GPU that Triton supports (sm_{_OLDEST_FOR_TRITON} or newer)"
+    if need == "triton" and not _imported("triton"):
+        return "Triton"
+    torch = _imported("torch")  # Triton launches through it
+    return "" if torch and torch.cuda.is_available() else "PyTorch with CUDA"
+
 
 def _lack(needs: list[str]) -> str:
     """What this machine lacks of a cell's needs, or "" if it has them all."""
     for need in needs:
-        if not re.fullmatch(r"nvcc|compute-sanitizer|sm_\d+", need):
+        if need not in (*_PROGRAMS, "torch", "triton") and not re.fullmatch(r"sm_\d+", need):
             raise InputError(
-                f"%%gpu_only takes nvcc, compute-sanitizer or the like of sm_90, not {need!r}."
+                "%%gpu_only takes nvcc, compute-sanitizer, torch, triton or the like of sm_90, "
+                f"not {need!r}."
             )
     if not (gpu := devices.gpu()):
         return "a GPU"
-    return " and ".join(n for n in needs if n != f"sm_{gpu.spec.arch}" and not shutil.which(n))
+    missing = dict.fromkeys(_missing(need, gpu.spec.arch) for need in needs)
+    return " and ".join(filter(None, missing))
+
+
+def _compiled(code: str) -> CodeType:
+    """The code, with its text where `inspect` looks: Triton and Numba read a function's source."""
+    file = f"<gpu_only cell {fingerprints.digest(code)}>"
+    linecache.cache[file] = (len(code), None, code.splitlines(keepends=True), file)
+    return compile(code, file, "exec")
 
 
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
@@ -41,7 +77,7 @@ def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
             recordings.note(key, {"what": what})
     else:
         with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
-            exec(compile(tree, "<gpu_only cell>", "exec"), dict(namespace))
+            exec(_compiled(code), dict(namespace))
         text, label = output.getvalue(), f"Run on {devices.current().name}."
         recordings.note(key, {"what": what, "text": text})
     return Shown(text + label, block(text) + remark(label), summary="<Output of a GPU-only cell>")

@@ -42,6 +42,12 @@ def yardstick(timings: Timings) -> str:
     return ""
 
 
+def wrong_finding(groups: Sequence[Timings]) -> str:
+    """The headline if a launcher is wrong, which overrules a title written for a right one."""
+    names = list(dict.fromkeys(name for timings in groups for name in timings.wrong))
+    return f"No time for {_listed(names)}: the result is wrong" if names else ""
+
+
 def predicted_finding(timings: Timings) -> str:
     """How the best launcher that has only a prediction compares with its nearest rival's."""
     subject = max((r for r in timings.rows if r.is_predicted), key=lambda r: (r.work, r.rate))

@@ -4,15 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from ..results.ceilings import Ceilings
 from ..results.timings import Timing, Timings, Untimed
 from .canvas import GREY, INK, PALE, Canvas, bar_style, chart, colours, literal, plain_numbers
-from .captions import compared, footnotes, key_to, predicted_finding, yardstick
+from .captions import compared, footnotes, key_to, predicted_finding, wrong_finding, yardstick
 from .numerals import roughly, rounded
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
+_EARLIER = "#BBBBBB"  # the colour of a bar that is drawn again, on the next scale
 
 
 def _rungs(timings: Timings) -> list[Timing]:
@@ -44,39 +45,54 @@ def _heading(timings: Timings, rows: list[Timing]) -> str:
     )
 
 
+def _flight(axes: Axes, timings: Timings, rows: list[Timing], earlier: Timing | None) -> None:
+    """One benchmark's bars on a linear scale, after the best of the last for comparison."""
+    palette, labels = colours([row.name for row in rows]), []
+    bars = [(earlier, _EARLIER, f"{rounded(earlier.rate or 0)}, from above")] if earlier else []
+    bars += [(row, palette[row.name], _figure(timings, row)) for row in rows]
+    for y, (row, colour, text) in enumerate(bars):
+        labels.append(literal(f"≈ {row.name}" if row.is_predicted else row.name))
+        bar = axes.barh(y, row.rate or 0, 0.75, **bar_style(colour, row.is_predicted))
+        axes.bar_label(bar, [text], padding=3, size=9, color=GREY if row is earlier else INK)
+    longest = max(row.rate or 0 for row, _, _ in bars) or 1
+    axes.set(xlim=(0, 1.25 * longest), ylim=(len(bars) - 0.4, -0.6))
+    axes.set_yticks(range(len(bars)), labels, size=9)
+    if earlier:
+        axes.get_yticklabels()[0].set_color(GREY)
+    axes.xaxis.set_major_locator(MaxNLocator(6))
+    axes.xaxis.set_major_formatter(plain_numbers())
+    axes.tick_params(axis="x", labelsize=8)
+    chart(axes, _heading(timings, rows), "", "")
+    axes.grid(False, axis="y")
+    axes.grid(axis="x", color=PALE)
+
+
+def _best(timings: Timings, rows: list[Timing]) -> Timing | None:
+    """The fastest of a benchmark's own launchers that has a real time."""
+    own = [row for row in rows if row.rate and not row.is_predicted]
+    own = [row for row in own if row.name != timings.baseline]
+    return max(own, key=lambda row: row.rate or 0, default=None)
+
+
 def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
+    """On one scale, the steps between CPU and GPU would dwarf those between kernels."""
     rungs = [_rungs(timings) for timings in groups]
     everyone = [row for rows in rungs for row in rows]
-    timed = [row for row in everyone if row.rate]
     wrong = "".join(
         f"; {row.name}: {row.origin}" for row in everyone if row.origin == Untimed.WRONG
     )
-    lines = len(everyone) + 1.3 * len(groups)
-    canvas = Canvas(8, 1.1 + 0.25 * lines, f"timings{wrong}", varies=True)
-    axes, rates = canvas.subplots(), [row.rate or 0 for row in timed] or [1.0]
-    left, y, labels = min(rates) / 3, -0.3, {}
-    for timings, rows in zip(groups, rungs, strict=True):
-        axes.text(1.2 * left, y + 0.3, literal(_heading(timings, rows)), color=GREY, size=9)
-        palette = colours([row.name for row in rows])
-        for row in rows:
-            y += 1
-            labels[y] = literal(f"≈ {row.name}" if row.is_predicted else row.name)
-            style, text = bar_style(palette[row.name], row.is_predicted), _figure(timings, row)
-            axes.barh(y, (row.rate or left) - left, 0.75, left, **style)
-            axes.text(1.15 * (row.rate or left), y, text, va="center", size=9, color=INK)
-        y += 1.3
-    axes.set(
-        xscale="log", xlim=(left, max(rates) * (max(rates) / left) ** 0.2), ylim=(y - 0.6, -0.8)
-    )
-    axes.set_yticks(list(labels), list(labels.values()), size=9)
-    axes.xaxis.set_major_formatter(plain_numbers())
-    axes.minorticks_off()
+    earlier = [None, *map(_best, groups[:-1], rungs)]
+    heights = [len(rows) + bool(best) for rows, best in zip(rungs, earlier, strict=True)]
+    canvas = Canvas(8, 0.7 + 0.55 * len(groups) + 0.24 * sum(heights), f"timings{wrong}", True)
+    panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    for flight in zip(panels, groups, rungs, earlier, strict=True):
+        _flight(*flight)
     peers = " or ".join(dict.fromkeys(group.baseline for group in groups if group.baseline))
-    brackets = f"; in brackets, as a share of {peers} for the same type" if peers else ""
-    chart(axes, "", f"speed ({groups[0].unit}){brackets}", "")
-    axes.grid(False, axis="y")
-    axes.grid(axis="x", color=PALE)
-    canvas.headline(title or _span(groups, timed))
+    scales = ", each panel to its own scale" if len(groups) > 1 else ""
+    brackets = f"; in brackets, the share of {peers}" if peers else ""
+    panels[-1].set_xlabel(f"speed ({groups[0].unit}){scales}{brackets}")
+    timed = [row for row in everyone if row.rate]
+    canvas.headline(wrong_finding(groups) or title or _span(groups, timed))
     notes = [*footnotes(groups, "Hatched"), *filter(None, dict.fromkeys(map(yardstick, groups)))]
     canvas.footnote(notes, is_alarming=any(group.reasons for group in groups))
     return canvas

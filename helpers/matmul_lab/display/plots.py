@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator
 
 from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
 from .canvas import GREY, INK, Canvas, bar_style, chart, colours, literal, plain_numbers
-from .captions import at_size, footnotes, origins, predicted_finding
+from .captions import at_size, footnotes, origins, predicted_finding, wrong_finding
 from .numerals import roughly, rounded
 
 Series = dict[str, list[Timing]]
@@ -152,7 +152,7 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     axes.yaxis.set_major_formatter(plain_numbers())
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
     chart(axes, "\n".join(origins(timings)), "size n" if as_lines else "", y_label)
-    canvas.headline(title or _finding(timings, series))
+    canvas.headline(wrong_finding([timings]) or title or _finding(timings, series))
     canvas.footnote(
         footnotes([timings], "Dotted" if as_lines else "Hatched"), is_alarming=bool(timings.reasons)
     )

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError, LaunchError
 from ..launch.kernel import Kernel, cdiv
 from . import hopper, pipelines
-from .sources import Constants, Launcher, constants_of, load
+from .sources import Constants, Launcher, constants_of, load, source
 
 Shape = tuple[Any, Any, int]  # a grid, a block, and bytes of dynamic shared memory
 
@@ -103,14 +103,31 @@ def launcher_for(name: str, kernel: Kernel) -> Launcher:
     return launch
 
 
-@functools.cache
-def launcher(name: str, **defines: Any) -> Launcher:
-    """A launcher for one of the course's kernels, such as `launcher("matmul/tiled", TILE=32)`."""
-    name = str(name).strip().lower()
+def _name_of(kernel: str | Kernel) -> str:
+    if isinstance(kernel, Kernel):
+        found = [name for name in NAMES if name.split("/")[1] == kernel.name]
+        name = found[0] if found else kernel.name
+    else:
+        name = str(kernel).strip().lower()
     if name not in NAMES:
         raise InputError(f"The course has no launcher {name!r}. It has {', '.join(NAMES)}.")
-    launch = launcher_for(name, load(name, defines)[name.split("/")[1]])
+    return name
+
+
+@functools.lru_cache(maxsize=1024)
+def launcher(name: str | Kernel, **defines: Any) -> Launcher:
+    """A launcher for one of the course's kernels, such as `launcher("matmul/tiled", TILE=32)`.
+
+    In place of a name it takes your own copy of that kernel, such as a lesson's cell has made.
+    """
+    file = _name_of(name)
+    if isinstance(name, Kernel):
+        is_unchanged = name.source.strip() == source(file).strip()
+        kernel = name.with_defines(**defines) if defines else name
+    else:
+        is_unchanged, kernel = True, load(file, defines)[file.split("/")[1]]
+    launch = launcher_for(file, kernel)
     # A benchmark need not rehearse a kernel that is tested as it stands, or that asserts its needs.
-    is_safe = name == "matmul/pipelined" or (not defines and name != "matmul/tiled_whole")
-    vars(launch)["is_course_kernel"] = is_safe
+    is_safe = file == "matmul/pipelined" or (not defines and file != "matmul/tiled_whole")
+    vars(launch)["is_course_kernel"] = is_safe and is_unchanged
     return launch

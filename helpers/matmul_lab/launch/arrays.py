@@ -114,19 +114,22 @@ def zeros(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> De
     return DeviceArray(memory.allocate(_shape(shape), _numeric(dtype), Fill.ZEROS))
 
 
-def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> DeviceArray:
-    """A device array that nothing has written. It holds poison, so that a mistake shows."""
-    memory = devices.current().memory
-    return DeviceArray(memory.allocate(_shape(shape), _numeric(dtype), Fill.POISON))
+def empty(
+    shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32, *, poison: bool = True
+) -> DeviceArray:
+    """A device array that nothing has written. It holds poison, so that a mistake shows.
+
+    With `poison=False` a GPU spends no time on filling it, which suits a launcher's workspace.
+    """
+    fill = Fill.POISON if poison or not devices.running_gpu() else Fill.ANYTHING
+    return DeviceArray(devices.current().memory.allocate(_shape(shape), _numeric(dtype), fill))
 
 
 def scratch(shape: Shape, dtype: npt.DTypeLike, like: Any) -> DeviceArray:
     """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
     if isinstance(like, DeviceArray) and isinstance(memory := like._buffer.owner, NoMemory):
         return DeviceArray(memory.allocate(shape, np.dtype(dtype), Fill.ANYTHING))
-    if gpu := devices.running_gpu():
-        return DeviceArray(gpu.memory.allocate(shape, np.dtype(dtype), Fill.ANYTHING))
-    return empty(shape, dtype)
+    return empty(shape, dtype, poison=False)
 
 
 def address(array: Any) -> int:

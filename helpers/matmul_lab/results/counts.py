@@ -25,6 +25,7 @@ class Counts:
     float64_flops: int = 0  # those of `flops` that are in double precision
     atomic_requests: int = 0  # atomic instructions of a warp, to global or shared memory
     instructions: int = 0  # an estimate of the machine instructions that the warps issue
+    unoverlapped_flops: int = 0  # those of `flops` during which no global load is under way
     by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
 
     @property
@@ -42,8 +43,8 @@ class Counts:
         return self.shared_load_conflicts + self.shared_store_conflicts
 
     def __repr__(self) -> str:
-        # `instructions` is left out, because it alone differs between versions of the compiler.
-        shown = [name for name in NAMES if getattr(self, name) and name != "instructions"]
+        varying = ("instructions", "unoverlapped_flops")  # between versions of the compiler
+        shown = [name for name in NAMES if getattr(self, name) and name not in varying]
         rows = [f"{name:<24}{getattr(self, name):>14,}" for name in shown]
         return "\n".join([*rows, f"{'flops_per_byte':<24}{self.flops_per_byte:>14.2f}"])
 

@@ -56,7 +56,7 @@ def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -
 
 @waiting("Sweeping")
 def sweep(
-    kernel: str | Callable[..., Launcher],
+    kernel: str | Kernel | Callable[..., Launcher],
     size: Any = 4096,
     op: str = "matmul",
     dtype: Any = np.float32,
@@ -64,12 +64,12 @@ def sweep(
 ) -> Sweep:
     """Time a kernel with each combination of the `options`, as in `TM=[4, 8], TN=[4, 8]`.
 
-    `kernel` names one of the course's kernels, or is a function from settings to a launcher.
+    `kernel` is what `launcher` takes, or a function from settings to a launcher.
     A combination that does not compile is left out.
     """
-    make = functools.partial(launcher, kernel) if isinstance(kernel, str) else kernel
-    if isinstance(make, Kernel) or not callable(make):
-        raise InputError(f"sweep takes a kernel's name or a function, not {kernel!r}.")
+    make = functools.partial(launcher, kernel) if isinstance(kernel, str | Kernel) else kernel
+    if not callable(make):
+        raise InputError(f"sweep takes a kernel, its name or a function, not {kernel!r}.")
     problem(op).shape_of(size)
     dtype = element_type(dtype)
     choices = {name: _distinct(name, values) for name, values in options.items()}

@@ -20,6 +20,7 @@ from .instruction import Instruction
 from .loader import Executable
 from .matrices import products
 from .merging import merged_widths
+from .overlap import Overlap, UnderWay
 
 SECTOR = 32  # bytes
 BANKS = 32
@@ -103,6 +104,7 @@ class Counting(Watcher):
         self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._widths = merged_widths(executable, starts)
         self._warps: Counter[BasicBlock] = Counter()  # that have run each
+        self._overlap = Overlap(flops)
         self._costs = costs(executable, self._widths)
         self._predicated = predicated(executable, self._costs)
         self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
@@ -112,7 +114,12 @@ class Counting(Watcher):
                 if "f64" in instruction.mods:
                     counts[instruction.line, "float64_flops"] += flops(instruction)
 
+    def begin(self, batch: Batch) -> None:
+        self._overlap.loads = UnderWay()
+
     def run(self, batch: Batch, block: BasicBlock) -> None:
+        for line, count in self._overlap.follow(block).items():
+            self._lines[line]["unoverlapped_flops"] += count * batch.count(batch.mask)
         self._warps[block] += _warps(batch, batch.mask)
         for (line, name), count in self._arithmetic[block].items():
             self._lines[line][name] += count * batch.count(batch.mask)
