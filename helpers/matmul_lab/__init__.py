@@ -6,6 +6,7 @@ The names here are the public API. The submodules are internal, apart from `grad
 from . import magic as _magic
 from .checking.check import check
 from .checking.matrix_files import read_matrix
+from .checking.operations import Operation
 from .checking.problems import on_cpu
 from .course.exercises import exercise
 from .course.figures import figure
@@ -27,7 +28,7 @@ from .timing.sweep import sweep
 
 __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
-    "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
+    "Operation", "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
     "matvec", "on_cpu", "predict", "read_matrix", "source", "sweep", "tensor_map",
     "to_device", "trace", "with_copies", "zeros",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .checking.check import Budget, check, require_launcher
+from .checking.operations import Operation
 from .checking.problems import problem
 from .course.sealed import Sealed, is_from_course
 from .devices.simulator.device import SIMULATOR
@@ -21,7 +22,7 @@ class NotPassed(LabError, AssertionError):
 def require(
     launcher: Callable[..., Any],
     kernel: Kernel,
-    op: str = "matmul",
+    op: str | Operation = "matmul",
     *,
     budget: Budget | None = None,
     shapes: Iterable[Any] | None = None,
@@ -32,7 +33,7 @@ def require(
 
     `transposed` names an input, such as "B", that the launcher and kernel are given transposed.
     """
-    inputs = problem(op).names[:2]
+    inputs = problem(op).names[:-1]
     if transposed is not None and transposed not in inputs:
         raise InputError(f"transposed must be {' or '.join(inputs)}, not {transposed!r}.")
     require_launcher(launcher)

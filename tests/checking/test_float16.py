@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.checking.trials import LARGE, RANDOM
+from matmul_lab.checking.operations import RANDOM
+from matmul_lab.checking.problems import LARGE
 from matmul_lab.ladder.catalog import launcher_for
 from support import kernel
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,15 +15,16 @@ from ..launch.kernel import Kernel
 from ..launch.trace import Trace
 from ..results.counts import NAMES, Counts
 from ..results.verdict import Status, Verdict
+from ..runtime.memory import Shape
 from .dry_runs import illegal_launch
-from .problems import OnCpu, Problem, Shape, problem
-from .trials import INFINITE, LARGE, RANDOM, WHOLE, Failure, Trial, element_type
+from .operations import RANDOM, Operation
+from .problems import OnCpu, problem
+from .trials import Failure, Trial
 
 Budget = Mapping[str, float]
 _BUDGETED = (*NAMES, "sectors_per_request", "bank_conflicts")
 _LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
-_MOST_ON_CPU = 1 << 28  # elements, of the three arrays together
-_LONGEST_SUM = 2**24 // 9  # past this, sums of small whole numbers are not exact in float32
+_MOST_ON_CPU = 1 << 28  # elements, of all the arrays together
 
 
 def require_launcher(launcher: Any) -> None:
@@ -34,24 +35,13 @@ def require_launcher(launcher: Any) -> None:
         )
 
 
-def _trials(task: Problem, shapes: list[Shape], dtype: np.dtype[Any], seed: int) -> Iterator[Trial]:
-    for shape in shapes:
-        yield from (Trial(task, shape, dtype, kind, seed) for kind in (WHOLE, RANDOM))
-    if dtype == np.float16 and task.name != "add":
-        # In a long sum of random numbers, what float32 may lose would hide what float16 does.
-        yield Trial(task, max(shapes, key=task.terms), dtype, LARGE, seed)
-    several_rows = [shape for shape in shapes if shape[0] > 1 and task.terms(shape) % 8]
-    if dtype.kind == "f" and task.name != "add":
-        yield from (Trial(task, shape, dtype, INFINITE, seed) for shape in several_rows[1:2])
-
-
 def _failed(trial: Trial, failure: Failure, where: str = "") -> Verdict:
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
     return Verdict(Status.FAILED, heading, failure.reason, failure.cells)
 
 
 def counts_of(
-    launcher: Callable[..., Any], task: Problem, dtype: np.dtype[Any]
+    launcher: Callable[..., Any], task: Operation, dtype: np.dtype[Any]
 ) -> Counts | Verdict:
     """A launcher's counts at the budget's shape, or the verdict if it fails there."""
     trial, trace = Trial(task, task.budget_shape, dtype, RANDOM), Trace(quiet=True)
@@ -59,7 +49,7 @@ def counts_of(
     return _failed(trial, failure) if failure else trace.counts
 
 
-def _over_budget(counts: Counts, budget: Budget, task: Problem) -> Verdict | None:
+def _over_budget(counts: Counts, budget: Budget, task: Operation) -> Verdict | None:
     excess = [
         f"{name} is {getattr(counts, name):,.10g}, and the budget is {most:,.10g}."
         for name, most in budget.items()
@@ -71,12 +61,10 @@ def _over_budget(counts: Counts, budget: Budget, task: Problem) -> Verdict | Non
     return Verdict(Status.FAILED, heading, "\n".join(excess)) if excess else None
 
 
-def _shapes(launcher: Callable[..., Any], task: Problem, sizes: Any) -> list[Shape]:
+def _shapes(launcher: Callable[..., Any], task: Operation, sizes: Any) -> list[Shape]:
     shapes = task.shapes_of(task.shapes if sizes is None else sizes)
-    if not shapes or max(map(task.terms, shapes)) > _LONGEST_SUM:
-        raise InputError(
-            f"shapes needs at least one shape, with sums of at most {_LONGEST_SUM:,} terms."
-        )
+    if not shapes:
+        raise InputError("shapes needs at least one shape.")
     if isinstance(launcher, OnCpu) and max(map(task.elements, shapes)) > _MOST_ON_CPU:
         raise InputError(f"A function for the CPU is checked on at most {_MOST_ON_CPU:,} elements.")
     return sorted(shapes, key=lambda shape: (max(shape) > _LONG_SIDE, math.prod(shape)))
@@ -99,7 +87,7 @@ class _Check:
     """The stages of one check. Each returns a verdict if that is the end of it."""
 
     launcher: Callable[..., Any]
-    task: Problem
+    task: Operation
     dtype: np.dtype[Any]
     trials: list[Trial]
     refusal: str = ""  # why the simulator could not run it, if it could not
@@ -120,7 +108,8 @@ class _Check:
         return None
 
     def launch_large(self) -> Verdict | None:
-        shape = self.task.large_shape
+        if (shape := self.task.large_shape) is None:
+            return None
         if reason := illegal_launch(self.launcher, self.task, shape, self.dtype):
             heading = f"Right on small shapes, but cannot launch at {self.task.describe(shape)}."
             advice = "The brackets take the grid first, and only the grid may grow with the arrays."
@@ -160,7 +149,7 @@ class _Check:
 @waiting("Checking")
 def check(
     launcher: Callable[..., Any],
-    op: str = "matmul",
+    op: str | Operation = "matmul",
     dtype: Any = np.float32,
     budget: Budget | None = None,
     *,
@@ -169,16 +158,18 @@ def check(
 ) -> Verdict:
     """A verdict on a launcher, which is true only if it passed.
 
-    `budget` limits counts by name, as in `{"global_load_sectors": 5000}`, at 64 x 64 x 64 for
-    matmul and 256 x 256 for matvec. `shapes` replaces the usual ones.
+    `budget` limits counts by name, as in `{"global_load_sectors": 5000}`, at the
+    operation's `budget_shape`. `shapes` replaces the usual ones.
     """
     require_launcher(launcher)
-    task, dtype = problem(op), element_type(dtype)
+    task = problem(op)
+    dtype = task.element_type(dtype)
     tried = _shapes(launcher, task, shapes)
     _require_budget({} if budget is None else budget)
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
-    stages = _Check(launcher, task, dtype, list(_trials(task, tried, dtype, seed)))
+    trials = [Trial(task, shape, dtype, kind, seed) for shape, kind in task.cases(tried, dtype)]
+    stages = _Check(launcher, task, dtype, trials)
 
     verdict = stages.simulate()
     if verdict is None and shapes is None and not isinstance(launcher, OnCpu):

@@ -9,18 +9,18 @@ from ..errors import LaunchError, Unsupported
 from ..launch import routing
 from ..launch.arrays import DeviceArray
 from ..runtime.launch import Launch
-from ..runtime.memory import DType, Fill
+from ..runtime.memory import DType, Fill, Shape
 from ..runtime.specs import MOST_THREADS, SHARED_BYTES_OF_ANY_GPU
-from .problems import Problem, Shape
+from .operations import Operation
 
 Launcher = Callable[..., Any]
 _MOST_LAUNCHES = 10_000  # that are looked at, of a launcher with a loop
 
 
-def placeholders(task: Problem, shape: Shape, dtype: DType) -> list[DeviceArray]:
+def placeholders(task: Operation, shape: Shape, dtype: DType) -> list[DeviceArray]:
     return [
-        DeviceArray(NO_MEMORY.allocate(axes, dtype, Fill.ANYTHING))
-        for axes in task.array_shapes(shape)
+        DeviceArray(NO_MEMORY.allocate(*layout, Fill.ANYTHING))
+        for layout in task.layouts(shape, dtype)
     ]
 
 
@@ -30,11 +30,11 @@ def launches_on(launcher: Launcher, arrays: Sequence[DeviceArray]) -> list[Launc
     return device.launches
 
 
-def dry_run(launcher: Launcher, task: Problem, shape: Shape, dtype: DType) -> list[Launch]:
+def dry_run(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> list[Launch]:
     return launches_on(launcher, placeholders(task, shape, dtype))
 
 
-def illegal_launch(launcher: Launcher, task: Problem, shape: Shape, dtype: DType) -> str:
+def illegal_launch(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> str:
     """Why no GPU would take one of its launches at this shape; "" if none is seen to be so."""
     remaining = iter(range(_MOST_LAUNCHES))
 

@@ -3,6 +3,7 @@
 Each is a table of a file in `sheets/`, described in docs/contributing.md.
 """
 
+import ast
 import builtins
 import functools
 import linecache
@@ -18,6 +19,7 @@ import numpy as np
 
 from ..checking.check import check, counts_of
 from ..checking.dry_runs import dry_run
+from ..checking.operations import Operation
 from ..checking.problems import OnCpu, on_cpu, problem
 from ..compiler.fingerprints import digest
 from ..display.notebook import Shown, block, panel, text_table
@@ -34,6 +36,15 @@ from ..timing.contenders import spelling
 _NOT_DONE = "This exercise is not done yet."
 
 
+def _run(python: str, file: str, names: dict[str, Any]) -> dict[str, Any]:
+    """What some of a sheet's Python defines, given `np`, `lab` and these names."""
+    linecache.cache[file] = (len(python), None, python.splitlines(keepends=True), file)
+    scope = {"__name__": "solution", **names}
+    exec("import numpy as np\nimport matmul_lab as lab", scope)
+    exec(builtins.compile(python, file, "exec"), scope)
+    return scope
+
+
 @dataclass(frozen=True)
 class Sheet:
     """One exercise as it is stored: a number to find, or code to write."""
@@ -48,10 +59,20 @@ class Sheet:
     untouched: list[str] = field(default_factory=list)  # see `marks`
     cpu: bool = False
     op: str = "matmul"
+    operation: str = ""  # in place of `op`: Python that ends with a lab.Operation
     dtype: str = "float32"
     shapes: list[list[int]] | None = None
     budget: dict[str, float] | None = None
     block: list[int] | None = None  # the shape of block that the exercise is about
+    sizes: list[Any] = field(default_factory=lambda: [1024, 2048, 4096])  # to be timed at
+
+    @functools.cached_property
+    def task(self) -> Operation:
+        if not self.operation:
+            return problem(self.op)
+        *definitions, last = ast.parse(self.operation).body
+        scope = _run(ast.unparse(ast.Module(definitions, [])), "<operation>", {})
+        return problem(eval(ast.unparse(last), scope))
 
     @property
     def kernel_source(self) -> str:
@@ -73,19 +94,12 @@ def worked_answer(name: str) -> Any:
     sheet = sheets()[name]
     if sheet.number is not None:
         return sheet.number
-    file = f"<solution of {name}>"
-    linecache.cache[file] = (len(sheet.python), None, sheet.python.splitlines(keepends=True), file)
-    scope: dict[str, Any] = {
-        "__name__": "solution",
-        **(compile(sheet.kernel_source) if sheet.cuda else {}),
-    }
-    exec("import numpy as np\nimport matmul_lab as lab", scope)
-    exec(builtins.compile(sheet.python, file, "exec"), scope)
-    return list(scope.values())[-1]
+    kernels = dict(compile(sheet.kernel_source)) if sheet.cuda else {}
+    return list(_run(sheet.python, f"<solution of {name}>", kernels).values())[-1]
 
 
 def _launches(sheet: Sheet, answer: Callable[..., Any]) -> list[Launch]:
-    task = problem(sheet.op)
+    task = sheet.task
     return dry_run(answer, task, task.budget_shape, np.dtype(sheet.dtype))
 
 
@@ -119,6 +133,11 @@ class Exercise:
 
     def __repr__(self) -> str:
         return f"<Exercise {self._name}>"
+
+    @property
+    def operation(self) -> Operation:
+        """What an answer must compute, for the `op=` of `lab.check` and `lab.benchmark`."""
+        return self._sheet.task
 
     def _check_number(self, answer: Any, right: float) -> Verdict:
         if not isinstance(answer, numbers.Real):
@@ -161,7 +180,7 @@ class Exercise:
             return self._check_number(answer, sheet.number)
         if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
             answer = on_cpu(answer)
-        verdict = check(answer, sheet.op, sheet.dtype, sheet.budget, shapes=sheet.shapes)
+        verdict = check(answer, sheet.task, sheet.dtype, sheet.budget, shapes=sheet.shapes)
         for launch in _launches(sheet, answer) if verdict and sheet.block else ():
             if list(launch.block) != sheet.block:
                 wanted = f"This exercise asks for {tuple(sheet.block or ())}."
@@ -188,15 +207,16 @@ class Exercise:
         )
         return Shown(text, panel("#56B4E9", block(text)))
 
-    def benchmark(self, answer: Any, sizes: Iterable[Any] = (1024, 2048, 4096)) -> Timings:
+    def benchmark(self, answer: Any, sizes: Iterable[Any] | None = None) -> Timings:
         """Time a right answer beside the worked solution. With no GPU, their counts are shown."""
-        sheet, sizes = self._sheet, list(sizes)
+        sheet = self._sheet
+        sizes = sheet.sizes if sizes is None else sizes
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
         solution, verdict = worked_answer(self._name), self.check(answer)
         contenders = {"yours": answer} if verdict else {}
         timings = benchmark(
-            {**contenders, "worked solution": solution}, sizes, sheet.op, sheet.dtype
+            {**contenders, "worked solution": solution}, sizes, sheet.task, sheet.dtype
         )
         if not verdict:
             label = "fails the exercise" if verdict.status == Status.FAILED else verdict.status
@@ -206,7 +226,7 @@ class Exercise:
             return replace(timings, reasons=reasons, notes=notes)
         if all(row.low for row in timings.rows if row.name == "yours"):
             return timings
-        task, dtype = problem(sheet.op), np.dtype(sheet.dtype)
+        task, dtype = sheet.task, np.dtype(sheet.dtype)
         mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))
         if not isinstance(mine, Counts) or not isinstance(theirs, Counts):
             return timings

@@ -87,7 +87,7 @@ class Sealed:
         def filled(pointer: Pointer) -> Buffer:
             if pointer.buffer not in real:
                 raise LaunchError(
-                    f"`{pointer.name}` is not one of the launcher's three arrays. A graded kernel "
+                    f"`{pointer.name}` is not one of the launcher's arrays. A graded kernel "
                     "is given those, and no others."
                 )
             return real[pointer.buffer]

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..checking.check import require_launcher
 from ..checking.dry_runs import Launcher
-from ..checking.problems import OnCpu, Problem, Shape, problem
-from ..checking.trials import element_type
+from ..checking.operations import Operation
+from ..checking.problems import BuiltIn, OnCpu, problem
 from ..display.progress import Progress, waiting
 from ..errors import InputError, Unsupported
 from ..results.predictions import Prediction
 from ..results.timings import ON_THIS_CPU, Reason, Row, Timing, Timings, Untimed
-from ..runtime.memory import DType
+from ..runtime.memory import DType, Shape
 from . import measure
 from .contenders import key_of, library, library_name
 from .gpu_times import Found, Time, times_of
@@ -27,7 +27,7 @@ _LARGEST_ON_CPU = 4096**3  # multiplications
 
 
 def _on_cpu(
-    name: str, function: OnCpu, task: Problem, shapes: list[Shape], dtype: DType
+    name: str, function: OnCpu, task: Operation, shapes: list[Shape], dtype: DType
 ) -> dict[Row, Time]:
     fitting = [shape for shape in shapes if max(shape) <= (function.up_to or math.inf)]
     if any(math.prod(shape) > _LARGEST_ON_CPU for shape in fitting):
@@ -40,7 +40,7 @@ def _on_cpu(
 
 
 def _rehearsed(
-    launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: DType
+    launchers: Mapping[str, Launcher], task: Operation, shapes: list[Shape], dtype: DType
 ) -> tuple[dict[str, Reason], dict[str, str]]:
     """Why some launchers fail in the simulator, and why it cannot try some others."""
     failures, untried = {}, {}
@@ -68,7 +68,7 @@ def _notes(found: Found, untried: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _explain(
-    launchers: Mapping[str, Launcher], found: Found, task: Problem, dtype: DType, row: Row
+    launchers: Mapping[str, Launcher], found: Found, task: Operation, dtype: DType, row: Row
 ) -> Prediction:
     name, shape = row
     if launchers.get(name, library) is library:
@@ -82,7 +82,7 @@ def _explain(
 def benchmark(
     launchers: Mapping[str, Launcher] | Launcher,
     sizes: Iterable[Any] = (512, 1024, 2048, 4096),
-    op: str = "matmul",
+    op: str | Operation = "matmul",
     dtype: Any = np.float32,
     *,
     cublas: bool = True,
@@ -96,7 +96,8 @@ def benchmark(
     if not isinstance(launchers, Mapping):
         launchers = {getattr(launchers, "__name__", "launcher"): launchers}
     launchers = {str(name): launcher for name, launcher in launchers.items()}
-    task, dtype = problem(op), element_type(dtype)
+    task = problem(op)
+    dtype = task.element_type(dtype)
     shapes = task.shapes_of(sizes)
     if not launchers or not shapes:
         raise InputError("A benchmark needs at least one launcher and one size.")
@@ -110,16 +111,15 @@ def benchmark(
             for_gpu[name] = launcher
     failures, untried = _rehearsed(for_gpu, task, shapes, dtype)
     for_gpu = {name: launcher for name, launcher in for_gpu.items() if name not in failures}
-    baseline = library_name(task, dtype) if cublas else ""
-    if cublas and baseline not in launchers:
+    baseline = library_name(task, dtype) if cublas and isinstance(task, BuiltIn) else ""
+    if baseline and baseline not in launchers:
         for_gpu[baseline] = library
     found = times_of(for_gpu, task, shapes, dtype, predict) if for_gpu else Found()
     failed = {(name, shape): reason for name, reason in failures.items() for shape in shapes}
     found.reasons = failed | found.reasons
     times = on_cpu | dict.fromkeys(failed, (Untimed.WRONG, ())) | found.times
 
-    is_matmul = task.name == "matmul"
-    work = {s: 2 * math.prod(s) if is_matmul else task.elements(s) * dtype.itemsize for s in shapes}
+    work = {shape: task.work(shape, dtype) for shape in shapes}
 
     def timing(row: Row, time: Time) -> Timing:
         (name, shape), (origin, seconds) = row, time
@@ -128,7 +128,7 @@ def benchmark(
     order = [(name, shape) for name in {**launchers, **for_gpu} for shape in shapes]
     return Timings(
         rows=tuple(timing(row, times[row]) for row in order if row in times),
-        unit="GB/s" if not is_matmul else "GFLOP/s" if dtype.kind == "f" else "GOP/s",
+        unit="GB/s" if not task.flops else "GOP/s" if dtype.kind in "biu" else "GFLOP/s",
         baseline=baseline,
         notes=_notes(found, untried),
         dtype=dtype.name,

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..checking.dry_runs import Launcher, dry_run
-from ..checking.problems import Problem, Shape
+from ..checking.operations import Operation
 from ..compiler.fingerprints import digest
 from ..ladder.products import matmul, matvec
 from ..launch.arrays import DeviceArray, as_buffer
 from ..runtime.launch import Launch, Struct, TensorMap
-from ..runtime.memory import Buffer
+from ..runtime.memory import Buffer, Shape
 
 _FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
 
@@ -24,8 +24,8 @@ class WithCopies:
 
     launcher: Launcher
 
-    def __call__(self, a: Any, b: Any, out: Any) -> None:
-        self.launcher(a, b, out)
+    def __call__(self, *arrays: Any) -> None:
+        self.launcher(*arrays)
 
 
 def with_copies(launcher: Launcher) -> WithCopies:
@@ -66,7 +66,7 @@ def library(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> None:
         cupy.dot(x, y, out=z)
 
 
-def library_name(task: Problem, dtype: np.dtype[Any]) -> str:
+def library_name(task: Operation, dtype: np.dtype[Any]) -> str:
     return "cuBLAS" if dtype.kind == "f" and task.name != "add" else "CuPy"
 
 
@@ -94,7 +94,7 @@ def spelling(launches: list[Launch], first: Sequence[DeviceArray] = ()) -> list[
     ]
 
 
-def key_of(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> str:
+def key_of(launcher: Launcher, task: Operation, shape: Shape, dtype: np.dtype[Any]) -> str:
     """The key of a recording, or "" for a launcher that cannot be run dry."""
     if isinstance(launcher, WithCopies):
         inner = key_of(launcher.launcher, task, shape, dtype)

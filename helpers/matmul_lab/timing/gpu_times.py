@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import astuple, dataclass, field
 
 from ..checking.dry_runs import Launcher
-from ..checking.problems import Problem, Shape
+from ..checking.operations import Operation
 from ..devices.gpu import Gpu
 from ..launch import devices
 from ..results.predictions import Prediction
 from ..results.timings import Reason, Row, Untimed
-from ..runtime.memory import DType
+from ..runtime.memory import DType, Shape
 from . import measure, recordings, unrecorded
 from .contenders import key_of, library
 from .recordings import Recording
@@ -33,7 +33,7 @@ class Found:
 
 
 def _keys(
-    launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: DType
+    launchers: Mapping[str, Launcher], task: Operation, shapes: list[Shape], dtype: DType
 ) -> Keys:
     return {(n, s): key_of(f, task, s, dtype) for s in shapes for n, f in launchers.items()}
 
@@ -56,7 +56,7 @@ def _stand_in(keys: Keys, refused: Collection[str]) -> Recording | None:
 
 
 def _measured(
-    gpu: Gpu, launchers: Mapping[str, Launcher], keys: Keys, task: Problem, dtype: DType
+    gpu: Gpu, launchers: Mapping[str, Launcher], keys: Keys, task: Operation, dtype: DType
 ) -> Found:
     """Live times, or else recorded ones throughout: one plot never mixes two GPUs."""
     found = Found(gpu.name, keys, is_live=True)
@@ -82,7 +82,7 @@ def _measured(
     return found
 
 
-def _journal(found: Found, task: Problem, dtype: DType) -> None:
+def _journal(found: Found, task: Operation, dtype: DType) -> None:
     """Note what was measured, and what has no real time."""
     for (name, shape), (_, seconds) in found.times.items():
         key, what = found.keys[name, shape], f"{task.name} {dtype} {name} {shape}"
@@ -99,7 +99,7 @@ def _gaps(found: Found, launchers: Mapping[str, Launcher]) -> dict[Row, Launcher
 
 
 def _originals(
-    edited: list[Launcher], keys: Keys, task: Problem, shapes: list[Shape], dtype: DType
+    edited: list[Launcher], keys: Keys, task: Operation, shapes: list[Shape], dtype: DType
 ) -> dict[str, Launcher]:
     """The course's kernels that these launchers are named after, unless they are there already."""
     names = {name for name, _ in keys}
@@ -112,7 +112,11 @@ def _originals(
 
 
 def _predicted(
-    real: Found, launchers: Mapping[str, Launcher], task: Problem, shapes: list[Shape], dtype: DType
+    real: Found,
+    launchers: Mapping[str, Launcher],
+    task: Operation,
+    shapes: list[Shape],
+    dtype: DType,
 ) -> Found:
     """Fill the gaps with predictions. Then predict the rest too, to compare like with like."""
     keys = real.keys
@@ -149,7 +153,7 @@ def _predicted(
 
 def times_of(
     launchers: Mapping[str, Launcher],
-    task: Problem,
+    task: Operation,
     shapes: list[Shape],
     dtype: DType,
     predict: bool,

@@ -1,20 +1,20 @@
 """Check, and then time, some contenders at one size."""
 
 import functools
-import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checking.dry_runs import Launcher
-from ..checking.problems import OnCpu, Problem, Shape
-from ..checking.trials import RANDOM, WHOLE, Trial, numbers
+from ..checking.operations import RANDOM, Operation
+from ..checking.problems import WHOLE, BuiltIn, OnCpu, numbers
+from ..checking.trials import Trial
 from ..devices.driver import explained
 from ..devices.gpu import Gpu
 from ..errors import Unsupported
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
-from ..runtime.memory import Array
+from ..runtime.memory import Array, Shape
 from . import clock
 from .clock import Duration
 from .contenders import WithCopies, library
@@ -35,8 +35,8 @@ def _inputs(gpu: Gpu, shapes: list[Shape], dtype: np.dtype[Any], kind: str) -> l
     ]
 
 
-def _round_trip(launcher: Launcher, a: Array, b: Array, out: DeviceArray) -> None:
-    launcher(to_device(a), to_device(b), out)
+def _round_trip(launcher: Launcher, inputs: Sequence[Array], out: DeviceArray) -> None:
+    launcher(*map(to_device, inputs), out)
     out.get()
 
 
@@ -49,43 +49,67 @@ def _exact(a: DeviceArray, b: DeviceArray, shape: Shape) -> DeviceArray:
     return DeviceArray(as_buffer(result).array.astype(a.dtype, copy=False))
 
 
+class _Data(NamedTuple):
+    """What the launchers of one size are checked on, and then timed on."""
+
+    checked: list[DeviceArray]
+    is_right: Callable[[DeviceArray], bool]
+    timed: Callable[[], list[DeviceArray]]
+
+
+def _made_on_gpu(gpu: Gpu, trial: Trial) -> _Data:
+    """A product at full size would keep NumPy busy, so the library gives the exact result."""
+    shapes = trial.problem.array_shapes(trial.shape)
+    a, b = _inputs(gpu, shapes, trial.dtype, WHOLE)
+    expected = as_buffer(_exact(a, b, shapes[2])).array
+    return _Data(
+        [a, b],
+        lambda out: bool(gpu.cupy.array_equal(as_buffer(out).array, expected)),
+        lambda: _inputs(gpu, shapes, trial.dtype, RANDOM),  # small whole numbers would run faster
+    )
+
+
+def _made_on_host(trial: Trial) -> _Data:
+    inputs = trial.inputs()
+    return _Data(
+        [*map(to_device, inputs)],
+        lambda out: not trial.judge(*inputs, out.get()),
+        lambda: [*map(to_device, inputs)],
+    )
+
+
 def on_gpu(
-    gpu: Gpu, launchers: Mapping[str, Launcher], task: Problem, shape: Shape, dtype: np.dtype[Any]
+    gpu: Gpu, launchers: Mapping[str, Launcher], task: Operation, shape: Shape, dtype: np.dtype[Any]
 ) -> tuple[dict[str, Duration], dict[str, str]]:
-    """The times of the launchers that are exactly right at this size, and why some cannot run."""
-    shapes, right, refusals = task.array_shapes(shape), {}, {}
+    """The times of the launchers that are right at this size, and why some cannot run."""
+    trial, right, refusals = Trial(task, shape, dtype, RANDOM), {}, {}
     with explained():
-        a, b = _inputs(gpu, shapes, dtype, WHOLE)
-        expected = _exact(a, b, shapes[2])
+        data = _made_on_gpu(gpu, trial) if isinstance(task, BuiltIn) else _made_on_host(trial)
         for name, launcher in launchers.items():
-            out = empty(shapes[2], dtype)
+            out = trial.device_output()
             try:
-                launcher(a, b, out)  # also the warm-up
+                launcher(*data.checked, out)  # also the warm-up
             except Unsupported as error:
                 refusals[name] = str(error)
                 continue
-            if gpu.cupy.array_equal(as_buffer(out).array, as_buffer(expected).array):
+            if data.is_right(out):
                 right[name] = launcher
-        a, b = _inputs(gpu, shapes, dtype, RANDOM)  # small whole numbers would run faster
+        inputs = data.timed()
     resident = {n: f for n, f in right.items() if not isinstance(f, WithCopies)}
-    works = [functools.partial(launcher, a, b, expected) for launcher in resident.values()]
+    works = [functools.partial(launcher, *inputs, out) for launcher in resident.values()]
     times = dict(zip(resident, clock.events(gpu, works), strict=True))
     for name in right.keys() - resident:
-        trip = functools.partial(_round_trip, right[name], a.get(), b.get(), expected)
+        trip = functools.partial(_round_trip, right[name], [a.get() for a in inputs], out)
         trip()
         times[name] = clock.wall_clock(trip)
     return times, refusals
 
 
-def on_cpu(function: OnCpu, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> Duration | None:
+def on_cpu(function: OnCpu, task: Operation, shape: Shape, dtype: np.dtype[Any]) -> Duration | None:
     """The time of a CPU function, or None if its result is wrong."""
     trial = Trial(task, shape, dtype, RANDOM)
-    a, b = trial.inputs()
-    out_shape = task.array_shapes(shape)[2]
-    out = np.full(math.prod(out_shape), np.nan if dtype.kind == "f" else -1, dtype).reshape(
-        out_shape
-    )
-    function(a, b, out)  # also the warm-up, which is when Numba compiles
-    if trial.judge(a, b, out):
+    arrays = [*trial.inputs(), trial.host_output().array]
+    function(*arrays)  # also the warm-up, which is when Numba compiles
+    if trial.judge(*arrays):
         return None
-    return clock.wall_clock(functools.partial(function, a, b, out))
+    return clock.wall_clock(functools.partial(function, *arrays))

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..checking.dry_runs import Launcher, dry_run, illegal_launch, launches_on, placeholders
-from ..checking.problems import Problem, Shape
-from ..checking.trials import WHOLE, Trial
+from ..checking.operations import RANDOM, Operation
+from ..checking.problems import WHOLE, BuiltIn
+from ..checking.trials import Trial
 from ..devices.dry_run import NO_MEMORY
 from ..errors import Fault
 from ..ladder.products import matmul, matvec
 from ..launch.trace import Trace
 from ..results.timings import Reason, Untimed
+from ..runtime.memory import Shape
+from ..runtime.specs import WARP
 from .contenders import WithCopies, spelling
 
 ILLEGAL = "cannot launch"
@@ -21,9 +24,10 @@ _LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide 
 _passed: set[tuple[object, ...]] = set()
 
 
-def _is_trusted(launcher: Launcher, task: Problem, shape: Shape, dtype: np.dtype[Any]) -> bool:
+def _is_trusted(launcher: Launcher, task: Operation, shape: Shape, dtype: np.dtype[Any]) -> bool:
     """Whether this is one of the course's own launchers, on a problem of its kind."""
-    if launcher in (matmul, matvec) or getattr(launcher, "is_course_kernel", False):
+    is_ours = launcher in (matmul, matvec) or getattr(launcher, "is_course_kernel", False)
+    if is_ours and isinstance(task, BuiltIn):
         with contextlib.suppress(Exception):  # such as for the wrong type, which a trial explains
             return bool(dry_run(launcher, task, shape, dtype))
     return False
@@ -50,7 +54,7 @@ def reason_for(message: str, faults: Sequence[Fault], where: str = "") -> Reason
 
 
 def rehearse(
-    launcher: Launcher, task: Problem, shapes: list[Shape], dtype: np.dtype[Any]
+    launcher: Launcher, task: Operation, shapes: list[Shape], dtype: np.dtype[Any]
 ) -> Reason | None:
     """Why the launcher fails, if it does, when simulated on small shapes with the same edges.
 
@@ -60,9 +64,10 @@ def rehearse(
         launcher = launcher.launcher
     if _is_trusted(launcher, task, shapes[0], dtype):
         return None
-    unit = _LARGEST_TILE[len(task.axes)]
+    unit = _LARGEST_TILE.get(len(task.axes), WARP)
+    kind = WHOLE if isinstance(task, BuiltIn) else RANDOM
     for small in sorted({tuple(min(n, unit + n % unit) for n in shape) for shape in shapes}):
-        trial, trace = Trial(task, small, dtype, WHOLE), Trace(quiet=True, count=False)
+        trial, trace = Trial(task, small, dtype, kind), Trace(quiet=True, count=False)
         if (key := _key(launcher, trial)) in _passed:
             continue
         if failure := trial.run(launcher, trace):

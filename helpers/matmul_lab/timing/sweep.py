@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..checking.dry_runs import Launcher
+from ..checking.operations import Operation
 from ..checking.problems import problem
-from ..checking.trials import element_type
 from ..display.progress import waiting
 from ..errors import CompileError, InputError
 from ..ladder.catalog import launcher
@@ -58,7 +58,7 @@ def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -
 def sweep(
     kernel: str | Kernel | Callable[..., Launcher],
     size: Any = 4096,
-    op: str = "matmul",
+    op: str | Operation = "matmul",
     dtype: Any = np.float32,
     **options: Any,
 ) -> Sweep:
@@ -71,7 +71,7 @@ def sweep(
     if not callable(make):
         raise InputError(f"sweep takes a kernel, its name or a function, not {kernel!r}.")
     problem(op).shape_of(size)
-    dtype = element_type(dtype)
+    problem(op).element_type(dtype)
     choices = {name: _distinct(name, values) for name, values in options.items()}
     count = math.prod(map(len, choices.values()))
     if not choices or not 0 < count <= _MOST_VARIANTS:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..checking.dry_runs import Launcher, dry_run, placeholders
-from ..checking.problems import Problem, Shape, problem
+from ..checking.operations import Operation
+from ..checking.problems import BuiltIn, problem
 from ..devices.dry_run import NoContents
 from ..display.progress import Progress
 from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
@@ -17,7 +18,7 @@ from ..ladder.products import matmul, matvec
 from ..ladder.sources import C_TYPES
 from ..results.predictions import Prediction
 from ..results.timings import Reason, Row, Untimed
-from ..runtime.memory import DType
+from ..runtime.memory import DType, Shape
 from . import recordings
 from .calibration import store
 from .contenders import WithCopies, key_of
@@ -45,7 +46,7 @@ def recording_to_join(keys: list[str]) -> Recording:
 
 
 def prediction_of(
-    launcher: Launcher, task: Problem, shape: Shape, dtype: DType, gpu: str
+    launcher: Launcher, task: Operation, shape: Shape, dtype: DType, gpu: str
 ) -> Prediction:
     with predict(gpu=gpu) as prediction:
         launcher(*placeholders(task, shape, dtype))
@@ -58,7 +59,7 @@ def _copy_keys() -> list[tuple[int, str, str]]:
     task, naive = problem("matmul"), catalog.launcher("matmul/naive")
     return [
         (
-            task.elements(shape) * _FLOAT32.itemsize,
+            task.nbytes(shape, _FLOAT32),
             key_of(WithCopies(naive), task, shape, _FLOAT32),
             key_of(naive, task, shape, _FLOAT32),
         )
@@ -81,10 +82,12 @@ def copy_seconds(recording: Recording, size: int) -> float | None:
 
 
 def namesakes(
-    launcher: Launcher, task: Problem, shapes: list[Shape], dtype: DType
+    launcher: Launcher, task: Operation, shapes: list[Shape], dtype: DType
 ) -> dict[str, Launcher]:
     """The course's own kernel of the same name as this launcher's, if it suits this problem."""
     if launcher in (matmul, matvec) or isinstance(launcher, WithCopies):
+        return {}
+    if not isinstance(task, BuiltIn):
         return {}
     defines = {"T": C_TYPES[dtype.name]} if dtype.name in C_TYPES and dtype != _FLOAT32 else {}
     found = {}
@@ -112,7 +115,7 @@ class Forecast:
     """The predictions of one benchmark, for the GPU of one recording."""
 
     recording: Recording
-    task: Problem
+    task: Operation
     dtype: DType
     times: dict[Row, tuple[float, str]] = field(default_factory=dict)  # seconds, and their origin
     predictions: dict[Row, Prediction] = field(default_factory=dict)
@@ -137,7 +140,7 @@ class Forecast:
         prediction = prediction_of(launcher, self.task, shape, self.dtype, self.recording.gpu)
         seconds, origin = prediction.seconds, prediction.origin
         if isinstance(launcher, WithCopies):
-            copies = copy_seconds(self.recording, self.task.elements(shape) * self.dtype.itemsize)
+            copies = copy_seconds(self.recording, self.task.nbytes(shape, self.dtype))
             if copies is None:
                 raise Unsupported("No recording says how long this GPU's copies take.")
             seconds, origin = seconds + copies, f"{origin}, plus copies estimated from recordings"

@@ -1,0 +1,214 @@
+"""`lab.Operation`: what a launcher should compute, and the data to try it on."""
+
+import contextlib
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..runtime.memory import Array, DType, Shape, is_numeric
+from . import tolerance
+from .shapes import Layout, as_shape, extrapolated, is_several, listed
+
+RANDOM = "random numbers"
+_MOST_ELEMENTS = 1 << 28  # that `inputs` is asked to make, on the host
+_QUICK = 1 << 16  # the product of a shape up to which its arrays are simply made
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    """The names of the positional parameters that have no default, if they can be known."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [
+        p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty
+    ]
+
+
+def _axes(inputs: Callable[..., Any], sizes: list[Any]) -> Sequence[str]:
+    named = _required(inputs)[1:]
+    count = next((len(size) for size in sizes if is_several(size)), len(named)) or 1
+    return named if len(named) == count else [f"n{i + 1}" for i in range(count)]
+
+
+def _copies(arrays: Iterable[Array]) -> list[Array]:
+    return [array.copy() for array in arrays]
+
+
+class Operation:
+    """Anything that `op=` takes. Its launchers are `f(*inputs, out)`.
+
+    `inputs(rng, *shape)` returns NumPy arrays, and `reference(*inputs)` the right output, in the
+    type that `out` is to have. Integers must be exact, and floats within what rounding can
+    explain, unless `rtol` or `atol` is given. With `zeroed`, `out` starts as zeros. With
+    `flops(*shape)`, speeds are in GFLOP/s. Budgets are counted at `budget_shape`, which is by
+    default the largest of the `shapes`.
+    """
+
+    large_shape: Shape | None = None  # at which its launches must be legal, though they are not run
+
+    def __init__(
+        self,
+        name: str,
+        reference: Callable[..., Any],
+        inputs: Callable[..., Any],
+        shapes: Iterable[Any],
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        zeroed: bool = False,
+        flops: Callable[..., float] | None = None,
+        budget_shape: Any = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f'An operation begins with its name, as in "softmax", not {name!r}.')
+        for call, function in [
+            ("reference(*inputs)", reference),
+            ("inputs(rng, *shape)", inputs),
+            ("flops(*shape)", math.prod if flops is None else flops),
+        ]:
+            if not callable(function):
+                raise InputError(f"{name} needs a function {call}, not {type(function).__name__}.")
+        for limit in (rtol, atol):
+            if limit is not None and not (isinstance(limit, numbers.Real) and 0 <= limit < np.inf):
+                raise InputError(f"rtol and atol are numbers, and not negative; not {limit!r}.")
+        if not (sizes := listed(shapes)):
+            raise InputError(f"{name} needs at least one shape, as in shapes=[(3, 5), (64, 64)].")
+        self.name, self.reference, self.inputs = name, reference, inputs
+        self.rtol, self.atol, self.zeroed, self.flops = rtol, atol, zeroed, flops
+        self.axes = _axes(inputs, sizes)
+        self.shapes = tuple(self.shapes_of(sizes))
+        self._smallest, self._largest = (f(self.shapes, key=math.prod) for f in (min, max))
+        self.budget_shape = self._largest if budget_shape is None else self.shape_of(budget_shape)
+        self._made = functools.cache(self._made_layouts)
+        count, named = len(self._made(self._smallest)) - 1, _required(reference)
+        numbered = [f"input {i + 1}" for i in range(count)]
+        self.names = [*(named if len(named) == count else numbered), "out"]
+
+    def __repr__(self) -> str:
+        return f"<Operation {self.name}: f({', '.join(self.names)})>"
+
+    def shape_of(self, size: Any) -> Shape:
+        return as_shape(size, self.axes, self.name)
+
+    def shapes_of(self, sizes: Any) -> list[Shape]:
+        """Several sizes, or one number, as distinct shapes."""
+        return list(dict.fromkeys(map(self.shape_of, listed(sizes))))
+
+    def describe(self, shape: Shape) -> str:
+        return ", ".join(f"{axis} = {n}" for axis, n in zip(self.axes, shape, strict=True))
+
+    def element_type(self, dtype: Any) -> DType:
+        """The type to go by, given a caller's `dtype`. The inputs have chosen theirs already."""
+        types = [layout.dtype for layout in self._made(self._smallest)]
+        with contextlib.suppress(TypeError):
+            if np.dtype(dtype) in (np.float32, *types):
+                return types[0]
+        raise InputError(f"The types of {self.name} are set by its inputs. Leave out dtype.")
+
+    def _call(self, role: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Call one of the definition's functions. Its mistakes are not the launcher's."""
+        try:
+            with np.errstate(all="ignore"):
+                return function(*args)
+        except Exception as error:
+            raise InputError(
+                f"In the operation {self.name}, {role} raised {type(error).__name__}: {error}"
+            ) from error
+
+    def _array(self, role: str, value: Any) -> Array:
+        if not isinstance(value, np.ndarray | np.generic) or not is_numeric(value.dtype):
+            found = getattr(value, "dtype", "") if isinstance(value, np.ndarray) else ""
+            raise InputError(
+                f"In the operation {self.name}, {role} returned {found or type(value).__name__} "
+                "where a NumPy array of integers or floats belongs. A single number is an array "
+                "too if it has a type, as in np.float32(2)."
+            )
+        return np.ascontiguousarray(value)  # which gives a single number the shape (1,)
+
+    def cases(self, shapes: list[Shape], dtype: DType) -> Iterator[tuple[Shape, str]]:
+        """The trials of a check: each a shape, and a kind of data."""
+        return ((shape, RANDOM) for shape in shapes)
+
+    def draw(self, rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> list[Array]:
+        """The inputs of one trial."""
+        if math.prod(shape) > _QUICK and self.elements(shape) > 2 * _MOST_ELEMENTS:
+            raise self._too_large(shape)
+        return self._drawn(rng, shape)
+
+    def _drawn(self, rng: np.random.Generator, shape: Shape) -> list[Array]:
+        role = f"inputs(rng, {', '.join(map(str, shape))})"
+        made = self._call(role, self.inputs, (rng, *shape))
+        return [self._array(role, a) for a in (made if isinstance(made, tuple | list) else [made])]
+
+    def result(self, inputs: Sequence[Array]) -> Array:
+        """The reference's output. It is given copies, since it may work in place."""
+        role = f"reference({', '.join(f'{a.dtype} {a.shape}' for a in inputs)})"
+        output = self._array(role, self._call(role, self.reference, _copies(inputs)))
+        if not output.size:
+            raise InputError(f"In the operation {self.name}, {role} returned an empty array.")
+        return output
+
+    def compare(
+        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str
+    ) -> tuple[Array, Array]:
+        """Which elements of an output are right, and what they all should be."""
+        plain = self.result(inputs)
+        if (plain.shape, plain.dtype) != (got.shape, got.dtype):
+            raise InputError(
+                f"In the operation {self.name}, the output's shape or type changes with the data "
+                f"at {self.describe(shape)}. It may depend on the shape alone."
+            )
+        is_float = tolerance.is_float(got.dtype)
+        expected = tolerance.precise(self.result, inputs, plain) if is_float else plain
+        right = (got == plain) | ((got != got) & (plain != plain))
+        if self.rtol or self.atol:
+            wide = expected.astype(np.float64)
+            slack = (self.atol or 0) + (self.rtol or 0) * np.abs(wide)
+            right |= np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= slack)
+        elif is_float and self.rtol is self.atol is None and not right.all():
+            right |= tolerance.within_rounding(self.result, inputs, expected, got)
+        return right, expected
+
+    def _too_large(self, shape: Shape) -> InputError:
+        return InputError(
+            f"The inputs of {self.name} are made in NumPy, and at {self.describe(shape)} they are "
+            f"too large. Give smaller sizes, each as ({', '.join(self.axes)})."
+        )
+
+    def _made_layouts(self, shape: Shape) -> list[Layout]:
+        if math.prod(shape) > _MOST_ELEMENTS:
+            raise self._too_large(shape)
+        inputs = self._drawn(np.random.default_rng(0), shape)
+        return [Layout(array.shape, array.dtype) for array in (*inputs, self.result(inputs))]
+
+    def layouts(self, shape: Shape, dtype: DType | None = None) -> list[Layout]:
+        """The inputs and the output at a shape. Large ones are not made, if that can be helped."""
+        base, known = self._smallest, self._largest
+        if math.prod(shape) > _QUICK and all(n > m for n, m in zip(known, base, strict=True)):
+            with contextlib.suppress(InputError):  # a stretched shape may be no shape of its
+                if extrapolated(self._made, base, known) == self._made(known):
+                    return extrapolated(self._made, base, shape) or self._made(shape)
+        return self._made(shape)
+
+    def array_shapes(self, shape: Shape) -> list[Shape]:
+        return [layout.shape for layout in self.layouts(shape)]
+
+    def elements(self, shape: Shape) -> int:
+        """The elements that any kernel must move at least once."""
+        return sum(map(math.prod, self.array_shapes(shape)))
+
+    def nbytes(self, shape: Shape, dtype: DType) -> int:
+        return sum(layout.nbytes for layout in self.layouts(shape, dtype))
+
+    def work(self, shape: Shape, dtype: DType) -> int:
+        """What a speed is reckoned in: operations if they are known, or else bytes."""
+        if self.flops is None:
+            return self.nbytes(shape, dtype)
+        return int(self._call("flops(*shape)", self.flops, shape))
