@@ -42,8 +42,8 @@ def lift(lines: list[str]) -> list[str]:
         return lines
     if magic.is_below_code:
         message = (
-            f"%%{magic.name} is on line {magic.lines_above + 1}, but it claims a whole cell, and only "
-            "comments can stand above it. Move it to the top, or put that code in another cell."
+            f"%%{magic.name} is on line {magic.lines_above + 1}, but only comments can stand "
+            "above it. Move it to the top, or put that code in another cell."
         )
         return [f"raise __import__('matmul_lab').InputError({message!r})\n"]
     is_cpp = magic.name.startswith("cuda")

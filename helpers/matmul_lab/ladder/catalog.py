@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import InputError, LaunchError
+from ..launch.arrays import call_with_tensors, has_tensors
 from ..launch.kernel import Kernel, cdiv
 from . import hopper, pipelines
 from .sources import Constants, Launcher, constants_of, load, source
@@ -97,6 +98,8 @@ def launcher_for(name: str, kernel: Kernel) -> Launcher:
                 f"The shapes do not match: `{kernel.name}` needs arrays of {wanted}, and was "
                 f"given {a}, {b} and {c}."
             )
+        if has_tensors((A, B, out)):
+            return call_with_tensors(unchecked, kernel.name, (A, B, out))
         unchecked(A, B, out)
 
     launch.__name__ = kernel.name

@@ -9,8 +9,8 @@ import numpy as np
 from ..devices.simulator.allocator import require_room
 from ..devices.simulator.device import SIMULATOR
 from ..errors import LaunchError
-from ..launch import devices
-from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
+from ..launch import devices, pytorch
+from ..launch.arrays import DeviceArray, as_buffer, empty, has_tensors, to_device
 from . import choice
 from .sources import C_TYPES, Launcher
 
@@ -79,15 +79,37 @@ def _from_host(launch: Launcher, a: Any, b: Any, out: Any) -> None:
     out[...] = result.get()
 
 
+def _of_tensors(A: Any, name: str, B: Any, out: Any) -> Any:
+    """The product of arrays of which some are PyTorch's."""
+
+    def plain(name: str, array: Any) -> Any:
+        return pytorch.view(array, name) if pytorch.is_tensor(array) else array
+
+    a, b = plain("A", A), plain(name, B)
+    if out is None and pytorch.is_tensor(A):
+        (shape, dtype), _ = _plan(name, _form("A", a), _form(name, b))
+        _require_room_for(shape, dtype)
+        out = A.new_empty(shape)
+    target = plain("out", out)
+    with pytorch.in_order(pytorch.tensors_in((A, B, out))):
+        result = _product(a, name, b, target)
+    return result if out is None else out
+
+
+def _require_room_for(shape: Shape, dtype: np.dtype[Any]) -> None:
+    """Refuse a result that the simulator would not take, before the host is asked for it."""
+    if devices.current() is SIMULATOR:
+        require_room(math.prod(shape) * dtype.itemsize)
+
+
 def _product(A: Any, name: str, B: Any, out: Any) -> Any:
+    if has_tensors((A, B, out)):
+        return _of_tensors(A, name, B, out)
     (shape, dtype), launch = _plan(name, _form("A", A), _form(name, B))
     if out is None and isinstance(A, DeviceArray):
         out = empty(shape, dtype)
     elif out is None:
-        if (
-            devices.current() is SIMULATOR
-        ):  # before the host is asked for more than the simulator would take
-            require_room(math.prod(shape) * dtype.itemsize)
+        _require_room_for(shape, dtype)
         out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
     elif _form("out", out) != (shape, dtype):
         raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")

@@ -13,7 +13,7 @@ from ..errors import LaunchError
 from ..runtime.launch import Pointer, Struct, TensorMap
 from ..runtime.memory import Buffer, is_numeric, is_record
 from . import structs
-from .arrays import DeviceArray, as_buffer
+from .arrays import DeviceArray, TensorArray, as_buffer
 
 _C_NAMES = {"float32": "float", "float64": "double", "int32": "int", "uint32": "unsigned"}
 _C_NAMES |= {"float16": "half", "bfloat16": "__nv_bfloat16"}
@@ -43,7 +43,9 @@ def _array(parameter: Parameter, arg: Any) -> Buffer:
     if not is_numeric(dtype) if takes_any else dtype != wanted:
         name = f"{'ml_dtypes' if bfloat16.is_one(wanted) else 'np'}.{wanted or 'float32'}"
         cure = f"Use `.astype({name})`."
-        if dtype.kind == "c":  # a conversion would drop the imaginary parts
+        if isinstance(arg, TensorArray):
+            cure = f"Use `.to(torch.{wanted or 'float32'})`."
+        elif dtype.kind == "c":  # a conversion would drop the imaginary parts
             cure = f"Use `.view(np.float{4 * dtype.itemsize})`, which has each number's two parts."
         elif dtype.names:
             cure = f"Use `.view({name})`, if every field is of that type."

@@ -2,6 +2,8 @@
 
 import math
 import operator
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +13,7 @@ from ..devices.dry_run import NoMemory
 from ..devices.gpu_memory import GPU_MEMORY, as_cupy
 from ..errors import LaunchError
 from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric, is_record
-from . import devices
+from . import devices, pytorch
 
 
 class DeviceArray:
@@ -55,10 +57,42 @@ class DeviceArray:
     __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
 
+class TensorArray(DeviceArray):
+    """What stands in for a PyTorch tensor during a launch."""
+
+    __slots__ = ()
+
+
+def has_tensors(args: Sequence[Any]) -> bool:
+    return "torch" in sys.modules and any(True for _ in pytorch.tensors_in(args))
+
+
+def call_with_tensors(launch: Callable[..., None], name: str, args: Sequence[Any]) -> None:
+    """Launch with an array in place of each tensor: the same array, if it is passed twice."""
+    arrays: dict[int, TensorArray] = {}
+
+    def replaced(arg: Any, number: int) -> Any:
+        if pytorch.is_tensor(arg):
+            if id(arg) not in arrays:
+                arrays[id(arg)] = TensorArray(as_buffer(arg, f"Argument {number} of `{name}`"))
+            return arrays[id(arg)]
+        if not has_tensors([arg]):
+            return arg
+        if isinstance(arg, dict):
+            return {field: replaced(value, number) for field, value in arg.items()}
+        return tuple(replaced(value, number) for value in arg)
+
+    plain = [replaced(arg, number) for number, arg in enumerate(args, start=1)]
+    with pytorch.in_order(pytorch.tensors_in(args)):
+        launch(*plain)
+
+
 def as_buffer(array: Any, name: str = "This") -> Buffer:
     """Any kind of array as a buffer, with no copy. `name` is for the error, if it is none."""
     if isinstance(array, DeviceArray):
         return array._buffer
+    if pytorch.is_tensor(array):
+        array = pytorch.view(array, name)
     native = array if isinstance(array, np.ndarray) else as_cupy(array)
     if native is None:
         raise LaunchError(f"{name} needs an array, not {type(array).__name__}.")
@@ -94,10 +128,15 @@ def _shape(shape: Any) -> Shape:
     return axes
 
 
+def as_numpy(a: Any) -> Array:
+    """Any library's array, or a list of numbers, on the host."""
+    return np.asarray(a.get() if hasattr(a, "get") and hasattr(a, "dtype") else pytorch.on_host(a))
+
+
 def to_device(a: Any) -> DeviceArray:
     """A row-major copy of an array, in device memory."""
     try:
-        host = np.asarray(a.get() if hasattr(a, "get") and hasattr(a, "dtype") else a)
+        host = as_numpy(a)
     except LaunchError:
         raise
     except ValueError as error:  # such as rows of different lengths
@@ -138,6 +177,8 @@ def address(array: Any) -> int:
         return 0 if array._buffer.owner is HOST else array._buffer.address
     if isinstance(array, np.ndarray):
         return 0  # a kernel sees a copy, which is aligned
+    if pytorch.is_tensor(array):
+        return int(array.data_ptr()) if array.is_cuda else 0
     try:
         return int(array.data.ptr)  # CuPy's, and much quicker than the interface
     except AttributeError:

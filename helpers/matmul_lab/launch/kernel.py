@@ -1,5 +1,6 @@
 """The Kernel, and the ways to get one."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from ..errors import InputError, LaunchError
 from ..runtime import resources, specs
 from ..runtime.launch import Launch
 from . import arguments
+from .arrays import call_with_tensors, has_tensors
 from .assembly import assembly_of
 from .extents import extent
 from .origins import Guard, numba_guard
@@ -69,6 +71,10 @@ class Kernel:
                     "order; the only keyword is shared_bytes."
                 )
             shared_bytes = _byte_count(shared_bytes)
+            if has_tensors(args):
+                # Not `launch` itself: a closure that names itself waits for the garbage collector.
+                again = functools.partial(self[grid, block], shared_bytes=shared_bytes)
+                return call_with_tensors(again, self.name, args)
             program, converter = self._current().program_for(args), self._converter
             if converter is None or converter.program is not program:
                 converter = self._converter = arguments.Converter(program)

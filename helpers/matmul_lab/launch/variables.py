@@ -12,6 +12,7 @@ from ..errors import InputError, LaunchError
 from ..runtime.device import Device
 from ..runtime.memory import Array, DType, as_bytes, is_numeric
 from . import arguments, devices, structs
+from .arrays import as_numpy
 
 
 @dataclass
@@ -92,9 +93,7 @@ class DeviceVariable:
 
     def _numbers(self, value: Any) -> Array:
         try:
-            given = np.asarray(
-                value.get() if hasattr(value, "get") and hasattr(value, "dtype") else value
-            )
+            given = as_numpy(value)
         except ValueError:  # rows of different lengths
             given = np.array(None)
         if not is_numeric(given.dtype):

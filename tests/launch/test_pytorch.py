@@ -1,0 +1,109 @@
+"""Tensors as arguments. Each test runs on a stand-in, and on PyTorch itself where there is one."""
+
+import sys
+from types import SimpleNamespace as Bag
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.launch import pytorch
+from support import kernel, operands
+
+SCALE = """struct Pair { const float* from; float* to; };
+__constant__ float factor[1];
+__global__ void scale(Pair p) { p.to[threadIdx.x] = factor[0] * p.from[threadIdx.x]; }"""
+
+
+class Tensor:
+    """As much of a tensor on the CPU as the library uses."""
+
+    layout, device, is_cuda = "strided", Bag(type="cpu"), False
+
+    def __init__(self, array, requires_grad=False):
+        self._array, self.requires_grad = array, requires_grad
+        self.shape, self.dtype = array.shape, f"torch.{array.dtype}"
+        self.numpy, self.is_contiguous = array.view, lambda: array.flags.c_contiguous
+        self.detach = self.cpu = lambda: Tensor(array)
+        self.contiguous = lambda: Tensor(np.ascontiguousarray(array))
+        self.new_empty = lambda shape: Tensor(np.empty(shape, array.dtype))
+        self.requires_grad_ = lambda: Tensor(array, True)
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+def torch(request, monkeypatch):
+    if request.param == "real":
+        return pytest.importorskip("torch")
+    fake = Bag(Tensor=Tensor, from_numpy=Tensor, strided="strided", bfloat16="torch.bfloat16")
+    fake.is_grad_enabled = lambda: True
+    monkeypatch.setitem(sys.modules, "torch", fake)
+    return fake
+
+
+def test_a_product_is_the_kind_of_array_that_a_is(torch):
+    a, b, _ = operands((5, 7, 3), whole=True)
+    A, B, C = map(torch.from_numpy, (a, b, np.zeros((5, 7), np.float32)))
+    assert isinstance(product := lab.matmul(A, b), torch.Tensor)
+    assert isinstance(lab.matmul(a, B), np.ndarray) and lab.matmul(A, B, out=C) is C
+    assert (product.numpy() == a @ b).all() and (C.numpy() == a @ b).all()
+    assert (lab.matvec(A, torch.from_numpy(a[0])).numpy() == a @ a[0]).all()
+
+
+def test_a_launcher_that_needs_a_workspace_takes_tensors(torch):
+    a, x, _ = operands((2, 16500), whole=True)
+    y = np.zeros(2, np.float32)
+    lab.launcher("matvec/row_pieces")(*map(torch.from_numpy, (a, x, y)))
+    assert (y == a @ x).all()
+
+
+def test_a_tensor_can_be_in_a_struct_twice_or_set_a_variable(torch):
+    x, scale = torch.from_numpy(np.arange(4, dtype=np.float32)), kernel(SCALE)
+    scale.variable("factor").set(torch.from_numpy(np.float32([3])))
+    scale[1, 4]({"from": x, "to": x})
+    assert x.numpy().tolist() == lab.to_device(x).get().tolist() == [0, 3, 6, 9]
+
+
+def test_a_refusal_gives_pytorchs_own_cure(torch, monkeypatch):
+    a, b, _ = operands((4, 4, 4))
+    A, B, naive = torch.from_numpy(a), torch.from_numpy(b), lab.launcher("matmul/naive")
+    learning = torch.from_numpy(a).requires_grad_()
+    for multiply in (lab.matmul, lambda A, B: naive(A, B, lab.empty((4, 4)))):
+        with pytest.raises(lab.LaunchError, match=r"\.contiguous\(\)"):
+            multiply(A, torch.from_numpy(b.T))
+        with pytest.raises(lab.LaunchError, match=r"requires grad.*\.detach\(\)"):
+            multiply(learning, B)
+    with pytest.raises(lab.LaunchError, match=r"float64. Use `.to\(torch.float32\)`"):
+        naive(torch.from_numpy(a.astype(float)), B, lab.empty((4, 4)))
+    monkeypatch.setattr(torch, "is_grad_enabled", lambda: False)
+    assert not lab.matmul(learning, B).requires_grad
+
+
+def test_two_streams_wait_for_each_other(monkeypatch):
+    log = []
+
+    def stream(address):
+        return Bag(cuda_stream=address, wait_stream=lambda s: log.append((address, s.cuda_stream)))
+
+    cupy = Bag(cuda=Bag(get_current_stream=lambda: Bag(ptr=0)))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    for current in (stream(0), stream(7)):
+        cuda = Bag(current_stream=lambda s=current: s, default_stream=lambda: stream(0))
+        monkeypatch.setitem(sys.modules, "torch", Bag(cuda=cuda))
+        with pytorch.in_order([Bag(is_cuda=True)]):
+            log.append("launch")
+    assert log == ["launch", (0, 7), "launch", (7, 0)]
+
+
+@pytest.mark.gpu
+def test_a_product_takes_its_turn_in_a_side_stream():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA build of PyTorch")
+    A = torch.zeros(2048, 2048, device="cuda")
+    lab.matmul(A, A)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        A += 1
+        C = lab.matmul(A, A)
+        assert C.is_cuda and (C == 2048).all().item()
