@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .checking.check import Budget, check, require_launcher
+from .checking.budgets import Budget
+from .checking.check import check, require_launcher
 from .checking.operations import Operation
 from .checking.problems import problem
 from .course.sealed import Sealed, is_from_course
@@ -26,6 +27,7 @@ def require(
     *,
     budget: Budget | None = None,
     shapes: Iterable[Any] | None = None,
+    budget_shape: Any = None,
     transposed: str | None = None,
     seed: int = 0,
 ) -> None:
@@ -45,7 +47,9 @@ def require(
         )
     sealed = Sealed(launcher, kernel, inputs.index(transposed) if transposed else None)
     with using(SIMULATOR):
-        verdict = check(sealed, op, budget=budget, shapes=shapes, seed=seed)
+        verdict = check(
+            sealed, op, budget=budget, shapes=shapes, budget_shape=budget_shape, seed=seed
+        )
     if not verdict:
         raise NotPassed(repr(verdict))
     print(verdict.heading, *verdict.caveats, sep="\n")  # nbgrader reads a result as partial credit

@@ -98,7 +98,6 @@ def test_sums_pass_in_any_order_but_not_in_float16(inputs, shape):
         lambda x: x / 2 * (1 + np.tanh(F(0.8) * (x + x**3 / 22))),
         lambda x: np.log(1 + np.exp(4 * x)),
         lambda x: (x - x.cumsum()[-1] / x.size) / x.std(),
-        lambda x: np.diff(np.sin(x / 100 + 1)),
         lambda x: np.log(x),
     ],
 )
@@ -109,6 +108,12 @@ def test_results_that_cancel_pass_in_float32(function):
     op = lab.Operation("f", reference, normal, [5000])
     assert passes(lambda x: function(x) * F(1 + 2e-7), op)
     assert not passes(lambda x: function(x) + F(0.1), op)
+
+
+def test_a_kernel_may_lose_as_much_as_the_reference_does():
+    op = lab.Operation("slope", lambda x: np.diff(np.sin(x / 100 + 1)), normal, [5000])
+    assert passes(lambda x: np.diff(np.cos(x / 100 + F(1 - np.pi / 2))), op)
+    assert not passes(lambda x: np.diff(x / 100) * np.cos(1), op)
 
 
 @pytest.mark.parametrize("dtype, off", [("f2", 0.01), (ml_dtypes.bfloat16, 0.05), ("f8", 1e-9)])

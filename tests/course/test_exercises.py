@@ -37,7 +37,7 @@ def skeleton_of(name, monkeypatch):
 
 
 def test_lessons_and_sheets_have_the_same_exercises():
-    assert CELLS.keys() == exercises.sheets().keys()
+    assert CELLS.keys() == {name for name, s in exercises.sheets().items() if not s.retired}
 
 
 @pytest.mark.parametrize("name", CELLS)
@@ -51,7 +51,7 @@ def test_skeleton_is_not_done_and_would_fail(name, monkeypatch):
     assert exercise.check(answer).status == "failed"
 
 
-@pytest.mark.parametrize("name", CELLS)
+@pytest.mark.parametrize("name", exercises.sheets())
 def test_solution_passes(name):
     assert lab.exercise(name).check(exercises.worked_answer(name))
     for slip, cause in exercises.sheets()[name].slips.items():

@@ -93,7 +93,7 @@ def test_arrays_from_the_host_are_refused(mine):
     def smuggle(A, B, C):
         launcher_of(mine)(np.ones(A.shape, np.float32), B, C)
 
-    with pytest.raises(grading.NotPassed, match="`A` is not one of the launcher's three"):
+    with pytest.raises(grading.NotPassed, match="`A` is not one of the launcher's arrays"):
         grading.require(smuggle, mine, shapes=SHAPES)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,16 +13,15 @@ from ..errors import InputError, Unsupported
 from ..launch import devices
 from ..launch.kernel import Kernel
 from ..launch.trace import Trace
-from ..results.counts import NAMES, Counts
+from ..results.counts import Counts
 from ..results.verdict import Status, Verdict
 from ..runtime.memory import Shape
+from .budgets import Budget, bounds, require_budget
 from .dry_runs import illegal_launch
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
 from .trials import Failure, Trial
 
-Budget = Mapping[str, float]
-_BUDGETED = (*NAMES, "sectors_per_request", "bank_conflicts")
 _LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
 _MOST_ON_CPU = 1 << 28  # elements, of all the arrays together
 
@@ -50,11 +49,13 @@ def counts_of(
 
 
 def _over_budget(counts: Counts, budget: Budget, task: Operation) -> Verdict | None:
-    excess = [
-        f"{name} is {getattr(counts, name):,.10g}, and the budget is {most:,.10g}."
-        for name, most in budget.items()
-        if getattr(counts, name) > most
-    ]
+    excess = []
+    for name, limit in budget.items():
+        (least, most), count = bounds(limit), getattr(counts, name)
+        if count > most:
+            excess.append(f"{name} is {count:,.10g}, and the budget is {most:,.10g}.")
+        elif count < least:
+            excess.append(f"{name} is {count:,.10g}, and must be at least {least:,.10g}.")
     if not counts.global_store_bytes:
         excess = ["No kernel was seen to write the result, so there was nothing to count."]
     heading = f"Right answers, but over budget at {task.describe(task.budget_shape)}."
@@ -68,18 +69,6 @@ def _shapes(launcher: Callable[..., Any], task: Operation, sizes: Any) -> list[S
     if isinstance(launcher, OnCpu) and max(map(task.elements, shapes)) > _MOST_ON_CPU:
         raise InputError(f"A function for the CPU is checked on at most {_MOST_ON_CPU:,} elements.")
     return sorted(shapes, key=lambda shape: (max(shape) > _LONG_SIDE, math.prod(shape)))
-
-
-def _require_budget(budget: Any) -> None:
-    if not isinstance(budget, Mapping):
-        raise InputError(
-            f'A budget gives limits by name, as in {{"global_load_sectors": 5000}}, not {budget!r}.'
-        )
-    for name, most in budget.items():
-        if name not in _BUDGETED:
-            raise InputError(f"There is no count named {name!r}. Try {', '.join(_BUDGETED)}.")
-        if not isinstance(most, numbers.Real) or math.isnan(most):
-            raise InputError(f"The budget for {name} must be a number, not {most!r}.")
 
 
 @dataclass
@@ -154,18 +143,19 @@ def check(
     budget: Budget | None = None,
     *,
     shapes: Iterable[Any] | None = None,
+    budget_shape: Any = None,
     seed: int = 0,
 ) -> Verdict:
     """A verdict on a launcher, which is true only if it passed.
 
     `budget` limits counts by name, as in `{"global_load_sectors": 5000}`, at the
-    operation's `budget_shape`. `shapes` replaces the usual ones.
+    operation's own `budget_shape` or at this one. `shapes` replaces the usual ones.
     """
     require_launcher(launcher)
-    task = problem(op)
+    task = problem(op).counted_at(budget_shape)
     dtype = task.element_type(dtype)
     tried = _shapes(launcher, task, shapes)
-    _require_budget({} if budget is None else budget)
+    require_budget({} if budget is None else budget)
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
     trials = [Trial(task, shape, dtype, kind, seed) for shape, kind in task.cases(tried, dtype)]

@@ -1,12 +1,13 @@
 """`lab.Operation`: what a launcher should compute, and the data to try it on."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -101,6 +102,14 @@ class Operation:
         """Several sizes, or one number, as distinct shapes."""
         return list(dict.fromkeys(map(self.shape_of, listed(sizes))))
 
+    def counted_at(self, size: Any) -> Self:
+        """The same operation with its budgets counted at this size, if that is not None."""
+        if size is None:
+            return self
+        moved = copy.copy(self)
+        moved.budget_shape = self.shape_of(size)
+        return moved
+
     def describe(self, shape: Shape) -> str:
         return ", ".join(f"{axis} = {n}" for axis, n in zip(self.axes, shape, strict=True))
 
@@ -173,7 +182,7 @@ class Operation:
             slack = (self.atol or 0) + (self.rtol or 0) * np.abs(wide)
             right |= np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= slack)
         elif is_float and self.rtol is self.atol is None and not right.all():
-            right |= tolerance.within_rounding(self.result, inputs, expected, got)
+            right |= tolerance.within_rounding(self.result, inputs, plain, expected, got)
         return right, expected
 
     def _too_large(self, shape: Shape) -> InputError:

@@ -21,6 +21,8 @@ _FUNCTIONS = 128  # __expf(x) is off by up to 2 + 1.16 |x|, and float32 ends at 
 _EACH_ROOT_OF_TERMS = 2  # a sum of n terms, added one by one, drifts by about sqrt(n) / 8
 _INPUTS = 4  # what the first few operations on an input do to it
 _OF_A_USUAL_RESULT = 32  # as in 1 + tanh(x), which cancels in a way that no input shows
+
+_OF_ITS_OWN_ERROR = 16  # times what the reference usually loses, in the inputs' own type
 _NUDGES = 12  # at most: one nudge may leave an element where it was, by chance
 
 
@@ -63,7 +65,7 @@ def _nudge(array: Array, epsilon: float, relative: float) -> Array:
 
 
 def within_rounding(
-    reference: Reference, inputs: Sequence[Array], expected: Array, got: Array
+    reference: Reference, inputs: Sequence[Array], plain: Array, expected: Array, got: Array
 ) -> Array:
     """Which elements of `got` are as near to `expected` as a right kernel's would be."""
     floats = [array.dtype for array in (*inputs, got) if is_float(array.dtype)]
@@ -75,6 +77,11 @@ def within_rounding(
     stored, least = _gap(got.dtype)
     slack = (relative + 2 * stored) * size + least
     slack += _OF_A_USUAL_RESULT * epsilon * np.quantile(size, 0.75)
+    if stored <= epsilon:
+        own_error = np.abs(plain - expected)
+        slack += _OF_ITS_OWN_ERROR * np.quantile(
+            np.where(np.isfinite(own_error), own_error, 0), 0.75
+        )
     error = np.abs(got.astype(np.float64) - expected)
     right = np.asarray(error <= slack)
     if right.all():

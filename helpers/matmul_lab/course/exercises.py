@@ -1,18 +1,13 @@
 """Exercises: instant feedback, hints on request, and a worked solution.
 
-Each is a table of a file in `sheets/`, described in docs/contributing.md.
+Each is a table of a file in `sheets/`, described in docs/own-exercises.md.
 """
 
-import ast
-import builtins
-import functools
-import linecache
 import math
 import numbers
-import tomllib
+import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,82 +15,25 @@ import numpy as np
 from ..checking.check import check, counts_of
 from ..checking.dry_runs import dry_run
 from ..checking.operations import Operation
-from ..checking.problems import OnCpu, on_cpu, problem
+from ..checking.problems import OnCpu, on_cpu
 from ..compiler.fingerprints import digest
 from ..display.notebook import Shown, block, panel, text_table
 from ..errors import InputError
-from ..ladder.sources import source
-from ..launch.kernel import compile
+from ..files import user_path
 from ..results.counts import NAMES, Counts
 from ..results.timings import Reason, Timings
 from ..results.verdict import Status, Verdict
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import spelling
+from .sheet import Sheet, read, sheets
 
 _NOT_DONE = "This exercise is not done yet."
 
 
-def _run(python: str, file: str, names: dict[str, Any]) -> dict[str, Any]:
-    """What some of a sheet's Python defines, given `np`, `lab` and these names."""
-    linecache.cache[file] = (len(python), None, python.splitlines(keepends=True), file)
-    scope = {"__name__": "solution", **names}
-    exec("import numpy as np\nimport matmul_lab as lab", scope)
-    exec(builtins.compile(python, file, "exec"), scope)
-    return scope
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """One exercise as it is stored: a number to find, or code to write."""
-
-    hints: list[str]
-    why: str  # the worked solution's explanation
-    number: float | None = None
-    slips: dict[str, str] = field(default_factory=dict)  # likely wrong numbers, and their causes
-    python: str = ""  # the solution, whose last function is the answer
-    cuda: str = ""  # the solution's kernel: its source, or the name of one of the course's files
-    changes: list[list[str]] = field(default_factory=list)  # from that file to the solution
-    untouched: list[str] = field(default_factory=list)  # see `marks`
-    cpu: bool = False
-    op: str = "matmul"
-    operation: str = ""  # in place of `op`: Python that ends with a lab.Operation
-    dtype: str = "float32"
-    shapes: list[list[int]] | None = None
-    budget: dict[str, float] | None = None
-    block: list[int] | None = None  # the shape of block that the exercise is about
-    sizes: list[Any] = field(default_factory=lambda: [1024, 2048, 4096])  # to be timed at
-
-    @functools.cached_property
-    def task(self) -> Operation:
-        if not self.operation:
-            return problem(self.op)
-        *definitions, last = ast.parse(self.operation).body
-        scope = _run(ast.unparse(ast.Module(definitions, [])), "<operation>", {})
-        return problem(eval(ast.unparse(last), scope))
-
-    @property
-    def kernel_source(self) -> str:
-        text = source(self.cuda) if self.cuda and "\n" not in self.cuda else self.cuda
-        for old, new in self.changes:
-            text = text.replace(old, new)
-        return text[text.index("\n") + 1 :] if text.startswith("// Faulty") else text
-
-
-@functools.cache
-def sheets() -> dict[str, Sheet]:
-    files = sorted((Path(__file__).parent / "sheets").glob("*.toml"))
-    tables = (tomllib.loads(file.read_text(encoding="utf-8")) for file in files)
-    return {name: Sheet(**table) for each in tables for name, table in each.items()}
-
-
 def worked_answer(name: str) -> Any:
-    """The solution of an exercise, in the form that its `check` takes."""
-    sheet = sheets()[name]
-    if sheet.number is not None:
-        return sheet.number
-    kernels = dict(compile(sheet.kernel_source)) if sheet.cuda else {}
-    return list(_run(sheet.python, f"<solution of {name}>", kernels).values())[-1]
+    """The solution of one of the course's exercises, in the form that its `check` takes."""
+    return sheets()[name].worked_answer(name)
 
 
 def _launches(sheet: Sheet, answer: Callable[..., Any]) -> list[Launch]:
@@ -128,8 +66,8 @@ _BLANK_BODIES = (_blank.__code__.co_code, _blank_with_docstring.__code__.co_code
 class Exercise:
     """One exercise of a lesson."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._sheet, self._hints_shown = name, sheets()[name], 0
+    def __init__(self, name: str, sheet: Sheet | None = None) -> None:
+        self._name, self._sheet, self._hints_shown = name, sheet or sheets()[name], 0
 
     def __repr__(self) -> str:
         return f"<Exercise {self._name}>"
@@ -180,7 +118,7 @@ class Exercise:
             return self._check_number(answer, sheet.number)
         if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
             answer = on_cpu(answer)
-        verdict = check(answer, sheet.task, sheet.dtype, sheet.budget, shapes=sheet.shapes)
+        verdict = check(answer, sheet.task, sheet.dtype, sheet.limits, shapes=sheet.shapes)
         for launch in _launches(sheet, answer) if verdict and sheet.block else ():
             if list(launch.block) != sheet.block:
                 wanted = f"This exercise asks for {tuple(sheet.block or ())}."
@@ -195,6 +133,7 @@ class Exercise:
         self._hints_shown = min(self._hints_shown + 1, len(hints))
         shown = enumerate(hints[: self._hints_shown], start=1)
         text = "\n".join(f"Hint {i} of {len(hints)}: {hint}" for i, hint in shown)
+        text = text or "This exercise has no hints."
         return Shown(text, panel("#56B4E9", block(text)))
 
     def solution(self) -> Shown:
@@ -213,7 +152,7 @@ class Exercise:
         sizes = sheet.sizes if sizes is None else sizes
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
-        solution, verdict = worked_answer(self._name), self.check(answer)
+        solution, verdict = sheet.worked_answer(self._name), self.check(answer)
         contenders = {"yours": answer} if verdict else {}
         timings = benchmark(
             {**contenders, "worked solution": solution}, sizes, sheet.task, sheet.dtype
@@ -235,11 +174,15 @@ class Exercise:
         return replace(timings, notes=(text_table([heading, *rows]), *timings.notes))
 
 
-_opened = functools.cache(Exercise)  # so that it remembers how many hints it has given
+_opened: dict[tuple[str, str], Exercise] = {}  # so that each remembers the hints that it has given
 
 
-def exercise(name: str) -> Exercise:
-    """An exercise by its id, with `.check(answer)`, `.hint()` and `.solution()`."""
-    if (key := str(name).strip().lower()) not in sheets():
-        raise InputError(f"There is no exercise {name!r}. There are {', '.join(sheets())}.")
-    return _opened(key)
+def exercise(name: str, sheet: str | os.PathLike[str] | None = None) -> Exercise:
+    """An exercise by its id, with `.check(answer)`, `.hint()` and `.solution()`.
+
+    `sheet` is the path of a file of your own exercises, to look in instead of the course's.
+    """
+    known = sheets() if sheet is None else read(user_path(sheet))
+    if (key := str(name).strip().lower()) not in known:
+        raise InputError(f"There is no exercise {name!r}. There are {', '.join(known) or 'none'}.")
+    return _opened.setdefault((key, repr(known[key])), Exercise(key, known[key]))

@@ -26,6 +26,15 @@ class Counts:
     atomic_requests: int = 0  # atomic instructions of a warp, to global or shared memory
     instructions: int = 0  # an estimate of the machine instructions that the warps issue
     unoverlapped_flops: int = 0  # those of `flops` during which no global load is under way
+    # How the work is shared out. These belong to no line.
+    launches: int = 0
+    blocks: int = 0
+    threads: int = 0
+    writing_threads: int = 0  # that store to global memory, or update it with an atomic
+    max_thread_flops: int = 0  # of the thread that does most
+    max_thread_loads: int = 0  # likewise, its loads and atomics: global and shared, of any width
+    barriers: int = 0  # likewise, that it passes
+    shared_bytes: int = 0  # of a block, declared and dynamic
     by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
 
     @property
@@ -49,12 +58,16 @@ class Counts:
         return "\n".join([*rows, f"{'flops_per_byte':<24}{self.flops_per_byte:>14.2f}"])
 
 
-NAMES = tuple(count.name for count in fields(Counts) if count.name != "by_line")
+_PEAKS = ("max_thread_flops", "max_thread_loads", "barriers", "shared_bytes")
+WORKLOAD = ("launches", "blocks", "threads", "writing_threads", *_PEAKS)
+NAMES = tuple(count.name for count in fields(Counts) if count.name not in ("by_line", *WORKLOAD))
 
 
 def total(parts: Iterable[Counts]) -> Counts:
-    """The sum of some counts, line by line too."""
+    """The sum of some counts, line by line too. Of a peak, such as `barriers`, the highest."""
     parts = list(parts)
     lines = sorted({line for part in parts for line in part.by_line})
     by_line = {n: total(p.by_line[n] for p in parts if n in p.by_line) for n in lines}
-    return Counts(**{name: sum(getattr(p, name) for p in parts) for name in NAMES}, by_line=by_line)
+    values = {name: [getattr(part, name) for part in parts] for name in (*NAMES, *WORKLOAD)}
+    combined = {name: max(v, default=0) if name in _PEAKS else sum(v) for name, v in values.items()}
+    return Counts(**combined, by_line=by_line)

@@ -5,8 +5,10 @@ assumes that a kernel has no faults and may erase the evidence, so faults are so
 build, which keeps every access just as the source has it.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,7 @@ from .layout import shared_layout
 from .loader import Executable, load
 from .passes import Pass
 from .printf import transcript
+from .workload import Workload
 
 _CHECKED_WORK = 4e8  # instructions times threads; past this, only a sample of the blocks is checked
 _SLOWER = 40  # the checking build may take this many times the instructions of the other
@@ -125,11 +128,25 @@ class _Search:
         return findings
 
 
+def _counts(launch: Launch, executable: Executable, lines: Counting, threads: Workload) -> Counts:
+    workload: dict[str, Any] = threads.result() | {
+        "launches": 1,
+        "blocks": launch.blocks,
+        "threads": launch.blocks * math.prod(launch.block),
+        "shared_bytes": shared_layout(executable)[1] + launch.shared_bytes,
+    }
+    return replace(lines.result(), **workload)
+
+
 def simulate(launch: Launch, new_pass: NewPass, count: bool) -> Simulation:
     """Run a launch. If it is refused or interrupted, its buffers are unchanged."""
     executable = load(launch.program.ptx())
-    counting = Counting(executable, shared_layout(executable)[0]) if count else None
-    first = new_pass(executable, [counting] if counting else [], False)
+    counters = (
+        (Counting(executable, shared_layout(executable)[0]), Workload(executable))
+        if count
+        else None
+    )
+    first = new_pass(executable, counters or [], False)
     first.go(np.arange(launch.blocks), limited=True)
     search, namer = _Search(first, new_pass), Namer.of(launch)
     diagnoses = diagnose(search.findings(), namer)
@@ -142,5 +159,5 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool) -> Simulation:
         printed=transcript(first.run.printed),
         findings=tuple(finding for _, finding in diagnoses),
         namer=namer,
-        counts=counting.result() if counting else Counts(),
+        counts=_counts(launch, executable, *counters) if counters else Counts(),
     )

@@ -1,0 +1,145 @@
+"""An exercise as it is stored: a table of a TOML file, described in docs/own-exercises.md."""
+
+import ast
+import builtins
+import dataclasses
+import difflib
+import functools
+import linecache
+import tomllib
+import typing
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import UnionType
+from typing import Any
+
+from ..checking.budgets import Budget, require_budget
+from ..checking.operations import Operation
+from ..checking.problems import problem
+from ..errors import InputError, LabError
+from ..ladder.sources import source
+from ..launch.kernel import compile
+
+_LARGEST = 1 << 20  # bytes of a file
+_KINDS = {str: "text", list: "a list", dict: "a table", bool: "true or false", float: "a number"}
+
+
+def _run(python: str, file: str, names: dict[str, Any]) -> dict[str, Any]:
+    """What some of a sheet's Python defines, given `np`, `lab` and these names."""
+    linecache.cache[file] = (len(python), None, python.splitlines(keepends=True), file)
+    scope = {"__name__": "solution", **names}
+    exec("import numpy as np\nimport matmul_lab as lab", scope)
+    exec(builtins.compile(python, file, "exec"), scope)
+    return scope
+
+
+def _operation(python: str) -> Operation:
+    try:
+        *definitions, last = ast.parse(python).body
+        scope = _run(ast.unparse(ast.Module(definitions, [])), "<operation>", {})
+        found = eval(ast.unparse(getattr(last, "value", None) or ast.Constant(None)), scope)
+    except LabError:
+        raise
+    except Exception as error:
+        raise InputError(f"The sheet's `operation` raised {error!r}.") from error
+    if not isinstance(found, Operation):
+        raise InputError("The sheet's `operation` must end with a lab.Operation(...).")
+    return found
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One exercise: a number to find, or code to write."""
+
+    hints: list[str] = field(default_factory=list)
+    why: str = ""  # the worked solution's explanation
+    number: float | None = None
+    slips: dict[str, str] = field(default_factory=dict)  # likely wrong numbers, and their causes
+    python: str = ""  # the solution, whose last function is the answer
+    cuda: str = ""  # the solution's kernel: its source, or the name of one of the course's files
+    changes: list[list[str]] = field(default_factory=list)  # from that file to the solution
+    untouched: list[str] = field(default_factory=list)  # see `exercises.marks`
+    cpu: bool = False
+    op: str = "matmul"
+    operation: str = ""  # in place of `op`: Python that ends with a lab.Operation
+    dtype: str = "float32"
+    shapes: list[Any] | None = None
+    budget: dict[str, Any] | None = None
+    at_least: dict[str, float] = field(default_factory=dict)  # the budget's lower limits
+    budget_shape: Any = None
+    block: list[int] | None = None  # the shape of block that the exercise is about
+    sizes: list[Any] = field(default_factory=lambda: [1024, 2048, 4096])  # to be timed at
+    retired: bool = False  # no lesson sets it any more, but learners' old notebooks do
+
+    @functools.cached_property
+    def task(self) -> Operation:
+        task = _operation(self.operation) if self.operation else problem(self.op)
+        return task.counted_at(self.budget_shape)
+
+    @property
+    def limits(self) -> Budget:
+        most = self.budget or {}
+        return most | {name: (n, most.get(name)) for name, n in self.at_least.items()}
+
+    @property
+    def kernel_source(self) -> str:
+        is_name = self.cuda and "\n" not in self.cuda and "{" not in self.cuda
+        text = source(self.cuda) if is_name else self.cuda
+        for old, new in self.changes:
+            text = text.replace(old, new)
+        return text[text.index("\n") + 1 :] if text.startswith("// Faulty") else text
+
+    def worked_answer(self, name: str) -> Any:
+        """The solution, in the form that the exercise's `check` takes."""
+        if self.number is not None:
+            return self.number
+        kernels = dict(compile(self.kernel_source)) if self.cuda else {}
+        scope = _run(self.python, f"<solution of {name}>", kernels)
+        return next((value for value in reversed(scope.values()) if callable(value)), None)
+
+
+def _sheet(table: Any) -> Sheet:
+    if not isinstance(table, dict):
+        raise InputError("it stands above the first [id]. Each exercise is a table under its id.")
+    types = {own.name: own.type for own in dataclasses.fields(Sheet)}
+    for key, value in table.items():
+        if key not in types:
+            likely = difflib.get_close_matches(key.lower(), types) or types
+            raise InputError(f"there is no field `{key}`. Try {', '.join(likely)}.")
+        wanted: Any = types[key]
+        wanted = typing.get_args(wanted)[0] if isinstance(wanted, UnionType) else wanted
+        kind = typing.get_origin(wanted) or wanted
+        if kind in _KINDS and not isinstance(value, (int, float) if kind is float else kind):
+            raise InputError(f"`{key}` must be {_KINDS[kind]}, not {value!r}.")
+    sheet = Sheet(**table)
+    if sheet.number is None and not sheet.python:
+        raise InputError("it needs its solution: a `number`, or a function in `python`.")
+    require_budget(sheet.limits)
+    return sheet
+
+
+def read(path: Path) -> dict[str, Sheet]:
+    """The exercises of a file, by id."""
+    try:
+        with path.open("rb") as file:
+            if len(content := file.read(_LARGEST + 1)) > _LARGEST:
+                raise InputError(f"{path} is larger than a sheet may be, which is 1 MB.")
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the sheet {path}: {error.strerror}.") from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    found = {}
+    for name, table in tables.items():
+        try:
+            found[name.strip().lower()] = _sheet(table)
+        except InputError as error:
+            raise InputError(f"In {path}, `{name}`: {error}") from None
+    return found
+
+
+@functools.cache
+def sheets() -> dict[str, Sheet]:
+    """The course's own exercises."""
+    files = sorted((Path(__file__).parent / "sheets").glob("*.toml"))
+    return {name: sheet for file in files for name, sheet in read(file).items()}
