@@ -170,3 +170,9 @@ def test_a_learners_copy_has_no_outputs_and_the_courses_own_keeps_them(tmp_path)
         assert [cell.source for cell in mine] == [cell.source for cell in original]
         assert not any(cell.get("outputs") or cell.get("execution_count") for cell in mine)
         assert any(cell.get("outputs") for cell in original)
+
+
+def test_a_cell_of_comments_is_no_error_and_retires_the_kernel_that_it_held(run):
+    run(ADD, "one")
+    assert run("%%cuda\n// Your kernel here.", "one") == "None"
+    assert OLD in run("add[1, 8](*arrays, 8)")

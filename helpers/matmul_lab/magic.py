@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from .compiler.lexer import lex
 from .course import cell_magics, gpu_only
 from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
@@ -39,6 +40,9 @@ def register(shell: Any) -> None:
                 raise InputError(
                     f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
                 )
+            if not lex(cell):  # only comments, as in an exercise that is yet to be begun
+                notebook.cells.compiled(notebook.running, (), cell)
+                return
             kernels = compile("\n" + cell)  # the magic's own line counts as line 1
         except BaseException:  # an interrupt too leaves the old kernels
             notebook.cells.failed(notebook.running, f"{line}\n{cell}")

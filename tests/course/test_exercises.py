@@ -4,6 +4,7 @@ import nbformat
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.compiler.lexer import lex
 from matmul_lab.course import exercises, lessons
 from matmul_lab.ladder.catalog import launcher_for
 from support import kernel
@@ -29,7 +30,8 @@ def skeleton_of(name, monkeypatch):
         patch.setattr(exercises.Exercise, "check", lambda self, answer: answers.append(answer))
         for cell in CELLS[name]:
             if cell.source.startswith("%%cuda"):
-                scope |= lab.compile(cell.source.removeprefix("%%cuda"))
+                source = cell.source.removeprefix("%%cuda")
+                scope |= lab.compile(source) if lex(source) else {}
             else:
                 exec(cell.source, scope)
     (answer,) = answers
