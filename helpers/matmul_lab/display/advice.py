@@ -14,7 +14,7 @@ ADVICE = {
     ),
     Resource.INTEGER: (
         "Unless the data are integers, this is index arithmetic. Take it out of the inner loop, "
-        "make tile sizes constants (lesson 05), and avoid / and % by a variable."
+        "make tile sizes constants (lesson 05b), and avoid / and % by a variable."
     ),
     Resource.FLOAT64: (
         "Use float32 if it is accurate enough. In C++, write 0.5f and not 0.5; in Numba, "
@@ -57,7 +57,7 @@ ADVICE = {
     ),
     Resource.LATENCY: (
         "The warps spend their time waiting, with too few others to take their turn. Raise the "
-        "occupancy (lesson 05), share the work among more blocks (lesson 06), or let each thread "
+        "occupancy (lesson 05b), share the work among more blocks (lesson 06), or let each thread "
         "start several loads before it needs the first (lesson 09)."
     ),
     Resource.LAUNCH: (

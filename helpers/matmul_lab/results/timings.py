@@ -113,6 +113,23 @@ class Timings(Showable):
         peers = [r.rate for r in rows if (r.name, r.shape) == (self.baseline, row.shape)]
         return row.rate / peers[0] if row.rate and peers and peers[0] else None
 
+    def versus(self, name: str, rival: str) -> str:
+        """A sentence on two launchers at the last size that they share: a title that stays true."""
+        rows = self.like_with_like().rows
+        if unknown := [asked for asked in (name, rival) if all(r.name != asked for r in rows)]:
+            raise InputError(f"There is no timing of {unknown[0]!r}.")
+        rivals = {row.shape: row for row in rows if row.name == rival and row.seconds}
+        shared = [row for row in rows if row.name == name and row.seconds and row.shape in rivals]
+        if not shared:
+            return f"“{name}” and “{rival}” have no times to compare"
+        ours, theirs = shared[-1], rivals[shared[-1].shape]
+        ratio = (ours.seconds or 0) / (theirs.seconds or 1)
+        about = "≈ " if ours.is_predicted or theirs.is_predicted else ""
+        times = f"{about}{max(ratio, 1 / ratio):.1f} times"
+        finding = f"takes {times} as long" if ratio > 1 else f"is {times} as fast"
+        size = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
+        return f"“{name}” {finding} as “{rival}”{size}"
+
     def explain(self, name: str, size: Any) -> Prediction:
         """The model's account of one launcher's time, with any real time beside it."""
         row = self[name, size]
