@@ -11,40 +11,20 @@ import sysconfig
 import nbformat
 import pytest
 
-from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.course.exports import classroom
 from matmul_lab.errors import InputError
 
 NAMES = sorted(path.stem for path in classroom.ASSIGNMENTS.glob("*.ipynb"))
-BUDGET = "a3_traffic_budget"
+GRADED = "a1_thread_per_row"  # the quickest; test_assignments.py tries them all
 ANSWERS = ("kernel", "launcher", "answer-1", "answer-2")
-HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
-COVER = HEAD + "patch_kernel[(lab.cdiv(N, 16), lab.cdiv(M, 16)), (16, 16)](A, B, C, M, N, K)"
-UNTILED = """%%cuda
-__global__ void patch_kernel(const float* A, const float* B, float* C, int M, int N, int K) {
-    int i = blockIdx.y * 16 + threadIdx.y, j = blockIdx.x * 16 + threadIdx.x;
-    if (i >= M || j >= N) return;
-    float total = 0;
-    for (int k = 0; k < K; ++k) total += A[i * K + k] * B[k * N + j];
-    C[i * N + j] = total;
-}"""
-LOADED = "patch_kernel = lab.load('matmul/tiled')['tiled']"
-SPIN = "while K > 1000: pass\n    ### BEGIN"  # only the hidden test of any shape has such a K
+SPIN = "while K == 3: pass\n    ### BEGIN"  # the first thing that the test of any shape meets
 
-# Each student's changes to the right answers (a new cell, or a replacement in it), the score out
-# of 10, and some words of the feedback. The two counting questions are worth 2.
+# Each student's replacements in the right answers, the score out of 10, and words of the feedback.
 STUDENTS = {
-    "right": ({}, 10, f"Passed on {len(PROBLEMS['matmul'].shapes)} shapes"),
+    "right": ({}, 10, "Passed on 5 shapes"),
     "blank": (None, 0, "It raised NotImplementedError"),
-    "racy": ({"kernel": ("__syncthreads();  //", "//")}, 2, "race on line"),
-    "untiled": ({"kernel": UNTILED, "launcher": COVER}, 7, "and the budget is 50,000"),
-    "numpy": ({"launcher": HEAD + "C[:] = A.get() @ B.get()"}, 2, "cannot read or write"),
-    "matmul": ({"launcher": HEAD + "lab.matmul(A, B, out=C)"}, 2, "is not from the cell"),
-    "load": ({"kernel": LOADED, "launcher": COVER}, 2, "one of the course's kernels"),
-    "endless": ({"kernel": ("start += TILE", "start += 0")}, 2, "endless-loop on line"),
-    "endless_python": ({"launcher": ("### BEGIN", SPIN)}, 7, "KeyboardInterrupt"),
-    "broken": ({"kernel": ("float a =", "flaot a =")}, 2, "CompileError"),
-    "miscounted": ({"answer-2": "per_byte = 3"}, 9, "AssertionError"),
+    "endless_python": ({"launcher": ("### BEGIN", SPIN)}, 7, "KeyboardInterrupt|Timeout"),
+    "broken": ({"kernel": ("float sum", "flaot sum"), "answer-2": ("32", "3")}, 1, "CompileError"),
 }
 
 # Added to the course's settings, so that the endless cell alone need not wait its minute.
@@ -52,7 +32,7 @@ IMPATIENCE = f"""
 def seconds_for(cell, launcher=[""]):
     if cell.id == "launcher":
         launcher[0] = cell.source
-    return 2 if cell.id == "any-shape" and {SPIN[:20]!r} in launcher[0] else c.Execute.timeout
+    return 1 if cell.id == "any-shape" and {SPIN[:12]!r} in launcher[0] else c.Execute.timeout
 
 c.Execute.timeout_func = seconds_for
 """
@@ -75,8 +55,7 @@ def submit(course, name, student, changes):
     right = {cell.id: cell.source for cell in read(course, "source", name).cells}
     for cell in notebook.cells:
         if changes is not None and cell.id in ANSWERS:
-            change = changes.get(cell.id, right[cell.id])
-            cell.source = change if isinstance(change, str) else right[cell.id].replace(*change)
+            cell.source = right[cell.id].replace(*changes.get(cell.id, ("", "")))
     folder = course / "submitted" / student / name
     folder.mkdir(parents=True)
     nbformat.write(notebook, folder / f"{name}.ipynb")
@@ -97,10 +76,8 @@ def course(tmp_path_factory):
 def scores(course):
     """By assignment and student. All are graded at once, since nbgrader is slow to start."""
     for student, (changes, _, _) in STUDENTS.items():
-        submit(course, BUDGET, student, changes)
-    for name in set(NAMES) - {BUDGET}:
-        submit(course, name, "right", {})
-    nbgrader(course, "autograde", "*")
+        submit(course, GRADED, student, changes)
+    nbgrader(course, "autograde", GRADED)
     nbgrader(course, "export")
     with open(course / "grades.csv", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
@@ -124,28 +101,23 @@ def test_student_copies_hold_no_solutions(course, name):
 
 
 def test_each_kind_of_submission_loses_the_right_points(course, scores):
-    got = {student: scores[BUDGET, student] for student in STUDENTS}
+    got = {student: scores[GRADED, student] for student in STUDENTS}
     assert got == {student: score for student, (_, score, _) in STUDENTS.items()}
-    nbgrader(course, "generate_feedback", BUDGET)
+    nbgrader(course, "generate_feedback", GRADED)
     for student, (_, _, words) in STUDENTS.items():
-        page = course / "feedback" / student / BUDGET / f"{BUDGET}.html"
-        assert words in html.unescape(page.read_text(encoding="utf-8")), student
-
-
-@pytest.mark.parametrize("name", [name for name in NAMES if name != BUDGET])
-def test_a_right_submission_gets_full_marks(scores, name):
-    assert scores[name, "right"] == 10
+        page = course / "feedback" / student / GRADED / f"{GRADED}.html"
+        assert re.search(words, html.unescape(page.read_text(encoding="utf-8"))), student
 
 
 def test_an_instructors_files_are_kept(tmp_path):
     classroom.export(tmp_path)
     files = sorted(path for path in tmp_path.rglob("*") if path.is_file())
-    assert len(files) == 5
+    assert len(files) == len(NAMES) + 1
     for path in files:
         path.write_text("mine")
     files[-1].unlink()
     classroom.export(tmp_path)
-    assert [path.read_bytes() == b"mine" for path in files] == [True] * 4 + [False]
+    assert [path.read_bytes() == b"mine" for path in files] == [True] * len(NAMES) + [False]
 
 
 def test_it_needs_a_checkout(tmp_path, monkeypatch):

@@ -39,9 +39,11 @@ def figure(name: str) -> "Figure":
     """One of the diagrams that the lessons use to introduce an idea."""
     from ..display.diagrams import DIAGRAMS  # Matplotlib is slow to import
     from ..display.hardware_diagrams import memory_hierarchy, multiprocessor
+    from ..display.practice_diagrams import PRACTICE
 
     figures = {
         **DIAGRAMS,
+        **PRACTICE,
         "multiprocessor": lambda: multiprocessor(_h100()),
         "memory-hierarchy": lambda: memory_hierarchy(_h100()),
         "predictions": _predictions,

@@ -35,6 +35,7 @@ class Counts:
     max_thread_loads: int = 0  # likewise, its loads and atomics: global and shared, of any width
     barriers: int = 0  # likewise, that it passes
     shared_bytes: int = 0  # of a block, declared and dynamic
+    constant_load_bytes: int = 0  # that the threads ask of `__constant__` variables
     by_line: Mapping[int, "Counts"] = field(default_factory=dict, compare=False)
 
     @property
@@ -59,7 +60,7 @@ class Counts:
 
 
 _PEAKS = ("max_thread_flops", "max_thread_loads", "barriers", "shared_bytes")
-WORKLOAD = ("launches", "blocks", "threads", "writing_threads", *_PEAKS)
+WORKLOAD = ("launches", "blocks", "threads", "writing_threads", "constant_load_bytes", *_PEAKS)
 NAMES = tuple(count.name for count in fields(Counts) if count.name not in ("by_line", *WORKLOAD))
 
 

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..checking.dry_runs import Launcher, dry_run, placeholders
-from ..checking.operations import Operation
+from ..checking.operations import RANDOM, Operation
 from ..checking.problems import BuiltIn, problem
+from ..checking.trials import Trial
 from ..devices.dry_run import NoContents
 from ..display.progress import Progress
 from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
 from ..ladder import catalog
 from ..ladder.products import matmul, matvec
 from ..ladder.sources import C_TYPES
+from ..launch.arrays import DeviceArray, to_device
 from ..results.predictions import Prediction
 from ..results.timings import Reason, Row, Untimed
 from ..runtime.memory import DType, Shape
@@ -27,6 +29,7 @@ from .recordings import Recording
 from .rehearsal import ILLEGAL, reason_for, rehearse
 
 DEFAULT_GPU = "H100"
+_MOST_REAL_BYTES = 256 << 20
 _FLOAT32 = np.dtype(np.float32)
 _COPIED_SIZES = [2**power for power in range(4, 13)]  # that lesson 02 times with and without copies
 
@@ -45,11 +48,22 @@ def recording_to_join(keys: list[str]) -> Recording:
     )
 
 
+def _arrays(task: Operation, shape: Shape, dtype: DType) -> list[DeviceArray]:
+    """Placeholders, in which integers read as zeros. But those may be indices, so some are real."""
+    *inputs, out = arrays = placeholders(task, shape, dtype)
+    if isinstance(task, BuiltIn) or task.nbytes(shape, dtype) > _MOST_REAL_BYTES:
+        return arrays
+    if not any(array.dtype.kind in "biu" for array in inputs):
+        return arrays
+    return [*map(to_device, Trial(task, shape, dtype, RANDOM).inputs()), out]
+
+
 def prediction_of(
     launcher: Launcher, task: Operation, shape: Shape, dtype: DType, gpu: str
 ) -> Prediction:
+    arrays = _arrays(task, shape, dtype)
     with predict(gpu=gpu) as prediction:
-        launcher(*placeholders(task, shape, dtype))
+        launcher(*arrays)
     return prediction
 
 

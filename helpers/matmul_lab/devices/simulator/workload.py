@@ -45,6 +45,8 @@ class Workload(Watcher):
         space = access.region.space
         if access.kind != "write" and space in ("global", "shared"):
             self._add("max_thread_loads", 1, access.mask)
+        if space == "const":
+            self._counts["constant_load_bytes"] += access.width * batch.count(access.mask)
         if access.kind != "read" and space == "global":
             self._add("stores", 1, access.mask)
 

@@ -1,0 +1,88 @@
+"""What each kind of answer earns. The cells run here; test_classroom.py has nbgrader run some."""
+
+import nbformat
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.course.exports import classroom
+
+PATHS = {path.stem[:2]: path for path in sorted(classroom.ASSIGNMENTS.glob("a[1-5]*.ipynb"))}
+HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
+COVER = HEAD + "patch_kernel[(lab.cdiv(N, 16), lab.cdiv(M, 16)), (16, 16)](A, B, C, M, N, K)"
+EACH_ELEMENT = """%%cuda
+__global__ void NAME(const float* A, const float* B, float* C, int M, int N, int K) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < M * N; i += gridDim.x * blockDim.x) {
+        float total = 0;
+        for (int k = 0; k < K; ++k) total += A[i / N * K + k] * B[k * N + i % N];
+        C[i] = total;
+    }
+}"""
+ROWS, PATCHES = (EACH_ELEMENT.replace("NAME", name) for name in ("row_kernel", "patch_kernel"))
+UNTILED = HEAD + "patch_kernel[lab.cdiv(M * N, 256), 256](A, B, C, M, N, K)"
+LOADED = "patch_kernel = lab.load('matmul/tiled')['tiled']"
+PLAIN_PATHS = """%%cuda
+__global__ void paths_kernel(const float* A, const float* B, float* C, int M, int N, int K) {
+    for (int i = threadIdx.x; i < 64 * 64; i += 256) {
+        int row = blockIdx.y * 64 + i / 64, col = blockIdx.x * 64 + i % 64;
+        if (row >= M || col >= N) continue;
+        float best = INFINITY;
+        for (int k = 0; k < K; ++k) best = fminf(best, A[row * K + k] + B[k * N + col]);
+        C[row * N + col] = best;
+    }
+}"""
+NARROW = (
+    "return *(const float4*)&matrix[row * cols + col];",
+    "{ auto p = matrix + row * cols + col; return make_float4(p[0], p[1], p[2], p[3]); }",
+)
+NOW = "a = four(A, M, K, top + a_row, start + a_k), b = four(B, K, N, start + b_k, left + x);"
+LATE = ("side ^= 1) {", "side ^= 1) {" + NOW)
+
+# Changes to the right answers (a new cell, or a replacement in it), the score out of 10, and some
+# words of the feedback. The two counting questions are worth 2.
+ANSWERS = {
+    **{f"{name} right": ({}, 10, "Passed on") for name in PATHS if name != "a3"},
+    "a1 elements": ({"kernel": ROWS, "launcher": ("(M, 64)", "(M * N, 64)")}, 7, "writing_threads"),
+    "a1 strides": ({"kernel": ROWS, "launcher": ("lab.cdiv(M, 64), 64", "M, 1")}, 7, "is 960"),
+    "a3 right": ({}, 10, f"Passed on {len(PROBLEMS['matmul'].shapes)} shapes"),
+    "a3 racy": ({"kernel": ("__syncthreads();  //", "//")}, 2, "race on line"),
+    "a3 untiled": ({"kernel": PATCHES, "launcher": UNTILED}, 7, "50,000"),
+    "a3 numpy": ({"launcher": HEAD + "C[:] = A.get() @ B.get()"}, 2, "cannot read or write"),
+    "a3 matmul": ({"launcher": HEAD + "lab.matmul(A, B, out=C)"}, 2, "is not from the cell"),
+    "a3 load": ({"kernel": LOADED, "launcher": COVER}, 2, "one of the course's kernels"),
+    "a3 endless": ({"kernel": ("start += TILE", "start += 0")}, 2, "endless-loop on line"),
+    "a3 miscounted": ({"answer-2": "per_byte = 3"}, 9, "For each k"),
+    "a5 plain": ({"kernel": PLAIN_PATHS}, 5, "global_load_bytes"),
+    "a5 zeros": (
+        {"kernel": ("(INFINITY, INFINITY, INFINITY, INFINITY)", "(0, 0, 0, 0)")},
+        8,
+        "wrong",
+    ),
+    "a5 narrow": ({"kernel": NARROW}, 8, "global_load_requests"),
+    "a5 unbuffered": ({"kernel": LATE}, 9, "unoverlapped_flops"),
+}
+
+
+def graded(path, changes):
+    """The score. As with nbgrader, a cell that raises loses its points, and the rest still run."""
+    scope, score = {}, 0
+    for cell in nbformat.read(path, 4).cells:
+        if cell.cell_type == "code":
+            change = changes.get(cell.id, cell.source)
+            source = change if isinstance(change, str) else cell.source.replace(*change)
+            try:
+                if source.startswith("%%cuda"):
+                    scope |= lab.compile(source.removeprefix("%%cuda"))
+                else:
+                    exec(source, scope)
+                score += cell.metadata.nbgrader.get("points", 0)
+            except AssertionError as error:
+                print(error)
+    return score
+
+
+@pytest.mark.parametrize("answer", ANSWERS)
+def test_an_answer_earns_its_points_and_is_told_why(answer, capsys):
+    changes, score, words = ANSWERS[answer]
+    assert graded(PATHS[answer[:2]], changes) == score
+    assert words in capsys.readouterr().out
