@@ -103,7 +103,8 @@ def _export(options: argparse.Namespace) -> int:
     folder = _folder(options)
     module = import_module(f".course.exports.{_EXPORTS[options.form]}", __package__)
     try:
-        module.export(folder, **({"repo": options.repo} if options.form == "colab" else {}))
+        repo = {"repo": options.repo} if options.form == "colab" else {}
+        module.export(folder, extra=None if options.own is None else user_path(options.own), **repo)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
     print(f"Exported to {folder}")
@@ -136,6 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("form", choices=_EXPORTS, type=str.lower)
     export.add_argument("folder", metavar="DIR")
     export.add_argument("--repo", metavar="URL", help="for colab: install from this repository")
+    export.add_argument("--with", dest="own", metavar="FOLDER", help="add your own notebooks")
     export.set_defaults(run=_export)
     return parser
 

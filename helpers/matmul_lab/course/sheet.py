@@ -18,7 +18,7 @@ from ..checking.operations import Operation
 from ..checking.problems import problem
 from ..errors import InputError, LabError
 from ..ladder.sources import source
-from ..launch.kernel import compile
+from ..launch.kernel import Kernel, compile
 
 _LARGEST = 1 << 20  # bytes of a file
 _KINDS = {str: "text", list: "a list", dict: "a table", bool: "true or false", float: "a number"}
@@ -93,7 +93,10 @@ class Sheet:
         """The solution, in the form that the exercise's `check` takes."""
         if self.number is not None:
             return self.number
-        kernels = dict(compile(self.kernel_source)) if self.cuda else {}
+        return self.answer_with(dict(compile(self.kernel_source)) if self.cuda else {}, name)
+
+    def answer_with(self, kernels: dict[str, Kernel], name: str) -> Any:
+        """The last function of the solution's Python, which launches these kernels."""
         scope = _run(self.python, f"<solution of {name}>", kernels)
         return next((value for value in reversed(scope.values()) if callable(value)), None)
 

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import nbformat
-
 from ...errors import InputError
 from ...files import NOTEBOOKS, write_atomically
 from .. import lessons
+from . import own
 
 ASSIGNMENTS = NOTEBOOKS / "assignments"
 
@@ -34,25 +33,26 @@ c.Execute.interrupt_on_timeout = True
 '''
 
 
-def _with_setup(path: Path) -> bytes:
-    """An assignment, with the lessons' cell that installs the course in Colab after its title."""
-    assignment, lesson = (nbformat.read(file, 4) for file in (path, lessons.find()[0]))
-    setup = [cell for cell in lesson.cells if lessons.is_colab_setup(cell)]
-    assignment.cells[1:1] = setup
+def _files(path: Path) -> dict[Path, bytes]:
+    """An assignment that can set itself up in Colab, and the files that it names."""
+    assignment = own.read(path)
+    files = own.files_of(path, assignment)
+    own.add_setup(assignment, {})
     lessons.clear_outputs(assignment)
-    return lessons.serialised(assignment)
+    files[path.name] = lessons.serialised(assignment)
+    return {Path("source", path.stem, name): content for name, content in files.items()}
 
 
-def export(folder: Path) -> None:
+def export(folder: Path, extra: Path | None = None) -> None:
     """Write the files of the course that `folder` lacks. Nothing is ever overwritten."""
-    sources = sorted(ASSIGNMENTS.glob("*.ipynb"))
+    sources = own.joined([*ASSIGNMENTS.glob("*.ipynb")], own.notebooks(extra, "assignments"))
     if not sources:
         raise InputError(
             "The assignments hold their solutions, so they are not in the package that students "
             "install. Install Matmul Lab from a checkout of its repository, with "
             "`pip install -e`, and export from there."
         )
-    files = {folder / "source" / path.stem / path.name: _with_setup(path) for path in sources}
+    files = {folder / name: content for path in sources for name, content in _files(path).items()}
     files[folder / "nbgrader_config.py"] = _CONFIG.encode()
     try:
         for path, content in files.items():

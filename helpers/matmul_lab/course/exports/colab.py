@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import nbformat
-
 from ...errors import InputError
 from ...files import KERNELS, PACKAGE
 from .. import lessons
+from . import own
 from .publishing import deliver
 
 _UNSET = 'SOURCE = ""'
@@ -30,8 +29,8 @@ def _wheel() -> tuple[str, bytes]:
     except importlib.metadata.PackageNotFoundError:
         raise InputError("Install the course first, or use `python3 start.py export`.") from None
     stem = f"matmul_lab-{installed.version}"
-    own = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".toml", ".json")]
-    files = {f"matmul_lab/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes() for p in own}
+    ours = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".toml", ".json")]
+    files = {f"matmul_lab/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes() for p in ours}
     for path in KERNELS.glob("*/*.cu*"):
         files[f"matmul_lab/kernels/{path.relative_to(KERNELS).as_posix()}"] = path.read_bytes()
     about = {
@@ -83,19 +82,20 @@ def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
             cell.source = cell.source.replace(_UNSET, setting, 1)
         elif cell.cell_type == "markdown":
             cell.source = _LESSON_LINK.sub(link, cell.source)
-    if home:
+    if home and notebook.cells[0].cell_type == "markdown":
         badge = f"[![Open in Colab]({_COLAB}/assets/colab-badge.svg)]({home}/{name})"
         notebook.cells[0].source += f"\n\n{badge}"
     notebook.metadata["accelerator"] = "GPU"
 
 
-def export(folder: Path, repo: str | None = None) -> None:
+def export(folder: Path, repo: str | None = None, extra: Path | None = None) -> None:
     """Write every lesson into the folder, which must hold none of them yet."""
     repo = (repo or "").strip()
     setting = f"SOURCE = {_requirement(repo)!r}" if repo else _embedded()
     home, files = _home(repo, folder), {}
-    for lesson in lessons.find():
-        notebook = nbformat.read(lesson, as_version=4)
+    for lesson in own.all_lessons(extra):
+        notebook = own.read(lesson)
+        own.add_setup(notebook, own.files_of(lesson, notebook))
         lessons.clear_outputs(notebook)
         _adapt(notebook, lesson.name, setting, home)
         files[Path(lesson.name)] = lessons.serialised(notebook)

@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import nbformat
 from nbformat import NotebookNode
 
 from ...errors import InputError, SetupError
 from ...files import write_atomically
 from .. import lessons
+from . import own
 
 TEMPLATES = Path(__file__).parent / "web"
 
@@ -32,9 +32,17 @@ def mathjax() -> Path:
     return require("sphinx-mathjax-offline") / "static" / "mathjax" / "tex-svg-full.js"
 
 
+def pages(extra: Path | None) -> list[Path]:
+    """The lessons, with any of a teacher's own. Each becomes a page of its name."""
+    found = own.all_lessons(extra)
+    if any(lesson.stem.lower() in ("index", "search") for lesson in found):
+        raise InputError("The pages index and search are the export's own. Rename that notebook.")
+    return found
+
+
 def read(lesson: Path) -> NotebookNode:
     """A lesson with its stored outputs, less the cells that only set up Colab."""
-    notebook: NotebookNode = nbformat.read(lesson, as_version=4)
+    notebook = own.read(lesson)
     notebook.cells = [c for c in notebook.cells if not lessons.is_colab_setup(c)]
     notebook.metadata.setdefault("language_info", {"name": "python"})["pygments_lexer"] = "ipython3"
     return notebook

@@ -10,11 +10,10 @@ import nbformat
 
 from ...display.progress import Progress
 from ...errors import SetupError
-from .. import lessons
-from .publishing import TEMPLATES, mathjax, read, require, staged
+from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
 
-def export(folder: Path) -> None:
+def export(folder: Path, extra: Path | None = None) -> None:
     """Write the site to a new or empty folder. Sphinx's warnings go to standard error."""
     for package in ("sphinx", "myst_nb", "furo"):
         require(package)
@@ -26,7 +25,7 @@ def export(folder: Path) -> None:
         shutil.copyfile(TEMPLATES / "site.css", source / "static" / "site.css")
         for name in ("conf.py", "index.md"):
             shutil.copyfile(TEMPLATES / name, source / name)
-        for lesson in lessons.find():
+        for lesson in pages(extra):
             nbformat.write(read(lesson), source / lesson.name)
 
         # Sphinx changes the logging and the docutils of its process, so it gets its own.

@@ -4,17 +4,17 @@ import html
 import re
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 from nbformat import NotebookNode
 
 from ...display.progress import Progress
-from .. import lessons
-from .publishing import TEMPLATES, mathjax, read, require, staged
+from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
 _LESSON_LINK = re.compile(r"(\]\((?:\./)?\d\d[a-z]?_[\w-]+)\.ipynb(?=[)#\s])")
 
 
-def export(folder: Path) -> None:
+def export(folder: Path, extra: Path | None = None) -> None:
     """Write the decks, an index of them and the scripts that they need to a new or empty folder."""
     require("nbconvert")
     reveal, mathematics = require("sphinx_revealjs") / "_static" / "revealjs", mathjax()
@@ -35,11 +35,12 @@ def export(folder: Path) -> None:
         shutil.copytree(reveal, out / "assets" / "reveal", ignore=unused)
         shutil.copyfile(mathematics, out / "assets" / mathematics.name)
         items = []
-        for lesson in lessons.find():
+        for lesson in pages(extra):
             notebook = _for_a_deck(lesson)
             page = f"{lesson.stem}.html"
             (out / page).write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
-            items.append(f'<li><a href="{page}">{html.escape(notebook.metadata.title)}</a></li>')
+            title = html.escape(notebook.metadata.title)
+            items.append(f'<li><a href="{quote(page)}">{title}</a></li>')
         index = (TEMPLATES / "decks.html").read_text(encoding="utf-8")
         index = index.replace("<!-- decks -->", "\n".join(items))
         (out / "index.html").write_text(index, encoding="utf-8")
