@@ -48,3 +48,4 @@ def test_a_copy_is_under_way_until_its_group_is_waited_for(ahead, unoverlapped):
     with lab.trace() as t:
         kernel[1, 32](np.ones(9 * 32, np.float32), np.zeros(32, np.float32))
     assert t.counts.unoverlapped_flops == unoverlapped
+    assert t.counts.async_copy_bytes == t.counts.global_load_bytes - 4 * 32 == 4 * 9 * 32

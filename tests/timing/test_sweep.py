@@ -54,7 +54,7 @@ def test_a_setting_may_be_a_word_or_a_list(recorded):
 
 def test_with_no_times_nothing_is_best(recorded):
     sweep = lab.sweep(tiled, 4, TILE=np.array([48, 64]))  # too many threads
-    figure = sweep.plot()
+    figure = sweep.plot(title="The larger tile wins")
     assert sweep.best is None and "no time" in figure.get_suptitle() and figure.png()
 
 

@@ -75,7 +75,7 @@ def plot_sweep(sweep: Sweep, title: str | None) -> Canvas:
     y_label, x_label = (literal(" × ".join(side)) for side in sides)
     chart(axes, ", ".join([origin, *origins]), x_label, y_label)
     axes.grid(False)
-    canvas.headline(title or _finding(sweep))
+    canvas.headline(title if title and sweep.best else _finding(sweep))
     notes = footnotes([timings], "Hatched")
     variants = (row for row in timings.rows if row.name != timings.baseline)
     real = {row.origin: 0 for row in variants if row.rate and not row.is_predicted}

@@ -24,6 +24,7 @@ class Counts:
     divergent_branches: int = 0  # times that a branch split a warp
     float64_flops: int = 0  # those of `flops` that are in double precision
     atomic_requests: int = 0  # atomic instructions of a warp, to global or shared memory
+    async_copy_bytes: int = 0  # those of `global_load_bytes` that `cp.async` takes to shared memory
     instructions: int = 0  # an estimate of the machine instructions that the warps issue
     unoverlapped_flops: int = 0  # those of `flops` during which no global load is under way
     # How the work is shared out. These belong to no line.

@@ -135,6 +135,8 @@ class Counting(Watcher):
         ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[access.kind]
         for way in ways if space == "global" else ():
             counts[f"global_{way}_bytes"] += width * batch.count(access.mask)
+        if access.instruction.op == "cp.async" and space == "global":
+            counts["async_copy_bytes"] += width * batch.count(access.mask)
         if access.kind == "atomic":
             counts["atomic_requests"] += _warps(batch, access.mask)
         if access.kind == "atomic" or space not in ("global", "shared") or not width:
