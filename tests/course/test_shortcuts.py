@@ -1,4 +1,4 @@
-"""A right answer that dodges the idea of its exercise is over budget. Lessons 03 to 06."""
+"""A right answer that dodges the idea of its exercise is over budget."""
 
 from dataclasses import replace
 
@@ -68,6 +68,42 @@ SHORTCUTS = [
             "half = 16": "half = 0",
         },
     ),
+    (
+        "registers-alone",
+        "global_load_bytes",
+        {"a[i] * b[j]": "a[i] * __ldcv(&B[k * N + left + j])"},
+    ),
+    ("interleave-columns", "global_store_sectors", {"tx + 16 * j": "4 * tx + j"}),
+    (
+        "wide-product",
+        "global_load_requests",
+        {"*(const float4*)&A[(top + i) * K + start]": "{A[AT], A[AT + 1], A[AT + 2], A[AT + 3]}"}
+        | {"AT": "(top + i) * K + start"},
+    ),
+    (
+        "double-buffering",
+        "unoverlapped_flops",
+        {"fetch(start + 16);": "", "tile_a[side][ty][tx]": "fetch(start); tile_a[side][ty][tx]"},
+    ),
+    ("double-buffering", "barriers", {", side ^= 1": "", "[k][tx];": "[k][tx]; __syncthreads();"}),
+    (
+        "split-sums",
+        "max_thread_flops",
+        {"blockIdx.z * length, end = min(begin + length, K)": "0, end = blockIdx.z ? 0 : K"},
+    ),
+    (
+        "no-guards",
+        "divergent_branches",
+        {"phase(A[start + tx], ": "phase(A[start + tx], col >= N ? 0 : "},
+    ),
+    (
+        "fused-forward",
+        "sectors_per_request",
+        {"(32, 8)": "(1, 32)", "(M, 8)": "(M, 32)", "+= 32": "++", "half = 16": "half = 0"},
+    ),
+    ("swizzle", "shared_bytes", {"[32][32]": "[32][33]", " ^ ty]": "]", " ^ tx]": "]"}),
+    ("input-gradient", "bank_conflicts", {"TILE + 1": "TILE"}),
+    ("weight-gradient", "global_load_bytes", {"tile_x[i][ty]": "X[(start + i) * K + top + ty]"}),
 ]
 
 
