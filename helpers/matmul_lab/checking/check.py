@@ -18,6 +18,8 @@ from ..results.verdict import Status, Verdict
 from ..runtime.memory import Shape
 from .budgets import Budget, bounds, require_budget
 from .dry_runs import illegal_launch
+from .explaining import explain
+from .explaining.costs import costliest_lines
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
 from .trials import Failure, Trial
@@ -34,28 +36,41 @@ def require_launcher(launcher: Any) -> None:
         )
 
 
-def _failed(trial: Trial, failure: Failure, where: str = "") -> Verdict:
+def _failed(
+    trial: Trial, launcher: Callable[..., Any], failure: Failure, trace: Trace | None
+) -> Verdict:
+    where = "" if trace else " on the GPU"
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
-    return Verdict(Status.FAILED, heading, failure.reason, failure.cells)
+    return Verdict(Status.FAILED, heading, explain(trial, launcher, failure, trace), failure.cells)
+
+
+def _counted(
+    launcher: Callable[..., Any], task: Operation, dtype: np.dtype[Any]
+) -> Trace | Verdict:
+    trial, trace = Trial(task, task.budget_shape, dtype, RANDOM), Trace(quiet=True)
+    failure = trial.run(launcher, trace)
+    return _failed(trial, launcher, failure, trace) if failure else trace
 
 
 def counts_of(
     launcher: Callable[..., Any], task: Operation, dtype: np.dtype[Any]
 ) -> Counts | Verdict:
     """A launcher's counts at the budget's shape, or the verdict if it fails there."""
-    trial, trace = Trial(task, task.budget_shape, dtype, RANDOM), Trace(quiet=True)
-    failure = trial.run(launcher, trace)
-    return _failed(trial, failure) if failure else trace.counts
+    trace = _counted(launcher, task, dtype)
+    return trace if isinstance(trace, Verdict) else trace.counts
 
 
-def _over_budget(counts: Counts, budget: Budget, task: Operation) -> Verdict | None:
-    excess = []
+def _over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None:
+    counts, excess = trace.counts, []
     for name, limit in budget.items():
         (least, most), count = bounds(limit), getattr(counts, name)
         if count > most:
             excess.append(f"{name} is {count:,.10g}, and the budget is {most:,.10g}.")
+            excess += costliest_lines(trace, name)
         elif count < least:
             excess.append(f"{name} is {count:,.10g}, and must be at least {least:,.10g}.")
+            if name == "flops_per_byte":
+                excess += costliest_lines(trace, "global_load_bytes", " bytes loaded")
     if not counts.global_store_bytes:
         excess = ["No kernel was seen to write the result, so there was nothing to count."]
     heading = f"Right answers, but over budget at {task.describe(task.budget_shape)}."
@@ -93,7 +108,7 @@ class _Check:
                 return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", self.refusal)
             self.caveats |= dict.fromkeys(trace.caveats)
             if failure:
-                return _failed(trial, failure)
+                return _failed(trial, self.launcher, failure, trace)
         return None
 
     def launch_large(self) -> Verdict | None:
@@ -107,11 +122,11 @@ class _Check:
 
     def count(self, budget: Budget) -> Verdict | None:
         try:
-            counts = counts_of(self.launcher, self.task, self.dtype)
+            trace = _counted(self.launcher, self.task, self.dtype)
         except Unsupported as error:
             heading = "Not checked: a budget needs the simulator."
             return Verdict(Status.NOT_CHECKED, heading, str(error))
-        return counts if isinstance(counts, Verdict) else _over_budget(counts, budget, self.task)
+        return trace if isinstance(trace, Verdict) else _over_budget(trace, budget, self.task)
 
     def finish(self, passed: str) -> Verdict:
         """Try the GPU too, if there is one."""
@@ -122,7 +137,7 @@ class _Check:
         try:
             for trial in self.trials:
                 if failure := trial.run(self.launcher, None):
-                    return _failed(trial, failure, " on the GPU")
+                    return _failed(trial, self.launcher, failure, None)
         except Unsupported as error:
             if self.refusal:
                 heading = "Not checked: this needs another GPU."

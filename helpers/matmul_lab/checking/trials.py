@@ -21,9 +21,23 @@ RIGHT, WRONG, UNWRITTEN = 0, 1, 2
 
 
 @dataclass(frozen=True)
+class Output:
+    """An output of which some is bad."""
+
+    got: Array
+    expected: Array
+    cells: Array  # RIGHT, WRONG or UNWRITTEN for each element
+    cell: Shape | None  # the wrong element that serves as the example, if any is wrong
+
+
+@dataclass(frozen=True)
 class Failure:
     reason: str
-    cells: Array | None = None  # RIGHT, WRONG or UNWRITTEN for each element of the output
+    output: Output | None = None
+
+    @property
+    def cells(self) -> Array | None:
+        return self.output.cells if self.output else None
 
 
 def _reason(error: Exception) -> str:
@@ -71,22 +85,21 @@ class Trial:
         if right.all():
             return None
         cells = np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
-        name, facts = self.problem.names[-1], []
+        name, facts, where = self.problem.names[-1], [], None
         if unwritten := int((cells == UNWRITTEN).sum()):
             facts.append(
                 f"{unwritten:,} of the {got.size:,} elements of {name} were left unwritten."
             )
             facts.append("Is every element reached, and set rather than only added to?")
         if wrong := int((cells == WRONG).sum()):
-            where = tuple(int(i) for i in np.argwhere(cells == WRONG)[0])
+            telling = (cells == WRONG) & (got != 0)  # a zero may have been made of nothing
+            where = tuple(np.argwhere(telling if telling.any() else cells == WRONG)[0].tolist())
             digits = 6 if got.dtype.kind not in "iu" and got.itemsize <= 4 else 12
             facts.append(f"{wrong:,} of the {got.size:,} elements of {name} are wrong.")
             facts.append(
                 f"{name}{list(where)} is {float(got[where]):.{digits}g}, and should be "
                 f"{float(expected[where]):.{digits}g}."
             )
-            if got.ndim == 2 and np.array_equal(got.ravel(), expected.T.ravel()):
-                facts.append("The result is transposed: rows and columns have changed places.")
             is_half = isinstance(self.problem, BuiltIn) and self.dtype == np.float16
             if is_half and self.kind in (RANDOM, LARGE):
                 facts.append("Are the products and the sum kept in float, and rounded only once?")
@@ -94,7 +107,7 @@ class Trial:
                 facts.append(
                     "Values from one row of A reach the sums of another. Check the guards."
                 )
-        return Failure(" ".join(facts), cells)
+        return Failure(" ".join(facts), Output(got, expected, cells, where))
 
     def run(self, launcher: Callable[..., Any], trace: Trace | None) -> Failure | None:
         """Try the launcher: inside `trace` if there is one, or else on the device."""

@@ -1,6 +1,7 @@
 """A verdict as text and as HTML, with a map of the output if some of it was wrong."""
 
 import html
+import math
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,34 @@ _UNDECIDED = "#999"
 _MARKS = ".X?"  # right, wrong, unwritten
 _MARK_STYLES = {"X": "background:#D55E00;color:#fff", "?": "background:#56B4E9;color:#000"}
 _LARGEST_MAP = (24, 64)  # rows and columns
+_MOST_ALIKE = 0.7  # of the marks, for a map to be worth showing
 
 
-def _cell_map(cells: npt.NDArray[Any]) -> tuple[str, str]:
-    """A map of the output, and its key. In a large one, a mark is the worst cell of a patch."""
-    cells = np.atleast_2d(cells)
-    steps = [-(-n // most) for n, most in zip(cells.shape, _LARGEST_MAP, strict=True)]
+def _patch(cells: npt.NDArray[Any]) -> list[int]:
+    """The rows and the columns that one mark stands for."""
+    shape = math.prod(cells.shape[:-1]), cells.shape[-1]
+    return [-(-n // most) for n, most in zip(shape, _LARGEST_MAP, strict=True)]
+
+
+def _cell_map(cells: npt.NDArray[Any]) -> str:
+    """A map of the output. In a large one, a mark is the worst cell of a patch."""
+    steps, cells = _patch(cells), cells.reshape(-1, cells.shape[-1])
     for axis, step in enumerate(steps):
         cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis=axis)
-    key = ". right   X wrong   ? unwritten"
-    if steps != [1, 1]:
-        key += f"   (each mark stands for {steps[0]} x {steps[1]} elements)"
-    return "\n".join("".join(_MARKS[cell] for cell in row) for row in cells), key
+    return "\n".join("".join(_MARKS[cell] for cell in row) for row in cells)
+
+
+def _has_pattern(marks: str) -> bool:
+    """A map that is nearly all bad, and bad in one way, shows only which were right by luck."""
+    counts = [marks.count(mark) for mark in _MARKS]
+    return max(counts[1:]) <= _MOST_ALIKE * sum(counts)
+
+
+def _key(cells: npt.NDArray[Any]) -> str:
+    key, (rows, columns) = ". right   X wrong   ? unwritten", _patch(cells)
+    if rows * columns > 1:
+        key += f"   (each mark stands for {rows} x {columns} elements)"
+    return key
 
 
 def _coloured(marks: str) -> str:
@@ -38,8 +55,8 @@ def show_verdict(verdict: Verdict) -> Shown:
     paragraphs = [text for text in (verdict.details, *verdict.caveats) if text]
     lines = [verdict.heading, *paragraphs]
     markup = f"<b>{html.escape(verdict.heading)}</b>" + "".join(map(block, paragraphs))
-    if verdict.cells is not None:
-        marks, key = _cell_map(verdict.cells)
+    if verdict.cells is not None and _has_pattern(marks := _cell_map(verdict.cells)):
+        key = _key(verdict.cells)
         lines += [marks, key]
         markup += _coloured(marks) + block(key)
     markup += varying(remark(verdict.note))

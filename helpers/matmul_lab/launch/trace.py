@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator.explain.naming import Namer
 from ..devices.simulator.run import Simulation
 from ..display.notebook import Shown, warn
 from ..errors import Fault, InputError
@@ -157,6 +158,23 @@ class Trace:
         from . import pictures
 
         return pictures.race(self._traced)
+
+
+def launches_of(trace: Trace) -> list[Namer]:
+    """The kernel and the shape of each launch."""
+    return [traced.outcome.namer for traced in trace._traced]
+
+
+def counts_by_line(trace: Trace) -> list[tuple[Namer, int, Counts]]:
+    """The counts of each line of each kernel, over all of that kernel's launches."""
+    kernels: dict[str, list[Simulation]] = {}
+    for traced in trace._traced:
+        kernels.setdefault(traced.program.fingerprint, []).append(traced.outcome)
+    return [
+        (outcomes[0].namer, line, counts)
+        for outcomes in kernels.values()
+        for line, counts in total(outcome.counts for outcome in outcomes).by_line.items()
+    ]
 
 
 _innermost = contextvars.ContextVar[Trace | None]("innermost", default=None)

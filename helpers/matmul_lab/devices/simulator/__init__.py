@@ -11,6 +11,7 @@ Read it in this order:
 5. `passes` and `run` put a launch together, and `device` offers it to the rest of the library.
 6. `checks` finds faults, `explain` puts them into words, and `counting` counts memory traffic.
 7. `sampling` and `costs` run a part of a launch, so that its time can be predicted.
+8. `provenance` follows a wrong number back to the elements that it was made of.
 
 `unrolling` and `bundles` only make it quicker, and can be left until last.
 """

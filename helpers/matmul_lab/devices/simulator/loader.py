@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ...compiler.program import Ptx, Variable
@@ -84,17 +84,23 @@ def _step(instruction: Instruction) -> Step:
         raise refuse_name(name, f"the instruction `{name}`", instruction.line) from None
 
 
-def _steps(block: BasicBlock) -> list[tuple[Step, tuple[str, ...]]]:
-    """A function for each instruction, with the registers whose arrays can be freed after it."""
+def steps_of(
+    block: BasicBlock, wrap: Callable[[Instruction, Step], Step] | None = None
+) -> list[tuple[Step, tuple[str, ...]]]:
+    """A function for each instruction, with the registers whose arrays can be freed after it.
+
+    `wrap` may replace each. Then no instructions are bundled, so that it sees every one.
+    """
     needed, steps = {*flow.live_after(block), *block.ending.reads}, []
-    for instruction in reversed(list(bundles.bundle(block.body, needed))):
+    for instruction in reversed(block.body if wrap else list(bundles.bundle(block.body, needed))):
         writes, reads = instruction.writes, instruction.reads
         dying = tuple(name for name in (*writes, *reads) if name not in needed)
         if instruction.op == "atom" and needed.isdisjoint(writes):
             instruction = replace(instruction, results=())
         needed.difference_update(writes)
         needed.update(reads)
-        steps.append((_step(instruction), dying))
+        step = _step(instruction)
+        steps.append((wrap(instruction, step) if wrap else step, dying))
     return steps[::-1]
 
 
@@ -169,7 +175,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
         code = unroll(code, symbols)
     blocks = flow.arrange(code)
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
-    steps = {block: _steps(block) for block in blocks}
+    steps = {block: steps_of(block) for block in blocks}
     return Executable(
         blocks, steps, parameters, used, variables, symbols, entry.most_threads, checking
     )

@@ -1,0 +1,78 @@
+"""Where in the output the bad elements lie, in words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...devices.simulator.explain.naming import Namer
+from ...runtime.memory import Array
+from ..trials import RIGHT, UNWRITTEN, WRONG, Output
+from .wording import count
+
+_FEW = 3  # that are simply listed
+
+
+def _span(noun: str, chosen: Array) -> str:
+    """Such as "rows 4 to 9" or "columns 1, 3, ... 15"; "" if they follow no rule."""
+    numbers = np.flatnonzero(chosen).tolist()
+    steps = set(np.diff(numbers).tolist())
+    if len(numbers) == 1:
+        return f"{noun} {numbers[0]}"
+    if steps == {1} and len(numbers) > 2:
+        return f"{noun}s {numbers[0]} to {numbers[-1]}"
+    if len(numbers) <= _FEW:
+        return f"{noun}s {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}"
+    return f"{noun}s {numbers[0]}, {numbers[1]}, ... {numbers[-1]}" if len(steps) == 1 else ""
+
+
+def _region(marked: Array) -> str:
+    """Words for exactly the marked elements, or ""."""
+    if marked.ndim == 1:
+        return _span("element", marked)
+    if marked.ndim > 2:
+        return ""
+    rows, columns = (np.asarray(marked.any(axis=axis)) for axis in (1, 0))
+    if not np.array_equal(marked, np.outer(rows, columns)):
+        return ""
+    spans = [
+        _span(noun, axis) for noun, axis in (("row", rows), ("column", columns)) if not axis.all()
+    ]
+    return " of ".join(spans[::-1]) if all(spans) else ""
+
+
+def _where(cells: Array, mark: int, adjective: str) -> str:
+    marked = cells == mark
+    if marked.all() or not marked.any() or (mark == WRONG and marked.sum() == 1):
+        return ""
+    if region := _region(marked):
+        return f"The {adjective} part is {region}."
+    if mark == UNWRITTEN and (region := _region(~marked)):
+        return f"The part that was written is {region}."
+    right = cells == RIGHT
+    if mark == WRONG and right.sum() > _FEW and (region := _region(right)):
+        return f"The part that is right is {region}."
+    return ""
+
+
+def _launch(last: Namer) -> str:
+    threads = [blocks * size for blocks, size in zip(last.grid, last.block, strict=True)]
+    axes = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
+    grid, block, whole = (" x ".join(map(str, e[:axes])) for e in (last.grid, last.block, threads))
+    return (
+        f"`{last.program.name}` was launched with a grid of {grid} and blocks of {block}, which "
+        f"makes {whole} threads{', x first' if axes > 1 else ''}."
+    )
+
+
+def describe(output: Output, name: str, launches: Sequence[Namer] | None) -> list[str]:
+    """`launches` is None if they were not seen."""
+    cells = output.cells
+    lines = [_where(cells, UNWRITTEN, "unwritten"), _where(cells, WRONG, "wrong")]
+    if launches is not None and not launches:
+        lines.append("The launcher launched no kernel.")
+    elif launches and (cells == UNWRITTEN).any():
+        size = count(cells.size, "element")
+        if cells.ndim == 2:
+            size = f"{count(len(cells), 'row')} and {count(cells.shape[1], 'column')}"
+        lines.append(f"{name} has {size}. {_launch(launches[-1])}")
+    return [line for line in lines if line]

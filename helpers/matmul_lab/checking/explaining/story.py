@@ -1,0 +1,204 @@
+"""Follow one wrong element back: who wrote it, what went into it, and what should have."""
+
+import contextlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...devices.simulator.device import SIMULATOR
+from ...devices.simulator.provenance.log import Log, Lost
+from ...devices.simulator.provenance.sources import Element, Hop, Sources, Value
+from ...devices.simulator.provenance.terms import Algebra, Rounding, Term, Typed, kind_of, number
+from ...launch import routing
+from ...launch.arrays import as_buffer, to_device
+from ...runtime.device import using
+from ...runtime.launch import Launch
+from ...runtime.memory import Buffer, Shape
+from ..trials import WRONG, Output, Trial
+from .expected import Expected, Terms, owner_of
+from .routes import Routes
+from .wording import Wording, count, some, tally, times
+
+_SHARE_OF_ERROR = 0.05  # that roundings must account for, to be blamed
+_SAME_CONSTANT = 2e-3  # relative: a constant may have been rounded to float16
+
+
+def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]:
+    """Run the trial again with a log, and return that with the output."""
+    inputs, log = trial.inputs(), Log()
+
+    def follow(launch: Launch) -> None:
+        routing.run_on(SIMULATOR, launch, log.follow, True)
+
+    with using(SIMULATOR), np.errstate(all="ignore"):
+        *arrays, out = (*map(to_device, inputs), trial.device_output())
+        with routing.diverted(follow):
+            launcher(*arrays, out)
+    allocations = (as_buffer(array).allocation for array in arrays)
+    return Sources(log, dict(zip(allocations, inputs, strict=True))), as_buffer(out)
+
+
+def _is_atomic(store: Hop) -> bool:
+    return store.done.event.instruction.op in ("atom", "red")
+
+
+class _Story:
+    def __init__(self, trial: Trial, launcher: Callable[..., Any], output: Output, cell: Shape):
+        self.trial, self.output, self.cell = trial, output, cell
+        self.sources, out = replay(trial, launcher)
+        # That build may round otherwise than the one that was judged.
+        again = trial.judge(*self.sources.inputs, out.read())
+        if not again or again.cells is None or again.cells[cell] != WRONG:
+            raise Lost
+        self.algebra = Algebra(self.sources)
+        self.words = Wording(trial.problem.names, self.sources.inputs, self.sources.log)
+        self.routes = Routes(self.algebra, self.words)
+        self.name = self.words.subscripted(trial.problem.names[-1], cell)
+        self.kind, self.size = kind_of(out.dtype), out.dtype.itemsize
+        self.offset = int(np.ravel_multi_index(cell, out.shape)) * self.size
+        self.region = self.sources.log.region_of(out.allocation)
+        self.stores = list(self.sources.stores_to(self.region, self.offset, self.size, None))
+        self.is_overwritten = False
+
+    def paragraphs(self) -> Iterator[str]:
+        if not self.stores:
+            yield f"No thread writes {self.name}."
+            return
+        yield self._writer()
+        value = self.sources.held(self.region, self.offset, self.size, None)
+        yield from self._overwritten(value)
+        terms = self.algebra.terms([Typed(value, self.kind)], self.stores[0].done)
+        elements = self.algebra.elements([factor for term in terms for factor in term.factors])
+        rounding, lines = self._worst_rounding(value), self.words.lines(self.algebra.steps)
+        expected, steering = Expected(self.trial, self.cell), self.algebra.steering()
+        is_sum = not steering and all(term.elements is not None for term in terms)
+        if expected.terms is not None and is_sum:
+            what, differences = "terms", self._by_terms(terms, expected.terms, lines)
+        elif elements or not steering:
+            what, differences = "elements", self._by_elements(elements, expected, steering)
+        else:
+            yield from self._by_choices(expected, steering)
+            return
+        if first := next(differences, ""):
+            yield first
+            yield from differences
+        elif rounding:
+            yield f"The right {what} go in, but a type is wrong. {self.words.rounding(rounding)}"
+        elif steering:
+            yield "No element is seen to be out of place. Check the conditions, and the arithmetic."
+        elif lines:
+            yield f"The right {what} go in, so check what is done with them, on {lines}."
+
+    def _writer(self) -> str:
+        last, name = self.stores[0].done, self.name
+        if last.event.instruction.op == "wmma.store":
+            return self.words.quote(f"{name} is stored by the warp of {last.who}", last)
+        if _is_atomic(self.stores[0]):
+            updates = count(sum(map(_is_atomic, self.stores)), "atomic update")
+            return self.words.quote(f"{name} gets {updates}, the last by {last.who}", last)
+        return self.words.quote(f"{name} is written by {last.who}", last)
+
+    def _overwritten(self, final: Value) -> Iterator[str]:
+        """An earlier store of a number of its own, of which the last store takes no notice."""
+        last, earlier = self.stores[0], self.stores[:2][-1]
+        if last is earlier or _is_atomic(last) or self.sources.is_read_after(earlier):
+            return
+        held = "what"
+        if not _is_atomic(earlier):
+            value = self.sources.stored(earlier, self.size)
+            if value.origin is None or value.bits == final.bits:
+                return
+            held = f"the {number(value.bits, self.kind):.6g} that"
+        self.is_overwritten = True
+        who = "it" if earlier.done.thread == last.done.thread else earlier.done.who
+        yield (
+            f"That overwrites {held} {who} had put there on {self.words.line(earlier.done)}, and "
+            f"which nothing had read. In all, {self.name} is written {times(len(self.stores))}."
+        )
+
+    def _by_terms(self, terms: list[Term], wanted: Terms, lines: str) -> Iterator[str]:
+        groups: dict[tuple[Element, ...], list[Term]] = defaultdict(list)
+        for term in terms:
+            groups[term.elements or ()].append(term)
+        # Terms that cancel are no terms, but an infinity times zero is one.
+        totals = {key: sum(term.scale for term in group) for key, group in groups.items()}
+        got = {key: scale for key, scale in totals.items() if scale or not groups[key][0].scale}
+        extra, missing = [k for k in got if k not in wanted], [k for k in wanted if k not in got]
+        scaled = [
+            key
+            for key, scale in got.items()
+            if key in wanted and not math.isclose(scale, wanted[key], rel_tol=_SAME_CONSTANT)
+        ]
+        if not (extra or missing or scaled):
+            return
+        went = [self.words.product(key, got[key]) for key in (*extra, *scaled)]
+        due = [self.words.product(key, wanted[key]) for key in (*missing, *scaled)]
+        yield self.words.comparison(tally(len(wanted) - len(due), len(wanted), "term"), went, due)
+        if extra:
+            if owner := owner_of(got, self.trial, self.output):
+                other = self.words.subscripted(self.trial.problem.names[-1], owner)
+                yield f"That is what belongs in {other}, so the reads and the store disagree."
+            yield self.routes.wrong_term(groups[extra[0]][0], missing)
+        elif scaled:
+            yield self.routes.reweighed(groups[scaled[0]], lines)
+        elif not self.is_overwritten:
+            yield from self.routes.missing_term(missing[0], self.stores[0].done)
+
+    def _by_elements(
+        self, elements: dict[Element, Value], expected: Expected, steering: set[Element]
+    ) -> Iterator[str]:
+        missing = sorted(expected.elements - elements.keys() - steering)
+        extra = [element for element in sorted(elements) if expected.ignores(element)]
+        if not (extra or missing):
+            return
+        opening = "The right answer depends on more elements than went in."
+        if extra:
+            strays = count(len(extra), "element")
+            opening = f"It took in {strays} on which the right answer does not depend."
+        went, due = (list(map(self.words.element, group)) for group in (extra, missing))
+        yield self.words.comparison(opening, went, due)
+        if extra:
+            wanted = next((element for element in missing if element.array == extra[0].array), None)
+            yield self.routes.wrong_factor(elements[extra[0]], wanted)
+        elif not self.is_overwritten:
+            yield from self.routes.missing_term(missing[:1], self.stores[0].done)
+
+    def _by_choices(self, expected: Expected, steering: set[Element]) -> Iterator[str]:
+        """As in a histogram, the inputs may only say where a number goes, or whether."""
+        inputs = self.sources.inputs
+        shown = [
+            f"{self.words.element(e)} = {float(inputs[e.array].flat[e.position]):.6g}"
+            for e in sorted(steering)
+        ]
+        yield (
+            "No input goes into it as a number. The branches and addresses of the threads behind "
+            f"it were chosen by {some(shown, 6)}."
+        )
+        for element in sorted(expected.elements - self.sources.elements_read())[:1]:
+            yield from self.routes.missing_term([element], self.stores[0].done)
+
+    def _worst_rounding(self, final: Value) -> Rounding | None:
+        """The largest loss in a type that does not suit the output's, if such losses matter."""
+        is_float = "f" in self.kind
+        least_bits = 8 * max(self.size, 4 if is_float else 0)
+
+        def is_to_blame(rounding: Rounding) -> bool:
+            done, kind = rounding.done, rounding.kind
+            if done == final.origin and done.event.instruction.op == "cvt" and kind == self.kind:
+                return False  # the one rounding that a result needs
+            return ("f" in kind) != is_float or int(kind.lstrip("bfsu")) < least_bits
+
+        losses = {r: abs(r.exact - r.kept) for r in self.algebra.roundings if is_to_blame(r)}
+        error = abs(float(self.output.got[self.cell]) - float(self.output.expected[self.cell]))
+        if not losses or not sum(losses.values()) >= _SHARE_OF_ERROR * error:
+            return None
+        return max(losses, key=lambda rounding: (losses[rounding], -rounding.done.event.time))
+
+
+def tell(trial: Trial, launcher: Callable[..., Any], output: Output, cell: Shape) -> Iterator[str]:
+    """Paragraphs on one element of the output: as many as can be said for certain."""
+    with contextlib.suppress(Lost):
+        yield from _Story(trial, launcher, output, cell).paragraphs()

@@ -1,0 +1,6 @@
+"""Work out where a number in memory came from.
+
+`log` runs launches and writes down each instruction that handles loaded data. `sources` reads the
+log backwards, from one thread's value to the element or the arithmetic that it is a copy of.
+`terms` takes that arithmetic apart into a sum of products.
+"""
