@@ -164,6 +164,7 @@ def test_a_sweep_ranks_the_right_variants():
         (lambda X: X[::2, 1:], (450, 699)),
         (lambda X: X.ravel(), (630_000,)),
         (lambda X: X.diagonal(), (700,)),
+        (lambda X: X.ravel()[::4096], (154,)),
         (lambda X: X.sum(), (1,)),
     ],
 )
@@ -172,7 +173,17 @@ def test_the_output_has_its_true_shape_at_a_large_size(reference, expected):
     assert op.array_shapes((900, 700)) == [(900, 700), expected]
 
 
+def test_a_reference_that_widens_is_said_to_set_the_outputs_type():
+    op = lab.Operation("softmax", lambda X: softmax(X.astype("f8")), normal, [(2, 3)])
+    assert "reference of softmax returns float64" in lab.check(rows(), op).details
+
+
 def test_a_huge_size_takes_no_memory_or_is_refused():
+    def inputs(rng, M, N, K):
+        return normal(rng, M, K), normal(rng, K, N)
+
+    product = lab.Operation("product", np.matmul, inputs, [64])
+    assert product.array_shapes((9000, 8000, 7000))[1:] == [(7000, 8000), (9000, 8000)]
     assert SOFTMAX.array_shapes((2**17, 2**17)) == [(2**17, 2**17)] * 2
     with pytest.raises(lab.InputError, match="too large"):
         lab.benchmark(tally, [2**40], tallying(zeroed=True))

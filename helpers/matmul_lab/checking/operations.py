@@ -19,6 +19,7 @@ from .shapes import Layout, as_shape, extrapolated, is_several, listed
 RANDOM = "random numbers"
 _MOST_ELEMENTS = 1 << 28  # that `inputs` is asked to make, on the host
 _QUICK = 1 << 16  # the product of a shape up to which its arrays are simply made
+_LONGEST_BASE = 32  # of an axis, in the small shape from which large ones are worked out
 
 
 def _required(function: Callable[..., Any]) -> list[str]:
@@ -85,8 +86,8 @@ class Operation:
         self.rtol, self.atol, self.zeroed, self.flops = rtol, atol, zeroed, flops
         self.axes = _axes(inputs, sizes)
         self.shapes = tuple(self.shapes_of(sizes))
-        self._smallest, self._largest = (f(self.shapes, key=math.prod) for f in (min, max))
-        self.budget_shape = self._largest if budget_shape is None else self.shape_of(budget_shape)
+        self._smallest, largest = (f(self.shapes, key=math.prod) for f in (min, max))
+        self.budget_shape = largest if budget_shape is None else self.shape_of(budget_shape)
         self._made = functools.cache(self._made_layouts)
         count, named = len(self._made(self._smallest)) - 1, _required(reference)
         numbered = [f"input {i + 1}" for i in range(count)]
@@ -199,8 +200,10 @@ class Operation:
 
     def layouts(self, shape: Shape, dtype: DType | None = None) -> list[Layout]:
         """The inputs and the output at a shape. Large ones are not made, if that can be helped."""
-        base, known = self._smallest, self._largest
-        if math.prod(shape) > _QUICK and all(n > m for n, m in zip(known, base, strict=True)):
+        if math.prod(shape) > _QUICK:
+            base = tuple(min(n, _LONGEST_BASE) for n in self._smallest)
+            factor = max(2, round((_QUICK / math.prod(base)) ** (1 / len(base))))
+            known = tuple(factor * n for n in base)  # on which the stretching is tried first
             with contextlib.suppress(InputError):  # a stretched shape may be no shape of its
                 if extrapolated(self._made, base, known) == self._made(known):
                     return extrapolated(self._made, base, shape) or self._made(shape)

@@ -1,0 +1,84 @@
+"""No kernel of the lessons passes an exercise as it stands."""
+
+import functools
+import math
+from unittest import mock
+
+import nbformat
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.checking.dry_runs import dry_run
+from matmul_lab.course import lessons
+from matmul_lab.course.sheet import sheets
+from matmul_lab.devices.simulator import run
+from matmul_lab.devices.simulator.loader import load
+from matmul_lab.ladder.catalog import NAMES
+from support import HOPPER
+
+# A bug hunt asks for a broken copy of a taught kernel to be mended, so that kernel is its answer.
+WRITTEN = [
+    name
+    for name, sheet in sheets().items()
+    if sheet.cuda and not sheet.retired and not name.startswith("case-")
+]
+LAUNCHERS_ONLY = {"wide-blocks"}  # which give the kernel, and ask for its launcher
+
+
+@functools.cache
+def shown():
+    """The kernels of the lessons' cells by where they are, with those that exercises start from."""
+    found = {}
+    for path in lessons.find():
+        for number, cell in enumerate(nbformat.read(path, 4).cells):
+            is_hopper = cell.metadata.get("matmul_lab", {}).get("kernel") in HOPPER
+            if cell.source.startswith("%%cuda") and "__global__" in cell.source and not is_hopper:
+                for name, kernel in lab.compile(cell.source.removeprefix("%%cuda")).items():
+                    found[f"{name}, in cell {number} of {path.stem}"] = kernel
+    return found
+
+
+def candidates(name):
+    """Each of the course's launchers, and each kernel in the exercise's own launcher."""
+    yield from ((file, lab.launcher(file)) for file in NAMES if file not in HOPPER)
+    sheet = sheets()[name]
+    if name in LAUNCHERS_ONLY:
+        return
+    *_, main = kernels = dict(lab.compile(sheet.kernel_source))
+    for where, kernel in shown().items():
+        try:
+            yield where, sheet.answer_with(kernels | {main: kernel}, name)
+        except lab.InputError:  # it lacks a variable or a constant that the launcher sets
+            continue
+
+
+def is_plausible(sheet, answer):
+    """False if the check is sure to fail. This costs little, since no faults are sought."""
+    task, dtype = sheet.task, sheet.task.element_type(sheet.dtype)
+    try:
+        launches = dry_run(answer, task, task.budget_shape, dtype)
+    except (ValueError, TypeError, IndexError):  # it takes other arguments
+        return False
+    if sheet.block and any(list(launch.block) != sheet.block for launch in launches):
+        return False
+    has_atomics = any({"atom", "red"} & load(launch.program.ptx()).ops for launch in launches)
+    if sheet.at_least.get("atomic_requests") and not has_atomics:
+        return False
+    small = sorted(task.shapes_of(sheet.shapes or task.shapes), key=math.prod)[:2]
+    with mock.patch.object(run._Search, "findings", lambda self: self.first.run.findings.values()):
+        return lab.check(answer, task, dtype, sheet.limits, shapes=small)
+
+
+def passes(name, answer):
+    return is_plausible(sheets()[name], answer) and lab.exercise(name).check(answer)
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_no_cell_passes(name, simulator):
+    assert [where for where, answer in candidates(name) if passes(name, answer)] == []
+
+
+def test_the_search_finds_a_cell_that_does(simulator):
+    assert any(
+        passes("tiled-kernel", a) for where, a in candidates("tiled-kernel") if "cell" in where
+    )
