@@ -109,6 +109,16 @@ class Trial:
                 )
         return Failure(" ".join(facts), Output(got, expected, cells, where))
 
+    def _widening(self, error: Exception) -> str:
+        """A word for a refused launch, if the reference may have widened its result by accident."""
+        *inputs, out = (layout.dtype for layout in self.problem.layouts(self.shape, self.dtype))
+        if not isinstance(error, LaunchError) or out.itemsize < 8 or out in inputs:
+            return ""
+        return (
+            f"\nThe output holds {out}, because the reference of {self.problem.name} returns {out}. "
+            "If that is not meant, end the reference with .astype(...)."
+        )
+
     def run(self, launcher: Callable[..., Any], trace: Trace | None) -> Failure | None:
         """Try the launcher: inside `trace` if there is one, or else on the device."""
         if not isinstance(launcher, OnCpu) and (trace or not devices.gpu()):
@@ -128,7 +138,7 @@ class Trial:
         except (Unsupported, SetupError):
             raise
         except Exception as error:  # the learner's own code, so any error is part of the verdict
-            return Failure(_reason(error))
+            return Failure(_reason(error) + self._widening(error))
         if trace and trace.faults:
             return Failure("\n\n".join(fault.message for fault in trace.faults))
         for name, before, now in zip(self.problem.names, inputs, after, strict=False):

@@ -135,6 +135,8 @@ def read(path: Path) -> dict[str, Sheet]:
     found = {}
     for name, table in tables.items():
         try:
+            if name.strip().lower() in found:
+                raise InputError("another exercise has this id, apart from its case.")
             found[name.strip().lower()] = _sheet(table)
         except InputError as error:
             raise InputError(f"In {path}, `{name}`: {error}") from None
@@ -144,5 +146,9 @@ def read(path: Path) -> dict[str, Sheet]:
 @functools.cache
 def sheets() -> dict[str, Sheet]:
     """The course's own exercises."""
-    files = sorted((Path(__file__).parent / "sheets").glob("*.toml"))
-    return {name: sheet for file in files for name, sheet in read(file).items()}
+    found: dict[str, Sheet] = {}
+    for file in sorted((Path(__file__).parent / "sheets").glob("*.toml")):
+        if taken := found.keys() & (more := read(file)):
+            raise InputError(f"{file.name} has an id that an earlier sheet has: {min(taken)}.")
+        found |= more
+    return found

@@ -167,7 +167,7 @@ PRACTICE: dict[str, Callable[[], Canvas]] = {
     "convolution": _convolution,
     "histogram": _histogram,
     "batched-product": _batched,
-    "transposed-product": _transposed_product,
+    "at-times-b": _transposed_product,
     "bias-and-relu": _bias_and_relu,
     "row-softmax": _softmax,
 }
