@@ -44,7 +44,11 @@ def candidates(name):
     sheet = sheets()[name]
     if name in LAUNCHERS_ONLY:
         return
-    *_, main = kernels = dict(lab.compile(sheet.kernel_source))
+    kernels = dict(lab.compile(sheet.kernel_source))
+    # Any others only clear or add up, and take fewer arguments.
+    main = max(
+        reversed(kernels), key=lambda k: len(kernels[k]._current().program_for(None).parameters)
+    )
     for where, kernel in shown().items():
         try:
             yield where, sheet.answer_with(kernels | {main: kernel}, name)

@@ -115,8 +115,8 @@ class Trial:
         if not isinstance(error, LaunchError) or out.itemsize < 8 or out in inputs:
             return ""
         return (
-            f"\nThe output holds {out}, because the reference of {self.problem.name} returns {out}. "
-            "If that is not meant, end the reference with .astype(...)."
+            f"\nThe output holds {out}, because the reference of {self.problem.name} returns "
+            f"{out}. If that is not meant, end the reference with .astype(...)."
         )
 
     def run(self, launcher: Callable[..., Any], trace: Trace | None) -> Failure | None:
