@@ -141,7 +141,7 @@ def softmax(X):
 SOFTMAX = """
 __global__ void softmax(const float* X, float* out, int N) {
     const float* row = X + blockIdx.x * N;
-    float top = row[0], total = 0;
+    float top = -INFINITY, total = 0;
     for (int j = 0; j < N; ++j) top = fmaxf(top, row[j]);
     for (int j = 0; j < N; ++j) total += expf(row[j] - top);
     out[blockIdx.x * N + threadIdx.x] = expf(row[threadIdx.x] - top) / total;
@@ -172,6 +172,17 @@ def slide(kernels, x, mask, out):
 
 
 own("flipped mask", CONVOLUTION, ("mask[j]", "mask[2 - j]"), slide, SLIDE)
+
+
+def smooth(kernels, x, out):
+    kernels["slide"].variable("mask").set([1, 2, 3])
+    kernels["slide"][1, len(out)](x, out, len(x))
+
+
+SMOOTH = lab.Operation(
+    "smooth", lambda x: np.correlate(x, np.float32([1, 2, 3])), normal((0,)), [9]
+)
+own("weights from the host", CONVOLUTION, ("mask[j]", "mask[2 - j]"), smooth, SMOOTH)
 
 COUNT = """
 __global__ void count(const unsigned char* text, int* out) {

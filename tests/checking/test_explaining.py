@@ -5,11 +5,13 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking import explaining
-from matmul_lab.checking.explaining import expected, story
+from matmul_lab.checking.explaining import expected, replays
 from matmul_lab.checking.problems import PROBLEMS, WHOLE
 from matmul_lab.checking.trials import Trial
 from matmul_lab.devices.simulator.provenance import log
 from matmul_lab.devices.simulator.provenance.terms import Algebra, Typed
+from matmul_lab.ladder.catalog import launcher_for
+from support import kernel
 from wrong_kernels import CASES, normal
 
 SAYS = {
@@ -64,6 +66,7 @@ SAYS = {
     "flipped mask": ["x[0] * mask[2] in place of x[0] * mask[0]"],
     "wrong bins": ["6 atomic updates", "text[7] = 12"],
     "bias by row": ["went in:     bias[0]", "should have: bias[1]"],
+    "weights from the host": ["went in:     3 * x[0]", "should have: x[0]"],
     "wrong weight": ["0.27 * rgb[0, 1]", "should have: 0.72 * rgb[0, 1]"],
     "mm01": ["stride for B: 18 (K), where its rows are 26 (N)"],
     "mm20": ["columns 32 to 59", "32 x 64 threads"],
@@ -100,7 +103,7 @@ def test_a_wrong_kernel_is_explained(case):
 )
 def test_the_terms_of_a_right_kernel_are_the_references(name, shape):
     trial = Trial(PROBLEMS[name.split("/")[0]], shape, FLOAT, WHOLE)
-    sources, out = story.replay(trial, lab.launcher(name))
+    sources, out = replays.replay(trial, lab.launcher(name))
     region, offset = sources.log.region_of(out.allocation), out.nbytes - 4
     last = next(sources.stores_to(region, offset, 4, None)).done
     terms = Algebra(sources).terms([Typed(sources.held(region, offset, 4, None), "f32")], last)
@@ -117,6 +120,13 @@ def test_a_reference_gives_up_its_terms_only_if_it_is_a_sum_of_products():
     assert terms(lambda A, B: A @ B) == built_in.terms
     assert terms(lambda A, B: np.maximum(A @ B, -9)) is None
     assert terms(lambda A, B: A @ B**2) is None
+
+
+def test_no_length_is_guessed_for_a_few_long_sums():
+    source = lab.source("matvec/thread_per_row").replace("col < N", "col < 4096")
+    launcher = launcher_for("matvec/thread_per_row", kernel(source))
+    details = lab.check(launcher, "matvec", shapes=[(3, 4100)]).details
+    assert "4,096 of its 4,100 terms" in details and "Each sum" not in details
 
 
 def test_numbers_that_the_host_made_are_not_followed():

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...devices.simulator.provenance.log import Lost
+from ...devices.simulator.provenance.readers import of_element
 from ...devices.simulator.provenance.sources import Done, Element, Hop, Value
 from ...devices.simulator.provenance.terms import Algebra, Term
 from .wording import Wording, times
@@ -110,7 +111,9 @@ class Routes:
         def distance(done: Done) -> tuple[bool, bool]:
             return (done.event.stage, done.place[0]) not in blocks, done.thread not in met
 
-        readers = [list(itertools.islice(self.sources.loads_of(e), _MOST_READERS)) for e in factors]
+        readers = [
+            list(itertools.islice(of_element(self.sources, e), _MOST_READERS)) for e in factors
+        ]
         for element, found in zip(factors, readers, strict=True):
             if not found:
                 yield f"No thread ever reads {words.element(element)}. {_CHECK_BOUNDS}"
@@ -135,8 +138,9 @@ class Routes:
             for element, done in zip(factors, nearest, strict=True)
         ]
         if reads:
+            advice = "Check the loops, the guards, and how the parts are put together."
             lost = "their product" if reads[1:] else "it"
-            yield "\n".join([*reads, f"But {lost} never reaches the result. {_CHECK_BOUNDS}"])
+            yield "\n".join([*reads, f"But {lost} never reaches the result. {advice}"])
 
     def reweighed(self, terms: Sequence[Term], arithmetic: str) -> str:
         """Of one term that comes in several times, or with the wrong constant."""

@@ -20,6 +20,7 @@ from ..problems import BuiltIn
 from ..trials import UNWRITTEN, Output, Trial
 
 _MOST_ELEMENTS = 1 << 20  # past this, the reference is too slow to be tried again and again
+_FEWEST_SUMS = 8  # in fewer, the terms between two possible ends may all cancel by chance
 
 
 def _same(value: Any) -> Any:
@@ -90,6 +91,8 @@ def _strides(trial: Trial, inputs: list[Array]) -> Iterator[Slip]:
 def _parts(trial: Trial, inputs: list[Array], output: Output) -> Iterator[Slip]:
     """For a product, sums that stop early or start late."""
     if not isinstance(trial.problem, BuiltIn) or inputs[0].ndim != 2 or output.cell is None:
+        return
+    if (output.cells != UNWRITTEN).sum() < _FEWEST_SUMS:
         return
     (row, *column), length = output.cell, len(inputs[1])
     terms = inputs[0][row].astype(float) * inputs[1].T[tuple(column)]

@@ -8,37 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ...devices.simulator.device import SIMULATOR
-from ...devices.simulator.provenance.log import Log, Lost
-from ...devices.simulator.provenance.sources import Element, Hop, Sources, Value
+from ...devices.simulator.provenance import readers
+from ...devices.simulator.provenance.log import Lost
+from ...devices.simulator.provenance.sources import Element, Hop, Value
 from ...devices.simulator.provenance.terms import Algebra, Rounding, Term, Typed, kind_of, number
-from ...launch import routing
-from ...launch.arrays import as_buffer, to_device
-from ...runtime.device import using
-from ...runtime.launch import Launch
-from ...runtime.memory import Buffer, Shape
+from ...runtime.memory import Shape
 from ..trials import WRONG, Output, Trial
 from .expected import Expected, Terms, owner_of
+from .replays import replay
 from .routes import Routes
 from .wording import Wording, count, some, tally, times
 
 _SHARE_OF_ERROR = 0.05  # that roundings must account for, to be blamed
 _SAME_CONSTANT = 2e-3  # relative: a constant may have been rounded to float16
-
-
-def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]:
-    """Run the trial again with a log, and return that with the output."""
-    inputs, log = trial.inputs(), Log()
-
-    def follow(launch: Launch) -> None:
-        routing.run_on(SIMULATOR, launch, log.follow, True)
-
-    with using(SIMULATOR), np.errstate(all="ignore"):
-        *arrays, out = (*map(to_device, inputs), trial.device_output())
-        with routing.diverted(follow):
-            launcher(*arrays, out)
-    allocations = (as_buffer(array).allocation for array in arrays)
-    return Sources(log, dict(zip(allocations, inputs, strict=True))), as_buffer(out)
 
 
 def _is_atomic(store: Hop) -> bool:
@@ -97,14 +79,15 @@ class _Story:
         if last.event.instruction.op == "wmma.store":
             return self.words.quote(f"{name} is stored by the warp of {last.who}", last)
         if _is_atomic(self.stores[0]):
-            updates = count(sum(map(_is_atomic, self.stores)), "atomic update")
-            return self.words.quote(f"{name} gets {updates}, the last by {last.who}", last)
+            updates = sum(map(_is_atomic, self.stores))
+            how = f"{updates:,} atomic updates, the last" if updates > 1 else "one atomic update,"
+            return self.words.quote(f"{name} gets {how} by {last.who}", last)
         return self.words.quote(f"{name} is written by {last.who}", last)
 
     def _overwritten(self, final: Value) -> Iterator[str]:
         """An earlier store of a number of its own, of which the last store takes no notice."""
         last, earlier = self.stores[0], self.stores[:2][-1]
-        if last is earlier or _is_atomic(last) or self.sources.is_read_after(earlier):
+        if last is earlier or _is_atomic(last) or readers.is_read_after(self.sources.log, earlier):
             return
         held = "what"
         if not _is_atomic(earlier):
@@ -177,7 +160,7 @@ class _Story:
             "No input goes into it as a number. The branches and addresses of the threads behind "
             f"it were chosen by {some(shown, 6)}."
         )
-        for element in sorted(expected.elements - self.sources.elements_read())[:1]:
+        for element in sorted(expected.elements - readers.elements_read(self.sources))[:1]:
             yield from self.routes.missing_term([element], self.stores[0].done)
 
     def _worst_rounding(self, final: Value) -> Rounding | None:

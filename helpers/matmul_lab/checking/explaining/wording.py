@@ -23,6 +23,8 @@ def times(n: int) -> str:
 
 def tally(right: int, whole: int, noun: str) -> str:
     """A sentence on how many went in rightly."""
+    if not whole:
+        return "Nothing should go into it."
     if whole == 1:
         return f"Its one {noun} {'went' if right else 'did not go'} in as it should."
     share = {0: "None", whole: "Each"}.get(right, f"{right:,}")

@@ -94,15 +94,11 @@ class Log(Watcher):
         self.stores: defaultdict[Hashable, list[Event]] = defaultdict(list)  # by `home`
         self.loads: defaultdict[Hashable, list[Event]] = defaultdict(list)
         self.initial: dict[Allocation, Array] = {}  # the bytes, when they were first touched
-        self.tables: set[Allocation] = set()  # the variables whose values the source gives
         self._bytes = 0
 
     def follow(self, launch: Launch) -> Outcome:
         """Run a launch in the build that keeps to its source, and add it to the log."""
         self.launches.append(Namer.of(launch))
-        module = launch.program.module
-        tables = (variable for variable in module.variables.values() if variable.has_initializer)
-        self.tables.update(SIMULATOR.variable(module, table).allocation for table in tables)
         build = self._logging(checking_build(launch.program))
         going = Pass(launch, build, SIMULATOR.lay_out(launch, build, False), [self])
         going.go(np.arange(launch.blocks))

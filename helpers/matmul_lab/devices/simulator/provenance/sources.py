@@ -4,7 +4,7 @@ A value is followed byte for byte, so it may travel as a part of something wider
 through memory, the bits that were read are compared with those that were written.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ....runtime.memory import Allocation, Array
 from ....runtime.specs import WARP
-from ..events import Access, at, both, pick, spread
+from ..events import Access, at, both, spread
 from ..instruction import Immediate, Operand
 from ..memory import Region
 from ..values import BITS, TYPES
@@ -90,7 +90,14 @@ def _access_of(event: Event, place: Place, is_store: bool) -> Access | None:
 class Sources:
     """The log, read backwards."""
 
-    def __init__(self, log: Log, inputs: Mapping[Allocation, Array]) -> None:
+    def __init__(
+        self,
+        log: Log,
+        inputs: Mapping[Allocation, Array],
+        is_constant: Callable[[Allocation], bool],
+    ) -> None:
+        """`is_constant` says whether some other array starts out the same for any inputs."""
+        self._is_constant = is_constant
         self.log, self.inputs = log, list(inputs.values())
         self.numbers = {allocation: number for number, allocation in enumerate(inputs)}
         for allocation, held in log.initial.items():  # such as a mask in constant memory
@@ -206,14 +213,25 @@ class Sources:
 
     def held(self, region: Region, offset: int, size: int, seen_by: Done | None) -> Value:
         """What some bytes of memory hold. After atomics its `bits` are -1, for unknown."""
-        updates, value = [], None
+        updates: list[Hop] = []
+        value = None
         for store in self.stores_to(region, offset, size, seen_by):
-            if store.done.event.instruction.op not in ("atom", "red"):
+            instruction = store.done.event.instruction
+            if instruction.op == "st" and instruction.width < size and not updates:
+                return self._pieced(region, offset, size, seen_by)
+            if instruction.op not in ("atom", "red"):
                 value = self.stored(store, size)
                 break
             updates.append(store)
         value = value or self._initial(region, offset, size)
         return Value(-1, Updated(tuple(updates[::-1]), value)) if updates else value
+
+    def _pieced(self, region: Region, offset: int, size: int, seen_by: Done | None) -> Value:
+        """A constant that was written byte by byte, as `INFINITY` is in the checking build."""
+        pieces = [self.held(region, offset + i, 1, seen_by) for i in range(size)]
+        if any(piece.origin for piece in pieces):
+            raise Lost
+        return Value(int.from_bytes(bytes(piece.bits for piece in pieces), "little"), None)
 
     def stored(self, store: Hop, size: int) -> Value:
         """Where the bytes that a store put at its `offset` came from."""
@@ -251,38 +269,6 @@ class Sources:
             if inside or size != array.itemsize or position >= array.size:
                 raise Lost
             return Value(bits, Element(number, position))
-        if region.allocation and region.allocation not in self.log.tables and held.any():
+        if region.allocation and held.any() and not self._is_constant(region.allocation):
             raise Lost  # the host may have made it of the inputs
         return Value(bits, None)
-
-    def _readers(self, allocation: Allocation, offset: int) -> Iterator[Done]:
-        for event in self.log.loads[allocation]:
-            for access in event.accesses:
-                if access.kind == "read" and access.region.allocation is allocation:
-                    hits = (access.offset <= offset) & (offset < access.offset + access.width)
-                    hits = spread(both(access.mask, hits), event.stage.shape)
-                    yield from (Done(event, (i, j)) for i, j in np.argwhere(hits).tolist())
-
-    def is_read_after(self, store: Hop) -> bool:
-        """Whether any thread ever reads a place in global memory, once this store has set it."""
-        assert store.region and store.region.allocation
-        readers = self._readers(store.region.allocation, store.offset)
-        return any(load.event.time > store.done.event.time for load in readers)
-
-    def elements_read(self) -> set[Element]:
-        """All that any thread reads, in whole or in part."""
-        found: set[Element] = set()
-        for allocation, number in self.numbers.items():
-            size = self.inputs[number].itemsize
-            for event in self.log.loads[allocation]:
-                for access in (a for a in event.accesses if a.region.allocation is allocation):
-                    starts = np.unique(pick(access.offset, access.mask, event.stage.shape)) // size
-                    covered = starts[:, None] + np.arange(-(-access.width // size))
-                    found.update(Element(number, position) for position in covered.ravel().tolist())
-        return found
-
-    def loads_of(self, element: Element) -> Iterator[Done]:
-        """The threads that read an element from its array."""
-        offset = element.position * self.inputs[element.array].itemsize
-        for allocation in (a for a, number in self.numbers.items() if number == element.array):
-            yield from self._readers(allocation, offset)

@@ -1,0 +1,46 @@
+"""Run a trial again in the simulator, with a log of what it does with each value."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...devices.simulator.device import SIMULATOR
+from ...devices.simulator.provenance.log import Log
+from ...devices.simulator.provenance.sources import Sources
+from ...launch import routing
+from ...launch.arrays import as_buffer, to_device
+from ...runtime.device import using
+from ...runtime.memory import Allocation, Array, Buffer
+from ..trials import Trial
+
+
+def _logged(trial: Trial, launcher: Callable[..., Any]) -> tuple[Log, list[Buffer]]:
+    log = Log()
+    with using(SIMULATOR), np.errstate(all="ignore"):
+        arrays = [*map(to_device, trial.inputs()), trial.device_output()]
+        with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, log.follow, True)):
+            launcher(*arrays)
+    return log, list(map(as_buffer, arrays))
+
+
+def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]:
+    """The log, ready to be read backwards, and the output."""
+    log, (*buffers, out) = _logged(trial, launcher)
+
+    @functools.cache
+    def with_other_inputs() -> list[Array]:
+        return list(_logged(replace(trial, seed=trial.seed + 1), launcher)[0].initial.values())
+
+    @functools.cache
+    def is_constant(allocation: Allocation) -> bool:
+        """As a filter's weights are. Arrays are matched by the order in which they are touched."""
+        others, held = with_other_inputs(), log.initial[allocation]
+        if len(others) != len(log.initial):
+            return False
+        return np.array_equal(others[list(log.initial).index(allocation)], held)
+
+    inputs = zip((buffer.allocation for buffer in buffers), trial.inputs(), strict=True)
+    return Sources(log, dict(inputs), is_constant), out
