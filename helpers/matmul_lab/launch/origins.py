@@ -16,7 +16,7 @@ from ..errors import CompileError, LaunchError
 Guard = Callable[[str], None]
 
 
-class _CellFailed(CompileError, LaunchError):
+class NotCompiled(CompileError, LaunchError):
     """A kernel was used although its cell has since failed to compile."""
 
 
@@ -57,7 +57,7 @@ class CudaCells:
 
     def _vouch(self, name: str, version: Hashable) -> None:
         if name in self._failed:
-            raise _CellFailed(
+            raise NotCompiled(
                 f"The cell that defines `{name}` did not compile when it was last run, so the only "
                 f"`{name}` is one from before. Mend that cell, and run it again."
             )
