@@ -102,6 +102,7 @@ def test_nothing_passes_until_a_cell_that_failed_to_compile_is_mended(run, edit,
     run(edit, cell_id)
     for use in ("check(held)", "check(launcher_of(add))", "held(*arrays)"):
         assert "did not compile" in (shown := run(use)) and "Passed" not in shown
+    assert "Failed at" not in run("check(held)")
     run(ADD, cell_id)
     assert "Passed" in (shown := run("check(held)")) and OLD not in shown
 

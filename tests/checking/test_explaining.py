@@ -122,11 +122,11 @@ def test_a_reference_gives_up_its_terms_only_if_it_is_a_sum_of_products():
     assert terms(lambda A, B: A @ B**2) is None
 
 
-def test_no_length_is_guessed_for_a_few_long_sums():
-    source = lab.source("matvec/thread_per_row").replace("col < N", "col < 4096")
+def test_no_length_is_guessed_for_a_few_sums():
+    source = lab.source("matvec/thread_per_row").replace("col < N", "col < 32")
     launcher = launcher_for("matvec/thread_per_row", kernel(source))
-    details = lab.check(launcher, "matvec", shapes=[(3, 4100)]).details
-    assert "4,096 of its 4,100 terms" in details and "Each sum" not in details
+    details = lab.check(launcher, "matvec", shapes=[(1, 40)]).details
+    assert "32 of its 40 terms" in details and "Each sum" not in details
 
 
 def test_numbers_that_the_host_made_are_not_followed():

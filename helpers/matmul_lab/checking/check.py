@@ -39,6 +39,8 @@ def require_launcher(launcher: Any) -> None:
 def _failed(
     trial: Trial, launcher: Callable[..., Any], failure: Failure, trace: Trace | None
 ) -> Verdict:
+    if not failure.is_compiled:
+        return Verdict(Status.FAILED, "Failed: the kernel did not compile.", failure.reason)
     where = "" if trace else " on the GPU"
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
     return Verdict(Status.FAILED, heading, explain(trial, launcher, failure, trace), failure.cells)
