@@ -20,6 +20,7 @@ from .launch.arrays import DeviceArray, empty, to_device, zeros
 from .launch.kernel import Kernel, cdiv, compile, from_numba
 from .launch.tensor_maps import tensor_map
 from .launch.trace import trace
+from .programs import run
 from .timing.benchmark import benchmark
 from .timing.ceilings import ceilings
 from .timing.contenders import with_copies
@@ -30,7 +31,7 @@ __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "Operation", "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "on_cpu", "predict", "read_matrix", "source", "sweep", "tensor_map",
+    "matvec", "on_cpu", "predict", "read_matrix", "run", "source", "sweep", "tensor_map",
     "to_device", "trace", "with_copies", "zeros",
 ]  # fmt: skip
 

@@ -12,11 +12,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import doctor
+from . import doctor, programs
 from .course import lessons
 from .display.progress import Progress
+from .display.runs import comments
 from .errors import InputError, LabError
 from .files import user_path
+from .host.process import Terminal
 from .timing import suite
 from .timing.calibration import store
 from .timing.calibration.measure import calibrate
@@ -87,6 +89,17 @@ def _calibrate(options: argparse.Namespace) -> int:
     return 0
 
 
+def _run(options: argparse.Namespace) -> int:
+    terminal = Terminal(sys.stdout.buffer, sys.stderr.buffer)
+    files, defines = list(map(user_path, options.files)), dict(options.defines)
+    result = programs.execute(
+        files, options.args, defines, options.include, options.seconds, None, terminal
+    )
+    print(comments(result), file=sys.stderr)
+    status = result.status if result.status >= 0 else 128 - result.status  # as a shell reports it
+    return status or (1 if result.faults else 0)
+
+
 def _record(options: argparse.Namespace) -> int:
     from .course.record import record
 
@@ -124,6 +137,13 @@ def _parser() -> argparse.ArgumentParser:
     opener.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     opener.set_defaults(run=_open)
     commands.add_parser("doctor", help="check the installation").set_defaults(run=_doctor)
+    runner = commands.add_parser(
+        "run", help="build and run a whole CUDA program",
+        epilog="Whatever follows -- is passed to the program.",
+    )  # fmt: skip
+    runner.add_argument("files", nargs="+", metavar="FILE")
+    programs.add_options(runner)
+    runner.set_defaults(run=_run)
     bench = commands.add_parser("bench", help="time the course's kernels beside cuBLAS")
     bench.add_argument("--json", action="store_true", help="print JSON instead of tables")
     bench.set_defaults(run=_bench)
@@ -146,10 +166,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
         words.insert(0, "open")
+    words, args = programs.split_at_dashes(words) if words[0] == "run" else (words, [])
     options, rest = parser.parse_known_args(words)
     if rest and options.run is not _open:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    options.jupyter = rest
+    options.jupyter, options.args = rest, args
     try:
         status: int = options.run(options)
     except LabError as error:

@@ -11,8 +11,8 @@ class LabError(Exception):
     """An error whose message says what happened, where, and what to try."""
 
     def _render_traceback_(self) -> list[str]:
-        name = next(kind.__name__ for kind in type(self).__mro__ if kind.__name__[0] != "_")
-        return [f"{name}: {self}"]
+        public = (kind for kind in type(self).__mro__ if LabError in (kind, *kind.__bases__))
+        return [f"{next(public).__name__}: {self}"]
 
 
 class CompileError(LabError):
@@ -35,6 +35,14 @@ class Unsupported(LabError):
     """The simulator cannot run this launch."""
 
 
+class TooLarge(Unsupported):
+    """A launch is `excess` times the simulator's limit. One thread takes `steps` instructions."""
+
+    def __init__(self, message: str, excess: float = 1, steps: int = 0) -> None:
+        super().__init__(message)
+        self.excess, self.steps = excess, steps
+
+
 class Interrupted(KeyboardInterrupt):
     """The learner stopped some work. It says where that was, and a notebook shows no traceback."""
 
@@ -55,7 +63,7 @@ def interruptible(where: Callable[[], str]) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Fault:
-    """One mistake in a kernel, with one of the threads that made it."""
+    """One mistake, with one of the threads that made it: (0, 0, 0) if the host did."""
 
     kind: str
     line: int

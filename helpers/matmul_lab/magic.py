@@ -1,14 +1,46 @@
-"""The cell magics `%%cuda` and `%%gpu_only`."""
+"""The cell magics `%%cuda`, `%%cuda_program` and `%%gpu_only`."""
 
+import argparse
+import shlex
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
+from . import programs
 from .compiler.lexer import lex
 from .course import cell_magics, gpu_only
 from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
 from .launch.kernel import compile
 from .launch.origins import CudaCells
+from .results.runs import ProgramRun
+
+
+class _Options(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(
+            f"%%cuda_program: {message}. Its line may have -D NAME=VALUE, -I DIR, --seconds N, "
+            "--stdin TEXT, and the program's arguments."
+        )
+
+
+def _cuda_program(line: str, cell: str) -> ProgramRun:
+    """Build and run the cell, which is a whole program with a `main`."""
+    programs.add_options(parser := _Options(add_help=False))
+    parser.add_argument("--stdin", default="")
+    parser.add_argument("args", nargs="*")
+    try:
+        words, args = programs.split_at_dashes(shlex.split(line))
+    except ValueError as error:
+        parser.error(str(error).lower())
+    options = parser.parse_intermixed_args(words)
+    return programs.run(
+        "\n" + cell,  # the magic's own line counts as line 1
+        options.args + args,
+        dict(options.defines),
+        stdin=options.stdin,
+        include=options.include,
+        seconds=options.seconds,
+    )
 
 
 class _Notebook:
@@ -61,6 +93,7 @@ def register(shell: Any) -> None:
         return gpu_only.run(line, shell.transform_cell("pass\n" + cell), shell.user_ns)
 
     shell.register_magic_function(cuda, "cell", "cuda")
+    shell.register_magic_function(_cuda_program, "cell", "cuda_program")
     shell.register_magic_function(only_on_gpu, "cell", "gpu_only")
 
 

@@ -166,4 +166,7 @@ def test_the_magic_says_that_main_was_not_run(monkeypatch):
     monkeypatch.setattr(magic, "aside", said.append)
     magic.register(shell)
     shell.run_cell("%%cuda\n" + FILL + "int main() {}")
-    assert said == ["Only the kernels were compiled. The host code was not run: main()"]
+    assert said == [
+        "Only the kernels were compiled. The host code was not run: main(). "
+        "To run it, use %%cuda_program or lab.run."
+    ]

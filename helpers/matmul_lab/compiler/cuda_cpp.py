@@ -1,11 +1,11 @@
 """The front end for CUDA C++: a module for each compilation, and its kernels."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import CompileError, InputError, LaunchError
+from ..errors import CompileError, LaunchError
 from . import defines as defining
 from . import dwarf, essence, headers, messages, overloads, signature
 from .architectures import AMPERE, HOPPER, TURING, Architecture
@@ -13,7 +13,7 @@ from .declarations import Declaration, Kind
 from .fingerprints import digest, of_cpp
 from .nvrtc import Nvrtc
 from .program import Cubin, Defines, Definition, Global, Program, Ptx
-from .templates import Instance
+from .templates import Instance, Specialization
 from .toolchain import FILE, Build, Output
 from .translation import Translation
 
@@ -29,21 +29,25 @@ class _LacksValue(CompileError, LaunchError):
 
 def compile_module(source: str, defines: Defines, path: Path | None = None) -> "CudaModule":
     """A new module for a source. `path` is the file that it came from, if any."""
-    if not isinstance(defines, Mapping):
-        raise InputError(f'defines gives values by name, as in {{"TILE": 32}}, not {defines!r}.')
-    spelt = {name: defining.spell(value) for name, value in defines.items()}
-    return CudaModule(headers.gather(source, path), spelt, {})
+    return CudaModule(headers.gather(source, path), defining.spell_all(defines), {})
 
 
 class CudaModule:
     """One source with one set of defines, compiled. Its kernels share its variables."""
 
-    def __init__(self, original: headers.Files, defines: dict[str, str], family: Variants) -> None:
+    def __init__(
+        self,
+        original: headers.Files,
+        defines: dict[str, str],
+        family: Variants,
+        wanted: Sequence[Specialization] | None = None,
+    ) -> None:
+        """A whole program says which kernels are `wanted`. Otherwise all are."""
         self._original, self._defines, self._family = original, defines, family
         self.files, unplaced = defining.apply(original, defines)
-        self.translation = Translation(self.files, defines, unplaced, Nvrtc())
+        self.translation = Translation(self.files, defines, unplaced, Nvrtc(), wanted)
         self.code = self.translation.code
-        if not self.code.instances:
+        if not self.code.instances and wanted is None:
             raise CompileError(self._no_kernel())
         self._builds: dict[tuple[Build, str], Output] = {}
         self._constants: dict[tuple[str, ...], dict[str, int]] = {}
@@ -109,6 +113,8 @@ class CudaModule:
         if names := [f"{name}()" for name in sorted(own, key=lambda name: name != "main")]:
             listed = ", ".join(names[:_MOST_NAMED] + (["..."] if names[_MOST_NAMED:] else []))
             lines.append(f"Only the kernels were compiled. The host code was not run: {listed}")
+            if "main" in own:
+                lines[-1] += ". To run it, use %%cuda_program or lab.run."
         kept = {name for declaration in self.code.kept for name in declaration.names}
         for declaration, (error, *_) in self.translation.turned_down.items():
             has_stand_in = declaration.kind is Kind.SHARED and kept.intersection(declaration.names)
@@ -154,7 +160,7 @@ class CudaModule:
 
     def with_defines(self, defines: Defines) -> "CudaModule":
         """The module for other values. Launchers ask at every launch, so it is made only once."""
-        merged = self._defines | {name: defining.spell(value) for name, value in defines.items()}
+        merged = self._defines | defining.spell_all(defines)
         key = frozenset(merged.items())
         if key not in self._family:
             CudaModule(self._original, merged, self._family)

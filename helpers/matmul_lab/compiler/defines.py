@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import CompileError
+from ..errors import CompileError, InputError
 from .fingerprints import tokens
 from .headers import Files
 from .lexer import Token, directive, edited, lex
@@ -37,6 +37,18 @@ def spell(value: object) -> str:
     if "\n" in text or "\r" in text:
         raise CompileError(f"The value of a define must be one line, not {text!r}.")
     return text
+
+
+def spell_all(defines: Mapping[str, object]) -> dict[str, str]:
+    if not isinstance(defines, Mapping):
+        raise InputError(f'defines gives values by name, as in {{"TILE": 32}}, not {defines!r}.')
+    return {name: spell(value) for name, value in defines.items()}
+
+
+def used_in(files: Files, defines: Mapping[str, str]) -> dict[str, str]:
+    """Those of some defines whose names are in the files."""
+    words = {word for text in files.own.values() for word in tokens(text)} if defines else set()
+    return {name: value for name, value in defines.items() if name in words and name.isidentifier()}
 
 
 def as_macro(value: str) -> str:
@@ -129,10 +141,9 @@ def _is_template_parameter(texts: Mapping[str, str], name: str) -> bool:
 
 def apply(files: Files, defines: Mapping[str, str]) -> tuple[Files, dict[str, str]]:
     """The files with the values written in, and the defines that they have no line for."""
-    texts, unplaced = files.own, {}
-    words = {word for text in texts.values() for word in tokens(text)} if defines else set()
+    texts, unplaced, used = files.own, {}, used_in(files, defines)
     for name, value in defines.items():
-        if not isinstance(name, str) or not name.isidentifier() or name not in words:
+        if name not in used:
             raise CompileError(f"The source does not use `{name}`, so there is nothing to set.")
         if not (places := _places(texts, name, value)):
             unplaced[name] = value

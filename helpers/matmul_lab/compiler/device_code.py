@@ -16,7 +16,7 @@ from .headers import included_name
 from .lexer import blank, edited, lex, spell
 from .outline import Outline
 from .syntax import declarators
-from .templates import Instance
+from .templates import Instance, Specialization
 
 _HOST_PRAGMA = re.compile(r"#\s*pragma\s+(once|omp|acc|comment|warning|GCC|clang|(end)?region)\b")
 _LOOP_PRAGMA = re.compile(r"#\s*pragma\s+(no)?unroll\b")
@@ -48,12 +48,14 @@ class DeviceCode:
         defines: Mapping[str, str],
         rejections: Rejections,
         only: Sequence[str] | None = None,
+        wanted: Sequence[Specialization] | None = None,
     ) -> None:
         self.outline, self._defines, self._rejections = outline, defines, rejections
         is_whole = only is None
-        self.instances = (
-            outline.templates.instances(defines, rejections.expressions) if is_whole else []
-        )
+        if wanted is None and is_whole:
+            self.instances = outline.templates.instances(defines, rejections.expressions)
+        else:
+            self.instances = outline.templates.exactly(wanted or ())
         self.expressions = tuple(i.expression for i in self.instances if i.expression)
         kinds = (Kind.KERNEL, Kind.DEVICE, Kind.CONTEXT) if is_whole else (Kind.CONTEXT,)
         roots = (d for d in outline.declarations if d.kind in kinds)

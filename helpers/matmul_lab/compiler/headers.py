@@ -8,7 +8,7 @@ that are not found stay as `#include` lines.
 import bisect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -71,14 +71,15 @@ def _label(path: Path, folder: Path, taken: Mapping[str, str]) -> str:
     return label
 
 
-def gather(source: str, path: Path | None = None) -> Files:
-    """A source with every header that can be found, given the file that it came from, if any."""
+def gather(source: str, path: Path | None = None, more: Sequence[Path] = ()) -> Files:
+    """A source with every header that can be found, given its file, if any, and `more` folders."""
     if len(source) > LONGEST_SOURCE:
         raise CompileError(f"The source is longer than {LONGEST_SOURCE:,} characters.")
     texts, links, of_course = {FILE: tidy(source)}, {}, []
     labels = {path.resolve(): FILE} if path else {}
     course = {file.name: file for file in sorted(KERNELS.glob("*/*.cuh"))}
     home = [path.parent, path.parent / "include", path.parent / ".." / "include"] if path else []
+    home[1:1] = more
     pending = [(FILE, home)]
     for label, folders in pending:
         for name in filter(None, map(included_name, lex(texts[label]))):

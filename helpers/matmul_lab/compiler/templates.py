@@ -6,6 +6,7 @@ else from its default.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .declarations import Declaration, Kind
 from .defines import as_macro
@@ -51,6 +52,17 @@ class Instance:
     @property
     def name(self) -> str:
         return self.declaration.names[0]
+
+
+class Specialization(NamedTuple):
+    """A kernel as a whole program's host code has it, with every template argument settled."""
+
+    name: str  # with its namespaces
+    arguments: str  # such as "<float, 16>"; "" if it is not a template
+    signature: str  # its parameters' types
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.arguments}({self.signature})"
 
 
 def _substitute(text: str, values: Mapping[str, str]) -> str:
@@ -189,18 +201,28 @@ class Templates:
         parts = split_at_commas(simplified(listed.children))
         bare = [part[: texts(part).index("=")] if "=" in texts(part) else part for part in parts]
         signature = ", ".join(spell(self._tokens[p[0].first : p[-1].last + 1]) for p in bare)
-        name, alias = kernel.scope + kernel.names[0], f"__lab_overload{number}"
-        return Instance(
-            kernel,
-            f"({kernel.scope}{alias}*){name}",
-            f"{name}({signature})",
-            alias=f" typedef void {alias}({signature});",
+        return _chosen(
+            kernel, Specialization(kernel.scope + kernel.names[0], "", signature), number
         )
+
+    def _kernels(self) -> list[Declaration]:
+        kernels = [d for d in self._declarations if d.kind is Kind.KERNEL and d.names]
+        return [k for k in kernels if self.parameters(k) != []]  # `template <>` adds no kernel
+
+    def exactly(self, wanted: Sequence[Specialization]) -> list[Instance]:
+        """The kernels that a program's host code names."""
+        found = []
+        for number, one in enumerate(wanted):
+            kernels = [k for k in self._kernels() if k.scope + k.names[0] == one.name]
+            if kernels[1:]:
+                found.append(_chosen(kernels[-1], one, number))
+            elif kernels:
+                found.append(Instance(kernels[0], one.name + one.arguments, str(one)))
+        return found
 
     def instances(self, defines: Mapping[str, str], refused: Collection[str]) -> list[Instance]:
         """Every kernel, named by the first expression for it that the compiler has not refused."""
-        kernels = [d for d in self._declarations if d.kind is Kind.KERNEL and d.names]
-        kernels = [k for k in kernels if self.parameters(k) != []]  # `template <>` adds no kernel
+        kernels = self._kernels()
         names = [kernel.scope + kernel.names[0] for kernel in kernels]
         found = []
         for number, (kernel, name) in enumerate(zip(kernels, names, strict=True)):
@@ -212,6 +234,17 @@ class Templates:
             else:
                 found.append(Instance(kernel, name, name))
         return found
+
+
+def _chosen(kernel: Declaration, wanted: Specialization, number: int) -> Instance:
+    """One of several kernels of a name, told from the others by a cast."""
+    alias = f"__lab_overload{number}"
+    return Instance(
+        kernel,
+        f"({kernel.scope}{alias}*){wanted.name}{wanted.arguments}",
+        str(wanted),
+        alias=f" typedef void {alias}({wanted.signature});",
+    )
 
 
 def _settle(

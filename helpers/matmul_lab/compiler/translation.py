@@ -22,6 +22,7 @@ from .messages import Diagnostic
 from .outline import Outline
 from .preprocessor import PreprocessorError, preprocess
 from .syntax import BracketError
+from .templates import Specialization
 from .toolchain import Build, Job, Output, Toolchain
 
 _MOST_TRIES = 24
@@ -51,9 +52,14 @@ class Translation:
     """A source that is known to compile. Making one raises CompileError if it does not."""
 
     def __init__(
-        self, files: Files, defines: Mapping[str, str], unplaced: Mapping[str, str], by: Toolchain
+        self,
+        files: Files,
+        defines: Mapping[str, str],
+        unplaced: Mapping[str, str],
+        by: Toolchain,
+        wanted: Sequence[Specialization] | None = None,
     ) -> None:
-        self.files, self._defines, self._toolchain = files, defines, by
+        self.files, self._defines, self._toolchain, self._wanted = files, defines, by, wanted
         self._joined = Joined(files)
         self._tested_macros = _standard_macros_tested_in(self._joined)
         self._outlines: dict[str, Outline] = {}
@@ -102,7 +108,7 @@ class Translation:
         return self._outlines[arch]
 
     def _code_for(self, arch: str) -> DeviceCode:
-        return DeviceCode(self._outline(arch), self._defines, self._rejections)
+        return DeviceCode(self._outline(arch), self._defines, self._rejections, wanted=self._wanted)
 
     def _errors(self, log: str) -> list[Diagnostic]:
         return [found for found in messages.diagnostics(log, self.files.texts) if found.is_error]

@@ -49,6 +49,12 @@ def driver_version() -> int | None:
     return version.value
 
 
+def device_attribute(number: int, device: int) -> int:
+    value = ctypes.c_int()
+    _driver().cuDeviceGetAttribute(ctypes.byref(value), number, device)
+    return value.value
+
+
 def translate(error: Exception) -> Exception:
     status = getattr(error, "status", None)
     if status in _FATAL:

@@ -22,7 +22,7 @@ from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Struct, TensorMap, unsuited
 from ..runtime.memory import Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
-from .driver import encode, explained, translate
+from .driver import device_attribute, encode, explained, translate
 from .gpu_memory import GPU_MEMORY
 
 
@@ -94,6 +94,10 @@ class Gpu:
                 "Set MATMUL_LAB_DEVICE=simulator to go on without it."
             )
 
+    def attribute(self, number: int) -> int:
+        """One of the driver's facts about it, by its number in cudaDeviceAttr."""
+        return device_attribute(number, self.cupy.cuda.Device().id)
+
     def _require(self, needs: Architecture, name: str) -> None:
         if not needs.runs_on(self.spec.arch):
             raise unsuited(needs.refusal(name, f"the {self.name}", self.spec.arch))
@@ -134,6 +138,12 @@ class Gpu:
             ),
         )
         return function
+
+    def block_limits(self, program: Program) -> tuple[int, int]:
+        """Load a kernel, and return its static shared bytes and the most threads of its blocks."""
+        with explained():
+            function = self._functions.get(program) or self._load(program)
+        return function.static_bytes, function.most_threads
 
     def _admit(self, launch: Launch, function: _Function) -> None:
         most_bytes = self.spec.block_shared_bytes

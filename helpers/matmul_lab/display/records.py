@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..results.ceilings import Ceilings
 from ..results.predictions import Prediction
+from ..results.runs import ProgramRun
 from ..results.showing import as_bundle, as_figure, as_text
 from ..results.sweeps import Sweep
 from ..results.timings import Ladder, Timings
 from ..results.verdict import Verdict
 from .breakdowns import show_prediction
 from .notebook import Shown
+from .runs import show_run
 from .tables import show_ceilings, show_timings
 from .verdicts import show_verdict
 
@@ -33,6 +35,7 @@ _register(Timings, show_timings)
 _register(Sweep, lambda sweep: show_timings(sweep.ranking))
 _register(Ceilings, show_ceilings)
 _register(Prediction, show_prediction)
+_register(ProgramRun, show_run)
 
 
 @as_figure.register(Timings)

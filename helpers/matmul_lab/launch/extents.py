@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import Index3, LaunchError
 from ..runtime.specs import MOST_THREADS
 
-_LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
+LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
 
 
 def _extent(value: Any, what: str) -> Index3:
@@ -28,8 +28,8 @@ def _extent(value: Any, what: str) -> Index3:
             f"A block of {value!r} has {x * y * z:,} threads, and the most is {MOST_THREADS}. "
             "Use a smaller block, such as (16, 16), and more blocks."
         )
-    if any(map(operator.gt, (x, y, z), _LIMITS[what])):
-        raise LaunchError(f"The {what} {value!r} is too large: the limits are {_LIMITS[what]}.")
+    if any(map(operator.gt, (x, y, z), LIMITS[what])):
+        raise LaunchError(f"The {what} {value!r} is too large: the limits are {LIMITS[what]}.")
     return x, y, z
 
 

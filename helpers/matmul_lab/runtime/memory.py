@@ -98,9 +98,11 @@ class Buffer:
     def write(self, array: Array, unwritten: Array | None = None) -> None:
         """Overwrite it. Bytes that were unwritten where they came from stay so."""
         self.owner.write(self, array)
-        if unwritten is not None or self.allocation.unwritten is not False:
-            bits = self.allocation.unwritten_bits()
-            bits = np.zeros(self.allocation.size, np.uint8) if bits is None else bits
+        if unwritten is None and self.nbytes == self.allocation.size:
+            self.allocation.unwritten = False
+        elif unwritten is not None or self.allocation.unwritten is not False:
+            if isinstance(bits := self.allocation.unwritten, bool):
+                bits = np.full(self.allocation.size, UNWRITTEN_BYTE if bits else 0, np.uint8)
             bits[self.offset : self.offset + self.nbytes] = 0 if unwritten is None else unwritten
             self.allocation.unwritten = bits if bits.any() else False
 

@@ -7,6 +7,7 @@ from ..errors import InputError
 WARP = 32  # threads
 MOST_THREADS = 1024  # in a block, on every GPU
 _KB, _MB = 1 << 10, 1 << 20
+DEFAULT_SHARED_BYTES = 48 * _KB  # of a block, on every GPU, unless its program asks for more
 
 
 @dataclass(frozen=True)

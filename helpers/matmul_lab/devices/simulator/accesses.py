@@ -33,7 +33,7 @@ def _sort_out(
     found = (batch.run.memory.find(int(n) << WINDOW) for n in np.unique(windows[batch.active]))
     regions = list(filter(None, found))
     if (lost := lost & ~np.isin(windows, [region.number for region in regions])).any():
-        batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind)
+        batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind, address=at(address, first(lost)))
     for region in regions:
         here, offset = batch.active & (windows == region.number), address - region.address
         outside = here & ((offset < 0) | (offset + width > region.size))
@@ -44,6 +44,7 @@ def _sort_out(
                 batch.report(rule, line, who, region, caller=instruction.caller, **facts)
                 region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
+            region.note(kind, (int(offset[good].min()), int(offset[good].max()) + width))
             yield Target(region, np.where(good, offset, 0), good, (0, region.size))
 
 
@@ -76,6 +77,8 @@ def locate(
         known = batch.ranges[register] = _range(batch, base, is_shared)
     if known.region and known.fits(extra, width):
         span = known.lowest + extra, known.highest + extra + width
+        if known.region.allocation:
+            known.region.note(kind, span)
         offset = known.offset + extra if extra else known.offset
         return [Target(known.region, offset, batch.mask, span)]
     address = as_type(base, I64) + extra

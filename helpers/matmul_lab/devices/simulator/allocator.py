@@ -23,11 +23,11 @@ from ...runtime.memory import (
     poison,
 )
 from . import ptx
-from .memory import FIRST_ALLOCATION, middle
+from .memory import FIRST_ALLOCATION, MAPPABLE, WINDOW, middle
 from .ptx import Symbol
 from .values import BITS
 
-MOST_BYTES = 256 << 20  # of one array, and of a launch's arrays together
+MOST_BYTES = 1280 << 20  # of one array, and of a launch's arrays together
 _WINDOWS = 1 << 22  # each of 2**40 bytes, so that an address is a positive int64
 # An address in an initializer, such as `generic(table)+8`. `0xFF00(...)` takes one byte of it.
 _ADDRESS = re.compile(r"(?:(0x\w+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(-?\d+))?\)?")
@@ -37,7 +37,7 @@ def require_room(size: int) -> None:
     if size > MOST_BYTES:
         raise Unsupported(
             f"These arrays take {size / 2**20:,.0f} MB, and the simulator holds at most "
-            f"{MOST_BYTES >> 20} MB. Use smaller matrices, or a GPU. For their time alone, make "
+            f"{MOST_BYTES >> 20:,} MB. Use smaller matrices, or a GPU. For their time alone, make "
             "them inside `with lab.predict()`."
         )
 
@@ -50,6 +50,7 @@ class SimulatedMemory:
     def __init__(self) -> None:
         self.allocations = weakref.WeakValueDictionary[int, Allocation]()  # by window
         self._serials = itertools.count()
+        self._mappable = list(MAPPABLE)  # the one that was taken longest ago is first
 
     def allocate(self, shape: Shape, dtype: DType, fill: Fill, start: int = 0) -> Buffer:
         size = math.prod(shape) * dtype.itemsize
@@ -62,6 +63,20 @@ class SimulatedMemory:
         allocation = Allocation(self, middle(window) + start, size, data, fill is not Fill.ZEROS)
         self.allocations[window] = allocation
         return Buffer(allocation, shape, dtype, data.view(dtype).reshape(shape))
+
+    def make_mappable(self, allocation: Allocation, spare: int = 0) -> bool:
+        """Move a new allocation to addresses that a host can have too, if `spare` would be left."""
+        if len(free := [w for w in self._mappable if w not in self.allocations]) <= spare:
+            return False
+        self._mappable.remove(window := free[0])
+        self._mappable.append(window)
+        self.allocations[window] = self.allocations.pop(allocation.address >> WINDOW)
+        allocation.address = middle(window)
+        return True
+
+    def release(self, allocation: Allocation) -> None:
+        """From now on, its addresses lead nowhere."""
+        self.allocations.pop(allocation.address >> WINDOW, None)
 
     def _free_window(self) -> int:
         """The windows are used in turn, so that a stale pointer is slow to find a new array."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
 from ...display.progress import waiting
-from ...errors import Unsupported
+from ...errors import TooLarge, Unsupported
 from ...runtime.launch import Launch, unsuited
 from ...runtime.memory import Array, Buffer
 from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
@@ -20,7 +20,7 @@ from .passes import Pass
 from .run import Simulation, simulate
 from .values import Registers
 
-MOST_THREADS = 1 << 24  # of a launch
+MOST_THREADS = 1 << 27  # of a launch
 
 
 class Simulator:
@@ -53,6 +53,12 @@ class Simulator:
                 "cannot run Hopper's instructions or tensor maps."
             )
 
+    def block_limits(self, program: Program) -> tuple[int, int]:
+        """A kernel's static shared bytes, and the most threads of its blocks."""
+        self.require_known(program)
+        executable = load(program.ptx())
+        return shared_layout(executable)[1], executable.most_threads
+
     def _require_fit(self, launch: Launch, executable: Executable) -> None:
         declared, most = shared_layout(executable)[1], self.spec.block_shared_bytes
         if most < declared + launch.shared_bytes <= SHARED_BYTES_OF_ANY_GPU:
@@ -62,10 +68,13 @@ class Simulator:
             )
         device = f"the simulator, like a {self.spec.name},"
         launch.require(device, declared, most, executable.most_threads)
-        if launch.blocks * max(launch.threads, WARP) > MOST_THREADS:
-            raise Unsupported(
+
+    def _require_few_threads(self, launch: Launch) -> None:
+        if (threads := launch.blocks * max(launch.threads, WARP)) > MOST_THREADS:
+            raise TooLarge(
                 f"This launch has {launch.blocks:,} blocks of {launch.threads:,} threads, and the "
-                f"simulator runs at most {MOST_THREADS:,} threads. Use a smaller grid, or a GPU."
+                f"simulator runs at most {MOST_THREADS:,} threads. Use a smaller grid, or a GPU.",
+                threads / MOST_THREADS,
             )
 
     def _pass(
@@ -78,10 +87,12 @@ class Simulator:
     ) -> tuple[Memory, Registers]:
         return lay_out(launch, build, self._loaded(launch.program.module), self.memory, is_checked)
 
-    def run(self, launch: Launch, count: bool = False) -> Simulation:
+    def run(self, launch: Launch, count: bool = False, is_partial: bool = False) -> Simulation:
         with waiting(f"Simulating {launch.program.name}"):
             self._require_fit(launch, load(launch.program.ptx()))
-            return simulate(launch, functools.partial(self._pass, launch), count)
+            if not is_partial:
+                self._require_few_threads(launch)
+            return simulate(launch, functools.partial(self._pass, launch), count, is_partial)
 
     def replay(self, launch: Launch, build: Executable, watcher: Watcher, blocks: Array) -> None:
         """Run some blocks again for a watcher's sake, and leave the buffers as they were."""

@@ -17,7 +17,10 @@ from .values import I64, U32, Type
 WINDOW = 40  # bits
 SHARED_WINDOW = 24  # bits; `ld.shared` and `st.shared` use 32-bit addresses
 MOST_SHARED_REGIONS = (1 << 32 - SHARED_WINDOW) - 1
-FIRST_ALLOCATION = 1 << 16  # the windows below it are for a launch's shared and local arrays
+# Windows whose addresses a host's process can have too, and leaves free: its code is at 0x55...
+MAPPABLE = (*range(1, 0x55), *range(0x57, 0x7E))
+_PRIVATE = 1 << 8  # the windows after it are for a launch's shared and local arrays
+FIRST_ALLOCATION = 1 << 16  # and those from here on are for allocations
 _MIDDLE, _SHARED_MIDDLE = 1 << WINDOW - 1, 1 << SHARED_WINDOW - 1
 
 
@@ -29,7 +32,7 @@ def widen(address: Array) -> Array:
     """A shared-memory address as an ordinary one."""
     address = address.astype(I64) & 0xFFFFFFFF
     inside = (address & (1 << SHARED_WINDOW) - 1) - _SHARED_MIDDLE
-    return np.asarray((address >> SHARED_WINDOW << WINDOW) + _MIDDLE + inside)
+    return np.asarray((address >> SHARED_WINDOW << WINDOW) + middle(_PRIVATE) + inside)
 
 
 def shorten(address: Array) -> Array:
@@ -58,6 +61,7 @@ class Region:
     shadow: "Region | None" = None
     is_examined: bool = False  # whether all of the shadow has been looked at since the last store
     reach: int = 0  # where the furthest faulty access ended
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)  # used, by kind of access
     allocation: Allocation | None = None
     original: Array | None = None  # a global region's bytes before the first store, if any
     _views: dict[Type, Array] = field(default_factory=dict)
@@ -119,6 +123,11 @@ class Region:
         wholes = self.gather(offset, np.dtype((np.void, count * dtype.itemsize)), batch_shape)
         return list(wholes[..., None].view(dtype).transpose(2, 0, 1).copy())
 
+    def note(self, kind: str, span: tuple[int, int]) -> None:
+        """Widen the span of a kind of access to hold this one."""
+        low, high = self.spans.get(kind, span)
+        self.spans[kind] = min(low, span[0]), max(high, span[1])
+
     def will_change(self) -> None:
         if self.original is None and self.allocation:
             self.original = self.data.copy()
@@ -152,7 +161,7 @@ class Memory:
     def __init__(self, allocations: Mapping[int, Allocation], is_checked: bool) -> None:
         self.regions: dict[int, Region] = {}
         self._allocations, self._is_checked = allocations, is_checked
-        self._private = 0  # windows in use
+        self._private = _PRIVATE  # the last window in use
 
     def add(self, region: Region) -> Region:
         """Give a window to a region that lasts only for the launch."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...display.progress import Progress
-from ...errors import Unsupported, interruptible
+from ...errors import TooLarge, Unsupported, interruptible
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
@@ -94,11 +94,13 @@ class Pass:
         return self.stopped_in is None
 
     def _require_affordable(self, blocks: int) -> None:
-        if self.longest * blocks * self.lanes > MOST_WORK:
-            raise Unsupported(
+        if (work := self.longest * blocks * self.lanes) > MOST_WORK:
+            raise TooLarge(
                 f"This launch of `{self.launch.program.name}` is too large for the simulator, "
                 f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
-                "of two 1500 x 1500 matrices. Use smaller ones, or a GPU."
+                "of two 1500 x 1500 matrices. Use smaller ones, or a GPU.",
+                work / MOST_WORK,
+                self.longest,
             )
 
     def _note_stop(self, batch: Batch, stop: Stopped) -> None:

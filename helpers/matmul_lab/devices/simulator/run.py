@@ -8,7 +8,7 @@ build, which keeps every access just as the source has it.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,11 +43,20 @@ _faultless = repeats.Faultless()
 NewPass = Callable[[Executable, Sequence[Watcher], bool], Pass]  # and whether it is checked
 
 
+class Use(NamedTuple):
+    """The first and the last byte of an allocation that a launch used in one way."""
+
+    kind: str  # "read", "write" or "atomic"
+    first: int  # addresses
+    last: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Simulation(Outcome):
     findings: tuple[Finding, ...]  # what each fault was made from
     namer: Namer
     counts: Counts
+    uses: tuple[Use, ...]
 
 
 def _sample(launch: Launch) -> Array:
@@ -68,16 +77,16 @@ def checking_build(program: Program, unrolled: bool = True) -> Executable:
 class _Search:
     """The search for faults, from the inputs that the first pass started with."""
 
-    def __init__(self, first: Pass, new_pass: NewPass) -> None:
+    def __init__(self, first: Pass, new_pass: NewPass, blocks: Array) -> None:
         self.first, self._new_pass, self.caveats = first, new_pass, sorted(first.run.caveats)
         launch, changed = first.launch, first.memory.changed
         self._watched = {region.number for region in changed if region.size <= races.LARGEST_REGION}
         if large := [region.name for region in changed if region.number not in self._watched]:
             self.caveats.append(f"{', '.join(large)} is too large to be watched for races")
-        self._blocks = np.arange(launch.blocks)
+        self._blocks = blocks
         if first.stopped_in is not None:
             self._blocks = first.stopped_in
-        elif first.longest * launch.blocks * first.lanes > _CHECKED_WORK and launch.blocks > 8:
+        elif first.longest * len(blocks) * first.lanes > _CHECKED_WORK and len(blocks) > 8:
             self._blocks = _sample(launch)
             self.caveats.append(
                 f"every address was checked, but races and unwritten reads were sought only in a "
@@ -138,8 +147,11 @@ def _counts(launch: Launch, executable: Executable, lines: Counting, threads: Wo
     return replace(lines.result(), **workload)
 
 
-def simulate(launch: Launch, new_pass: NewPass, count: bool) -> Simulation:
-    """Run a launch. If it is refused or interrupted, its buffers are unchanged."""
+def simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -> Simulation:
+    """Run a launch. If it is refused or interrupted, its buffers are unchanged.
+
+    If it `is_partial`, only a sample of its blocks is run.
+    """
     executable = load(launch.program.ptx())
     counters = (
         (Counting(executable, shared_layout(executable)[0]), Workload(executable))
@@ -147,8 +159,9 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool) -> Simulation:
         else None
     )
     first = new_pass(executable, counters or [], False)
-    first.go(np.arange(launch.blocks), limited=True)
-    search, namer = _Search(first, new_pass), Namer.of(launch)
+    blocks = _sample(launch) if is_partial else np.arange(launch.blocks)
+    first.go(blocks, limited=not is_partial)
+    search, namer = _Search(first, new_pass, blocks), Namer.of(launch)
     diagnoses = diagnose(search.findings(), namer)
     first.memory.swap()
     first.memory.commit()
@@ -160,4 +173,9 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool) -> Simulation:
         findings=tuple(finding for _, finding in diagnoses),
         namer=namer,
         counts=_counts(launch, executable, *counters) if counters else Counts(),
+        uses=tuple(
+            Use(kind, region.address + low, region.address + high - 1)
+            for region in first.memory.in_space("global", "const")
+            for kind, (low, high) in region.spans.items()
+        ),
     )

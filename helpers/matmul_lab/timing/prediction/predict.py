@@ -55,7 +55,7 @@ class _LazyMemory:
         buffer.array = array
 
 
-def _form(launch: Launch) -> tuple[object, ...]:
+def form_of(launch: Launch) -> tuple[object, ...]:
     """All about a launch, apart from the values in its arrays."""
 
     def form(arg: object) -> object:
@@ -90,7 +90,7 @@ class _Predictor:
             return None
         if buffer.array is None or isinstance(buffer.array, np.ndarray):
             return buffer.array
-        return buffer.read() if buffer.nbytes <= 4 * MOST_BYTES else None
+        return buffer.read() if buffer.nbytes <= MOST_BYTES else None
 
     def _schedule(self, launch: Launch) -> Schedule:
         program, spec = launch.program, self._calibration.spec
@@ -129,7 +129,7 @@ class _Predictor:
 
     def run(self, launch: Launch) -> Outcome:
         SIMULATOR.require_known(launch.program)
-        known = self._known.get(form := _form(launch))
+        known = self._known.get(form := form_of(launch))
         if known is None or known[1].reads_data:
             with waiting(f"Predicting {launch.program.name}"):
                 known = self._known[form] = self._model(launch)

@@ -2,7 +2,7 @@
 
 import itertools
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ....errors import Fault
 from ..events import Finding, Kind, Rule
@@ -47,6 +47,12 @@ def _places(findings: list[Finding]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
+def paragraphs(words: Sequence[str]) -> list[str]:
+    """What happened, and perhaps why it is wrong and the usual cure."""
+    texts = map("".join, zip(("", "Why it is wrong: ", "Usual cure: "), words, strict=False))
+    return [textwrap.fill(text, 92, break_on_hyphens=False) for text in texts]
+
+
 def _fault(namer: Namer, f: Finding, echoes: list[Finding]) -> Fault:
     what, why, cure = WORDS[f.rule](namer, f)
     if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE):
@@ -58,8 +64,7 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding]) -> Fault:
     quoted = sorted({f.line, *(f.facts.get(key) or f.line for key in _RELATED_LINES)})
     parts = [f"{f.kind.value} on line {f.line} of {namer.program.name}"]
     parts += [f"{line:>5} | {namer.code(line)}" for line in quoted]
-    paragraphs = (what[0].upper() + what[1:], f"Why it is wrong: {why}", f"Usual cure: {cure}")
-    parts += [textwrap.fill(paragraph, 92, break_on_hyphens=False) for paragraph in paragraphs]
+    parts += paragraphs((what[0].upper() + what[1:], why, cure))
     block, thread = coordinates(f.thread[0], namer.grid), coordinates(f.thread[1], namer.block)
     return Fault(f.kind.value, f.line, block, thread, "\n".join(parts))
 

@@ -1,0 +1,44 @@
+"""A whole program's run as text and as HTML: what it printed, and then what we have to say."""
+
+from ..results.runs import ProgramRun
+from .notebook import Shown, block, in_notebook, panel, remark, varying
+
+_FAULT, _WARNING = "#D55E00", "#999"
+_END_CHARACTERS, _END_LINES = 6000, 100  # shown of each end of a long output
+
+
+def _shortened(output: str) -> str:
+    head = "".join(output[:_END_CHARACTERS].splitlines(keepends=True)[:_END_LINES])
+    tail = "".join(output[-_END_CHARACTERS:].splitlines(keepends=True)[-_END_LINES:])
+    if (hidden := len(output) - len(head) - len(tail)) <= 0:
+        return output.removesuffix("\n")
+    gap = f"[{hidden:,} characters are not shown. The result's `output` has them.]"
+    return "\n".join([head.removesuffix("\n"), gap, tail.removesuffix("\n")])
+
+
+def _findings(run: ProgramRun) -> list[tuple[str, str]]:
+    """Each with its colour."""
+    found = [(_FAULT, fault.message) for fault in run.faults]
+    found += [(_WARNING, warning.message) for warning in run.warnings]
+    if run.status > 0:
+        found.append((_FAULT, f"The program ended with status {run.status}."))
+    return found
+
+
+def comments(run: ProgramRun) -> str:
+    """All but the program's own output."""
+    return "\n\n".join(
+        filter(None, [*(text for _, text in _findings(run)), *run.caveats, run.note])
+    )
+
+
+def show_run(run: ProgramRun) -> Shown:
+    output = _shortened(run.output) or "The program printed nothing."
+    findings = _findings(run)
+    markup = block(output) + "".join(
+        f'<div style="margin-top:8px">{panel(colour, block(text))}</div>'
+        for colour, text in findings
+    )
+    markup += varying(remark("\n".join([*run.caveats, run.note]).strip()))
+    rest = [text for _, text in findings] if in_notebook() else [comments(run)]
+    return Shown("\n\n".join(filter(None, [output, *rest])), markup)

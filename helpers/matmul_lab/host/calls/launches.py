@@ -1,0 +1,146 @@
+"""Launches, and the calls that ask about a kernel."""
+
+import math
+import operator
+import struct
+
+import numpy as np
+
+from ...compiler.program import Program
+from ...devices.simulator.device import SIMULATOR
+from ...errors import Index3
+from ...launch.extents import LIMITS
+from ...runtime import resources, specs
+from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP, GpuSpec
+from .. import running
+from ..context import Context, call, signed
+from ..jobs import POINTER_BYTES, job_of, size_of
+from ..modules import Function
+from ..report import Code, Failure, Mistake
+
+_MOST_DYNAMIC_BYTES = 8  # cudaFuncAttributeMaxDynamicSharedMemorySize
+
+
+def _function(c: Context, handle: int) -> Function:
+    if handle not in c.modules.functions:
+        what = "This is not a `__global__` function."
+        raise c.refuse(Code.INVALID_DEVICE_FUNCTION, what, "pass the kernel's name.")
+    return c.modules.functions[handle]
+
+
+def _spelt(extent: Index3) -> str:
+    return " x ".join(
+        f"{n:,}" for n in extent[: 3 if extent[2] != 1 else 2 if extent[1] != 1 else 1]
+    )
+
+
+def _flaw(
+    c: Context, function: Function, grid: Index3, block: Index3, shared_bytes: int
+) -> tuple[Code, str, str] | None:
+    """Why a GPU would refuse a launch: its code, what is wrong, and the cure."""
+    static_bytes, most_threads = (c.gpu or SIMULATOR).block_limits(c.modules.program(function))
+    threads, code = math.prod(block), Code.INVALID_VALUE
+    for name, extent in (("grid", grid), ("block", block)):
+        if 0 in extent:
+            cure = "round up, as in `(n + threads - 1) / threads`. Plain `/` rounds down."
+            return code, f"its {name} of {_spelt(extent)} is empty", cure
+    if threads > MOST_THREADS:
+        return (
+            code,
+            f"its block of {_spelt(block)} has {threads:,} threads, and the most is {MOST_THREADS}",
+            "use a smaller block, such as 16 x 16, and more blocks. The grid comes first.",
+        )
+    for name, extent in (("grid", grid), ("block", block)):
+        if any(map(operator.gt, extent, LIMITS[name])):
+            what = f"its {name} is {_spelt(extent)}, and the most is {_spelt(LIMITS[name])}"
+            return code, what, "put the longest axis on x."
+    allowed = function.dynamic_bytes
+    allowed = DEFAULT_SHARED_BYTES - static_bytes if allowed is None else allowed
+    if shared_bytes > allowed:
+        return (
+            code,
+            f"it asks for {shared_bytes:,} bytes of shared memory, and may have {allowed:,}",
+            "use smaller tiles, or ask for more with cudaFuncSetAttribute.",
+        )
+    if threads > most_threads:
+        what = f"its registers or its __launch_bounds__ allow {most_threads} threads, not {threads}"
+        return code, what, "use a smaller block."
+    return None
+
+
+@call
+def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
+    function = _function(c, handle)
+    gx, gy, gz, bx, by, bz, shared_bytes, stream_handle = shape
+    grid, block, stream = (gx, gy, gz), (bx, by, bz), c.stream(stream_handle)
+    program = c.modules.program(function)
+    if flaw := _flaw(c, function, grid, block, shared_bytes):
+        what = c.failed_launches[c.place] = f"`{program.name}` never runs: {flaw[1]}."
+        why = "a launch returns nothing, so it fails in silence unless cudaGetLastError() is asked."
+        c.report.fault(Mistake.FAILED_LAUNCH, c.place, (what, why, flaw[2]))
+        raise Failure(flaw[0])
+    size = POINTER_BYTES * len(program.parameters)
+    pointers = c.channel.read(addresses, size).view(np.uint64).tolist() if size else []
+    arguments = [
+        c.channel.read(pointer, size_of(parameter)).tobytes()
+        for pointer, parameter in zip(pointers, program.parameters, strict=True)
+    ]
+    variables = c.modules.of_unit(function.unit)
+    blocks = [c.modules.block(variable) for variable in variables]
+    job = job_of(program, (grid, block, shared_bytes), arguments, c.place, c.heap, blocks)
+    if not c.coming_error:
+        running.run(c, job, stream, [variable for variable in variables if variable.is_managed])
+
+
+def _spec(c: Context, program: Program) -> GpuSpec:
+    """The simulator answers for the oldest GPU that could run the kernel."""
+    return c.gpu.spec if c.gpu else next(s for s in specs.KNOWN if program.needs.runs_on(s.arch))
+
+
+@call
+def function_set_attribute(c: Context, handle: int, attribute: int, value: int) -> None:
+    function = _function(c, handle)
+    if attribute == _MOST_DYNAMIC_BYTES:
+        static_bytes, _ = (c.gpu or SIMULATOR).block_limits(c.modules.program(function))
+        most = c.gpu.spec.block_shared_bytes if c.gpu else specs.SHARED_BYTES_OF_ANY_GPU
+        if not 0 <= signed(value) <= most - static_bytes:
+            what = f"This asks for {signed(value):,} bytes, and a block may have {most:,} in all."
+            raise c.refuse(Code.INVALID_VALUE, what, "use smaller tiles.")
+        function.dynamic_bytes = signed(value)
+
+
+@call
+def function_attributes(c: Context, result: int, handle: int) -> None:
+    program = c.modules.program(function := _function(c, handle))
+    spec, (static_bytes, most_threads) = (
+        _spec(c, program),
+        (c.gpu or SIMULATOR).block_limits(program),
+    )
+    needs = resources.resources(program, spec, WARP, 0)
+    dynamic_bytes = function.dynamic_bytes or DEFAULT_SHARED_BYTES - static_bytes
+    sizes = static_bytes, needs.local_bytes, most_threads, needs.registers, dynamic_bytes
+    c.heap.put(result, struct.pack("QQiiiii", *sizes, spec.arch, spec.arch))
+
+
+@call
+def active_blocks(c: Context, result: int, handle: int, threads: int, shared_bytes: int) -> None:
+    program = c.modules.program(_function(c, handle))
+    if signed(threads) < 1:
+        raise Failure(Code.INVALID_VALUE)
+    needs = resources.resources(program, _spec(c, program), signed(threads), shared_bytes)
+    c.heap.put(result, np.int32(needs.blocks_per_sm if threads <= MOST_THREADS else 0))
+
+
+@call
+def best_block(
+    c: Context, grid: int, block: int, handle: int, shared_bytes: int, most: int
+) -> None:
+    """The largest block that keeps the most warps on a multiprocessor."""
+    program = c.modules.program(_function(c, handle))
+    spec, (_, most_threads) = _spec(c, program), (c.gpu or SIMULATOR).block_limits(program)
+    most = min(most or MOST_THREADS, most_threads)
+    sizes = [most, *range((most - 1) // WARP * WARP, 0, -WARP)]
+    fits = (resources.resources(program, spec, threads, shared_bytes) for threads in sizes)
+    best = max(fits, key=lambda fit: fit.blocks_per_sm * fit.threads_per_block)
+    c.heap.put(grid, np.int32(best.blocks_per_sm * spec.multiprocessors))
+    c.heap.put(block, np.int32(best.threads_per_block))

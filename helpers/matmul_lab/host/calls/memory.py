@@ -1,0 +1,140 @@
+"""cudaMalloc and cudaFree, and their kin."""
+
+import struct
+
+import numpy as np
+
+from ...errors import Unsupported
+from ..context import Context, call
+from ..heap import NAMELESS, Block, Space
+from ..report import Code, Failure, Mistake
+
+_PITCH = 512  # bytes, of which a pitched row is a multiple
+_CALLS = {  # that allocate and that free each kind
+    Space.DEVICE: ("cudaMalloc", "cudaFree"),
+    Space.MANAGED: ("cudaMallocManaged", "cudaFree"),
+    Space.PINNED: ("cudaMallocHost", "cudaFreeHost"),
+}
+
+
+@call
+def allocate(c: Context, result: int, size: int, space: int) -> None:
+    c.heap.put(result, np.uint64(0))  # a bad pointer shows before anything is allocated
+    name = c.report.name_allocated_at(c.place) or NAMELESS
+    try:
+        address = c.heap.allocate(size, Space(space), name, c.place).address if size else 0
+    except Failure:
+        cause = " A size that large is usually a negative `int` that has overflowed." * (size >> 63)
+        text = f"This asks for {size:,} bytes, which the device does not have, so it fails.{cause}"
+        c.report.warning(Mistake.OUT_OF_MEMORY, c.place, text)
+        raise
+    c.heap.put(result, np.uint64(address))
+
+
+@call
+def allocate_pitched(c: Context, result: int, pitch: int, width: int, height: int) -> None:
+    row = width + -width % _PITCH
+    allocate(c, result, row * height, Space.DEVICE)
+    c.heap.put(pitch, np.uint64(row))
+
+
+def _freeable(c: Context, address: int, name: str) -> Block:
+    block = c.heap.at(address)
+    if block and block.freed_at:
+        c.report_freed(block, "This frees")
+        raise Failure(Code.INVALID_VALUE)
+    if not block or block.is_variable:
+        raise c.refuse(
+            Code.INVALID_VALUE,
+            f"{name} is given a pointer that CUDA did not allocate.",
+            "give memory from `malloc` to `free`, and from `new[]` to `delete[]`.",
+        )
+    made_by, freed_by = _CALLS[block.space]
+    if freed_by != name:
+        what = f"{name} is given {c.described(block)} by {made_by}."
+        raise c.refuse(Code.INVALID_VALUE, what, f"use {freed_by}.")
+    if address != block.address:
+        raise c.refuse(
+            Code.INVALID_VALUE,
+            f"This pointer is {address - block.address:,} bytes into {c.described(block)}.",
+            f"keep the pointer that {made_by} gave, and free that.",
+        )
+    return block
+
+
+def release(c: Context, block: Block) -> None:
+    pending = c.timeline.pending
+    c.timeline.pending = {key: a for key, a in pending.items() if a.block is not block}
+    c.guard()
+    c.repeats.before_freeing(block)
+    _check_downloads(c, block)
+    c.heap.free(block, c.place)
+
+
+def _free(c: Context, address: int, name: str) -> None:
+    if address:
+        block = _freeable(c, address, name)
+        c.wait_for()
+        release(c, block)
+
+
+@call
+def free(c: Context, address: int) -> None:
+    _free(c, address, "cudaFree")
+
+
+@call
+def free_host(c: Context, address: int) -> None:
+    _free(c, address, "cudaFreeHost")
+
+
+@call
+def free_async(c: Context, address: int, stream: int) -> None:
+    c.stream(stream)
+    if address:
+        release(c, _freeable(c, address, "cudaFree"))
+
+
+@call
+def mapped_pointer(c: Context, result: int, address: int) -> None:
+    if not (block := c.heap.at(address)) or block.mirror is None:
+        raise Unsupported("only memory from cudaHostAlloc can be mapped for the device here.")
+    c.heap.put(result, np.uint64(address))
+
+
+@call
+def pointer_attributes(c: Context, result: int, address: int) -> None:
+    block = found if (found := c.heap.at(address)) and found.held else None
+    on_host = 0 if block and block.mirror is None else address
+    fields = (block.space, 0, address, on_host) if block else (0, -2, 0, on_host)
+    c.heap.put(result, struct.pack("iiQQ", *fields))
+
+
+def _check_downloads(c: Context, block: Block) -> None:
+    """Only at its end is it known that no later copy fetches the rest of a result."""
+    if [*block.downloads.values()] != [{(0, block.elements)}] or block.elements <= 8:
+        return
+    place = next(iter(block.downloads))
+    if "sizeof" not in c.report.sources.code(place):
+        words = (
+            f"This copies {block.elements:,} bytes of {c.described(block)}. That is its number of "
+            f"elements: it has {block.size:,} bytes, and the rest are never copied back.",
+            "cudaMemcpy counts bytes, so most of the result stays on the device.",
+            "multiply the count by the size of one element, as in `n * sizeof(float)`.",
+        )
+        c.report.fault(Mistake.SIZE_IN_ELEMENTS, place, words, block.place)
+
+
+def report_leaks(c: Context) -> None:
+    leaks = [block for block in c.heap if not block.is_variable]
+    for block in leaks:
+        _check_downloads(c, block)
+    if leaks and not c.report.faults and not c.sticky_error:
+        leaks.sort(key=lambda block: block.place)
+        names = list(dict.fromkeys(b.name if b.name != NAMELESS else c.described(b) for b in leaks))
+        listed = ", ".join(names[:6] + ["and more"] * bool(names[6:]))
+        text = (
+            f"{sum(block.size for block in leaks):,} bytes are never freed: {listed}. The end of "
+            "a program frees everything, but a function that leaks runs out of memory in a loop."
+        )
+        c.report.warning(Mistake.LEAK, leaks[0].place, text)

@@ -1,0 +1,132 @@
+"""A signal in the program: a crash, a touch of memory that it must not use yet, or a limit."""
+
+import signal as signals
+
+from ...devices.simulator.explain.naming import Words
+from ..context import OPEN, Context, call
+from ..heap import PAGE, Block
+from ..process import CALLS_ALLOWANCE, MOST_FILE, MOST_MEMORY, MOST_OUTPUT, Limit
+from ..report import Code, Mistake, Stop
+from ..sources import Place
+
+_STACK_REACH = 1 << 32  # bytes below its start, in which a bad address means that it ran out
+_NULL_REACH = 1 << 16
+_HANDLER_FRAMES = 2  # which lie above the instruction that was interrupted
+_ENDED = "the system ends a program that does this."
+_CRASHES = {
+    signals.SIGFPE: ("divides an integer by zero", "find out why the divisor is 0."),
+    signals.SIGABRT: (
+        "aborts",
+        "read the end of its output. The usual causes are a failed `assert`, an exception that "
+        "nothing caught, and a `free` after an array has been written past its end.",
+    ),
+    signals.SIGILL: ("runs an illegal instruction", "look for a function that lacks its `return`."),
+    signals.SIGXFSZ: (f"writes a file of over {MOST_FILE >> 30} GB", "look for an endless loop."),
+}
+
+
+def report_limit(c: Context, limit: Limit, place: Place) -> None:
+    seconds, more = c.process.seconds, "If it only needs longer, raise `seconds`."
+    what, cure = {
+        Limit.HOST_TIME: (
+            f"its host code had run for {seconds:g} s",
+            f"check that this loop can end, or use a smaller size. {more}",
+        ),
+        Limit.CALL_TIME: (
+            f"its CUDA calls had taken {CALLS_ALLOWANCE * seconds:g} s",
+            f"check that the loop around this can end, or give it less work. {more}",
+        ),
+        Limit.OUTPUT: (
+            f"it had printed {MOST_OUTPUT >> 20} MB",
+            "check that this loop can end, or print only a corner of the result.",
+        ),
+        Limit.MEMORY: (
+            f"it held over {MOST_MEMORY >> 30} GB of the host's memory",
+            "look for an allocation inside a loop, or use a smaller size.",
+        ),
+    }[limit]
+    why = "that is the limit for a program here. A loop that never ends is the usual cause."
+    c.report.fault(Mistake.LIMIT, place, (f"The program was stopped because {what}.", why, cure))
+
+
+def report_crash(c: Context, number: int, place: Place, address: int | None = None) -> None:
+    does, cure = "uses memory that is not its own", "check the index, and the array's size."
+    if number in _CRASHES:
+        does, cure = _CRASHES[signals.Signals(number)]
+    elif number not in (signals.SIGSEGV, signals.SIGBUS):
+        does, cure = f"gets the signal {signals.strsignal(number)!r}", "find what sends it."
+    elif address is not None and address < _NULL_REACH:
+        does, cure = (
+            "uses a pointer that is null or was never set",
+            "allocate, and check that that worked.",
+        )
+    elif address is not None and 0 < c.stack - address < _STACK_REACH:
+        does = "runs out of stack"
+        cure = "take large arrays from `malloc` or `std::vector`, and check that recursion ends."
+    words = (f"The host {does}.", _ENDED, cure)
+    c.report.fault(Mistake.CRASH, place, words)
+
+
+def _report_early_use(c: Context, block: Block, address: int) -> None:
+    """A page has trapped. Unless the very byte is in use, its neighbour was, and all is well."""
+    offset, pending = address - block.address, c.timeline.pending
+    for key, access in list(pending.items()):
+        is_guarded = access.block is block and (access.is_write or access.is_copy)
+        if is_guarded and access.first <= offset <= access.last:
+            work = "copy" if access.is_copy else "kernel"
+            words: Words = (
+                f"The host {'uses' if access.is_write else 'changes'} {c.described(block)}, while "
+                f"the {work} on {c.report.where(access.place)} may still be "
+                f"{'writing' if access.is_write else 'reading'} it.",
+                f"{'an asynchronous copy' if access.is_copy else 'a launch'} returns before its "
+                "work is done. The values are right only if the GPU happens to be quicker.",
+                "wait first, with cudaStreamSynchronize on its stream, or cudaDeviceSynchronize.",
+            )
+            c.report.fault(Mistake.NOT_WAITED_FOR, c.place, words, access.place, block.place)
+            del pending[key]
+    c.channel.protect(address - address % PAGE, PAGE, OPEN)
+
+
+def _report_device_pointer(c: Context, block: Block) -> None:
+    words = (
+        f"The host reads or writes through a pointer to {c.described(block)}.",
+        "that is the device's memory. The host cannot reach it, and the program crashes.",
+        "copy it to a host array with cudaMemcpy, and use that; or allocate it with "
+        "cudaMallocManaged. Give it to cudaFree, never to `free`.",
+    )
+    c.report.fault(Mistake.DEVICE_POINTER, c.place, words, block.place)
+
+
+@call
+def signal(c: Context, number: int, address: int, *frames: int) -> Code:
+    """The program goes on if this succeeds. Otherwise the signal takes its course."""
+    # Each caller's address is that of the instruction after its call.
+    own = frames[_HANDLER_FRAMES:]
+    c.place = c.lines.first_known([*own[:1], *(frame - 1 for frame in own[1:])])
+    is_bad_address = number in (signals.SIGSEGV, signals.SIGBUS)
+    # `free` looks at the bytes just before the pointer that it is given.
+    block = (c.heap.near(address) or c.heap.at(address + 16)) if is_bad_address else None
+    if c.process.exceeded:
+        report_limit(c, c.process.exceeded, c.place)
+        raise Stop
+    if block and block.freed_at:
+        c.report_freed(block, "The host uses")
+    elif block and block.mirror is None:
+        _report_device_pointer(c, block)
+    elif block and 0 <= address - block.address < block.mapped_bytes:
+        _report_early_use(c, block, address)
+        return Code.SUCCESS
+    else:
+        report_crash(c, number, c.place, address)
+    return Code.LAUNCH_FAILURE
+
+
+@call
+def device_only(c: Context) -> None:
+    words = (
+        "The host calls this function, which is marked `__device__`.",
+        "only a kernel can call one, and nvcc would not compile this program.",
+        "mark it `__host__ __device__`, if both need it.",
+    )
+    c.report.fault(Mistake.CRASH, c.place, words)
+    raise Stop

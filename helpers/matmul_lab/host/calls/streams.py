@@ -1,0 +1,90 @@
+"""Streams and events."""
+
+import numpy as np
+
+from ..context import Context, call
+from ..report import Code, Mistake
+from ..timeline import Event, Point, Stream
+
+_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # flags
+
+
+@call
+def stream_create(c: Context, result: int, flags: int) -> None:
+    c.timeline.streams[handle := next(c.timeline.handles)] = Stream(
+        is_blocking=not flags & _NON_BLOCKING
+    )
+    c.heap.put(result, np.uint64(handle))
+
+
+@call
+def stream_destroy(c: Context, handle: int) -> None:
+    """Its work goes on, and the default stream still waits for that."""
+    if (stream := c.stream(handle or -1)).is_blocking:
+        c.timeline.default.join(stream)
+    del c.timeline.streams[handle]
+
+
+@call
+def stream_synchronize(c: Context, handle: int) -> None:
+    c.timeline.enter(stream := c.stream(handle))
+    c.wait_for(stream)
+
+
+def _event(c: Context, handle: int) -> Event:
+    event: Event = c.handle(c.timeline.events, handle, "event")
+    return event
+
+
+@call
+def stream_wait_event(c: Context, stream: int, event: int) -> None:
+    c.stream(stream).join(_event(c, event).point or Point())
+
+
+@call
+def event_create(c: Context, result: int, flags: int) -> None:
+    c.timeline.events[handle := next(c.timeline.handles)] = Event(not flags & _DISABLE_TIMING)
+    c.heap.put(result, np.uint64(handle))
+
+
+@call
+def event_destroy(c: Context, handle: int) -> None:
+    _event(c, handle)
+    del c.timeline.events[handle]
+
+
+@call
+def event_record(c: Context, handle: int, stream_handle: int) -> None:
+    event, stream = _event(c, handle), c.stream(stream_handle)
+    c.timeline.enter(stream)
+    event.point, event.place = Point(dict(stream.done), stream.seconds), c.place
+    c.timeline.is_timed |= event.is_timed
+
+
+@call
+def event_synchronize(c: Context, handle: int) -> None:
+    c.wait_for(_event(c, handle).point or Point())
+
+
+@call
+def event_elapsed_time(c: Context, result: int, first: int, second: int) -> Code | None:
+    start, stop = _event(c, first), _event(c, second)
+    if not (start.point and stop.point and start.is_timed and stop.is_timed):
+        raise c.refuse(
+            Code.INVALID_HANDLE,
+            "One of these events has no time: it was never recorded, or has its timing disabled.",
+            "call cudaEventRecord on the first before the work, and on the second after it.",
+        )
+    for access in c.timeline.pending.values():
+        if stop.point.follows(access) and not access.is_copy:
+            words = (
+                f"This asks for the time of the event of {c.report.where(stop.place)}, but nothing "
+                f"has waited for the launch before it, on {c.report.where(access.place)}.",
+                "the GPU has not come to the event yet, so the call fails and gives no time.",
+                "call cudaEventSynchronize on the second event first.",
+            )
+            c.report.fault(Mistake.NOT_WAITED_FOR, c.place, words, stop.place)
+            return Code.NOT_READY
+    c.heap.put(result, np.float32(1e3 * (stop.point.seconds - start.point.seconds)))
+    c.has_read_a_time = True
+    return None

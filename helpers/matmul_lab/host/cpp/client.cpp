@@ -1,0 +1,291 @@
+// The program's end of the connection. It sends each call, and does what the runtime asks of it.
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "cuda_runtime.h"
+
+namespace __lab {
+namespace {
+// These two records, and the actions, have their twins in `host/channel.py`.
+constexpr int MOST_ARGS = 40;
+struct Request { char name[32], file[224]; int64_t line, busy, clock_reads, count, args[MOST_ARGS]; };
+struct Command { int64_t action, address, size, detail; };
+enum Action { RETURN, SEND, RECEIVE, MAP, UNMAP, PROTECT, PRINT };
+
+constexpr int64_t BILLION = 1000000000;
+constexpr size_t PAGE = 4096;  // the smallest that any system has
+int connection = -1;
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+thread_local int depth = 0;  // of calls: a signal's may come inside another
+bool is_done = false;
+
+// The program's clocks leave out the time that it has `waited` for the runtime, and add what is
+// `owed`: the time for which it would have waited for a GPU. All are in nanoseconds.
+struct Times { int64_t wall, cpu; };
+Times waited, resumed;
+int64_t owed = 0, clock_reads = 0;
+
+int64_t system_clock(clockid_t which) {
+    static auto read = (int (*)(clockid_t, timespec*))dlsym(RTLD_NEXT, "clock_gettime");
+    timespec time{};
+    read(which, &time);
+    return time.tv_sec * BILLION + time.tv_nsec;
+}
+
+Times times() { return {system_clock(CLOCK_MONOTONIC), system_clock(CLOCK_PROCESS_CPUTIME_ID)}; }
+
+template <class Transfer>
+void transfer_all(Transfer transfer, char* data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = transfer(connection, data + done, size - done);
+        if (count < 0 && errno == EINTR) continue;
+        if (count <= 0) _exit(1);  // the runtime has gone
+        done += count;
+    }
+}
+void send(const void* data, size_t size) { transfer_all(write, (char*)data, size); }
+void receive(void* data, size_t size) { transfer_all(read, (char*)data, size); }
+
+void tell(const char* name, Here here, const int64_t* args, size_t count, int64_t busy = 0) {
+    Request message{};
+    strncpy(message.name, name, sizeof message.name - 1);
+    strncpy(message.file, here.file, sizeof message.file - 1);
+    message.line = here.line, message.clock_reads = clock_reads, message.count = count;
+    message.busy = busy;
+    if (count) memcpy(message.args, args, count * sizeof *args);
+    send(&message, sizeof message);
+}
+
+void answer(int64_t result) { tell("answer", Here("", 0), &result, 1); }
+
+// A bad pointer must crash here, as it would inside CUDA, and not halfway through a transfer.
+void touch(volatile char* data, size_t size, bool for_writing) {
+    for (size_t at = 0; at < size; at += PAGE - (uintptr_t)(data + at) % PAGE) {
+        char byte = data[at];
+        if (for_writing) data[at] = byte;
+    }
+}
+
+bool map(char* address, size_t size, size_t path_length) {
+    char path[4096] = {};
+    receive(path, path_length);
+    int file = open(path, O_RDWR);
+    void* mapped = mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (mapped != address && mapped != MAP_FAILED) munmap(mapped, size);
+    return mapped == address;
+}
+
+void print(size_t size) {
+    char part[PAGE];
+    for (size_t count; (count = size < PAGE ? size : PAGE); size -= count) {
+        receive(part, count);
+        fwrite(part, 1, count, stdout);
+    }
+}
+
+void obey(const Command& command) {
+    char* data = (char*)command.address;
+    switch (command.action) {
+        case SEND: touch(data, command.size, false), answer(0), send(data, command.size); break;
+        case RECEIVE: touch(data, command.size, true), answer(0), receive(data, command.size); break;
+        case MAP: answer(map(data, command.size, command.detail)); break;
+        case UNMAP: munmap(data, command.size); break;
+        case PROTECT: mprotect(data, command.size, command.detail); break;
+        case PRINT: print(command.size); break;
+    }
+}
+
+void connect();
+
+int64_t exchange(const char* name, Here here, const int64_t* args, size_t count) {
+    connect();
+    if (is_done) return cudaErrorCudartUnloading;
+    if (depth++ == 0) pthread_mutex_lock(&lock);
+    // The lesser of the two leaves out both other programs' turns and a coarse clock's jumps.
+    Times began = times();
+    tell(name, here, args, count, min(began.wall - resumed.wall, began.cpu - resumed.cpu));
+    Command command;
+    while (receive(&command, sizeof command), command.action != RETURN) obey(command);
+    if (--depth == 0) {
+        resumed = times(), owed += command.size;
+        waited.wall += resumed.wall - began.wall, waited.cpu += resumed.cpu - began.cpu;
+        pthread_mutex_unlock(&lock);
+    }
+    return command.detail;
+}
+
+// The runtime hears of a crash, with the calls that led to it. It may let the program go on.
+void on_signal(int number, siginfo_t* info, void*) {
+    if (number == SIGXCPU && depth > 0) return;  // it will be sent again
+    constexpr int FACTS = 2;
+    void* frames[MOST_ARGS - FACTS];
+    int count = backtrace(frames, MOST_ARGS - FACTS);
+    int64_t args[MOST_ARGS] = {number, (int64_t)info->si_addr};
+    for (int i = 0; i < count; ++i) args[FACTS + i] = (int64_t)frames[i];
+    if (depth == 0) fflush(stdout);
+    if (exchange("signal", Here("", 0), args, FACTS + count) == cudaSuccess) return;
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+void catch_signals() {
+    static char room[1 << 17];  // for when the stack itself has run out
+    stack_t stack{};
+    stack.ss_sp = room, stack.ss_size = sizeof room;
+    sigaltstack(&stack, nullptr);
+    void* frame;
+    backtrace(&frame, 1);  // its first call loads a library, which a handler must not do
+    struct sigaction action{};
+    action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU, SIGXFSZ})
+        sigaction(number, &action, nullptr);
+}
+
+void connect() {
+    if (connection >= 0) return;
+    long seconds = 0, file_bytes = 0;
+    const char* settings = getenv("MATMUL_LAB_RUNTIME");
+    if (!settings || sscanf(settings, "%d %ld %ld", &connection, &seconds, &file_bytes) != 3) _exit(1);
+    rlimit time{rlim_t(seconds), rlim_t(seconds)}, files{rlim_t(file_bytes), rlim_t(file_bytes)}, none{};
+    setrlimit(RLIMIT_CPU, &time);  // in case the runtime dies before it can stop us
+    setrlimit(RLIMIT_FSIZE, &files);
+    setrlimit(RLIMIT_CORE, &none);
+    setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+    catch_signals();
+    Dl_info program{};
+    dladdr((void*)&connect, &program);
+    call("hello", Here("", 0), program.dli_fbase, __builtin_frame_address(0));
+    atexit([] { call("exit", Here("", 0)), is_done = true; });
+}
+
+// Before the program's own static objects, so that they are destroyed before we say "exit".
+__attribute__((constructor(101))) void connect_first() { connect(); }
+
+// Some of the heap's blocks. A new one takes the slot of any other, which then goes unchecked.
+constexpr size_t SLOTS = 4093;
+Heap blocks[SLOTS];
+Heap& slot_of(const void* start) { return blocks[(uintptr_t)start / 16 % SLOTS]; }
+}  // namespace
+
+cudaError_t request(const char* name, Here here, std::initializer_list<int64_t> args) {
+    return (cudaError_t)exchange(name, here, args.begin(), args.size());
+}
+
+Heap heap_block(const volatile void* address) {
+    for (Heap block : blocks)
+        if (block.start && (uintptr_t)address - (uintptr_t)block.start < block.size) return block;
+    return {};
+}
+
+Enrolled::Enrolled(int unit, const std::type_info& kernel, const void* function) {
+    char* name = abi::__cxa_demangle(kernel.name(), nullptr, nullptr, nullptr);
+    const char* text = name ? name : kernel.name();
+    call("enrol_kernel", Here("", 0), unit, this, function, text, strlen(text));
+    free(name);
+}
+
+Enrolled::Enrolled(int unit, const char* name, const volatile void* address, size_t size,
+                   bool is_managed) {
+    call("enrol_variable", Here("", 0), unit, address, size, is_managed, name, strlen(name));
+}
+
+void start() { call("start", Here("", 0)); }
+
+void device_only(Here here) { call("device_only", here), abort(); }
+
+Launch& next_launch() {
+    thread_local Launch next{{}, {}, 0, 0, Here("", 0), false};
+    return next;
+}
+
+cudaError_t launch(const void* kernel, const void* const* args) {
+    Launch l = next_launch();
+    next_launch().is_configured = false;
+    if (!l.is_configured) abort();  // a call through a pointer: any other does not compile
+    return call("launch", l.here, kernel, args, l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y,
+                l.block.z, l.shared_bytes, l.stream);
+}
+
+#ifdef __GLIBC__  // which lets a program stand in for these functions
+static int64_t program_clock(clockid_t which) {
+    bool is_cpu = which == CLOCK_PROCESS_CPUTIME_ID || which == CLOCK_THREAD_CPUTIME_ID;
+    ++clock_reads;
+    return system_clock(which) + owed - (is_cpu ? waited.cpu : waited.wall);
+}
+
+static void* noted(void* start, size_t size, const void* caller) {
+    slot_of(start) = {start, size, caller};
+    return start;
+}
+
+static void* forgotten(void* start) {
+    if (slot_of(start).start == start) slot_of(start) = {};
+    return start;
+}
+
+extern "C" {
+int clock_gettime(clockid_t which, timespec* time) noexcept {
+    int64_t now = program_clock(which);
+    *time = {now / BILLION, now % BILLION};
+    return 0;
+}
+int gettimeofday(timeval* time, void*) noexcept {
+    int64_t now = program_clock(CLOCK_REALTIME);
+    *time = {now / BILLION, now % BILLION / 1000};
+    return 0;
+}
+clock_t clock() noexcept {
+    return program_clock(CLOCK_PROCESS_CPUTIME_ID) / (BILLION / CLOCKS_PER_SEC);
+}
+time_t time(time_t* copy) noexcept {
+    time_t now = program_clock(CLOCK_REALTIME) / BILLION;
+    return copy ? *copy = now : now;
+}
+
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void*, size_t);
+void __libc_free(void*);
+#define CALLER __builtin_return_address(0)
+void* malloc(size_t size) noexcept { return noted(__libc_malloc(size), size, CALLER); }
+void* calloc(size_t count, size_t size) noexcept {
+    return noted(__libc_calloc(count, size), count * size, CALLER);
+}
+void* realloc(void* old, size_t size) noexcept {
+    return noted(__libc_realloc(forgotten(old), size), size, CALLER);
+}
+void free(void* start) noexcept { __libc_free(forgotten(start)); }
+}
+#endif
+}  // namespace __lab
+
+const char* cudaGetErrorString(cudaError_t error) {
+#define TEXT(name, number, text) if (error == name) return text;
+    LAB_ERRORS(TEXT)
+    return "unrecognized error code";
+}
+
+const char* cudaGetErrorName(cudaError_t error) {
+#define NAME(name, number, text) if (error == name) return #name;
+    LAB_ERRORS(NAME)
+    return "unrecognized error code";
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* found, int device, __lab::Here here) {
+    *found = {};
+    if (auto error = __lab::call("device_name", here, found->name, device)) return error;
+    int value;
+#define FILL(field, name, number) \
+    cudaDeviceGetAttribute(&value, cudaDevAttr##name, device, here), found->field = value;
+    LAB_PROPERTIES(FILL)
+    size_t free;
+    return cudaMemGetInfo(&free, &found->totalGlobalMem, here);
+}

@@ -1,0 +1,59 @@
+// How a program reaches the runtime, which is in another process: `host/channel.py` has that end.
+#pragma once
+#include <cstdint>
+#include <initializer_list>
+#include <typeinfo>
+
+#include "driver_types.h"
+#include "vector_types.h"
+
+namespace __lab {
+// The place of a call. As a default argument, it is filled in where the caller stands.
+struct Here {
+    const char* file;
+    int line;
+    explicit Here(const char* file = __builtin_FILE(), int line = __builtin_LINE())
+        : file(file), line(line) {}
+};
+
+cudaError_t request(const char* name, Here here, std::initializer_list<int64_t> args);
+template <class... Args>
+cudaError_t call(const char* name, Here here, Args... args) {
+    return request(name, here, {(int64_t)args...});
+}
+
+// The size of the `malloc` or `new` that holds a host address, and the code that made it.
+struct Heap { const void* start; size_t size; const void* caller; };
+Heap heap_block(const volatile void* address);
+
+// What `host/rewriting.py` writes into a program.
+struct Enrolled {
+    Enrolled(int unit, const std::type_info& kernel, const void* function);
+    Enrolled(int unit, const char* variable, const volatile void* address, size_t size,
+             bool is_managed);
+};
+struct Launch {
+    dim3 grid, block;
+    size_t shared_bytes;
+    cudaStream_t stream;
+    Here here;
+    bool is_configured;
+};
+Launch& next_launch();
+inline void configure(Here here, dim3 grid, dim3 block, size_t bytes = 0, cudaStream_t stream = 0) {
+    next_launch() = {grid, block, bytes, stream, here, true};
+}
+cudaError_t launch(const void* kernel, const void* const* args);
+void start();
+[[noreturn]] void device_only(Here here = Here());
+
+template <int UNIT, class Tag>
+struct Kernel {
+    static inline Enrolled enrolled{UNIT, typeid(Tag), Tag::function()};
+    template <class... Args>
+    static void stub(const Args&... args) {
+        const void* const addresses[] = {(const void*)__builtin_addressof(args)..., nullptr};
+        launch(&enrolled, addresses);
+    }
+};
+}  // namespace __lab

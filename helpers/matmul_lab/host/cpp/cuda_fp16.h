@@ -1,0 +1,7 @@
+// `half`, for the host.
+#pragma once
+#include "small_floats.h"
+
+LAB_SMALL_FLOAT(__half, half, 5)
+typedef __half half;
+typedef __half2 half2;

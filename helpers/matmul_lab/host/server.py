@@ -1,0 +1,125 @@
+"""Serve a program's calls, from its first to its last."""
+
+import contextlib
+import functools
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, NoReturn
+
+from ..devices.simulator.device import SIMULATOR
+from ..display.progress import Progress, waiting
+from ..errors import Interrupted, Unsupported
+from ..launch import devices
+from ..results.runs import ProgramRun
+from . import running
+from .build import build
+from .calls import signals
+from .channel import Channel, Ended, Request, Signalled
+from .compilers import compiler
+from .context import CALLS, Context
+from .heap import Heap
+from .lines import LineTable
+from .modules import Modules
+from .process import Process, Terminal
+from .rehearsal import Rehearsals
+from .repeats import Repeats
+from .report import Code, Failure, Mistake, Report, Stop
+from .sources import NOWHERE, Sources
+from .timeline import Stopwatch
+
+_OUR_OWN = {"hello", "enrol_kernel", "enrol_variable", "start", "exit", "signal", "device_only"}
+
+
+def _perform(c: Context, request: Request) -> Code:
+    c.place = request.place
+    if c.sticky_error and request.name not in _OUR_OWN:
+        return c.sticky_error
+    try:
+        return CALLS[request.name](c, *request.args) or Code.SUCCESS
+    except Failure as failure:
+        c.last_error = failure.code or c.last_error
+        return failure.code
+    except Signalled as crash:
+        return _perform(c, crash.request)
+    except Unsupported as error:
+        where = f"{c.report.where(c.place)}: " if c.place.line else ""
+        raise Unsupported("\n".join([f"{where}{error}", *c.report.quoted([c.place])])) from None
+
+
+def _serve(c: Context) -> NoReturn:
+    clock_reads = 0
+    while True:
+        request, began = c.channel.next_request(), time.monotonic()
+        c.process.look(may_signal=False)
+        if c.process.exceeded and request.place.line:
+            signals.report_limit(c, c.process.exceeded, request.place)
+            raise Stop
+        if request.clock_reads > clock_reads:
+            clock_reads, c.timeline.is_timed = request.clock_reads, True
+            c.has_read_a_time |= c.timeline.worked > 0
+        c.timeline.advance(request.busy)
+        timeline, now = c.timeline, c.timeline.host.seconds
+        code = _perform(c, request)
+        c.guard()
+        c.channel.reply(code, timeline.host.seconds - now)
+        c.process.charge(time.monotonic() - began)
+
+
+def _result(c: Context, status: int) -> ProgramRun:
+    report = c.report
+    kinds = {fault.kind for fault in report.faults.values()}
+    if c.process.exceeded and Mistake.LIMIT.value not in kinds:
+        signals.report_limit(c, c.process.exceeded, NOWHERE)
+    elif status < 0 and not kinds:
+        signals.report_crash(c, -status, NOWHERE)
+    for place in c.noticed_launches if status == 0 else ():  # the program has dealt with it
+        del report.faults[Mistake.FAILED_LAUNCH, place]
+        report.warning(Mistake.FAILED_LAUNCH, place, c.failed_launches[place])
+    note = f"Run on {c.gpu.name}." if c.gpu else "Run in the simulator."
+    if c.has_read_a_time and c.timeline.worked:
+        note += f" {c.stopwatch.note}"
+        report.caveats |= dict.fromkeys(c.stopwatch.caveats)
+    faults, warnings = (tuple(found.values()) for found in (report.faults, report.warnings))
+    return ProgramRun(c.process.output, status, faults, warnings, tuple(report.caveats), note)
+
+
+def _context(sources: Sources, process: Process, executable: Path, stopwatch: Stopwatch) -> Context:
+    gpu, channel = devices.running_gpu(), Channel(process)
+    heap = Heap(gpu or SIMULATOR, channel, executable.parent)
+    modules, lines = Modules(sources, gpu or SIMULATOR, heap), LineTable(executable, sources.texts)
+    c = Context(process, channel, Report(sources), lines, heap, modules, gpu, stopwatch)
+    c.repeats, c.rehearsals = Repeats(functools.partial(running.simulate, c)), Rehearsals(heap)
+    return c
+
+
+def run(
+    sources: Sources,
+    defines: Mapping[str, str],
+    args: Sequence[str],
+    stdin: IO[bytes] | None,
+    terminal: Terminal | None,
+    seconds: float,
+    stopwatch: Stopwatch,
+) -> ProgramRun:
+    """Build a program and run it. With no `stdin`, it reads ours."""
+    with tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder:
+        with waiting("Building the program"):
+            executable = build(sources, defines, compiler(), Path(folder))
+        with Process(executable, args, stdin, terminal, seconds) as process:
+            c = _context(sources, process, executable, stopwatch)
+            for name in defines.keys() - {name for unit in sources.units for name in unit.defines}:
+                c.report.caveats[f"The program's own files do not use `{name}`."] = None
+            try:
+                with contextlib.nullcontext() if terminal else Progress("Running the program"):
+                    _serve(c)
+            except (Ended, Stop) as end:
+                return _result(c, process.end(wait=isinstance(end, Ended)))
+            except KeyboardInterrupt:
+                last = f" Its last CUDA call was on {sources.where(c.place)}." * bool(c.place.line)
+                raise Interrupted(f"the program was stopped.{last}") from None
+            finally:
+                for block in c.heap:
+                    c.heap.release(block)
+                del c.repeats  # whose cycle would keep the arrays alive
