@@ -72,8 +72,8 @@ class Process:
                 start_new_session=True,
             )
         self._watched = psutil.Process(self._child.pid)
-        self._began = self._next_look = time.monotonic()
-        self._in_calls = 0.0
+        self._next_look = time.monotonic()
+        self._in_calls = self._asleep = 0.0
         pipes = [(self._child.stdout, terminal and terminal.stdout)]
         pipes += [(self._child.stderr, terminal.stderr)] if terminal else []
         self._readers = [threading.Thread(target=self._drain, args=p, daemon=True) for p in pipes]
@@ -94,19 +94,22 @@ class Process:
         """Count time that was the runtime's, not the program's own."""
         self._in_calls += seconds
 
-    def _broken_limit(self, now: float) -> Limit | None:
+    def _broken_limit(self, is_in_call: bool) -> Limit | None:
+        """Time spent waiting for a core is not counted, so a busy machine stops it no sooner."""
         with self._watched.oneshot():
             memory, cpu = self._watched.memory_info().rss, sum(self._watched.cpu_times()[:2])
-        own = cpu if self._is_interactive else now - self._began - self._in_calls
+            is_asleep = self._watched.status() != psutil.STATUS_RUNNING
+        if is_asleep and not (is_in_call or self._is_interactive):
+            self._asleep += TICK
         broken = {
             Limit.OUTPUT: self._size > MOST_OUTPUT,
             Limit.MEMORY: memory > MOST_MEMORY,
-            Limit.HOST_TIME: own > self.seconds,
+            Limit.HOST_TIME: cpu + self._asleep > self.seconds,
             Limit.CALL_TIME: self._in_calls > CALLS_ALLOWANCE * self.seconds,
         }
         return next((limit for limit, is_broken in broken.items() if is_broken), None)
 
-    def look(self, may_signal: bool = True) -> bool:
+    def look(self, is_in_call: bool = False) -> bool:
         """Whether it still runs. Past a limit, it is signalled to say where it is."""
         if (now := time.monotonic()) < self._next_look:
             return True
@@ -114,9 +117,9 @@ class Process:
         if self._child.poll() is not None or now > self._exceeded_at + _GRACE:
             return False
         with contextlib.suppress(psutil.Error):
-            if not self.exceeded and (limit := self._broken_limit(now)):
+            if not self.exceeded and (limit := self._broken_limit(is_in_call)):
                 self.exceeded, self._exceeded_at = limit, now
-        if self.exceeded and may_signal:
+        if self.exceeded and not is_in_call:
             self._child.send_signal(signal.SIGXCPU)
         return True
 

@@ -52,7 +52,7 @@ def _serve(c: Context) -> NoReturn:
     clock_reads = 0
     while True:
         request, began = c.channel.next_request(), time.monotonic()
-        c.process.look(may_signal=False)
+        c.process.look(is_in_call=True)
         if c.process.exceeded and request.place.line:
             signals.report_limit(c, c.process.exceeded, request.place)
             raise Stop
@@ -74,7 +74,7 @@ def _result(c: Context, status: int) -> ProgramRun:
         signals.report_limit(c, c.process.exceeded, NOWHERE)
     elif status < 0 and not kinds:
         signals.report_crash(c, -status, NOWHERE)
-    for place in c.noticed_launches if status == 0 else ():  # the program has dealt with it
+    for place in sorted(c.noticed_launches) if status == 0 else ():  # the program has dealt with it
         del report.faults[Mistake.FAILED_LAUNCH, place]
         report.warning(Mistake.FAILED_LAUNCH, place, c.failed_launches[place])
     note = f"Run on {c.gpu.name}." if c.gpu else "Run in the simulator."
