@@ -70,7 +70,8 @@ def report_crash(c: Context, number: int, place: Place, address: int | None = No
 def _report_early_use(c: Context, block: Block, address: int) -> None:
     """A page has trapped. Unless the very byte is in use, its neighbour was, and all is well."""
     offset, pending = address - block.address, c.timeline.pending
-    for key, access in list(pending.items()):
+    # A read of the host's clashes only with a write, so that is the one to name.
+    for key, access in sorted(pending.items(), key=lambda item: not item[1].is_write):
         is_guarded = access.block is block and (access.is_write or access.is_copy)
         if is_guarded and access.first <= offset <= access.last:
             work = "copy" if access.is_copy else "kernel"
