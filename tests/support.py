@@ -12,6 +12,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.compiler.lexer import lex
 from matmul_lab.devices.simulator.device import SIMULATOR
 from matmul_lab.ladder.catalog import NAMES
 from matmul_lab.runtime.memory import Fill
@@ -112,3 +113,14 @@ def course_launches():
             shapes = [(8, 4096), (5, 2777)]
         for shape in shapes[: 1 if "whole" in name else 2]:
             yield name, defines, shape
+
+
+def run_cell(source, scope):
+    """Run a notebook's cell in this process. A `%%cuda_program` must be one that is kept."""
+    line, newline, body = source.partition("\n")
+    if line.startswith("%%cuda_program --as "):
+        scope[line.split()[-1]] = newline + body
+    elif line == "%%cuda":
+        scope |= lab.compile(newline + body) if lex(body) else {}
+    else:
+        exec(source, scope)

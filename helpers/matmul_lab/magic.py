@@ -1,6 +1,7 @@
 """The cell magics `%%cuda`, `%%cuda_program` and `%%gpu_only`."""
 
 import argparse
+import keyword
 import shlex
 import sys
 from typing import Any, NoReturn
@@ -19,22 +20,30 @@ class _Options(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(
             f"%%cuda_program: {message}. Its line may have -D NAME=VALUE, -I DIR, --seconds N, "
-            "--stdin TEXT, and the program's arguments."
+            "--stdin TEXT, --as NAME, and the program's arguments."
         )
 
 
-def _cuda_program(line: str, cell: str) -> ProgramRun:
-    """Build and run the cell, which is a whole program with a `main`."""
+def _cuda_program(line: str, cell: str, namespace: dict[str, Any]) -> ProgramRun | None:
     programs.add_options(parser := _Options(add_help=False))
     parser.add_argument("--stdin", default="")
+    parser.add_argument("--as", dest="name")
     parser.add_argument("args", nargs="*")
     try:
         words, args = programs.split_at_dashes(shlex.split(line))
     except ValueError as error:
         parser.error(str(error).lower())
     options = parser.parse_intermixed_args(words)
+    text = "\n" + cell  # the magic's own line counts as line 1
+    if (name := options.name) is not None:
+        if args or options != parser.parse_args([f"--as={name}"]):
+            parser.error("--as only keeps the text, so give the rest to lab.run")
+        if not name.isidentifier() or keyword.iskeyword(name):
+            parser.error(f"{name!r} cannot be the name of a Python variable")
+        namespace[name] = text
+        return None
     return programs.run(
-        "\n" + cell,  # the magic's own line counts as line 1
+        text,
         options.args + args,
         dict(options.defines),
         stdin=options.stdin,
@@ -88,12 +97,16 @@ def register(shell: Any) -> None:
         if kernels.notes:
             aside(kernels.notes)
 
+    def cuda_program(line: str, cell: str) -> ProgramRun | None:
+        """Build and run the cell, a whole program. With `--as NAME`, only keep its text in NAME."""
+        return _cuda_program(line, cell, shell.user_ns)
+
     def only_on_gpu(line: str, cell: str) -> Shown:
         """Run the cell if this machine can, and otherwise show its recorded output."""
         return gpu_only.run(line, shell.transform_cell("pass\n" + cell), shell.user_ns)
 
     shell.register_magic_function(cuda, "cell", "cuda")
-    shell.register_magic_function(_cuda_program, "cell", "cuda_program")
+    shell.register_magic_function(cuda_program, "cell", "cuda_program")
     shell.register_magic_function(only_on_gpu, "cell", "gpu_only")
 
 

@@ -3,11 +3,11 @@
 import nbformat
 import pytest
 
-import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.course.exports import classroom
+from support import run_cell
 
-PATHS = {path.stem[:2]: path for path in sorted(classroom.ASSIGNMENTS.glob("a[1-5]*.ipynb"))}
+PATHS = {path.stem[:2]: path for path in sorted(classroom.ASSIGNMENTS.glob("a[1-9]*.ipynb"))}
 HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
 COVER = HEAD + "patch_kernel[(lab.cdiv(N, 16), lab.cdiv(M, 16)), (16, 16)](A, B, C, M, N, K)"
 EACH_ELEMENT = """%%cuda
@@ -37,6 +37,12 @@ NARROW = (
 )
 NOW = "a = four(A, M, K, top + a_row, start + a_k), b = four(B, K, N, start + b_k, left + x);"
 LATE = ("side ^= 1) {", "side ^= 1) {" + NOW)
+ON_THE_HOST = """for (int i = 0; i < M * N; ++i) {
+        float *a = A.data + i / N * K, *b = B.data + i % N * K;
+        D.data[i] = 0;
+        for (int k = 0; k < K; ++k) D.data[i] += (a[k] - b[k]) * (a[k] - b[k]);
+    }
+    write_matrix("""
 
 # Changes to the right answers (a new cell, or a replacement in it), the score out of 10, and some
 # words of the feedback. The two counting questions are worth 2.
@@ -60,6 +66,14 @@ ANSWERS = {
     ),
     "a5 narrow": ({"kernel": NARROW}, 8, "global_load_requests"),
     "a5 unbuffered": ({"kernel": LATE}, 9, "unoverlapped_flops"),
+    "a6 one size": ({"program": ("float) * N * K", "float) * M * K")}, 8, "given 200 bytes on"),
+    "a6 wrong kernel, and a leak": (
+        {"kernel": ("gap * gap", "gap"), "program": ("CHECK(cudaFree(d_B));", "")},
+        5,
+        "leak on line",
+    ),
+    "a6 elements": ({"program": ("sizeof(float) * M * K", "M * K")}, 5, "size-in-elements on"),
+    "a6 on the host": ({"program": ("write_matrix(", ON_THE_HOST)}, 5, "not from a kernel"),
 }
 
 
@@ -71,10 +85,7 @@ def graded(path, changes):
             change = changes.get(cell.id, cell.source)
             source = change if isinstance(change, str) else cell.source.replace(*change)
             try:
-                if source.startswith("%%cuda"):
-                    scope |= lab.compile(source.removeprefix("%%cuda"))
-                else:
-                    exec(source, scope)
+                run_cell(source, scope)
                 score += cell.metadata.nbgrader.get("points", 0)
             except AssertionError as error:
                 print(error)

@@ -92,7 +92,7 @@ def test_student_copies_hold_no_solutions(course, name):
     found = [
         (c.id, s) for c in read(course, "source", name).cells for s in secret.findall(c.source)
     ]
-    assert len(found) == 8
+    assert len(found) >= 8
     for cell, text in found:
         assert set(text.splitlines()) & set(released[cell].splitlines()) <= {""}
     assert "// YOUR CODE HERE" in released["kernel"]

@@ -4,10 +4,9 @@ import nbformat
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler.lexer import lex
 from matmul_lab.course import exercises, lessons
 from matmul_lab.ladder.catalog import launcher_for
-from support import kernel
+from support import kernel, run_cell
 
 
 def cells_by_exercise():
@@ -29,11 +28,7 @@ def skeleton_of(name, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(exercises.Exercise, "check", lambda self, answer: answers.append(answer))
         for cell in CELLS[name]:
-            if cell.source.startswith("%%cuda"):
-                source = cell.source.removeprefix("%%cuda")
-                scope |= lab.compile(source) if lex(source) else {}
-            else:
-                exec(cell.source, scope)
+            run_cell(cell.source, scope)
     (answer,) = answers
     return answer
 

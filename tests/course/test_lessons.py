@@ -34,7 +34,8 @@ def test_every_cell_was_run_so_that_nbval_compares_it(name):
 @each_lesson
 def test_stored_outputs_are_a_real_gpus(name):
     outputs = str([cell.outputs for cell in code_cells(LESSONS[name])])
-    assert "<Figure: timings>" in outputs
+    if any("lab.benchmark(" in cell.source for cell in code_cells(LESSONS[name])):
+        assert "<Figure: timings>" in outputs
     assert not re.search(
         r"(?i)recorded on|not measured|Not run here|Checked in the simulator\.", outputs
     )
@@ -46,9 +47,9 @@ def test_taught_kernels_match_their_master_copies():
         about = cell.metadata.get("matmul_lab", {})
         if name := about.get("kernel"):
             source = lab.source(name).strip()
-            assert cell.source == f"%%cuda\n{source}" or f"```cpp\n{source}\n```" in cell.source, (
-                name
-            )
+            line, _, body = cell.source.partition("\n")
+            is_run = line.startswith("%%cuda") and body == source
+            assert is_run or f"```cpp\n{source}\n```" in cell.source, name
             taught.add(name)
         elif name := about.get("excerpt"):
             (excerpt,) = re.findall(r"```cpp\n(.*?)```", cell.source, re.S)

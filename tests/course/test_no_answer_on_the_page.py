@@ -32,7 +32,7 @@ def shown():
     for path in lessons.find():
         for number, cell in enumerate(nbformat.read(path, 4).cells):
             is_hopper = cell.metadata.get("matmul_lab", {}).get("kernel") in HOPPER
-            if cell.source.startswith("%%cuda") and "__global__" in cell.source and not is_hopper:
+            if cell.source.startswith("%%cuda\n") and "__global__" in cell.source and not is_hopper:
                 for name, kernel in lab.compile(cell.source.removeprefix("%%cuda")).items():
                     found[f"{name}, in cell {number} of {path.stem}"] = kernel
     return found

@@ -36,6 +36,11 @@ def require_launcher(launcher: Any) -> None:
         )
 
 
+def require_seed(seed: Any) -> None:
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
+
+
 def _failed(
     trial: Trial, launcher: Callable[..., Any], failure: Failure, trace: Trace | None
 ) -> Verdict:
@@ -62,7 +67,7 @@ def counts_of(
     return trace if isinstance(trace, Verdict) else trace.counts
 
 
-def _over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None:
+def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None:
     counts, excess = trace.counts, []
     for name, limit in budget.items():
         (least, most), count = bounds(limit), getattr(counts, name)
@@ -128,7 +133,7 @@ class _Check:
         except Unsupported as error:
             heading = "Not checked: a budget needs the simulator."
             return Verdict(Status.NOT_CHECKED, heading, str(error))
-        return trace if isinstance(trace, Verdict) else _over_budget(trace, budget, self.task)
+        return trace if isinstance(trace, Verdict) else over_budget(trace, budget, self.task)
 
     def finish(self, passed: str) -> Verdict:
         """Try the GPU too, if there is one."""
@@ -173,8 +178,7 @@ def check(
     dtype = task.element_type(dtype)
     tried = _shapes(launcher, task, shapes)
     require_budget({} if budget is None else budget)
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
+    require_seed(seed)
     trials = [Trial(task, shape, dtype, kind, seed) for shape, kind in task.cases(tried, dtype)]
     stages = _Check(launcher, task, dtype, trials)
 

@@ -17,6 +17,7 @@ from ..checking.dry_runs import dry_run
 from ..checking.operations import Operation
 from ..checking.problems import OnCpu, on_cpu
 from ..compiler.fingerprints import digest
+from ..compiler.lexer import lex, tidy
 from ..display.notebook import Shown, block, panel, text_table
 from ..errors import InputError
 from ..files import user_path
@@ -26,6 +27,7 @@ from ..results.verdict import Status, Verdict
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import spelling
+from .program_check import check_program
 from .sheet import Sheet, read, sheets
 
 _NOT_DONE = "This exercise is not done yet."
@@ -41,8 +43,13 @@ def _launches(sheet: Sheet, answer: Callable[..., Any]) -> list[Launch]:
     return dry_run(answer, task, task.budget_shape, np.dtype(sheet.dtype))
 
 
-def marks(sheet: Sheet, answer: Callable[..., Any]) -> list[str]:
-    """What tells an untouched answer: a digest of its launches, and its kernels' fingerprints."""
+def marks(sheet: Sheet, answer: Callable[..., Any] | str) -> list[str]:
+    """What tells an untouched answer: a digest of its launches, and its kernels' fingerprints.
+
+    For a program, it is a digest of its tokens.
+    """
+    if isinstance(answer, str):
+        return [digest(*(token.text for token in lex(tidy(answer))))]
     launches = _launches(sheet, answer)
     return [digest(*spelling(launches)), *(each.program.fingerprint for each in launches)]
 
@@ -90,6 +97,8 @@ class Exercise:
     def _is_untouched(self, answer: Any) -> bool:
         if answer is None or answer is ... or _is_blank(answer):
             return True
+        if self._sheet.program and isinstance(answer, str):
+            return not lex(tidy(answer)) or marks(self._sheet, answer)[0] in self._sheet.untouched
         if not self._sheet.untouched or not callable(answer):
             return False
         try:
@@ -99,6 +108,8 @@ class Exercise:
 
     def _what_is_left(self, answer: Any) -> str:
         """Which part of an untouched answer is so. The learner may have written the other."""
+        if isinstance(answer, str):
+            return "The program is as it was given. Edit it, and run its cell."
         if not callable(answer):
             return ""
         if _is_blank(answer):
@@ -110,12 +121,16 @@ class Exercise:
         return "The launcher does just what it did when it was given."
 
     def check(self, answer: Any) -> Verdict:
-        """A verdict on a number or a function, which is true only if it is right."""
+        """A verdict on a number, a function or a program, which is true only if it is right."""
         sheet = self._sheet
         if self._is_untouched(answer):
             return Verdict(Status.NOT_DONE, _NOT_DONE, self._what_is_left(answer))
         if sheet.number is not None:
             return self._check_number(answer, sheet.number)
+        if sheet.program:
+            return check_program(
+                answer, sheet.task, sheet.limits, shapes=sheet.shapes, strict=sheet.strict
+            )
         if sheet.cpu and callable(answer) and not isinstance(answer, OnCpu):
             answer = on_cpu(answer)
         verdict = check(answer, sheet.task, sheet.dtype, sheet.limits, shapes=sheet.shapes)
@@ -141,6 +156,8 @@ class Exercise:
         sheet = self._sheet
         number = "" if sheet.number is None else f"The answer is {sheet.number:,.10g}."
         kernel = f"%%cuda\n{sheet.kernel_source}" if sheet.cuda else ""
+        if sheet.program:
+            kernel = f"%%cuda_program --as {self._name.replace('-', '_')}\n{sheet.kernel_source}"
         text = "\n\n".join(
             part.strip() for part in (number, sheet.why, kernel, sheet.python) if part
         )
@@ -152,6 +169,8 @@ class Exercise:
         sizes = sheet.sizes if sizes is None else sizes
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
+        if sheet.program:
+            raise InputError("A whole program is not timed here. Time its kernel with events.")
         solution, verdict = sheet.worked_answer(self._name), self.check(answer)
         contenders = {"yours": answer} if verdict else {}
         timings = benchmark(

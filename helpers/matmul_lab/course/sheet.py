@@ -57,9 +57,11 @@ class Sheet:
     slips: dict[str, str] = field(default_factory=dict)  # likely wrong numbers, and their causes
     python: str = ""  # the solution, whose last function is the answer
     cuda: str = ""  # the solution's kernel: its source, or the name of one of the course's files
+    program: str = ""  # in place of `python` and `cuda`: a whole program, given likewise
     changes: list[list[str]] = field(default_factory=list)  # from that file to the solution
     untouched: list[str] = field(default_factory=list)  # see `exercises.marks`
     cpu: bool = False
+    strict: bool = False  # a program fails if it has a warning, such as a leak
     op: str = "matmul"
     operation: str = ""  # in place of `op`: Python that ends with a lab.Operation
     dtype: str = "float32"
@@ -83,8 +85,9 @@ class Sheet:
 
     @property
     def kernel_source(self) -> str:
-        is_name = self.cuda and "\n" not in self.cuda and "{" not in self.cuda
-        text = source(self.cuda) if is_name else self.cuda
+        """That of the solution's kernels, or of its whole program."""
+        given = self.program or self.cuda
+        text = source(given) if given and "\n" not in given and "{" not in given else given
         for old, new in self.changes:
             text = text.replace(old, new)
         return text[text.index("\n") + 1 :] if text.startswith("// Faulty") else text
@@ -93,6 +96,8 @@ class Sheet:
         """The solution, in the form that the exercise's `check` takes."""
         if self.number is not None:
             return self.number
+        if self.program:
+            return self.kernel_source
         return self.answer_with(dict(compile(self.kernel_source)) if self.cuda else {}, name)
 
     def answer_with(self, kernels: dict[str, Kernel], name: str) -> Any:
@@ -115,8 +120,10 @@ def _sheet(table: Any) -> Sheet:
         if kind in _KINDS and not isinstance(value, (int, float) if kind is float else kind):
             raise InputError(f"`{key}` must be {_KINDS[kind]}, not {value!r}.")
     sheet = Sheet(**table)
-    if sheet.number is None and not sheet.python:
-        raise InputError("it needs its solution: a `number`, or a function in `python`.")
+    if sheet.number is None and not sheet.python and not sheet.program:
+        raise InputError(
+            "it needs its solution: a `number`, a function in `python`, or a `program`."
+        )
     require_budget(sheet.limits)
     return sheet
 

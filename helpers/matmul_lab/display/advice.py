@@ -18,7 +18,7 @@ ADVICE = {
     ),
     Resource.FLOAT64: (
         "Use float32 if it is accurate enough. In C++, write 0.5f and not 0.5; in Numba, "
-        "float32(0) and not 0.0 (lesson 02)."
+        "float32(0) and not 0.0 (lesson 02b)."
     ),
     Resource.SPECIAL: (
         "Divisions, roots, exponentials and conversions between types share one narrow unit. "

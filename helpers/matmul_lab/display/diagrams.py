@@ -41,6 +41,34 @@ def _memories() -> Canvas:
     return board.canvas
 
 
+def _host_steps() -> Canvas:
+    board = Board("A program's data goes to the device and back, in five steps", 26, 9.4)
+    board.box(7.5, 0.2, 4.5, 9, "", tint(ORANGE, 0.15), "white")
+    board.box(20, 0.2, 5.5, 9, "", tint(BLUE, 0.15), "white")
+    board.text(9.75, 0.8, "host memory")
+    board.text(22.75, 0.8, "device memory")
+    steps = (
+        ("1  allocate", "cudaMalloc", "", "", "d_x  d_y  d_z"),
+        ("2  copy in", "cudaMemcpy", "x  y", "->", "d_x  d_y"),
+        ("3  launch", "add<<<...>>>", "", "", "d_z = d_x + d_y"),
+        ("4  copy out", "cudaMemcpy", "z", "<-", "d_z"),
+        ("5  free", "cudaFree", "", "", "d_x  d_y  d_z"),
+    )
+    for number, (step, call, host, arrow, device) in enumerate(steps):
+        y = 2.2 + 1.5 * number
+        board.text(0.2, y, step, "left")
+        board.text(3.4, y, call, "left", family="monospace")
+        if arrow:
+            board.box(8, y - 0.5, 3.5, 1, host, FOUR[1], "white")
+            board.arrow((11.7, y), (20.2, y), arrow)
+            label = "cudaMemcpyHostToDevice" if arrow == "->" else "cudaMemcpyDeviceToHost"
+            board.text(16, y - 0.45, label, family="monospace", fontsize=9)
+        is_filled = 0 < number < len(steps) - 1
+        fill, edge = (FOUR[0], "white") if is_filled else ("white", GREY)
+        board.box(20.4, y - 0.5, 4.7, 1, device, fill, edge)
+    return board.canvas
+
+
 def _product() -> Canvas:
     board = Board("An element of C is a row of A times a column of B", 23, 7.2)
     board.cells(1.5, 1.5, 4, 5, lambda r, c: r == 1 and BLUE)
@@ -261,6 +289,7 @@ DIAGRAMS: dict[str, Callable[[], Canvas]] = {
     for draw in (
         _threads,
         _memories,
+        _host_steps,
         _product,
         _row_major,
         _grid,

@@ -32,6 +32,11 @@ def comments(run: ProgramRun) -> str:
     )
 
 
+def account(run: ProgramRun) -> str:
+    """What it printed, and its mistakes: all that is the same on every machine."""
+    return "\n\n".join(filter(None, [_shortened(run.output), *(t for _, t in _findings(run))]))
+
+
 def show_run(run: ProgramRun) -> Shown:
     output = _shortened(run.output) or "The program printed nothing."
     findings = _findings(run)
