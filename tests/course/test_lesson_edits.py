@@ -1,5 +1,7 @@
 """After an edit to a lesson's kernel, the cells that follow are about the edited kernel."""
 
+import math
+
 import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
@@ -37,15 +39,29 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(lab, "check", lambda *args, **options: None)
 
 
-def test_the_timing_cell_of_08_takes_the_edited_kernel(unchecked):
-    reader = Reader("08")
-    reader.names |= {"tiled_32": None, "coarsened_matmul": None}
-    reader.run("void __launch_bounds__", "BK 8", "BK 16")
-    reader.run("def launcher_of")
-    reader.run("timings = lab.benchmark", "timings", "# timings")
-    launcher = reader.names["contenders"]["register tiles"]
-    (launch,) = dry_run(launcher, problem("matmul"), (512, 512, 512), np.dtype("f4"))
-    assert "BK 16" in launch.program.source
+def launches_of(launcher, n=512):
+    return dry_run(launcher, problem("matmul"), (n, n, n), np.dtype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("lesson", "kernel", "launcher", "old", "new", "threads"),
+    [
+        ("08", "void coarsened", "coarsened_matmul", "ROWS 8", "ROWS 4", 256),
+        ("08", "\nregister_tiles(", "register_matmul", "TM 8", "TM 4", 512),
+        ("09_", "\ndouble_buffered(", "buffered_matmul", "BM 128", "BM 64", 128),
+        ("09b", "\npipelined(", "pipelined_matmul", "BM 128", "BM 64", 64),
+        ("10", "void tiled", "my_matmul", "TILE 16", "TILE 32", 1024),
+    ],
+)
+def test_a_launcher_follows_an_edit_of_its_kernel_alone(
+    unchecked, lesson, kernel, launcher, old, new, threads
+):
+    reader = Reader(lesson)
+    reader.run(f"def {launcher}")
+    reader.run(kernel, old, new)
+    (launch,) = launches_of(reader.names[launcher])
+    assert new in launch.program.source
+    assert math.prod(launch.block) == threads
 
 
 def test_stream_k_is_launched_from_the_cells_of_09b(unchecked):
@@ -53,8 +69,7 @@ def test_stream_k_is_launched_from_the_cells_of_09b(unchecked):
     reader.run("\npipelined(", "%%cuda", "%%cuda\n// edited")
     reader.run("void add_shares", "%%cuda", "%%cuda\n// edited")
     reader.run("def stream_matmul")
-    launcher = reader.names["stream_matmul"]
-    launches = dry_run(launcher, problem("matmul"), (2176, 2176, 2176), np.dtype("f4"))
+    launches = launches_of(reader.names["stream_matmul"], 2176)
     assert ["// edited" in launch.program.source for launch in launches] == [True] * 3
 
 

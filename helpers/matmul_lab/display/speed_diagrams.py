@@ -129,4 +129,23 @@ def _ring() -> Canvas:
     return board.canvas
 
 
-DRAWINGS = (_outer_product, _warp_tile, _double_buffering, _waves, _floats, _ring)
+def _swizzle() -> Canvas:
+    board = Board("A swizzle spreads each column of a tile over all the banks", 26, 13)
+
+    def tile(x: float, name: str, piece_at: Callable[[int, int], int], finding: str) -> None:
+        board.text(x, 0.6, name, "left", weight="bold")
+        for i in range(8):
+            board.text(x + i + 0.5, 1.6, str(4 * i), color=GREY, fontsize=9)
+            board.text(x - 0.3, 2.6 + i, f"row {i}", "right", color=GREY, fontsize=9)
+        board.text(x - 0.3, 1.6, "first bank", "right", color=GREY, fontsize=9)
+        board.cells(x, 2.1, 8, 8, lambda r, c: {0: _A, 1: _B}.get(piece_at(r, c)), piece_at)
+        board.text(x + 4, 10.9, finding)
+
+    tile(3.5, "In order", lambda r, c: c, "the eight 0s share four banks")
+    tile(16.5, "Swizzled", lambda r, c: c ^ r, "the eight 0s use every bank once")
+    caption = "Each square is 16 bytes of shared memory, marked with the piece that it holds."
+    board.text(13, 12.3, caption, color=GREY)
+    return board.canvas
+
+
+DRAWINGS = (_outer_product, _warp_tile, _double_buffering, _waves, _floats, _ring, _swizzle)
