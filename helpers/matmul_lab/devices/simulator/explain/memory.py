@@ -41,6 +41,8 @@ def _size_given(namer: Namer, region: Region) -> str:
 
 
 def _bounds_cure(namer: Namer, region: Region | None) -> str:
+    if region and region.is_dynamic and not region.size:
+        return "give the launch the array's size, with shared_bytes."
     if region and region.is_dynamic:
         return "shared_bytes counts bytes, not elements: multiply by the size of one element."
     if region and region.space == "shared":
@@ -109,14 +111,21 @@ def _unwritten_cure(namer: Namer, f: Finding) -> str:
     if not region.shape and not region.is_dynamic:
         return f"give {region.name} a value before it is read."
     if region.space == "local":
-        return "set every element before the first `+=`."
+        return (
+            "set every element before it is read or added to. Each thread has its own copy of "
+            f"{region.name}: if other threads are meant to fill it, declare it in shared memory."
+        )
     outgrows = len(region.shape) == 2 and min(region.shape) > max(namer.block)
     is_larger = region.shape and (outgrows or slots >= namer.threads * _MORE_THAN_PADDING)
     if is_larger and f.facts["written"] == namer.threads:
-        return f"each thread stores one slot, and the rest stay empty: {_block_cure(namer, region)}"
+        return (
+            f"each thread stores one slot, and the rest stay empty: {_block_cure(namer, region)} "
+            "If they are meant to differ, let each thread fill several slots in a loop."
+        )
     return (
         "store something in every slot that is read. Where a tile hangs over the edge of the "
-        "matrix, store a zero instead of skipping the slot."
+        "matrix, store a zero instead of skipping the slot. If this slot should not be read at "
+        "all, check the index."
     )
 
 

@@ -31,6 +31,11 @@ def _race_cure(namer: Namer, f: Finding) -> str:
         return _between_blocks(namer, f)
     if one_line and "store_matrix_sync" in namer.code(f.line):
         return "check each fragment's corner and the pitch of its rows, so that none overlap."
+    if facts["verb"] == facts["other_verb"] and facts["other_line"] < f.line:
+        return (
+            f"if line {f.line} is meant to replace what line {facts['other_line']} stored, put "
+            f"{sync} between them. If not, give each element one writer: check the index."
+        )
     if facts["verb"] == facts["other_verb"]:
         return "give each element one writer: check the index, or let only one thread store."
     is_one_warp = facts["one_warp"] and not facts["crosses_warps"]
