@@ -7,10 +7,11 @@ from .checking.budgets import Budget
 from .checking.check import check, require_launcher
 from .checking.operations import Operation
 from .checking.problems import problem
+from .checking.transposed import Transposed
 from .course.program_check import check_program
 from .course.sealed import Sealed, is_from_course
 from .devices.simulator.device import SIMULATOR
-from .errors import InputError, LabError
+from .errors import LabError
 from .launch.kernel import Kernel
 from .results.verdict import Verdict
 from .runtime.device import using
@@ -43,9 +44,8 @@ def require(
 
     `transposed` names an input, such as "B", that the launcher and kernel are given transposed.
     """
-    inputs = problem(op).names[:-1]
-    if transposed is not None and transposed not in inputs:
-        raise InputError(f"transposed must be {' or '.join(inputs)}, not {transposed!r}.")
+    if transposed is not None:
+        op = Transposed(problem(op), transposed)
     require_launcher(launcher)
     if not isinstance(kernel, Kernel):
         raise NotPassed(f"Expected a kernel, not {kernel!r}. Has something else taken its name?")
@@ -53,7 +53,7 @@ def require(
         raise NotPassed(
             f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
         )
-    sealed = Sealed(launcher, kernel, inputs.index(transposed) if transposed else None)
+    sealed = Sealed(launcher, kernel)
     with using(SIMULATOR):
         verdict = check(
             sealed, op, budget=budget, shapes=shapes, budget_shape=budget_shape, seed=seed

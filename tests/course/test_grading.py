@@ -110,7 +110,7 @@ def test_a_transposed_input(mine):
     source = SOURCE.replace("B[k * N + col]", "B[col * K + k]")
     turned = lab.compile(source)["mine"]
     grading.require(launcher_of(turned), turned, shapes=SHAPES, transposed="B")
-    with pytest.raises(grading.NotPassed, match="are wrong"):
+    with pytest.raises(grading.NotPassed, match=r"(?s)are wrong.*and needs Bt\[0, 1\]"):
         grading.require(launcher_of(mine), mine, shapes=SHAPES, transposed="B")
     vandal = lab.compile(source.replace("* sum;", "* sum; B[0] = 9;"))["mine"]
     with pytest.raises(grading.NotPassed, match="changed its input B"):

@@ -14,7 +14,7 @@ from ..devices.dry_run import NoMemory
 from ..errors import LaunchError
 from ..ladder import sources
 from ..launch import routing
-from ..launch.arrays import DeviceArray, as_buffer, to_device
+from ..launch.arrays import DeviceArray, as_buffer
 from ..launch.kernel import Kernel
 from ..runtime.launch import Launch, Pointer
 from ..runtime.memory import Buffer, Fill
@@ -45,19 +45,12 @@ class _Hollow(DeviceArray):
     __getitem__ = __setitem__ = __array__ = __matmul__ = _look_inside
 
 
-def _transposed(array: DeviceArray) -> DeviceArray:
-    if isinstance(memory := as_buffer(array).owner, NoMemory):
-        return DeviceArray(memory.allocate(array.shape[::-1], array.dtype, Fill.ANYTHING))
-    return to_device(array.get().T)
-
-
 @dataclass(frozen=True)
 class Sealed:
     """A launcher that makes those launches of `launcher` that belong to `kernel`'s source."""
 
     launcher: Callable[..., Any]
     kernel: Kernel
-    transposed: int | None = None  # the position of an input that is stored transposed
 
     def _plan(self, hollows: Sequence[DeviceArray]) -> list[Launch]:
         launches: list[Launch] = []
@@ -80,9 +73,8 @@ class Sealed:
         return launches
 
     def __call__(self, *arrays: DeviceArray) -> None:
-        stored = [_transposed(a) if i == self.transposed else a for i, a in enumerate(arrays)]
-        hollows = [_SEALED.allocate(array.shape, array.dtype, Fill.ANYTHING) for array in stored]
-        real = dict(zip(hollows, map(as_buffer, stored), strict=True))
+        hollows = [_SEALED.allocate(array.shape, array.dtype, Fill.ANYTHING) for array in arrays]
+        real = dict(zip(hollows, map(as_buffer, arrays), strict=True))
 
         def filled(pointer: Pointer) -> Buffer:
             if pointer.buffer not in real:
@@ -94,5 +86,3 @@ class Sealed:
 
         for launch in self._plan(list(map(_Hollow, hollows))):
             routing.dispatch(launch.with_buffers(filled))
-        if (i := self.transposed) is not None:  # so that the check sees any change to this input
-            as_buffer(arrays[i]).write(stored[i].get().T)
