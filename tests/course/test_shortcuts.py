@@ -59,6 +59,7 @@ SHORTCUTS = [
         "max_thread_flops",
         {"first + lane; col < end; col += 32": "first; lane == 0 && col < end; ++col"},
     ),
+    ("split-rows", "global_store_bytes", {"half = 16": "half = 0", "if (lane == 0) ": ""}),
     ("split-rows", "max_thread_flops", {"PIECE 1024": "PIECE 1000000"}),
     (
         "unit-rows",
