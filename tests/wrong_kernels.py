@@ -1,10 +1,12 @@
 """Kernels that break no rule and get the wrong numbers."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
 import matmul_lab as lab
+from matmul_lab.course.sheet import sheets
 from matmul_lab.ladder.catalog import launcher_for
 from support import DATA, kernel, stored
 
@@ -256,6 +258,36 @@ SHADES = lab.Operation(
     [8],
 )
 own("wrong weight", GREY, ("0.72f", "0.27f"), lambda k, *a: k["grey"][1, 8](*a), SHADES)
+
+
+def exercise(case, name, changes, shape):
+    """An exercise's solution, edited."""
+
+    def verdict():
+        sheet = sheets()[name]
+        answer = replace(sheet, cuda=edited(sheet.cuda, *changes)).worked_answer(name)
+        return lab.check(answer, sheet.task, budget=sheet.limits, shapes=[shape])
+
+    CASES[case] = verdict
+
+
+exercise("minimum of one tile", "cheapest-trips", ("start + tx", "tx"), (16, 16, 32))
+exercise("zeros win", "guard-paths", (": -INFINITY", ": 0"), 1)
+exercise("count of the wrong row", "share-a-row", ("scores[i] = mine", "scores[i] = A[i]"), 8)
+exercise("count of too many", "share-a-row", ("< mine", "<= mine"), 1)
+exercise("byte sum", "blur", ("int sum", "unsigned char sum"), (3, 5))
+exercise("overflow", "row-softmax", (" - most", ""), (2, 5))
+exercise(
+    "flat guard",
+    "weighted-product",
+    (
+        "(row < M && start + tx < K)",
+        "row * K + start + tx < M * K",
+        "w[start + tx]",
+        "w[(start + tx) % K]",
+    ),
+    (19, 3, 45),
+)
 
 
 def public(name):

@@ -19,7 +19,7 @@ def naive_with(old, new, **defines):
     ("old", "new", "words"),
     [
         ("C[row * N + col]", "C[col * M + row]", "transposed"),
-        (" * B[k * N + col]", "", "are wrong"),
+        (" * B[k * N + col]", "", "is wrong"),
         ("= sum;", "= sum; if (M * N == 1) A[0] = 0;", "changed its input A"),
         ("= sum;", "= NAN;", "is nan"),
         ("col < N)", "col < N - 1)", "left unwritten"),

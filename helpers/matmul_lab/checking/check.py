@@ -19,7 +19,7 @@ from ..runtime.memory import Shape
 from .budgets import Budget, bounds, require_budget
 from .dry_runs import illegal_launch
 from .explaining import explain
-from .explaining.costs import costliest_lines
+from .explaining.costs import costliest_lines, meaning, spending
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
 from .trials import Failure, Trial
@@ -73,9 +73,10 @@ def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None
         (least, most), count = bounds(limit), getattr(counts, name)
         if count > most:
             excess.append(f"{name} is {count:,.10g}, and the budget is {most:,.10g}.")
-            excess += costliest_lines(trace, name)
+            excess += spending(trace, name)
         elif count < least:
             excess.append(f"{name} is {count:,.10g}, and must be at least {least:,.10g}.")
+            excess += meaning(name)
             if name == "flops_per_byte":
                 excess += costliest_lines(trace, "global_load_bytes", " bytes loaded")
     if not counts.global_store_bytes:
@@ -174,7 +175,7 @@ def check(
     operation's own `budget_shape` or at this one. `shapes` replaces the usual ones.
     """
     require_launcher(launcher)
-    task = problem(op).counted_at(budget_shape)
+    task = problem(op).counted_at(budget_shape).named_for(launcher)
     dtype = task.element_type(dtype)
     tried = _shapes(launcher, task, shapes)
     require_budget({} if budget is None else budget)

@@ -17,6 +17,7 @@ from . import tolerance
 from .shapes import Layout, as_shape, extrapolated, is_several, listed
 
 RANDOM = "random numbers"
+_OUT = "out"
 _MOST_ELEMENTS = 1 << 28  # that `inputs` is asked to make, on the host
 _QUICK = 1 << 16  # the product of a shape up to which its arrays are simply made
 _LONGEST_BASE = 32  # of an axis, in the small shape from which large ones are worked out
@@ -91,7 +92,7 @@ class Operation:
         self._made = functools.cache(self._made_layouts)
         count, named = len(self._made(self._smallest)) - 1, _required(reference)
         numbered = [f"input {i + 1}" for i in range(count)]
-        self.names = [*(named if len(named) == count else numbered), "out"]
+        self.names = [*(named if len(named) == count else numbered), _OUT]
 
     def __repr__(self) -> str:
         return f"<Operation {self.name}: f({', '.join(self.names)})>"
@@ -110,6 +111,15 @@ class Operation:
         moved = copy.copy(self)
         moved.budget_shape = self.shape_of(size)
         return moved
+
+    def named_for(self, launcher: Callable[..., Any]) -> Self:
+        """The same operation, with the launcher's own name for an output that has none yet."""
+        own = _required(launcher)
+        if self.names[-1] != _OUT or len(own) != len(self.names) or own[-1] in self.names:
+            return self
+        renamed = copy.copy(self)
+        renamed.names = [*self.names[:-1], own[-1]]
+        return renamed
 
     def describe(self, shape: Shape) -> str:
         return ", ".join(f"{axis} = {n}" for axis, n in zip(self.axes, shape, strict=True))

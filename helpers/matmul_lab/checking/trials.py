@@ -50,6 +50,10 @@ def _reason(error: Exception) -> str:
     return f"It raised {type(error).__name__}: {error}"
 
 
+def _share(part: int, whole: int) -> str:
+    return "The one element" if whole == 1 else f"{part:,} of the {whole:,} elements"
+
+
 @dataclass(frozen=True)
 class Trial:
     problem: Operation
@@ -89,15 +93,16 @@ class Trial:
         cells = np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
         name, facts, where = self.problem.names[-1], [], None
         if unwritten := int((cells == UNWRITTEN).sum()):
-            facts.append(
-                f"{unwritten:,} of the {got.size:,} elements of {name} were left unwritten."
-            )
+            verb = "was" if unwritten == 1 else "were"
+            facts.append(f"{_share(unwritten, got.size)} of {name} {verb} left unwritten.")
             facts.append("Is every element reached, and set rather than only added to?")
         if wrong := int((cells == WRONG).sum()):
             telling = (cells == WRONG) & (got != 0)  # a zero may have been made of nothing
             where = tuple(np.argwhere(telling if telling.any() else cells == WRONG)[0].tolist())
             digits = 6 if got.dtype.kind not in "iu" and got.itemsize <= 4 else 12
-            facts.append(f"{wrong:,} of the {got.size:,} elements of {name} are wrong.")
+            facts.append(
+                f"{_share(wrong, got.size)} of {name} {'is' if wrong == 1 else 'are'} wrong."
+            )
             facts.append(
                 f"{name}{list(where)} is {float(got[where]):.{digits}g}, and should be "
                 f"{float(expected[where]):.{digits}g}."

@@ -1,6 +1,7 @@
 """A verdict as text and as HTML, with a map of the output if some of it was wrong."""
 
 import html
+import itertools
 import math
 from typing import Any
 
@@ -16,6 +17,7 @@ _MARKS = ".X?"  # right, wrong, unwritten
 _MARK_STYLES = {"X": "background:#D55E00;color:#fff", "?": "background:#56B4E9;color:#000"}
 _LARGEST_MAP = (24, 64)  # rows and columns
 _MOST_ALIKE = 0.7  # of the marks, for a map to be worth showing
+_MOST_CHANGES, _FEWEST_ROWS = 0.3, 12  # from a mark to the next, in so many rows that all differ
 
 
 def _patch(cells: npt.NDArray[Any]) -> list[int]:
@@ -33,9 +35,11 @@ def _cell_map(cells: npt.NDArray[Any]) -> str:
 
 
 def _has_pattern(marks: str) -> bool:
-    """A map that is nearly all bad, and bad in one way, shows only which were right by luck."""
-    counts = [marks.count(mark) for mark in _MARKS]
-    return max(counts[1:]) <= _MOST_ALIKE * sum(counts)
+    """A map that is speckled, or nearly all bad in one way, shows only which were right by luck."""
+    counts, rows = [marks.count(mark) for mark in _MARKS], marks.split()
+    changes = sum(a != b for row in rows for a, b in itertools.pairwise(row))
+    is_speckled = len(set(rows)) >= _FEWEST_ROWS and changes > _MOST_CHANGES * sum(counts)
+    return max(counts[1:]) <= _MOST_ALIKE * sum(counts) and not is_speckled
 
 
 def _key(cells: npt.NDArray[Any]) -> str:

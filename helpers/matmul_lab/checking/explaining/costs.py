@@ -4,6 +4,26 @@ from ...launch.trace import Trace, counts_by_line
 from ...results.counts import WORKLOAD
 
 _MOST_LINES = 3
+# Of the counts that belong to no line, and whose names do not say it all.
+_MEANINGS = {
+    "writing_threads": "the threads that store to global memory",
+    "max_thread_flops": "the arithmetic of the busiest thread, in which a multiply-add is two",
+    "max_thread_loads": "the loads of the busiest thread, from global and shared memory",
+    "barriers": "the barriers that one thread passes",
+    "shared_bytes": "a block's shared memory, both declared and asked for at launch",
+    "constant_load_bytes": "what the threads load from __constant__ variables",
+}
+# The totals that show where the busiest thread is likely to spend its share.
+_TOTALS = {"max_thread_flops": ("flops", " operations of all threads")}
+
+
+def meaning(name: str) -> list[str]:
+    return [f"  It counts {_MEANINGS[name]}."] if name in _MEANINGS else []
+
+
+def spending(trace: Trace, name: str) -> list[str]:
+    """What a count that is too high means, and where it goes."""
+    return meaning(name) + costliest_lines(trace, *_TOTALS.get(name, (name, "")))
 
 
 def costliest_lines(trace: Trace, name: str, unit: str = "") -> list[str]:

@@ -1,6 +1,7 @@
 """What should go into one element of the output, found by changing the reference's inputs."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from ...devices.simulator.provenance.log import Lost
 from ...devices.simulator.provenance.sources import Element
 from ...errors import InputError
 from ...runtime.memory import Array, Shape
+from ..operations import RANDOM
 from ..problems import BuiltIn
 from ..trials import Output, Trial
 
@@ -47,11 +49,15 @@ class Expected:
             self.terms = _built_in_terms(self._task, trial.shape, cell)
             self.elements = {element for term in self.terms for element in term}
             return
-        self._others = replace(trial, seed=trial.seed + 1).inputs()
+        # Not small whole numbers, whose changes could cancel.
+        self._others = replace(trial, kind=RANDOM, seed=trial.seed + 1).inputs()
         result = self._task.result(self._inputs)
         self._value = float(result[cell])
         # A change in an element that does not matter may still change how the others are rounded.
-        typical = max(abs(self._value), float(np.abs(np.nan_to_num(result.astype(float))).mean()))
+        if not math.isfinite(self._value):
+            raise Lost  # no change would show in it
+        sizes = np.abs(result.astype(float))
+        typical = max(abs(self._value), float(sizes[np.isfinite(sizes)].mean()))
         precision = 0 if result.dtype.kind in "biu" else 2.0 ** (-3 * result.itemsize)
         self._noise = precision * typical
         self.elements = {e for i in range(len(self._inputs)) for e in self._dependencies(i)}
@@ -83,8 +89,19 @@ class Expected:
         if array.dtype.kind in "biu":
             extremes = [np.full_like(array, array.min()), np.full_like(array, array.max())]
             return [self._others[number], *extremes]
-        far = _FAR * (np.abs(array).max() or 1)
-        return [self._others[number], array + far, array - far][: 3 if array.min() < 0 else 2]
+        far = _FAR * (np.abs(array[np.isfinite(array)]).max(initial=0) or 1)
+        variants = [self._others[number], array + far]
+        if array.min() < 0 or self._takes(number, array - far):  # only that shows in a minimum
+            variants.append(array - far)
+        return variants
+
+    def _takes(self, number: int, values: Array) -> bool:
+        """Whether the reference makes sense of these values in an input, as a root may not."""
+        inputs = [values if i == number else array for i, array in enumerate(self._inputs)]
+        try:
+            return bool(np.isfinite(self._task.result(inputs)).all())
+        except InputError:
+            return False
 
     def _dependencies(self, number: int) -> Iterator[Element]:
         """The elements of an input that are seen to matter, sought by halving."""

@@ -13,7 +13,7 @@ from .wording import Wording, times
 _MOST_SLOTS = 1 << 13  # of a shared array, that are searched for an element
 _MOST_PRODUCTS = 5000  # of one thread, likewise
 _MOST_READERS = 1 << 14
-_CHECK_BOUNDS = "Check where the loops start and end, and the guards."
+_CHECK_BOUNDS = "Check the index, the guards, and where the loops start and end."
 
 
 class Routes:
@@ -147,7 +147,10 @@ class Routes:
         words, first, last = self.words, terms[0].done, terms[-1].done
         if len(terms) == 1 or not terms[0].elements:
             lines = arithmetic or words.line(last)
-            return f"A constant or a sign is wrong. The arithmetic is on {lines}."
+            return (
+                "A constant or a sign is wrong, or else the index that picks a constant. "
+                f"The arithmetic is on {lines}."
+            )
         opening = f"{words.product(terms[0].elements, 1)} is added in {times(len(terms))}"
         if first == last:
             return f"{opening}, though worked out once. The arithmetic is on {arithmetic}."

@@ -21,10 +21,12 @@ from .wording import Wording, count, some, tally, times
 
 _SHARE_OF_ERROR = 0.05  # that roundings must account for, to be blamed
 _SAME_CONSTANT = 2e-3  # relative: a constant may have been rounded to float16
+_ATOMICS = ("atom", "red")
+_ALL_IN_PLACE = "No element is seen to be out of place. Check the conditions, and the arithmetic."
 
 
 def _is_atomic(store: Hop) -> bool:
-    return store.done.event.instruction.op in ("atom", "red")
+    return store.done.event.instruction.op in _ATOMICS
 
 
 class _Story:
@@ -69,8 +71,10 @@ class _Story:
             yield from differences
         elif rounding:
             yield f"The right {what} go in, but a type is wrong. {self.words.rounding(rounding)}"
+        elif culprit := self._winning_constant(value) or self._not_finite():
+            yield f"The right {what} go in, but {culprit}"
         elif steering:
-            yield "No element is seen to be out of place. Check the conditions, and the arithmetic."
+            yield _ALL_IN_PLACE
         elif lines:
             yield f"The right {what} go in, so check what is done with them, on {lines}."
 
@@ -83,6 +87,23 @@ class _Story:
             how = f"{updates:,} atomic updates, the last" if updates > 1 else "one atomic update,"
             return self.words.quote(f"{name} gets {how} by {last.who}", last)
         return self.words.quote(f"{name} is written by {last.who}", last)
+
+    def _winning_constant(self, final: Value) -> str:
+        """As when a maximum of negative numbers starts at zero."""
+        won = self.algebra.winner(Typed(final, self.kind))
+        if not won or self.algebra.elements([won[0]]):
+            return ""
+        constant = f"{number(final.bits, self.kind):.6g}"
+        found = self.words.quote(f"a {constant} that comes from no input beats them", won[1])
+        return f"{found}\nThe starting value, and any spare slot, must hold what can never win."
+
+    def _not_finite(self) -> str:
+        if np.isfinite(self.output.got[self.cell]) or not (step := self.algebra.first_not_finite()):
+            return ""
+        done, result = step
+        cause = "an overflow, or a division by zero" if math.isinf(result) else "0 / 0, or the like"
+        found = self.words.quote(f"{done.who} makes {result} of finite numbers", done)
+        return f"{found}\nThat is {cause}. Look at the size of what goes into that line."
 
     def _overwritten(self, final: Value) -> Iterator[str]:
         """An earlier store of a number of its own, of which the last store takes no notice."""
@@ -119,7 +140,9 @@ class _Story:
             return
         went = [self.words.product(key, got[key]) for key in (*extra, *scaled)]
         due = [self.words.product(key, wanted[key]) for key in (*missing, *scaled)]
-        yield self.words.comparison(tally(len(wanted) - len(due), len(wanted), "term"), went, due)
+        opening = tally(len(wanted) - len(due), len(wanted), "term")
+        opening += " But more went in too." * (bool(wanted) and not due)
+        yield self.words.comparison(opening, went, due)
         if extra:
             if owner := owner_of(got, self.trial, self.output):
                 other = self.words.subscripted(self.trial.problem.names[-1], owner)
@@ -131,9 +154,9 @@ class _Story:
             yield from self.routes.missing_term(missing[0], self.stores[0].done)
 
     def _by_elements(
-        self, elements: dict[Element, Value], expected: Expected, steering: set[Element]
+        self, elements: dict[Element, Value], expected: Expected, steering: dict[Element, Value]
     ) -> Iterator[str]:
-        missing = sorted(expected.elements - elements.keys() - steering)
+        missing = sorted(expected.elements - elements.keys() - steering.keys())
         extra = [element for element in sorted(elements) if expected.ignores(element)]
         if not (extra or missing):
             return
@@ -149,16 +172,20 @@ class _Story:
         elif not self.is_overwritten:
             yield from self.routes.missing_term(missing[:1], self.stores[0].done)
 
-    def _by_choices(self, expected: Expected, steering: set[Element]) -> Iterator[str]:
+    def _by_choices(self, expected: Expected, steering: dict[Element, Value]) -> Iterator[str]:
         """As in a histogram, the inputs may only say where a number goes, or whether."""
+        if not any(step.event.instruction.op in _ATOMICS for step in self.algebra.steps):
+            # Then all that had a say is known, as when a thread counts what passes a test.
+            yield from list(self._by_elements(steering, expected, {})) or [_ALL_IN_PLACE]
+            return
         inputs = self.sources.inputs
         shown = [
             f"{self.words.element(e)} = {float(inputs[e.array].flat[e.position]):.6g}"
             for e in sorted(steering)
         ]
         yield (
-            "No input goes into it as a number. The branches and addresses of the threads behind "
-            f"it were chosen by {some(shown, 6)}."
+            "The inputs are not added into it, but decide what is counted. The threads behind it "
+            f"looked at {some(shown, 6)}. Is each element dealt with by exactly one thread?"
         )
         for element in sorted(expected.elements - readers.elements_read(self.sources))[:1]:
             yield from self.routes.missing_term([element], self.stores[0].done)
@@ -166,7 +193,7 @@ class _Story:
     def _worst_rounding(self, final: Value) -> Rounding | None:
         """The largest loss in a type that does not suit the output's, if such losses matter."""
         is_float = "f" in self.kind
-        least_bits = 8 * max(self.size, 4 if is_float else 0)
+        least_bits = 8 * max(self.size, 4)  # C does its arithmetic in int or float at least
 
         def is_to_blame(rounding: Rounding) -> bool:
             done, kind = rounding.done, rounding.kind

@@ -79,12 +79,15 @@ class Wording:
     def lines(self, steps: Iterable[Done]) -> str:
         """Such as "lines 7 and 9"."""
         ordered = sorted((d for d in steps if d.line), key=lambda d: (d.event.stage.launch, d.line))
-        places = [*dict.fromkeys(self.line(done).removeprefix("line ") for done in ordered)]
+        launches = {self._launch(done) for done in ordered}
+        common = launches.pop() if len(launches) == 1 else ""  # which is said just once
+        named = (self.line(done).removeprefix("line ").removesuffix(common) for done in ordered)
+        places = [*dict.fromkeys(named)]
         if len(places) < 2:
-            return "".join(f"line {place}" for place in places)
+            return "".join(f"line {place}{common}" for place in places)
         if len(places) > _MOST_LINES + 1:
-            return f"lines {some(places, _MOST_LINES)}"
-        return f"lines {', '.join(places[:-1])} and {places[-1]}"
+            return f"lines {some(places, _MOST_LINES)}{common}"
+        return f"lines {', '.join(places[:-1])} and {places[-1]}{common}"
 
     def _code(self, done: Done) -> str:
         return f"{done.line:>5} | {done.event.stage.namer.code(done.line)}"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....runtime.memory import DType
+from ..events import at
 from ..instruction import Instruction, Operand, Register
 from ..values import BITS, TYPES
 from .log import Lost, Place, Stage
@@ -16,6 +17,7 @@ from .sources import Done, Element, Sources, Updated, Value, bits_at
 _SUMS, _PRODUCTS = ("add", "sub", "fma", "mad"), ("mul", "neg", "cvt", "div")
 _NOT_PLAIN = {"sat", "hi", "relu", "pack"}  # modifiers that do more than round
 _TO_WHOLE = {"rni", "rzi", "rmi", "rpi"}
+_BYTE = 0xFF
 
 
 class Typed(NamedTuple):
@@ -90,6 +92,17 @@ def _exact(op: str, args: list[float]) -> float:
     return -args[0] if op == "neg" else math.prod(args[:2]) + sum(args[2:])
 
 
+def _is_byte_read(whole: Typed, mask: Typed) -> bool:
+    """A byte is kept in a register of 16 bits, and loses what overflowed only when it is read."""
+    widening = whole.value.origin
+    return (
+        mask.value.bits == _BYTE < whole.value.bits
+        and isinstance(widening, Done)
+        and widening.event.instruction.op == "cvt"
+        and widening.event.instruction.mods[-1] == "u16"
+    )
+
+
 class Algebra:
     """It remembers the roundings and the threads that it meets on its way."""
 
@@ -113,6 +126,9 @@ class Algebra:
             kept = number(bits_at(done.event.results[0], done.place), kind)
             if kept != exact and math.isfinite(exact):
                 self.roundings.add(Rounding(done, kind, exact, kept))
+        elif op == "and" and _is_byte_read(*args):
+            whole = args[0].value.bits
+            self.roundings.add(Rounding(done, "u8", whole, whole & _BYTE))
         for value, _ in args:
             self._meet(value)
         return args
@@ -234,9 +250,32 @@ class Algebra:
                 pending += [factor for term in self._inner(origin) for factor in term.factors]
         return found
 
-    def steering(self) -> set[Element]:
+    def winner(self, typed: Typed) -> tuple[Value, Done] | None:
+        """If a value is a minimum or a maximum, the entry that won, and where it first did."""
+        found = None
+        while isinstance(done := typed.value.origin, Done):
+            if done.event.instruction.op not in ("min", "max"):
+                break
+            same = [arg for arg in self._arguments(done) if arg.value.bits == typed.value.bits]
+            if not same:
+                break
+            typed, found = same[0], (same[0].value, done)
+        return found
+
+    def first_not_finite(self) -> tuple[Done, float] | None:
+        """The first of the steps met so far to make NaN or an infinity of finite floats."""
+        for done in sorted(self.steps, key=lambda step: (step.event.time, step.place)):
+            if done.event.instruction.is_pure and done.event.results[0].dtype.kind == "f":
+                result = float(at(done.event.results[0], done.place))
+                if not math.isfinite(result) and all(
+                    self._is_finite(arg) for arg in self._arguments(done)
+                ):
+                    return done, result
+        return None
+
+    def steering(self) -> dict[Element, Value]:
         """The elements that chose a branch or an address for any thread that has been met."""
-        found: set[Element] = set()
+        found: dict[Element, Value] = {}
         asked: set[tuple[Stage, Place]] = set()
         followed: set[tuple[Done, Operand]] = set()
         while (threads := self.threads - asked) or self.sources.conditions:
@@ -253,5 +292,5 @@ class Algebra:
                 if isinstance(chooser, Register) and (done, chooser) not in followed
             ]
             followed.update(choices)
-            found.update(self.elements(values))
+            found = self.elements(values) | found
         return found
