@@ -188,7 +188,8 @@ class Exercise:
         mine, theirs = (counts_of(each, task, dtype) for each in (answer, solution))
         if not isinstance(mine, Counts) or not isinstance(theirs, Counts):
             return timings
-        rows = [[name, f"{getattr(mine, name):,}", f"{getattr(theirs, name):,}"] for name in NAMES]
+        used = [name for name in NAMES if getattr(mine, name) or getattr(theirs, name)]
+        rows = [[name, f"{getattr(mine, name):,}", f"{getattr(theirs, name):,}"] for name in used]
         heading = [f"Counts at {task.describe(task.budget_shape)}", "yours", "worked solution"]
         return replace(timings, notes=(text_table([heading, *rows]), *timings.notes))
 
