@@ -30,13 +30,14 @@ from .sources import NOWHERE, Sources
 from .timeline import Stopwatch
 
 _OUR_OWN = {"hello", "enrol_kernel", "enrol_variable", "start", "exit", "signal", "device_only"}
+_ABOUT_ERRORS = {"get_last_error", "peek_at_last_error"}  # which tell only of earlier calls
 
 
 def _perform(c: Context, request: Request) -> Code:
     c.place = request.place
-    if c.sticky_error and request.name not in _OUR_OWN:
-        return c.sticky_error
     try:
+        if c.sticky_error and request.name not in _OUR_OWN | _ABOUT_ERRORS:
+            raise Failure(c.sticky_error)
         return CALLS[request.name](c, *request.args) or Code.SUCCESS
     except Failure as failure:
         c.last_error = failure.code or c.last_error

@@ -78,11 +78,13 @@ def _end(c: Context, address: int, pitch: int, width: int, height: int, *heap_bl
     return _End(address, pitch, width, height, block, heap_block or (0, 0, 0))
 
 
-def _require_inside(c: Context, end: _End, does: str) -> None:
+def _require_inside(
+    c: Context, end: _End, does: str, pitch_code: Code = Code.INVALID_PITCH
+) -> None:
     """`does` is such as "This copy reads". CUDA refuses a bad device range, and misses a host's."""
     if end.pitch < end.width:
         raise c.refuse(
-            Code.INVALID_PITCH,
+            pitch_code,
             f"{does} rows of {end.width:,} bytes, with a pitch of only {end.pitch:,}.",
             "give the pitch and the width in bytes. A plain array's pitch is its row's length.",
         )
@@ -231,7 +233,7 @@ def fill(
     if address and not target.block:
         what = "cudaMemset is given a pointer to the host's memory."
         raise c.refuse(Code.INVALID_VALUE, what, "pass the device's array, or use `memset`.")
-    _require_inside(c, target, "This cudaMemset writes")
+    _require_inside(c, target, "This cudaMemset writes", Code.INVALID_VALUE)
     _transfer(c, target, value % 256, stream, is_async=target.is_on_device or stream != 0)
 
 
