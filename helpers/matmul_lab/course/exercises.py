@@ -28,7 +28,7 @@ from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import spelling
 from .program_check import check_program
-from .sheet import Sheet, read, sheets
+from .sheet import SIZES, Sheet, read, sheets
 
 _NOT_DONE = "This exercise is not done yet."
 
@@ -163,10 +163,10 @@ class Exercise:
         )
         return Shown(text, panel("#56B4E9", block(text)))
 
-    def benchmark(self, answer: Any, sizes: Iterable[Any] | None = None) -> Timings:
+    def benchmark(self, answer: Any, sizes: Iterable[Any] = SIZES) -> Timings:
         """Time a right answer beside the worked solution. With no GPU, their counts are shown."""
         sheet = self._sheet
-        sizes = sheet.sizes if sizes is None else sizes
+        sizes = sheet.sizes if sizes is SIZES else sizes
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
         if sheet.program:

@@ -22,6 +22,7 @@ from ..launch.kernel import Kernel, compile
 
 _LARGEST = 1 << 20  # bytes of a file
 _KINDS = {str: "text", list: "a list", dict: "a table", bool: "true or false", float: "a number"}
+SIZES = (1024, 2048, 4096)  # at which an answer is timed, unless its sheet has others
 
 
 def _run(python: str, file: str, names: dict[str, Any]) -> dict[str, Any]:
@@ -70,7 +71,7 @@ class Sheet:
     at_least: dict[str, float] = field(default_factory=dict)  # the budget's lower limits
     budget_shape: Any = None
     block: list[int] | None = None  # the shape of block that the exercise is about
-    sizes: list[Any] = field(default_factory=lambda: [1024, 2048, 4096])  # to be timed at
+    sizes: list[Any] = field(default_factory=lambda: list(SIZES))  # to be timed at
     retired: bool = False  # no lesson sets it any more, but learners' old notebooks do
 
     @functools.cached_property
