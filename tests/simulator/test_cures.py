@@ -125,3 +125,10 @@ def test_float64_in_a_float32_kernel():
     )
     assert "Line 2 of `f` computes in float64" in repr(slow) and slow.counts.float64_flops == 1
     assert "float64" not in repr(quick) + repr(quick.counts)
+
+
+def test_an_update_in_two_steps_needs_an_atomic_and_not_a_barrier():
+    f = body("float old = y[0];\ny[0] = old + x[threadIdx.x];")[1, 64]
+    assert "atomicAdd" in cure(traced(f, ones(64), lab.zeros(1), 64))
+    mended = body("atomicAdd(y, x[threadIdx.x]);")[1, 64]
+    assert not traced(mended, ones(64), lab.zeros(1), 64).faults

@@ -216,6 +216,7 @@ class Races(Watcher):
             offset=int(cells[i]) * self._cell_sizes[region] % region.stride,
             other=divmod(int(others[i]), width),
             other_verb=kind,
+            has_company=bool((threads[cells == cells[i]] != threads[i]).any()),
             other_line=earlier.line,
             crosses_warps=bool((others // WARP != threads // WARP).any()),
             one_warp=batch.warps(batch.active).any(axis=1).sum() <= len(batch.blocks),
