@@ -99,7 +99,7 @@ SHORTCUTS = [
     ),
     (
         "fused-forward",
-        "sectors_per_request",
+        "global_load_sectors",
         {"(32, 8)": "(1, 32)", "(M, 8)": "(M, 32)", "+= 32": "++", "half = 16": "half = 0"},
     ),
     ("swizzle", "shared_bytes", {"[32][32]": "[32][33]", " ^ ty]": "]", " ^ tx]": "]"}),
