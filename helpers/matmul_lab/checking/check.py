@@ -71,6 +71,8 @@ def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None
     counts, excess = trace.counts, []
     for name, limit in budget.items():
         (least, most), count = bounds(limit), getattr(counts, name)
+        if not least <= count <= most and not least <= round(count, 2) <= most:
+            count = round(count, 2)  # two decimals of a ratio, if they show the excess
         if count > most:
             excess.append(f"{name} is {count:,.10g}, and the budget is {most:,.10g}.")
             excess += spending(trace, name)
