@@ -6,7 +6,7 @@ dependencies:
   - python>=3.11,<3.14
   - jupyterlab>=4
   - matplotlib-base>=3.8
-  - numba>=0.61
+  - numba>=0.60
   - numpy>=2,<2.5
   - pip
   - pip:
