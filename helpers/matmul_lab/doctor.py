@@ -1,12 +1,11 @@
 """`matmul-lab doctor`: try each part of the installation, and say how to mend what fails."""
 
 import importlib.metadata
-import sys
 from collections.abc import Callable
 
 import numpy as np
 
-from .compiler import nvrtc
+from .compiler import choice, nvrtc, zig
 from .devices.driver import driver_version
 from .display.notebook import Shown
 from .errors import LabError
@@ -34,6 +33,10 @@ def _driver() -> str:
 
 
 def _compiler() -> str:
+    if choice.is_clang():
+        if devices.gpu():
+            choice.require_machine_code()
+        return f"clang, of ziglang {zig.version()}, in place of NVRTC"
     version, driver = nvrtc.version(), driver_version()
     if driver and version[0] > driver // 1000:
         raise RuntimeError(f"it is for CUDA {version[0]}, and the driver is older")
@@ -64,6 +67,9 @@ def _kernel() -> str:
 
 def _numba() -> str:
     from numba import cuda
+
+    if choice.is_clang():
+        return "its CUDA kernels need NVRTC, so those of the lessons run from a recording"
 
     def fill(out):  # type: ignore[no-untyped-def]
         out[cuda.threadIdx.x] = 1
@@ -97,11 +103,7 @@ def examine() -> bool:
                 str(error) if isinstance(error, LabError) else f"{type(error).__name__}: {error}"
             )
             print(f"{name:<10}BROKEN: {cause.strip().splitlines()[0]}")
-            if (
-                name != "driver"
-                and sys.platform != "darwin"
-                and devices.SETTING not in cause.split()[0]
-            ):
+            if name != "driver" and cause.split()[0] not in (devices.SETTING, choice.SETTING):
                 print(
                     f"\nThe installation is broken. To mend it, run this in the course's "
                     f"folder:\n    {_install_command()}"

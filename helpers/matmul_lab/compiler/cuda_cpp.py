@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CompileError, LaunchError
+from . import choice, dwarf, essence, headers, messages, overloads, signature
 from . import defines as defining
-from . import dwarf, essence, headers, messages, overloads, signature
 from .architectures import AMPERE, HOPPER, TURING, Architecture
 from .declarations import Declaration, Kind
 from .fingerprints import digest, of_cpp
-from .nvrtc import Nvrtc
 from .program import Cubin, Defines, Definition, Global, Program, Ptx
 from .templates import Instance, Specialization
 from .toolchain import FILE, Build, Output
@@ -45,7 +44,7 @@ class CudaModule:
         """A whole program says which kernels are `wanted`. Otherwise all are."""
         self._original, self._defines, self._family = original, defines, family
         self.files, unplaced = defining.apply(original, defines)
-        self.translation = Translation(self.files, defines, unplaced, Nvrtc(), wanted)
+        self.translation = Translation(self.files, defines, unplaced, choice.toolchain(), wanted)
         self.code = self.translation.code
         if not self.code.instances and wanted is None:
             raise CompileError(self._no_kernel())
@@ -146,6 +145,7 @@ class CudaModule:
         return self.build(Build.MACHINE, f"{arch}a")
 
     def image(self, arch: int) -> bytes:
+        choice.require_machine_code()
         return self.machine_code(arch).cubin
 
     def text(self) -> str:

@@ -37,6 +37,8 @@ _BLOCK_FORMS = {0x0A: 1, 0x03: 2, 0x04: 4}
 _STRING_FORM, _SIGNED_FORM = 0x08, 0x0D
 # A pointer whose name starts so tells the shape of the shared variable that it points to.
 SHARED_POINTER = "__lab_shared_"
+# In clang's checking build, this comment and a variable's name follow its register's declaration.
+HOLDS = "// holds "
 
 
 @dataclass
@@ -148,7 +150,7 @@ def entries_of(ptx: str) -> dict[int, Entry]:
         tag, has_children, forms = layouts[code]
         entry = Entry(tag, {key: info.value(form) for key, form in forms}, parents[-1].function)
         if tag == Tag.FUNCTION:
-            entry.function = entry.attributes.get(Attribute.SYMBOL, "")
+            entry.function = entry.attributes.get(Attribute.SYMBOL, entry.name)
         parents[-1].children.append(entry)
         entries[offset] = entry
         if has_children:
@@ -199,12 +201,23 @@ def _shared_variables(ptx: str, pointer: Entry) -> Iterator[Variable]:
         yield _variable(name, pointer.type.type if pointer.type else None, symbol)
 
 
+def _noted_registers(ptx: str) -> dict[tuple[str, str], str]:
+    registers, function = {}, ""
+    pattern = rf"\.(?:entry|func)\s*(?:\([^)]*\))?\s*([\w$]+)|(%\w+); {HOLDS}(\w+)"
+    for heading, register, name in re.findall(pattern, ptx) if HOLDS in ptx else ():
+        if heading:
+            function = heading
+        else:
+            registers[function, register] = name
+    return registers
+
+
 @functools.lru_cache(maxsize=4)  # the kernels of one module ask in turn
 def read(ptx: str) -> tuple[tuple[Variable, ...], Mapping[tuple[str, str], str]]:
     """The variables that live in memory, and the variable that each register holds."""
     lists = _section(ptx, "debug_loc")
     variables: list[Variable] = []
-    registers = {}
+    registers = _noted_registers(ptx)
     for entry in entries_of(ptx).values():
         if entry.name.startswith(SHARED_POINTER):
             variables += _shared_variables(ptx, entry)

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from .numba_functions import Function, is_callee, outer_variables
+from .numba_functions import Function, is_callee, outer_variables, with_callees
 
 
 def digest(*parts: object) -> str:
@@ -133,3 +133,13 @@ def _numba_parts(function: Function) -> Iterator[str]:
 def of_numba(function: Function, options: Mapping[str, object]) -> str:
     """The fingerprint of a Numba kernel, with its constants and its device functions."""
     return digest(*_numba_parts(function), options)
+
+
+def node_lines(kernel: Function) -> Iterator[int]:
+    """The line of each part of a Numba kernel. Kernels of one fingerprint have the same parts."""
+    for function in with_callees(kernel):
+        if tree := _definition(function):
+            body = tree.body[1:] if ast.get_docstring(tree) else tree.body
+            nodes = (node for part in body for node in ast.walk(part))
+            lines = [1, tree.lineno, *(getattr(node, "lineno", 1) for node in nodes)]
+            yield from (function.__code__.co_firstlineno + line - 1 for line in lines)

@@ -10,7 +10,7 @@ _MESSAGE = re.compile(
     r"^(\S[^\n]*?)\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)((?:\n[ \t].*)*)", re.M
 )
 _INSTANTIATED_AT = re.compile(r"at line (\d+) of (\S+)")
-_NAMES = "__nv_name_map"  # where NVRTC says that the expressions which name the kernels are
+NAMES = "__nv_name_map"  # where NVRTC says that the expressions which name the kernels are
 _UNDECLARED = re.compile(
     r"is undefined|must be a class or namespace name|has no member|is not a template"
     r"|incomplete type|must be a namespace name|not a class or struct name|is not a type name"
@@ -47,7 +47,7 @@ def diagnostics(log: str, files: Collection[str]) -> list[Diagnostic]:
         if file not in files:
             users = [(f, n) for n, f in _INSTANTIATED_AT.findall(context) if f in files]
             file, line = users[0] if users else (file, line)
-        named = re.search(r"nv_mangled_name (.*)", context) if file == _NAMES else None
+        named = re.search(r"nv_mangled_name (.*)", context) if file == NAMES else None
         expression = named[1].strip() if named else ""
         found.append(Diagnostic(file, int(line), level == "error", message.strip(), expression))
     return found

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..display.notebook import aside
 from ..display.progress import Progress
 from ..errors import CompileError, InputError, LaunchError
-from . import fingerprints, nvrtc
+from . import choice, fingerprints, nvrtc, recorded
 from .architectures import TURING
+from .clang import assembler
 from .numba_build import ArgumentType, build
 from .numba_functions import Function, frozen, outer_variables, with_callees
 from .program import Cubin, Defines, Global, Parameter, Program, Ptx
@@ -42,7 +44,8 @@ class NumbaKernel:
     def __init__(self, dispatcher: Any, defines: Defines | None = None) -> None:
         if not isinstance(getattr(dispatcher, "py_func", None), Function):
             raise InputError("from_numba takes a function decorated with `@cuda.jit`.")
-        nvrtc.version()
+        if not choice.is_clang():
+            nvrtc.version()
         self.dispatcher, self._defines = dispatcher, dict(defines or {})
         functions = with_callees(dispatcher.py_func)
         for name in set(self._defines).difference(*map(outer_variables, functions)):
@@ -124,19 +127,37 @@ class NumbaProgram:
         return {}
 
     def image(self, arch: int) -> bytes:
+        choice.require_machine_code()
         return self.cubin(arch).image
 
     def text(self) -> str:
         return self.ptx().text
 
+    def recording_key(self, checking: bool) -> str:
+        types = [(dtype.name, axes) for dtype, axes in self._kinds]
+        return recorded.key_of_ptx(self.fingerprint, types, checking)
+
+    def _recorded(self, checking: bool) -> Ptx:
+        ptx = recorded.ptx(self.recording_key(checking), self._kernel.function)
+        if not self._ptx:
+            aside(
+                f"Numba cannot compile for a GPU here. `{self.name}` runs from a recording of "
+                f"the PTX that {recorded.contents()['tools']['numba']} made of it."
+            )
+        return ptx
+
+    def _built(self, checking: bool) -> Ptx:
+        with Progress(f"Compiling {self.name}"):
+            return build(self._kernel.function, self._kinds, self._kernel.options, checking)
+
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
-            kernel = self._kernel
-            with Progress(f"Compiling {self.name}"):
-                self._ptx[checking] = build(kernel.function, self._kinds, kernel.options, checking)
+            self._ptx[checking] = (self._recorded if choice.is_clang() else self._built)(checking)
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:
         ptx = self.ptx()
+        if choice.is_clang():
+            return Cubin(b"", ptx.entry, assembler.report(ptx.text))
         image, log = nvrtc.assemble(ptx.text, arch)
         return Cubin(image, ptx.entry, log)

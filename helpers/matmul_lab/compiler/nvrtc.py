@@ -28,8 +28,8 @@ _NOT_THE_SOURCE = ("NVRTC_ERROR_OUT_OF_MEMORY", "NVRTC_ERROR_BUILTIN_OPERATION_F
 def _library() -> Any:
     if sys.platform == "darwin":
         raise SetupError(
-            "NVIDIA's CUDA compiler does not exist for macOS, so no kernel can run here. "
-            "Lesson 01 needs none; take the other lessons in Google Colab or on a Linux machine."
+            "NVIDIA's CUDA compiler does not exist for macOS. Leave MATMUL_LAB_COMPILER unset, "
+            "and clang stands in."
         )
     try:
         from cuda.bindings import nvrtc

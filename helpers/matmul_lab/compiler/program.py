@@ -83,6 +83,11 @@ class Cubin:
     entry: str
     log: str
 
+    @property
+    def is_estimate(self) -> bool:
+        """Whether there is no assembler here, and so no machine code and only our own report."""
+        return not self.image
+
 
 class Module(Protocol):
     """One compilation. A device loads it once, so that its kernels share its variables."""

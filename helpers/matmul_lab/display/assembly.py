@@ -125,6 +125,9 @@ def show(assembly: Assembly) -> Shown:
     title = f"{summary}: {len(columns[-1]):,} {kind} instructions"
     key = f"Each line of the source starts with its count of {kind} instructions, then its number."
     note = _NO_DISASSEMBLER if machine_code is None else _CAVEAT
+    if assembly.origin:
+        note = assembly.origin if machine_code is None else note
+        key = key if machine_code is None else f"{assembly.origin} {key}"
     headings = ["PTX", "Machine code (SASS)"][: len(columns)]
     rows, glossary = _rows(assembly.source, columns), _glossary(machine_code or ())
     explained = [f"{count:>5}  {opcode:<7}{meaning}" for count, opcode, meaning in glossary]

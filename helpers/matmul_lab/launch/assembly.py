@@ -2,12 +2,14 @@
 
 import dataclasses
 
-from ..compiler import disassembly
+from ..compiler import choice, disassembly, recorded
 from ..compiler.cuda_cpp import CudaModule
 from ..compiler.program import Program
 from ..errors import InputError
 from ..results.assembly import Assembly
 from ..runtime import specs
+
+_NO_MACHINE_CODE = "Only NVIDIA's compiler makes machine code, and the compiler here is clang."
 
 
 def assembly_of(program: Program, gpu: str) -> Assembly:
@@ -15,7 +17,10 @@ def assembly_of(program: Program, gpu: str) -> Assembly:
     spec = specs.named(gpu)
     if not program.needs.runs_on(spec.arch):
         raise InputError(program.needs.refusal(program.name, f"the {spec.name}", spec.arch))
-    ptx, disassembler = program.ptx(), disassembly.disassembler()
+    is_clang = choice.is_clang()
+    if is_clang and (found := recorded.assembly(program, spec.name)):
+        return found
+    ptx, disassembler = program.ptx(), None if is_clang else disassembly.disassembler()
     if isinstance(program.module, CudaModule):  # where `#if __CUDA_ARCH__` can change the PTX
         ptx = dataclasses.replace(ptx, text=program.module.machine_code(spec.arch).ptx)
     machine_code = (
@@ -24,4 +29,5 @@ def assembly_of(program: Program, gpu: str) -> Assembly:
         else None
     )
     statements = disassembly.ptx_statements(ptx)
-    return Assembly(program.name, program.source, spec.name, statements, machine_code)
+    origin = _NO_MACHINE_CODE if is_clang else ""
+    return Assembly(program.name, program.source, spec.name, statements, machine_code, origin)

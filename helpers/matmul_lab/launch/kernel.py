@@ -9,7 +9,7 @@ from ..compiler.cuda_cpp import CudaModule, compile_module
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.program import Defines, Definition
 from ..display import assembly
-from ..display.notebook import Shown
+from ..display.notebook import Shown, warn
 from ..errors import InputError, LaunchError
 from ..runtime import resources, specs
 from ..runtime.launch import Launch
@@ -106,12 +106,15 @@ class Kernel:
     ) -> resources.Resources:
         """Registers, shared memory, spills and occupancy on a named GPU, which need not be here."""
         x, y, z = extent(block, "block")
-        return resources.resources(
+        needs = resources.resources(
             self._current().program_for(None),
             specs.named(gpu),
             x * y * z,
             _byte_count(shared_bytes),
         )
+        if needs.is_estimate:
+            warn(resources.ESTIMATED)
+        return needs
 
     def show_assembly(self, gpu: str = "H100") -> Shown:
         """The PTX and the machine code of each source line, for a GPU that need not be here."""

@@ -21,3 +21,4 @@ class Assembly:
     gpu: str
     ptx: tuple[Statement, ...]
     machine_code: tuple[Statement, ...] | None  # None if there is no disassembler
+    origin: str = ""  # if NVIDIA's compiler did not make it here

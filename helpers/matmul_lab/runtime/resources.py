@@ -1,7 +1,7 @@
 """What a kernel needs of a multiprocessor, and how many of its blocks fit on one."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..compiler.program import Program
 from ..errors import InputError
@@ -9,6 +9,10 @@ from .specs import WARP, GpuSpec
 
 _QUARTERS = 4  # of a multiprocessor, each with its own registers. A warp lives in one.
 _REGISTER_UNIT = 256  # a warp's registers are rounded up to a multiple of this
+ESTIMATED = (
+    "Registers and spills are estimates: only NVIDIA's assembler counts them, and the compiler "
+    "here is clang."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Resources:
     blocks_per_sm: int
     occupancy: float  # resident warps, as a share of the most that the SM can hold
     limited_by: str
+    is_estimate: bool = field(default=False, repr=False)  # of the registers and the spills
 
 
 def _round_up(value: int, unit: int) -> int:
@@ -55,5 +60,14 @@ def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -
     spills, local = figure("bytes spill stores"), figure("bytes stack frame")
     occupancy = fits[limit] * warps / sm.warps
     return Resources(
-        sm.name, threads, registers, shared, spills, local, fits[limit], occupancy, limit
+        sm.name,
+        threads,
+        registers,
+        shared,
+        spills,
+        local,
+        fits[limit],
+        occupancy,
+        limit,
+        cubin.is_estimate,
     )

@@ -113,6 +113,8 @@ class _Predictor:
             variables.bring_to(SIMULATOR, launch.program.module)
         sampled = sample(launch, self._contents)
         demands = model.demands(case := Case(sampled, schedule, self._calibration.rates))
+        needs = schedule.resources
+        rests_on_estimate = needs.is_estimate and needs.limited_by == "registers"
         time = LaunchTime(
             launch.program.name,
             launch.program.source,
@@ -123,7 +125,7 @@ class _Predictor:
             schedule.resources.blocks_per_sm,
             schedule.waves,
             tuple(hidden_costs(case, demands)),
-            tuple(sampled.caveats),
+            (*sampled.caveats, *[resources.ESTIMATED] * rests_on_estimate),
         )
         return time, sampled
 
