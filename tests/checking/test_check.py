@@ -138,7 +138,7 @@ def test_a_launch_that_does_not_grow_with_its_matrices_fails(configure, words):
 
 def test_a_shape_too_large_to_simulate_takes_no_memory(simulator):
     verdict = lab.check(lab.launcher("matmul/naive"), shapes=[1_000_000])
-    assert verdict.status == "not checked" and "1,280 MB" in verdict.details
+    assert verdict.status == "not checked" and "2,560 MB" in verdict.details
 
 
 def test_a_caveat_reaches_the_verdict_and_the_grader(monkeypatch, capsys):

@@ -15,6 +15,7 @@ LANGUAGE = r"""
 #include <algorithm>
 #include <iostream>
 #include <numeric>
+#include <omp.h>
 #include <vector>
 #define LAUNCH(kernel, ...) kernel<<<1, 4>>>(__VA_ARGS__)
 namespace ops {
@@ -31,6 +32,7 @@ extern "C" __global__ void __launch_bounds__(64) reverse(int* x) {
     __syncthreads();
     x[threadIdx.x] = tile[3 - threadIdx.x];
 }
+__global__ void bump(int& x) { ++x; }
 template <int STEP> void add(int* d) { ops::apply<int, STEP><<<1, 4>>>(d, ops::Plus()); }
 int main() {
     std::vector<int> x(4);
@@ -43,6 +45,7 @@ int main() {
     scale << <1, 4 >> > (d, 0.f);
     auto pointer = reverse;
     if (d) pointer<<<dim3(1), 16 >> 2, 16>>>(d);
+    bump<<<1, omp_get_num_threads()>>>(d[3]);
     cudaThreadSynchronize();
     cudaMemcpy(x.data(), d, 16, cudaMemcpyDeviceToHost);
     std::for_each(x.begin(), x.end(), [](int value) { std::cout << value << "<<<"; });
@@ -72,7 +75,7 @@ def command(*words, stdin="", cwd=None):
 
 def test_templates_overloads_macros_and_pointers_launch_the_right_kernel():
     run = lab.run(LANGUAGE)
-    assert run and run.output == "1028<<<1026<<<1024<<<1022<<<"
+    assert run and run.output == "1028<<<1026<<<1024<<<1023<<<"
 
 
 def test_arguments_stay_text_and_stdin_and_defines_arrive():

@@ -278,5 +278,5 @@ def test_a_ready_launcher_refuses_shapes_that_do_not_match(name, shapes):
 
 def test_a_result_too_large_for_the_simulator_is_refused_before_it_is_made():
     ones = np.ones((2_000_000, 1), np.float32)
-    with pytest.raises(lab.Unsupported, match="1,280 MB"):
+    with pytest.raises(lab.Unsupported, match="2,560 MB"):
         lab.matmul(ones, ones.T)

@@ -73,7 +73,7 @@ def test_too_much_is_refused_and_nothing_is_written():
     with pytest.raises(lab.Unsupported, match="too large"):
         lab.launcher("matmul/tiled")(a, a, out)
     assert out.get().all()
-    with pytest.raises(lab.Unsupported, match="1,280 MB"):
+    with pytest.raises(lab.Unsupported, match="2,560 MB"):
         lab.zeros((32768, 32768))
     with pytest.raises(lab.Unsupported, match="threads"):
         lab.load("basics/hello")["hello"][2**30, 1024]()

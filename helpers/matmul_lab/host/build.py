@@ -142,14 +142,13 @@ class _Builder:
         return log.strip()[:2000]
 
     def _options(self, unit: Unit) -> list[str]:
-        return [*([] if unit.is_c else ["-std=c++17"]), *self._compiler.options]
+        return [*(["-x", "c"] if unit.is_c else ["-std=c++17"]), *self._compiler.options]
 
     def _preprocessed(self, number: int, unit: Unit, defines: Mapping[str, str]) -> Preprocessed:
         name = f"unit{number}.{'c' if unit.is_c else 'cpp'}"
         (self._folder / name).write_text(_joined(unit, defines), encoding="utf-8")
         folders = [f"-I{HEADERS}", *(f"-idirafter{folder}" for folder in unit.folders)]
-        language = ["-x", "c"] if unit.is_c else []
-        self._compile([*self._options(unit), *folders, "-E", *language, name, "-o", "unit.txt"])
+        self._compile([*self._options(unit), *folders, "-E", name, "-o", "unit.txt"])
         text = (self._folder / "unit.txt").read_text(encoding="utf-8", errors="replace")
         return Preprocessed(text.replace(str(self._folder), "."), self._sources.texts)
 
@@ -165,10 +164,9 @@ class _Builder:
             return stored
         objects = [f"unit{number}.o" for number in range(len(units))]
         for unit, code, half, made in zip(units, codes, halves, objects, strict=True):
-            name = "half.i" if unit.is_c else "half.ii"
+            name = "half.c" if unit.is_c else "half.ii"
             (self._folder / name).write_text(half, encoding="utf-8")
-            language = ["-x", "cpp-output"] if unit.is_c else []
-            self._compile([*self._options(unit), "-c", *language, name, "-o", made], code)
+            self._compile([*self._options(unit), "-c", name, "-o", made], code)
         (self._folder / "client.o").write_bytes(compiler.client)
         self._compile([*objects, "client.o", *compiler.link_options, "-o", "linked"])
         cache.write(key, linked := (self._folder / "linked").read_bytes())

@@ -121,7 +121,12 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
             count = block.size // region.itemsize
             what = f"{reads}, but only {written:,} of its {count:,} elements have been filled."
         cure = "fill it with cudaMemcpy before the launch. Check that each copy has its own target."
-        if region.original is not None:
+        if block.written_by.line and not block.uploads:
+            cure = (
+                f"the launch on {report.where(block.written_by)} wrote only that part. Check that "
+                "its grid covers the whole array."
+            )
+        elif region.original is not None:
             cure = "clear it with cudaMemset, or copy its first values in, before the launch."
         report.fault(Mistake.NEVER_UPLOADED, job.place, (what, why, cure), block.place)
 

@@ -80,7 +80,11 @@ class Report:
 
     def quoted(self, places: Iterable[Place]) -> list[str]:
         known = sorted({place for place in places if self.sources.code(place)})
-        return [f"{place.line:>5} | {self.sources.code(place)}" for place in known]
+        is_mixed = len({place.file for place in known}) > 1
+        labels = [f"{place.file}:{place.line}" if is_mixed else str(place.line) for place in known]
+        width = max([5, *map(len, labels)])
+        pairs = zip(labels, known, strict=True)
+        return [f"{label:>{width}} | {self.sources.code(place)}" for label, place in pairs]
 
     def _title(self, kind: Mistake, place: Place) -> str:
         return kind.value + (f" on {self.where(place)}" if place.line else "")

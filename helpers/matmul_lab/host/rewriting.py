@@ -154,7 +154,8 @@ class _Rewriter:
             types.append(f"decltype({name}){pack}")
         address = self._address(kernel, types)
         tag = f"struct {TAG} {{ static const void* function() {{ return {address}; }} }};"
-        call = f"__lab::Kernel<{self._unit}, {TAG}>::stub({', '.join(names)});"
+        arguments = ", ".join([str(self._unit), TAG, *types])
+        call = f"__lab::Kernel<{arguments}>::stub({', '.join(names)});"
         self._replace_body(kernel, f"{tag} {call}")
 
     def _enrol(self, variables: Declaration) -> None:

@@ -27,7 +27,7 @@ from .memory import FIRST_ALLOCATION, MAPPABLE, WINDOW, middle
 from .ptx import Symbol
 from .values import BITS
 
-MOST_BYTES = 1280 << 20  # of one array, and of a launch's arrays together
+MOST_BYTES = 2560 << 20  # of one array, and of all that a launch has: three of 10**8 doubles
 _WINDOWS = 1 << 22  # each of 2**40 bytes, so that an address is a positive int64
 # An address in an initializer, such as `generic(table)+8`. `0xFF00(...)` takes one byte of it.
 _ADDRESS = re.compile(r"(?:(0x\w+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(-?\d+))?\)?")

@@ -45,9 +45,10 @@ def _flaw(
             cure = "round up, as in `(n + threads - 1) / threads`. Plain `/` rounds down."
             return code, f"its {name} of {_spelt(extent)} is empty", cure
     if threads > MOST_THREADS:
+        shape = "" if threads == block[0] else f" of {_spelt(block)}"
         return (
             code,
-            f"its block of {_spelt(block)} has {threads:,} threads, and the most is {MOST_THREADS}",
+            f"its block{shape} has {threads:,} threads, and the most is {MOST_THREADS:,}",
             "use a smaller block, such as 16 x 16, and more blocks. The grid comes first.",
         )
     for name, extent in (("grid", grid), ("block", block)):

@@ -60,6 +60,8 @@ def report_crash(c: Context, number: int, place: Place, address: int | None = No
             "uses a pointer that is null or was never set",
             "allocate, and check that that worked.",
         )
+        if "argv[" in c.report.sources.code(place):
+            cure = "give the program the argument that it reads here. `argc` says how many it has."
     elif address is not None and 0 < c.stack - address < _STACK_REACH:
         does = "runs out of stack"
         cure = "take large arrays from `malloc` or `std::vector`, and check that recursion ends."

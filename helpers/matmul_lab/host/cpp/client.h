@@ -47,12 +47,23 @@ cudaError_t launch(const void* kernel, const void* const* args);
 void start();
 [[noreturn]] void device_only(Here here = Here());
 
-template <int UNIT, class Tag>
+// Where the bytes of an argument are. Those of a reference are the address of its target.
+template <class T>
+struct Passed {
+    const void* bytes;
+    Passed(const T& value) : bytes((const void*)__builtin_addressof(value)) {}
+};
+template <class T>
+struct Passed<T&> {
+    const void *target, *bytes = &target;
+    Passed(T& value) : target((const void*)__builtin_addressof(value)) {}
+};
+
+template <int UNIT, class Tag, class... Parameters>
 struct Kernel {
     static inline Enrolled enrolled{UNIT, typeid(Tag), Tag::function()};
-    template <class... Args>
-    static void stub(const Args&... args) {
-        const void* const addresses[] = {(const void*)__builtin_addressof(args)..., nullptr};
+    static void stub(const Passed<Parameters>&... args) {
+        const void* const addresses[] = {args.bytes..., nullptr};
         launch(&enrolled, addresses);
     }
 };
