@@ -12,12 +12,12 @@ from typing import Any
 
 from ..compiler import fingerprints
 from ..devices.driver import explained
-from ..display.notebook import Shown, block, remark
+from ..display.notebook import AMBER, Shown, block, panel, remark
 from ..errors import InputError
 from ..launch import devices
 from ..timing import recordings
+from .toolkit import TRIALS
 
-_PROGRAMS = ("nvcc", "compute-sanitizer")
 _OLDEST_FOR_TRITON = 80  # as in sm_80
 
 
@@ -30,7 +30,7 @@ def _imported(package: str) -> ModuleType | None:
 
 def _missing(need: str, arch: int) -> str:
     """What a machine with a GPU of this architecture lacks of one need, or "" if nothing."""
-    if need in _PROGRAMS:
+    if need in TRIALS:
         return "" if shutil.which(need) else need
     if need.startswith("sm_"):
         return "" if need == f"sm_{arch}" else need
@@ -45,7 +45,7 @@ def _missing(need: str, arch: int) -> str:
 def _lack(needs: list[str]) -> str:
     """What this machine lacks of a cell's needs, or "" if it has them all."""
     for need in needs:
-        if need not in (*_PROGRAMS, "torch", "triton") and not re.fullmatch(r"sm_\d+", need):
+        if need not in (*TRIALS, "torch", "triton") and not re.fullmatch(r"sm_\d+", need):
             raise InputError(
                 "%%gpu_only takes nvcc, compute-sanitizer, torch, triton or the like of sm_90, "
                 f"not {need!r}."
@@ -63,21 +63,39 @@ def _compiled(code: str) -> CodeType:
     return compile(code, file, "exec")
 
 
+def _complaints(needs: list[str]) -> dict[str, str]:
+    """What each of the toolkit's programs that a cell needs says, if it does not work here."""
+    said = {need: TRIALS[need]() for need in needs if need in TRIALS}
+    return {need: complaint for need, complaint in said.items() if complaint}
+
+
+def _shown(text: str, label: str, above: str = "") -> Shown:
+    warning = panel(AMBER, block(above)) if above else ""
+    markup = warning + block(text) + remark(label)
+    return Shown(above + text + label, markup, summary="<Output of a GPU-only cell>")
+
+
+def _recorded(tree: ast.Module, what: str, lack: str, above: str = "") -> Shown:
+    key, label = fingerprints.of_cell(tree), f"Not run here, because it needs {lack}."
+    if found := recordings.first_with([key, fingerprints.of_cell_in_0_1(tree)]):
+        return _shown(found[1]["text"], f"{label} Output recorded on {found[0].gpu}.", above)
+    recordings.note(key, {"what": what})
+    return _shown("", f"{label} This cell has no recording.", above)
+
+
 def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
     """Run Python code in a copy of the namespace, so that no later cell can depend on it."""
-    tree = ast.parse(code, "<gpu_only cell>")
-    key = fingerprints.of_cell(tree)
+    tree, needed = ast.parse(code, "<gpu_only cell>"), needs.lower().split()
     what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
-    if lack := _lack(needs.lower().split()):
-        if found := recordings.first_with([key, fingerprints.of_cell_in_0_1(tree)]):
-            recording, text = found[0], found[1]["text"]
-            label = f"Not run here, because it needs {lack}. Output recorded on {recording.gpu}."
-        else:
-            text, label = "", f"Not run here, because it needs {lack}. This cell has no recording."
-            recordings.note(key, {"what": what})
-    else:
+    if lack := _lack(needed):
+        return _recorded(tree, what, lack)
+    try:
         with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
             exec(_compiled(code), dict(namespace))
-        text, label = output.getvalue(), f"Run on {devices.current().name}."
-        recordings.note(key, {"what": what, "text": text})
-    return Shown(text + label, block(text) + remark(label), summary="<Output of a GPU-only cell>")
+    except Exception:
+        if not (broken := _complaints(needed)):  # so the fault is the cell's own
+            raise
+        said = "".join(f"{tool} does not work here:\n{text}\n" for tool, text in broken.items())
+        return _recorded(tree, what, " and ".join(f"a working {tool}" for tool in broken), said)
+    recordings.note(fingerprints.of_cell(tree), {"what": what, "text": output.getvalue()})
+    return _shown(output.getvalue(), f"Run on {devices.current().name}.")
