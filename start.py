@@ -8,6 +8,8 @@ python3 start.py doctor    or any other `matmul-lab` command
 import ctypes
 import hashlib
 import os
+import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,8 +20,24 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = ENVIRONMENT / "matmul-lab.stamp"
+# An older release with a wheel is better than a newer one that pip would have to compile.
+WHEELS = ["--prefer-binary", "--only-binary=numpy,numba,llvmlite,ml-dtypes"]
 # A worker for each core. Each takes whole files, because a notebook's cells must run in order.
 IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=8", "--dist=loadfile"]
+
+
+def require_python() -> None:
+    """Stop at once on a Python for which NumPy or Numba would have to be built from source."""
+    is_intel_mac = sys.platform == "darwin" and platform.machine() == "x86_64"
+    minors = range(11, 14 if is_intel_mac else 15)
+    if sys.version_info[0] == 3 and sys.version_info[1] in minors:
+        return
+    others = [f"python3.{minor}" for minor in minors if shutil.which(f"python3.{minor}")]
+    sys.exit(
+        f"Matmul Lab needs Python 3.{minors[0]} to 3.{minors[-1]}"
+        f"{' on an Intel Mac' if is_intel_mac else ''}, and this is {sys.version.split()[0]}. "
+        + (f"Run: {others[-1]} start.py" if others else "Install one, and run start.py with it.")
+    )
 
 
 def cuda_extra() -> str:
@@ -37,6 +55,11 @@ def cuda_extra() -> str:
             "This driver is older than CUDA 12. Update it to use the GPU; the simulator stands in."
         )
         os.environ.setdefault("MATMUL_LAB_DEVICE", "simulator")
+        return "simulator"
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    driver.cuDeviceGetAttribute(ctypes.byref(major), 75, 0)  # of the compute capability
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, 0)
+    if 0 < 10 * major.value + minor.value < 75:  # too old a GPU, as the library itself will say
         return "simulator"
     return "cu13" if version.value >= 13000 else "cu12"
 
@@ -57,7 +80,7 @@ def set_up(extra: str, exports: bool) -> None:
         # Packages for two versions of CUDA cannot share an environment, and one cannot be moved.
         stale = bool(before) and (before[:2] != stamp[:2] or not PYTHON.exists())
         venv.create(ENVIRONMENT, with_pip=True, clear=stale, symlinks=os.name != "nt")
-        install = [PYTHON, "-m", "pip", "install", "-q", "-e", f".[{extras}]"]
+        install = [PYTHON, "-m", "pip", "install", "-q", *WHEELS, "-e", f".[{extras}]"]
         subprocess.run(install, cwd=ROOT, check=True)
     except subprocess.CalledProcessError:
         sys.exit("The installation failed. docs/setup.md lists the usual causes.")
@@ -65,8 +88,7 @@ def set_up(extra: str, exports: bool) -> None:
 
 
 def main(words: "list[str]") -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"Matmul Lab needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    require_python()
     extra = cuda_extra()
     set_up(extra, exports=words[:1] in (["test"], ["export"]))
     module = ["matmul_lab", *words]

@@ -1,5 +1,6 @@
 """The real `Gpu` over a stand-in for CuPy, which lists launches instead of running them."""
 
+import functools
 import sys
 from types import SimpleNamespace as Bag
 
@@ -24,8 +25,8 @@ def empty(shape, dtype):
     return Array(np.zeros(shape, dtype))
 
 
-def install(monkeypatch, name, arch, shared_bytes=64 << 10):
-    """Make such a GPU the device in use. Returns the list of its launches' arguments."""
+def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
+    """Add such a GPU, yet to be chosen. Returns the list of its launches' arguments."""
     launched = []
 
     def function(grid, block, args, shared_bytes):
@@ -51,6 +52,15 @@ def install(monkeypatch, name, arch, shared_bytes=64 << 10):
     monkeypatch.setitem(
         sys.modules, "cupy", Bag(cuda=cuda, ndarray=Array, asarray=Array, empty=empty)
     )
+    monkeypatch.setattr(devices, "driver_version", lambda: 12080)
+    monkeypatch.setattr(devices, "_choose", functools.cache(devices._choose.__wrapped__))
+    monkeypatch.delenv(devices.SETTING, raising=False)
+    return launched
+
+
+def install(monkeypatch, name, arch, shared_bytes=64 << 10):
+    """Make such a GPU the device in use. Returns the list of its launches' arguments."""
+    launched = plug_in(monkeypatch, name, arch, shared_bytes)
     gpu = Gpu()
     monkeypatch.setattr(devices, "current", lambda: gpu)
     return launched

@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 
+import stand_in
 from matmul_lab import doctor
 from matmul_lab.cli import main
 from matmul_lab.course import lessons
@@ -51,6 +52,7 @@ def test_bench_fails_when_it_has_no_times(capsys, monkeypatch, simulator):
 def test_doctor_tells_no_gpu_from_a_broken_install(capsys, monkeypatch, simulator):
     monkeypatch.setattr(doctor, "driver_version", lambda: None)
     assert main(["doctor"]) == 0 and "no GPU" in capsys.readouterr().out
+    stand_in.plug_in(monkeypatch, "H100", 90)
     monkeypatch.setattr(doctor, "driver_version", lambda: 13000)
     monkeypatch.setattr(doctor.nvrtc, "version", mock.Mock(side_effect=SetupError("no NVRTC")))
     assert main(["doctor"]) == 1
@@ -58,18 +60,46 @@ def test_doctor_tells_no_gpu_from_a_broken_install(capsys, monkeypatch, simulato
     assert "BROKEN: no NVRTC" in output and '".[cu13]"' in output
 
 
-@pytest.mark.parametrize(
-    ("status", "version", "extra"),
-    [(0, 13000, "cu13"), (0, 12080, "cu12"), (100, 13000, "simulator"), (0, 11080, "simulator")],
-)
-def test_start_picks_the_packages_that_fit_the_driver(status, version, extra):
+@pytest.fixture
+def start():
     spec = importlib.util.spec_from_file_location("start", ROOT / "start.py")
-    start = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(start)
-    driver = mock.Mock(cuInit=lambda _: status)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.mark.parametrize(
+    ("status", "version", "arch", "extra"),
+    [
+        (0, 13000, 90, "cu13"),
+        (0, 12080, 75, "cu12"),
+        (100, 13000, 0, "simulator"),
+        (0, 11080, 80, "simulator"),
+        (0, 13000, 61, "simulator"),
+    ],
+)
+def test_start_picks_the_packages_that_fit_the_driver(start, status, version, arch, extra):
+    def attribute(out, number, _):
+        out._obj.value = {75: arch // 10, 76: arch % 10}[number]
+
+    driver = mock.Mock(cuInit=lambda _: status, cuDeviceGetAttribute=attribute)
     driver.cuDriverGetVersion = lambda out: setattr(out._obj, "value", version)
     with mock.patch("ctypes.CDLL", return_value=driver), mock.patch.dict(os.environ):
         assert start.cuda_extra() == extra
+
+
+@pytest.mark.parametrize(
+    ("system", "minor", "wanted"),
+    [("linux", 10, "3.11 to 3.14"), ("linux", 15, "3.11 to 3.14"), ("darwin", 14, "3.13 on an In")],
+)
+def test_start_refuses_a_python_that_has_no_wheels(start, monkeypatch, system, minor, wanted):
+    python = mock.Mock(platform=system, version_info=(3, minor), version=f"3.{minor}.0")
+    python.exit = sys.exit
+    monkeypatch.setattr(start, "sys", python)
+    monkeypatch.setattr(start, "set_up", mock.Mock(side_effect=AssertionError))
+    monkeypatch.setattr(start.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(start.shutil, "which", lambda name: name == "python3.12")
+    with pytest.raises(SystemExit, match=f"{wanted}.*is 3.{minor}.0. Run: python3.12 start.py"):
+        start.main([])
 
 
 def test_the_wheel_is_whole_and_works_outside_the_checkout(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from .compiler import choice, nvrtc, zig
 from .devices.driver import driver_version
 from .display.notebook import Shown
-from .errors import LabError
+from .errors import LabError, SetupError
 from .ladder.products import matmul
 from .launch import devices
 from .launch.kernel import from_numba
@@ -32,13 +32,21 @@ def _driver() -> str:
     return f"CUDA {version // 1000}.{version % 1000 // 10}"
 
 
+def _is_gpu_wanted() -> bool:
+    """False where the simulator stands in, by choice or for a GPU that is too old."""
+    try:
+        return devices.gpu() is not None
+    except SetupError:
+        return True
+
+
 def _compiler() -> str:
     if choice.is_clang():
         if devices.gpu():
             choice.require_machine_code()
         return f"clang, of ziglang {zig.version()}, in place of NVRTC"
     version, driver = nvrtc.version(), driver_version()
-    if driver and version[0] > driver // 1000:
+    if driver and version[0] > driver // 1000 and _is_gpu_wanted():
         raise RuntimeError(f"it is for CUDA {version[0]}, and the driver is older")
     return "NVRTC {}.{}".format(*version)
 
@@ -81,7 +89,7 @@ def _numba() -> str:
 
 
 def _install_command() -> str:
-    driver = driver_version()
+    driver = driver_version() if _is_gpu_wanted() else None
     extra = "simulator" if driver is None else "cu13" if driver >= 13000 else "cu12"
     return f'python -m pip install ".[{extra}]"'
 

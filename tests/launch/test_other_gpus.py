@@ -1,10 +1,15 @@
 """Launches and checks on GPUs that are stood in for."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import matmul_lab as lab
 import stand_in
+from matmul_lab import doctor
+from matmul_lab.devices import gpu
+from matmul_lab.launch import devices
 from matmul_lab.launch.arrays import as_buffer
 from support import kernel
 
@@ -19,6 +24,36 @@ def test_a_gpu_of_the_wrong_kind_names_the_right_one(monkeypatch, name, arch):
         HOPPER[1, 128](lab.zeros(1))
     verdict = lab.check(lambda A, B, C: HOPPER[1, 128](C))
     assert verdict.status == "not checked" and name in verdict.details
+
+
+@pytest.mark.parametrize(
+    ("name", "arch", "has_cupy"),
+    [("GTX 1060", 61, False), ("Tesla P100", 60, True), ("Tesla V100", 70, True)],
+)
+def test_the_simulator_stands_in_for_an_old_gpu(monkeypatch, capsys, name, arch, has_cupy):
+    launched = stand_in.plug_in(monkeypatch, name, arch)
+    if not has_cupy:
+        monkeypatch.setitem(sys.modules, "cupy", None)
+        monkeypatch.setattr(gpu, "first_gpu", lambda: (name, arch))
+    monkeypatch.setattr(doctor, "driver_version", lambda: 11080)
+    assert "simulator" in repr(lab.device_in_use())
+    assert doctor.examine() and not launched
+    (note,) = capsys.readouterr().err.splitlines()
+    assert f"{name} has compute capability {arch / 10}" in note and "simulator stands in" in note
+    monkeypatch.setenv(devices.SETTING, "gpu")
+    with pytest.raises(lab.SetupError, match="needs 7.5"):
+        lab.zeros(1)
+
+
+@pytest.mark.parametrize(("name", "arch"), [("T4", 75), ("H100", 90)])
+def test_a_recent_gpu_is_used_and_never_passed_over(monkeypatch, capsys, name, arch):
+    stand_in.plug_in(monkeypatch, name, arch)
+    assert devices.gpu().name == name and not capsys.readouterr().err
+    stand_in.plug_in(monkeypatch, name, arch)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(gpu, "first_gpu", lambda: (name, arch))
+    with pytest.raises(lab.SetupError, match="CuPy cannot use it"):
+        devices.current()
 
 
 def test_a_hopper_kernel_is_checked_on_an_h100_alone(simulator, monkeypatch):

@@ -19,6 +19,7 @@ _FATAL |= dict.fromkeys((714, 715, 717, 718), "an illegal instruction") | {
     716: "a misaligned address"
 }
 _BAD_CLUSTER = 912
+_MAJOR, _MINOR = 75, 76  # the attributes that make up a compute capability
 # The driver's numbers for the element types of a tensor map. Others go as unsigned, by their size.
 _ELEMENTS = {"u1": 0, "u2": 1, "u4": 2, "i4": 3, "u8": 4, "i8": 5, "f2": 6, "f4": 7, "f8": 8}
 _NO_INTERLEAVE, _SWIZZLE_128B, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 3, 2, 0
@@ -47,6 +48,17 @@ def driver_version() -> int | None:
     version = ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
     return version.value
+
+
+def first_gpu() -> tuple[str, int] | None:
+    """Its name and its compute capability times ten, if the driver can tell them."""
+    name = ctypes.create_string_buffer(256)
+    try:
+        if _driver().cuDeviceGetName(name, len(name), 0):
+            return None
+    except OSError:
+        return None
+    return name.value.decode(), 10 * device_attribute(_MAJOR, 0) + device_attribute(_MINOR, 0)
 
 
 def device_attribute(number: int, device: int) -> int:

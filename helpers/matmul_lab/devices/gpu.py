@@ -22,7 +22,7 @@ from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Struct, TensorMap, unsuited
 from ..runtime.memory import Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
-from .driver import device_attribute, encode, explained, translate
+from .driver import device_attribute, encode, explained, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
 
 
@@ -68,6 +68,17 @@ def _spec(properties: dict[str, Any]) -> GpuSpec:
     )
 
 
+class TooOld(SetupError):
+    """The GPU is one that the course does not support."""
+
+    def __init__(self, name: str, arch: int) -> None:
+        self.reason = (
+            f"The {name} has compute capability {arch / 10}, and the course needs "
+            f"{T4.arch / 10} or more"
+        )
+        super().__init__(f"{self.reason}. Set MATMUL_LAB_DEVICE=simulator to go on without it.")
+
+
 class Gpu:
     """The current CUDA device, as a Device."""
 
@@ -79,6 +90,8 @@ class Gpu:
 
             properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         except (ImportError, RuntimeError) as error:
+            if (found := first_gpu()) and found[1] < T4.arch:  # then CuPy would not help
+                raise TooOld(*found) from None
             raise SetupError(
                 f"There is a GPU, but CuPy cannot use it: {str(error).strip().splitlines()[0]}\n"
                 "Run `matmul-lab doctor` for the fix, or set MATMUL_LAB_DEVICE=simulator."
@@ -89,10 +102,7 @@ class Gpu:
         self._functions: weakref.WeakKeyDictionary[Program, _Function] = weakref.WeakKeyDictionary()
         self._encoded = functools.lru_cache(maxsize=1024)(self._encode)
         if self.spec.arch < T4.arch:
-            raise SetupError(
-                f"The {self.name} is older than the course supports (compute capability 7.5). "
-                "Set MATMUL_LAB_DEVICE=simulator to go on without it."
-            )
+            raise TooOld(self.name, self.spec.arch)
 
     def attribute(self, number: int) -> int:
         """One of the driver's facts about it, by its number in cudaDeviceAttr."""

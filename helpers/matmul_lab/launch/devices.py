@@ -1,4 +1,4 @@
-"""Choose the device: the GPU if there is one, and otherwise the simulator."""
+"""Choose the device: a GPU that the course supports, and otherwise the simulator."""
 
 import functools
 import os
@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from ..devices.driver import driver_version
-from ..devices.gpu import Gpu
+from ..devices.gpu import Gpu, TooOld
 from ..devices.simulator.device import SIMULATOR
+from ..display.notebook import aside
 from ..errors import SetupError
 from ..runtime.device import Device, chosen
 from ..runtime.launch import Launch
@@ -26,7 +27,13 @@ def _choose(wish: str) -> Device:
         return SIMULATOR
     if driver_version() is None:
         raise SetupError(f"{SETTING} is gpu, but this machine has no NVIDIA GPU or no driver.")
-    return Gpu() if wish else _choose("gpu")
+    if wish:
+        return Gpu()
+    try:
+        return _choose("gpu")
+    except TooOld as old:
+        aside(f"{old.reason}, so the simulator stands in for it.")
+        return SIMULATOR
 
 
 def current() -> Device:
