@@ -4,13 +4,14 @@ import ast
 import math
 import re
 import runpy
+import types
 
 import nbformat
 import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler import choice, nvrtc, recorded
+from matmul_lab.compiler import choice, nvrtc, recorded, zig
 from matmul_lab.course import exercises, lessons
 from matmul_lab.display import notebook
 from matmul_lab.ladder.catalog import launcher_for
@@ -30,10 +31,11 @@ def ladder(name):
     return launcher_for(name, kernel(lab.source(name)))
 
 
-def test_it_is_chosen_only_if_nvrtc_is_absent_or_by_the_setting(monkeypatch):
-    def absent():
-        raise lab.SetupError("no NVRTC")
+def absent():
+    raise lab.SetupError("no NVRTC")
 
+
+def test_it_is_chosen_only_if_nvrtc_is_absent_or_by_the_setting(monkeypatch):
     choose = choice._choose.__wrapped__
     monkeypatch.setattr(nvrtc, "version", lambda: (12, 9))
     assert [type(choose(wish)).__name__ for wish in ("", "clang")] == ["Nvrtc", "Clang"]
@@ -41,6 +43,17 @@ def test_it_is_chosen_only_if_nvrtc_is_absent_or_by_the_setting(monkeypatch):
     assert [type(choose(wish)).__name__ for wish in ("", "nvrtc")] == ["Clang", "Nvrtc"]
     with pytest.raises(lab.SetupError, match="Set it to nvrtc or clang"):
         choose("gcc")
+
+
+def test_with_no_compiler_a_mac_is_told_to_install_clang_and_linux_to_mend_nvrtc(monkeypatch):
+    monkeypatch.setattr(choice, "_choose", choice._choose.__wrapped__)
+    monkeypatch.setattr(nvrtc, "version", absent)
+    monkeypatch.setattr(zig, "find_spec", lambda name: None)
+    monkeypatch.delenv(choice.SETTING)
+    for platform, words in (("darwin", "pip install .ziglang"), ("linux", "no NVRTC")):
+        monkeypatch.setattr(choice, "sys", types.SimpleNamespace(platform=platform))
+        with pytest.raises(lab.SetupError, match=words):
+            lab.compile(f"__global__ void on_{platform}() {{}}")
 
 
 @pytest.mark.parametrize("case", stored("cases/cases.json")[1::3], ids=lambda case: case["name"])

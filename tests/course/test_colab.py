@@ -15,9 +15,7 @@ from urllib.parse import urlparse
 import nbformat
 import pytest
 
-import matmul_lab as lab
 from matmul_lab.cli import main
-from matmul_lab.compiler import nvrtc
 from matmul_lab.course import lessons
 
 
@@ -120,11 +118,3 @@ def test_with_a_repository_lessons_install_from_it_and_have_badges(tmp_path, mon
     wanted = pip_arguments(setup_cell(folder / lesson.name), monkeypatch, GPU)[0]
     assert wanted == f"matmul-lab @ git+{repo}"
     assert main(["export", "colab", str(tmp_path / "other"), "--repo", "not an address"]) == 1
-
-
-def test_on_macos_cpu_code_works_and_a_kernel_points_to_colab(monkeypatch):
-    monkeypatch.setattr(nvrtc, "sys", types.SimpleNamespace(platform="darwin"))
-    monkeypatch.setattr(nvrtc, "_library", nvrtc._library.__wrapped__)
-    assert lab.check(lab.on_cpu(lambda A, B, C: C.__setitem__(..., A @ B)))
-    with pytest.raises(lab.SetupError, match="Colab"):
-        lab.compile("__global__ void f() {}")
