@@ -8,17 +8,14 @@ import textwrap
 import zipfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ...errors import InputError
 from ...files import KERNELS, PACKAGE
 from .. import lessons
-from . import own
+from . import own, repository
 from .publishing import deliver
 
 _UNSET = 'SOURCE = ""'
-_COLAB = "https://colab.research.google.com"
-_GITHUB = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?(?:@([\w./-]+))?", re.I)
 _LESSON_LINK = re.compile(r"\[([^\]]*)\]\(((\d\d[a-z]?)_\w+\.ipynb)\)")
 
 
@@ -54,25 +51,6 @@ def _embedded() -> str:
     return f'SOURCE = ({name!r}, """\n{text}\n""")'
 
 
-def _requirement(repo: str) -> str:
-    """A repository's address as pip wants it."""
-    if Path(repo).is_dir():
-        return f"git+{Path(repo).resolve().as_uri()}"
-    if not re.fullmatch(r"(git\+)?(https?|ssh|file)://\S+", repo, re.I):
-        raise InputError(f"--repo takes a repository's https:// address, not {repo!r}.")
-    return f"git+{repo.removeprefix('git+')}"
-
-
-def _home(repo: str, folder: Path) -> str:
-    """Where Colab will find the folder once it is pushed; "" if that is not on GitHub."""
-    if not (found := _GITHUB.fullmatch(repo.removeprefix("git+"))):
-        return ""
-    folder = folder.resolve()
-    root = next((p for p in (folder, *folder.parents) if (p / ".git").exists()), folder.parent)
-    path = "/".join([found[1], "blob", found[2] or "main", *folder.relative_to(root).parts])
-    return f"{_COLAB}/github/{quote(path)}"
-
-
 def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
     def link(found: re.Match[str]) -> str:  # Colab cannot follow a relative one
         return f"[{found[1]}]({home}/{found[2]})" if home else f"{found[1]} (lesson {found[3]})"
@@ -83,7 +61,7 @@ def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
         elif cell.cell_type == "markdown":
             cell.source = _LESSON_LINK.sub(link, cell.source)
     if home and notebook.cells[0].cell_type == "markdown":
-        badge = f"[![Open in Colab]({_COLAB}/assets/colab-badge.svg)]({home}/{name})"
+        badge = f"[![Open in Colab]({repository.COLAB}/assets/colab-badge.svg)]({home}/{name})"
         notebook.cells[0].source += f"\n\n{badge}"
     notebook.metadata["accelerator"] = "GPU"
 
@@ -91,8 +69,9 @@ def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
 def export(folder: Path, repo: str | None = None, extra: Path | None = None) -> None:
     """Write every lesson into the folder, which must hold none of them yet."""
     repo = (repo or "").strip()
-    setting = f"SOURCE = {_requirement(repo)!r}" if repo else _embedded()
-    home, files = _home(repo, folder), {}
+    origin, files = repository.parse(repo, folder) if repo else None, {}
+    setting = f"SOURCE = {origin.requirement!r}" if origin else _embedded()
+    home = origin.in_colab(folder) if origin else ""
     for lesson in own.all_lessons(extra):
         notebook = own.read(lesson)
         own.add_setup(notebook, own.files_of(lesson, notebook))
