@@ -94,9 +94,16 @@ class Canvas(Figure):
             self.supxlabel(literal(text), x=0.01, ha="left", fontsize=9.5, color=colour)
             self.set_figheight(self.get_figheight() + _INCHES_A_LINE * (text.count("\n") + 1))
 
+    def _description(self) -> str:
+        """Its titles as sentences, for a reader who cannot see it."""
+        titles = [self.get_suptitle()]
+        titles += [axes.get_title(side) for axes in self.axes for side in ("left", "center")]
+        plain = (" ".join(title.replace(r"\$", "$").split()).rstrip(".") for title in titles)
+        return ". ".join(dict.fromkeys(filter(None, plain)))
+
     def png(self) -> bytes:
-        file = io.BytesIO()
-        self.savefig(file, format="png", metadata={"Software": None})
+        file, about = io.BytesIO(), {"Software": None, "Description": self._description()}
+        self.savefig(file, format="png", metadata=about)
         return file.getvalue()
 
     def __repr__(self) -> str:
