@@ -23,6 +23,7 @@ from . import assembler, copies, log, optimising, parameters, scalars, subscript
 _FOLDER = Path(__file__).parent
 _HEADERS = _FOLDER / "include"
 _MOST_SECONDS = 120
+_OPTIMISED = (Build.OPTIMISED, Build.MACHINE)
 # What clang says of a kernel that is declared before it is defined, if it was told to be lenient.
 _DECLARED_TWICE = "attributes are not compatible"
 _SYMBOL = "__lab_symbol"
@@ -78,6 +79,20 @@ def _whole_source(job: Job, is_lenient: bool) -> str:
     return "\n".join([*source, f'#line 1 "{NAMES}"', *named])
 
 
+def _changed_ir(ir: str, build: Build) -> str:
+    ir = copies.widened(parameters.by_address(ir), is_optimised=build in _OPTIMISED)
+    if build is Build.CHECKING:
+        return scalars.in_registers(subscripts.spelt_out(ir))
+    return optimising.prepared(ir) if build in _OPTIMISED else ir
+
+
+def _changed_ptx(ptx: str, build: Build) -> str:
+    ptx = _SYMBOL_IN_PTX.sub("", ptx)
+    if build is Build.CHECKING:
+        return subscripts.chained(ptx)
+    return optimising.with_plain_loops(ptx) if build in _OPTIMISED else ptx
+
+
 @functools.cache
 def _identity() -> str:
     """Our own code and headers shape an output too."""
@@ -97,7 +112,7 @@ class Clang:
         return (_HEADERS / name).is_file()
 
     def compile(self, job: Job) -> Output:
-        is_optimised = job.build in (Build.OPTIMISED, Build.MACHINE)
+        is_optimised = job.build in _OPTIMISED
         common = [*_TARGET.format(job.arch).split(), *(optimising.OPTIONS if is_optimised else ())]
         front = [*common, *_FRONT.split(), f"-I{_HEADERS}"]
         ir, said = _run(front, _whole_source(job, is_lenient=True))
@@ -108,17 +123,10 @@ class Clang:
             return Output(False, said)
         symbols = dict(_SYMBOL_IN_IR.findall(ir))
 
-        ir = copies.widened(parameters.by_address(ir), is_optimised)
-        if is_optimised:
-            ir = optimising.prepared(ir)
-        elif job.build is Build.CHECKING:
-            ir = scalars.in_registers(subscripts.spelt_out(ir))
-        ptx, refusal = _run([*common, *_BACK.split()], ir)
+        ptx, refusal = _run([*common, *_BACK.split()], _changed_ir(ir, job.build))
         if ptx is None:
             return Output(False, log.first_error(refusal))
-        ptx = _SYMBOL_IN_PTX.sub(
-            "", subscripts.chained(ptx) if job.build is Build.CHECKING else ptx
-        )
+        ptx = _changed_ptx(ptx, job.build)
 
         if job.build in (Build.QUERY, Build.MACHINE) and (why := assembler.refusal(ptx, job.arch)):
             return Output(False, why)

@@ -70,7 +70,7 @@ def report(ptx: str) -> str:
     lines = []
     for name, heading, body, code in _kernels(ptx):
         used, spilt = registers.estimate(heading, body)
-        frame = _bytes("local", ptx, code) + spilt
+        frame = _bytes("local", ptx, code) + spilt // 2  # places are used again
         lines += [
             f"Compiling entry function '{name}'",
             f"{frame} bytes stack frame, {spilt} bytes spill stores",

@@ -6,7 +6,9 @@ import re
 # which it could share an instruction.
 _OF_LLVM = (
     "-inline-threshold=100000",
-    "-unroll-threshold=3000",
+    "-unroll-threshold=1000",
+    "-unroll-partial-threshold=200",
+    "-scev-cheap-expansion-budget=24",
     "-pragma-unroll-threshold=1000000",
     "-unroll-max-count=4",
     "-sink-common-insts=false",
@@ -15,6 +17,7 @@ _OF_LLVM = (
 OPTIONS = ("-O3", "-funroll-loops", *(word for option in _OF_LLVM for word in ("-mllvm", option)))
 
 _THREAD_X = re.compile(r"^  (%[\w.]+) = call .*@llvm\.nvvm\.read\.ptx\.sreg\.tid\.x\(\)(.*)$", re.M)
+_TWO_BRANCHES = re.compile(r"@(%p\d+) bra\s+(\S+);\s+bra\.uni\s+(\S+);")
 _PRIVATE_VARIABLE = re.compile(r"= internal (?=addrspace\([14]\) externally_initialized)")
 
 
@@ -35,3 +38,14 @@ def prepared(ir: str) -> str:
     ir = _PRIVATE_VARIABLE.sub("= ", ir)  # the host may read a `static` one that no kernel does
     ir = ir.replace("emissionKind: FullDebug", "emissionKind: DebugDirectivesOnly")
     return _THREAD_X.sub(_masked, re.sub(r"^ +#dbg_.*\n", "", ir, flags=re.M))
+
+
+def with_plain_loops(ptx: str) -> str:
+    """End a loop with one branch back, and not with a branch out and then a jump back."""
+
+    def turned(found: re.Match[str]) -> str:
+        test, out, back = found.groups()
+        is_loop = ptx.rfind(f"{back}:", 0, found.start()) >= 0
+        return f"@!{test} bra {back};\n\tbra.uni {out};" if is_loop else found[0]
+
+    return _TWO_BRANCHES.sub(turned, ptx)

@@ -16,6 +16,7 @@ _WORD = 4  # bytes
 _OVERHEAD = 8  # the stack pointer, and what single instructions need for a moment
 _WITH_LOOP = 32  # the assembler uses this many to load early, since they cost no occupancy
 _SQUEEZE = 1.15  # it can fit this many times its limit, by working some values out again
+_SPILLS_EACH = 5  # past that, it stores this many words for each one too many
 
 _STATEMENT = re.compile(r"^\s*(?:([\w$]+):$|(@\S+\s+)?([a-z][\w.:]*)\s*([^;]*);)", re.M)
 _REGISTER = re.compile(r"%(?:r|rs|rd|f|fd)\d+")
@@ -93,4 +94,4 @@ def estimate(heading: str, body: str) -> tuple[int, int]:
     steps = _steps(body)
     has_loop = any(onward <= number for number, step in enumerate(steps) for onward in step.onward)
     wanted, limit = max(_most_live(steps) + _OVERHEAD, _WITH_LOOP * has_loop), _limit(heading)
-    return min(wanted, limit), _WORD * max(wanted - round(limit * _SQUEEZE), 0)
+    return min(wanted, limit), _WORD * _SPILLS_EACH * max(wanted - round(limit * _SQUEEZE), 0)

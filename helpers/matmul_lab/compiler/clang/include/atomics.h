@@ -26,7 +26,12 @@
     __LAB_ATOMIC(name, unsigned, "r", operation ".u32")                                  \
     __LAB_ATOMIC(name, unsigned long long, "l", operation ".u64")
 
-__LAB_ON_NUMBERS(atomicAdd, "add")
+// The compiler's own, for which it works out the memory's space and keeps a constant as one.
+#define __LAB_COUNT_IN(name, scope, T) \
+    __LAB T name(T* address, T value) { return __atomic_fetch_add(address, value, __ATOMIC_RELAXED); }
+__LAB_SCOPES(__LAB_COUNT_IN, atomicAdd, int)
+__LAB_SCOPES(__LAB_COUNT_IN, atomicAdd, unsigned)
+__LAB_SCOPES(__LAB_COUNT_IN, atomicAdd, unsigned long long)
 __LAB_ON_NUMBERS(atomicMin, "min")
 __LAB_ON_NUMBERS(atomicMax, "max")
 __LAB_ON_BITS(__LAB_ATOMIC_IN, atomicAnd, "and")
