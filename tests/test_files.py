@@ -76,11 +76,11 @@ def test_a_copy_that_is_cut_short_leaves_no_piece_of_a_lesson(tmp_path):
 def test_a_full_disk_leaves_a_recording_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(recordings, "user_folder", lambda: tmp_path)
     monkeypatch.setattr(recordings, "IS_CHECKOUT", False)
-    recordings.save("GPU", {"a": {"what": "cell", "text": "old"}}, replace=True)
+    recordings.save("GPU", {"a": {"what": "cell", "text": "old"}})
     before = contents(tmp_path)
     fill_disk(monkeypatch)
     with pytest.raises(lab.InputError, match="unchanged: No space"):
-        recordings.save("GPU", {"a": {"what": "cell", "text": "new"}}, replace=True)
+        recordings.save("GPU", {"a": {"what": "cell", "text": "new"}})
     assert contents(tmp_path) == before
 
 

@@ -70,8 +70,8 @@ def test_a_plot_says_which_times_are_live():
 
 def test_a_users_own_recording_is_preferred(own_folder):
     key = key_of(naive(), PROBLEMS["matmul"], (1024,) * 3, np.dtype("f4"))
-    recordings.save("Own GPU", {key: {"what": "naive", "seconds": [2, 1, 3]}}, replace=True)
-    recordings.save("Own GPU", {"other": {"what": "cell", "text": ""}}, replace=False)
+    recordings.save("Own GPU", {key: {"what": "naive", "seconds": [2, 1, 3]}})
+    recordings.save("Own GPU", {"other": {"what": "cell", "text": ""}})
     (row,) = lab.benchmark(naive(), [1024], cublas=False).rows
     assert (row.seconds, row.origin) == (2, "recorded on Own GPU")
 

@@ -112,5 +112,5 @@ def record(names: Sequence[str], check_only: bool) -> list[str]:
         entries = recordings.read_journal(journal)
     found = {key: entry for key, entry in entries.items() if key and len(entry) > 1}
     if gpu:
-        print(f"Timings are in {recordings.save(gpu.name, found, replace=not names)}")
+        print(f"Timings are in {recordings.save(gpu.name, found)}")
     return [entry["what"] for entry in entries.values() if len(entry) == 1]

@@ -109,7 +109,8 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
     axes.set_xticks(list(names), list(names.values()), fontsize=9, **(slant if crowded else {}))
     middles = [i * (len(series) + 1) + (len(series) - 1) / 2 for i in range(len(shapes))]
     groups = axes.secondary_xaxis("bottom")
-    groups.set_xticks(middles, [" × ".join(map(str, shape)) for shape in shapes], weight="bold")
+    sizes = [" × ".join(map(str, shape)) if shape[1:] else f"n = {shape[0]:,}" for shape in shapes]
+    groups.set_xticks(middles, sizes, weight="bold")
     slanted = max(66, 14 + _SLANTED_LETTER * max(map(len, names.values())))
     groups.tick_params(length=0, pad=slanted if crowded else 24 + 11 * lines)
 

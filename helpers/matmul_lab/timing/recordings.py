@@ -106,11 +106,11 @@ def read_journal(path: Path) -> dict[str, Entry]:
     return dict(map(json.loads, reversed(path.read_text(encoding="utf-8").splitlines())))
 
 
-def save(gpu: str, entries: dict[str, Entry], replace: bool) -> Path:
-    """Store entries in this GPU's file, in place of its old ones or beside them."""
+def save(gpu: str, entries: dict[str, Entry]) -> Path:
+    """Add entries to this GPU's file. Its others stay, since older notebooks look them up."""
     folder = PACKAGED if IS_CHECKOUT else user_folder()
     path = folder / f"{re.sub(r'[^a-z0-9]+', '-', gpu.lower()).strip('-')}.json"
-    if path.exists() and not replace:
+    if path.exists():
         entries = _read(path).entries | entries
     ordered = sorted(entries.items(), key=lambda item: (item[1]["what"], item[0]))
     head = json.dumps({"format": FORMAT, "gpu": gpu, "date": str(datetime.date.today())})
