@@ -48,6 +48,9 @@ _PLAINER = {  # the compiler's words for mistakes whose cause it cannot know
     r"|undeclared identifier '(threadIdx|blockIdx|blockDim|gridDim|__syncthreads|atomic\w+)'": (
         "Only device code has that. Mark this function `__global__` or `__device__`."
     ),
+    r"'cuda[A-Z]\w+' (does not name|was not declared)|(identifier|type name) 'cuda[A-Z]": (
+        "If that is spelt as CUDA spells it, it is a part of the runtime API that Matmul Lab lacks."
+    ),
     r"No such file|file not found": "A header of your own must be beside the file, or in a folder "
     "that is given with -I.",
 }
