@@ -12,7 +12,7 @@ from ..display.progress import waiting
 from ..errors import InputError, Unsupported
 from ..launch import devices
 from ..launch.kernel import Kernel
-from ..launch.trace import Trace
+from ..launch.trace import Trace, printed_in
 from ..results.counts import Counts
 from ..results.verdict import Status, Verdict
 from ..runtime.memory import Shape
@@ -48,7 +48,8 @@ def _failed(
         return Verdict(Status.FAILED, "Failed: the kernel did not compile.", failure.reason)
     where = "" if trace else " on the GPU"
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
-    return Verdict(Status.FAILED, heading, explain(trial, launcher, failure, trace), failure.cells)
+    details, printed = explain(trial, launcher, failure, trace), printed_in(trace) if trace else ""
+    return Verdict(Status.FAILED, heading, details, failure.cells, printed=printed)
 
 
 def _counted(
@@ -106,6 +107,7 @@ class _Check:
     trials: list[Trial]
     refusal: str = ""  # why the simulator could not run it, if it could not
     caveats: dict[str, None] = field(default_factory=dict)
+    printed: str = ""  # in the first trial that printed anything
 
     def simulate(self) -> Verdict | None:
         for trial in self.trials:
@@ -118,7 +120,9 @@ class _Check:
                 return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", self.refusal)
             self.caveats |= dict.fromkeys(trace.caveats)
             if failure:
+                self.printed = ""  # which would pass for this trial's
                 return _failed(trial, self.launcher, failure, trace)
+            self.printed = self.printed or printed_in(trace)
         return None
 
     def launch_large(self) -> Verdict | None:
@@ -193,4 +197,6 @@ def check(
     if verdict is None:
         passed = f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}"
         verdict = stages.finish(passed + (", and within budget." if budget else "."))
-    return replace(verdict, caveats=tuple(stages.caveats))
+    return replace(
+        verdict, caveats=tuple(stages.caveats), printed=verdict.printed or stages.printed
+    )

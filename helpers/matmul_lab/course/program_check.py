@@ -50,6 +50,7 @@ class _ProgramCheck:
     folder: Path
     seed: int
     is_strict: bool
+    printed: str = ""  # in the first right run that printed anything
 
     @property
     def _output(self) -> Path:
@@ -113,6 +114,7 @@ class _ProgramCheck:
         trial, trace = self._trial(shape), Trace(quiet=True)
         run = self._run(trial, tracing(trace))
         if not (failure := self._failure(trial, run, trace)):
+            self.printed = self.printed or run.output.replace(f"{self.folder}/", "")
             return trace
         details = "\n\n".join(filter(None, [failure.reason, account(run)]))
         details = details.replace(f"{self.folder}/", "")
@@ -139,7 +141,8 @@ class _ProgramCheck:
         passed = f"Passed on {len(shapes)} shape{'s' * (len(shapes) > 1)}"
         passed += ", and within budget." if budget else "."
         caveats = dict.fromkeys(caveat for trace in traces.values() for caveat in trace.caveats)
-        return Verdict(Status.PASSED, passed, note="Checked in the simulator.", caveats=(*caveats,))
+        note = "Checked in the simulator."
+        return Verdict(Status.PASSED, passed, note=note, caveats=(*caveats,), printed=self.printed)
 
 
 @waiting("Checking")

@@ -16,6 +16,7 @@ _UNDECIDED = "#999"
 _MARKS = ".X?"  # right, wrong, unwritten
 _MARK_STYLES = {"X": "background:#D55E00;color:#fff", "?": "background:#56B4E9;color:#000"}
 _LARGEST_MAP = (24, 64)  # rows and columns
+_MOST_LINES, _MOST_CHARACTERS = 40, 4000  # of what a kernel printed
 _MOST_ALIKE = 0.7  # of the marks, for a map to be worth showing
 _MOST_CHANGES, _FEWEST_ROWS = 0.3, 12  # from a mark to the next, in so many rows that all differ
 
@@ -55,8 +56,14 @@ def _coloured(marks: str) -> str:
     return f'<pre style="line-height:1;margin:6px 0">{marks}</pre>'
 
 
+def _printed(text: str) -> str:
+    lines = text[:_MOST_CHARACTERS].splitlines()[:_MOST_LINES]
+    is_cut = len("\n".join(lines)) < len(text.rstrip())
+    return "\n".join(["It printed:", *lines, *["[and more]"] * is_cut]) if text else ""
+
+
 def show_verdict(verdict: Verdict) -> Shown:
-    paragraphs = [text for text in (verdict.details, *verdict.caveats) if text]
+    paragraphs = [t for t in (verdict.details, *verdict.caveats, _printed(verdict.printed)) if t]
     lines = [verdict.heading, *paragraphs]
     markup = f"<b>{html.escape(verdict.heading)}</b>" + "".join(map(block, paragraphs))
     if verdict.cells is not None and _has_pattern(marks := _cell_map(verdict.cells)):

@@ -165,6 +165,11 @@ def launches_of(trace: Trace) -> list[Namer]:
     return [traced.outcome.namer for traced in trace._traced]
 
 
+def printed_in(trace: Trace) -> str:
+    """What its kernels printed, which a quiet trace does not show."""
+    return "".join(traced.outcome.printed for traced in trace._traced)
+
+
 def counts_by_line(trace: Trace) -> list[tuple[Namer, int, Counts]]:
     """The counts of each line of each kernel, over all of that kernel's launches."""
     kernels: dict[str, list[Simulation]] = {}

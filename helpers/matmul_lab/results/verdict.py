@@ -25,6 +25,7 @@ class Verdict(Showable):
     cells: npt.NDArray[Any] | None = None  # of the output: 0 is right, 1 wrong and 2 unwritten
     note: str = ""  # where it was checked, which differs between machines
     caveats: tuple[str, ...] = ()  # what the check could not rule out
+    printed: str = ""  # by the kernel or program, in the trial that failed or else in the first
 
     def __bool__(self) -> bool:
         return self.status == Status.PASSED
