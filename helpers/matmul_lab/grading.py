@@ -1,6 +1,10 @@
 """For the test cells of assignments: `from matmul_lab import grading`."""
 
+import contextlib
+import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .checking.budgets import Budget
@@ -10,23 +14,53 @@ from .checking.problems import problem
 from .checking.transposed import Transposed
 from .course.program_check import check_program
 from .course.sealed import Sealed, is_from_course
+from .course.surplus import Surplus
 from .devices.simulator.device import SIMULATOR
-from .errors import LabError
+from .devices.simulator.ration import Ration, rationed
+from .errors import InputError, LabError
 from .launch.kernel import Kernel
-from .results.verdict import Verdict
+from .results.verdict import Status, Verdict
 from .runtime.device import using
+from .runtime.memory import Shape
 
 __all__ = ["NotPassed", "require", "require_program"]
+
+# Instructions over all threads, for one call. The costliest test of a model answer takes 3.5e8.
+_WORK = 4e9
+_WORK_PER_OPERATION = 50  # on top of that, so that a teacher may set large shapes
+_TOO_MUCH = (
+    "That is far more than the task needs. Does the grid count blocks, and not threads? Is "
+    "the work shared among the threads, with none of it done twice?"
+)
 
 
 class NotPassed(LabError, AssertionError):
     """An answer does not earn a test's points. The message is the diagnosis."""
 
 
-def _report(verdict: Verdict) -> None:
+def _work_for(task: Operation, shapes: list[Shape] | None, work: float | None) -> float:
+    if work is None:
+        tried = [*(shapes or task.shapes_of(task.shapes)), task.budget_shape]
+        sizes = (task.flops(*shape) if task.flops else math.prod(shape) for shape in tried)
+        return _WORK + _WORK_PER_OPERATION * sum(sizes)
+    if not isinstance(work, int | float) or not work > 0:
+        raise InputError(f"work must be a number of instructions, such as 1e10; not {work!r}.")
+    return work
+
+
+def _judge(examine: Callable[[], Verdict], work: float) -> None:
+    """Print a pass, for nbgrader would read a result as partial credit; or raise the diagnosis."""
+    ration = Ration(work, (surplus := Surplus()).choose)
+    # nbgrader gives nothing for a cell that writes to stderr, as a mere warning does.
+    with using(SIMULATOR), rationed(ration), contextlib.redirect_stderr(sys.stdout):
+        verdict = examine()
+    if verdict.status == Status.NOT_CHECKED and ration.is_spent:
+        details = f"{verdict.details} {_TOO_MUCH}"
+        verdict = replace(verdict, heading="Failed: too much work for one test.", details=details)
+    verdict = replace(verdict, caveats=(*verdict.caveats, *filter(None, [surplus.note])))
     if not verdict:
         raise NotPassed(repr(verdict))
-    print(verdict.heading, *verdict.caveats, sep="\n")  # nbgrader reads a result as partial credit
+    print(repr(verdict))
 
 
 def require(
@@ -39,10 +73,12 @@ def require(
     budget_shape: Any = None,
     transposed: str | None = None,
     seed: int = 0,
+    work: float | None = None,
 ) -> None:
     """Raise NotPassed unless `launcher` passes `lab.check` in the simulator by launching `kernel`.
 
     `transposed` names an input, such as "B", that the launcher and kernel are given transposed.
+    `work` replaces the limit on instructions, over all threads and all shapes.
     """
     if transposed is not None:
         op = Transposed(problem(op), transposed)
@@ -53,12 +89,12 @@ def require(
         raise NotPassed(
             f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
         )
-    sealed = Sealed(launcher, kernel)
-    with using(SIMULATOR):
-        verdict = check(
-            sealed, op, budget=budget, shapes=shapes, budget_shape=budget_shape, seed=seed
-        )
-    _report(verdict)
+    sealed, task = Sealed(launcher, kernel), problem(op).counted_at(budget_shape)
+    sizes = None if shapes is None else task.shapes_of(shapes)
+    _judge(
+        lambda: check(sealed, task, budget=budget, shapes=sizes, seed=seed),
+        _work_for(task, sizes, work),
+    )
 
 
 def require_program(
@@ -71,14 +107,17 @@ def require_program(
     headers: Mapping[str, str] | None = None,
     strict: bool = False,
     seed: int = 0,
+    work: float | None = None,
 ) -> None:
     """Raise NotPassed unless a whole program's kernels compute `op`, from files and into a file.
 
     It may include `headers`, which are texts by file name. With `strict`, a warning fails it too.
     """
     task = problem(op).counted_at(budget_shape)
-    _report(
-        check_program(
-            program, task, budget, shapes=shapes, headers=headers, strict=strict, seed=seed
-        )
+    sizes = None if shapes is None else task.shapes_of(shapes)
+    _judge(
+        lambda: check_program(
+            program, task, budget, shapes=sizes, headers=headers, strict=strict, seed=seed
+        ),
+        _work_for(task, sizes, work),
     )

@@ -57,6 +57,7 @@ ANSWERS = {
     "a3 matmul": ({"launcher": HEAD + "lab.matmul(A, B, out=C)"}, 2, "is not from the cell"),
     "a3 load": ({"kernel": LOADED, "launcher": COVER}, 2, "one of the course's kernels"),
     "a3 endless": ({"kernel": ("start += TILE", "start += 0")}, 2, "endless-loop on line"),
+    "a3 grid": ({"launcher": ("lab.cdiv(N, 64), lab.cdiv(M, 32)", "N, M")}, 7, "grid is far too"),
     "a3 miscounted": ({"answer-2": "per_byte = 3"}, 9, "For each k"),
     "a5 plain": ({"kernel": PLAIN_PATHS}, 5, "global_load_bytes"),
     "a5 zeros": (

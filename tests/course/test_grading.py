@@ -1,6 +1,7 @@
 """`grading.require` gives points for the student's own kernel, and for nothing else."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -117,3 +118,55 @@ def test_a_transposed_input(mine):
         grading.require(launcher_of(vandal), vandal, shapes=[1], transposed="B")
     with pytest.raises(lab.InputError, match="A or B, not 'C'"):
         grading.require(launcher_of(mine), mine, transposed="C")
+
+
+def test_an_endless_launcher_is_stopped_by_a_count_of_lines(mine):
+    def endless(A, B, C):
+        while True:
+            A.shape[0] + 1
+
+    with pytest.raises(grading.NotPassed, match="100,000 lines of Python.*`endless`"):
+        grading.require(endless, mine, shapes=SHAPES)
+
+
+def test_work_is_limited_over_a_whole_test(mine):
+    grading.require(launcher_of(mine), mine, shapes=iter(SHAPES), work=3e6)
+    with pytest.raises(grading.NotPassed, match="too much work"):
+        grading.require(launcher_of(mine), mine, shapes=[(5, n, 3) for n in range(1, 30)], work=3e6)
+
+
+GUARDED = SOURCE.replace("    float sum", "    if (row >= M || col >= N) return;\n    float sum")
+
+
+def in_a_huge_grid(source):
+    kernel = lab.compile(source)["mine"]
+    launcher = lambda A, B, C: kernel[100_000, 1024](A, B, C, *C.shape, A.shape[1])  # noqa: E731
+    grading.require(launcher, kernel, shapes=SHAPES)
+
+
+def test_a_grid_that_is_far_too_large_is_sampled_and_remarked_on(capsys):
+    in_a_huge_grid(GUARDED)
+    assert "Passed on 1 shape.\nThe grid is far too large: 100,000" in capsys.readouterr().out
+    with pytest.raises(grading.NotPassed, match="(?s)are wrong.*grid is far too large"):
+        in_a_huge_grid(GUARDED.replace("sum +=", "sum ="))
+    with pytest.raises(grading.NotPassed, match="out-of-bounds"):
+        in_a_huge_grid(GUARDED.replace("row >= M", "row == M"))
+
+
+def test_printf_is_shown_for_the_first_shape_or_the_one_that_fails(capsys):
+    source = SOURCE.replace("    C[", '    printf("K is %d\\n", K);\n    if (K < 9) C[')
+    kernel = lab.compile(source)["mine"]
+    grading.require(launcher_of(kernel), kernel, shapes=[1, 2])
+    assert capsys.readouterr().out == "Passed on 2 shapes.\nIt printed:\nK is 1\n"
+    with pytest.raises(grading.NotPassed, match=r"It printed:\n(K is 9\n){40}\[and more\]"):
+        grading.require(launcher_of(kernel), kernel, shapes=[1, 9])
+
+
+def test_a_warning_does_not_reach_stderr_where_it_would_cost_the_points(mine, capsys):
+    def noisy(A, B, C):
+        print("careful", file=sys.stderr)
+        launcher_of(mine)(A, B, C)
+
+    grading.require(noisy, mine, shapes=SHAPES)
+    out, err = capsys.readouterr()
+    assert "careful" in out and not err

@@ -4,9 +4,13 @@ The launcher sees arrays that have a shape and no contents. Its launches are col
 and only then made again on the real arrays.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 from ..compiler.fingerprints import of_cpp_structure
@@ -20,6 +24,7 @@ from ..runtime.launch import Launch, Pointer
 from ..runtime.memory import Buffer, Fill
 
 MOST_LAUNCHES = 100
+MOST_LINES = 100_000  # of the student's Python, in one call of a launcher
 _SEALED = NoMemory(
     "A graded launcher cannot read or write its arrays from Python. It works out the grid from "
     "their shapes, and your kernel does the arithmetic."
@@ -34,6 +39,29 @@ def _course_structures() -> frozenset[str]:
 def is_from_course(kernel: Kernel) -> bool:
     """Whether this is one of the course's files, perhaps renamed or with other constants."""
     return of_cpp_structure(kernel.source) in _course_structures()
+
+
+@contextlib.contextmanager
+def _few_lines(launcher: Callable[..., Any]) -> Iterator[None]:
+    """Stop an endless loop by counting lines, so that no clock is needed. Libraries' are free."""
+    lines, modules = itertools.count(), ("__main__", getattr(launcher, "__module__", None))
+
+    def count(frame: FrameType, event: str, _: Any) -> Any:
+        if event == "call" and frame.f_globals.get("__name__") not in modules:
+            return None
+        if event == "line" and next(lines) == MOST_LINES:
+            raise LaunchError(
+                f"The launcher had run {MOST_LINES:,} lines of Python, and was still on line "
+                f"{frame.f_lineno}, in `{frame.f_code.co_name}`. Does a loop there ever end?"
+            )
+        return count
+
+    before = sys.gettrace()
+    sys.settrace(count)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
 
 
 class _Hollow(DeviceArray):
@@ -60,7 +88,7 @@ class Sealed:
                 raise LaunchError(f"A graded launcher may make at most {MOST_LAUNCHES} launches.")
             launches.append(launch)
 
-        with routing.diverted(collect):
+        with routing.diverted(collect), _few_lines(self.launcher):
             self.launcher(*hollows)
         if not launches:
             raise LaunchError(f"The launcher never launched your kernel, {self.kernel.name}.")

@@ -9,6 +9,7 @@ from ...errors import TooLarge, Unsupported, interruptible
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
+from . import ration
 from .batch import Batch, Run, Watcher
 from .events import Finding, Rule
 from .layout import block_registers
@@ -34,7 +35,7 @@ class Pass:
     ) -> None:
         self.launch, self.executable = launch, executable
         self.memory, self._registers = layout
-        self.run = Run(self.memory, launch.threads, watchers)
+        self.run = Run(self.memory, launch.threads, [*ration.watchers(), *watchers])
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
         self.endless: Finding | None = None

@@ -31,6 +31,7 @@ from .layout import shared_layout
 from .loader import Executable, load
 from .passes import Pass
 from .printf import transcript
+from .ration import blocks_to_run
 from .workload import Workload
 
 _CHECKED_WORK = 4e8  # instructions times threads; past this, only a sample of the blocks is checked
@@ -159,7 +160,10 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -
         else None
     )
     first = new_pass(executable, counters or [], False)
-    blocks = _sample(launch) if is_partial else np.arange(launch.blocks)
+    if is_partial:
+        blocks = _sample(launch)
+    else:  # counts need every block
+        blocks = np.arange(launch.blocks) if count else blocks_to_run(launch)
     first.go(blocks, limited=not is_partial)
     search, namer = _Search(first, new_pass, blocks), Namer.of(launch)
     diagnoses = diagnose(search.findings(), namer)

@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from ....runtime.device import UNEVENTFUL, Outcome
 from ....runtime.launch import Launch
 from ....runtime.memory import Allocation, Array
@@ -24,6 +22,7 @@ from ..loader import Executable, steps_of
 from ..memory import Region
 from ..opcodes import Effect
 from ..passes import Pass
+from ..ration import blocks_to_run
 from ..run import checking_build
 from ..values import U64, reader
 
@@ -101,7 +100,7 @@ class Log(Watcher):
         self.launches.append(Namer.of(launch))
         build = self._logging(checking_build(launch.program))
         going = Pass(launch, build, SIMULATOR.lay_out(launch, build, False), [self])
-        going.go(np.arange(launch.blocks))
+        going.go(blocks_to_run(launch))
         if going.run.findings or going.stopped_in is not None:
             raise Lost
         going.memory.swap()
