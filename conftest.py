@@ -9,7 +9,8 @@ from matmul_lab.compiler import cache
 from matmul_lab.launch import devices
 
 ROOT = Path(__file__).parent
-collect_ignore = ["notebooks/assignments"]  # these run under nbgrader, in their own tests
+# The first run under nbgrader, in their own tests. The second run only when they are named.
+collect_ignore = ["notebooks/assignments", "tests/integration"]
 LONGEST = ("test_classroom.py", ".ipynb")  # endings of the files that should start first
 
 

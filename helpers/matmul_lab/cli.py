@@ -16,14 +16,20 @@ from . import doctor, programs
 from .course import lessons
 from .display.progress import Progress
 from .display.runs import comments
-from .errors import InputError, LabError
+from .errors import InputError, LabError, SetupError
 from .files import user_path
 from .host.process import Terminal
 from .timing import suite
 from .timing.calibration import store
 from .timing.calibration.measure import calibrate
 
-_EXPORTS = {"colab": "colab", "class": "classroom", "slides": "slides", "site": "site"}
+_EXPORTS = {
+    "colab": "colab",
+    "class": "classroom",
+    "slides": "slides",
+    "site": "site",
+    "students": "students",
+}
 
 
 def _folder(options: argparse.Namespace) -> Path:
@@ -117,11 +123,20 @@ def _export(options: argparse.Namespace) -> int:
     module = import_module(f".course.exports.{_EXPORTS[options.form]}", __package__)
     try:
         repo = {"repo": options.repo} if options.form == "colab" else {}
-        module.export(folder, extra=None if options.own is None else user_path(options.own), **repo)
+        extra = None if options.own is None else user_path(options.own)
+        account = module.export(folder, extra=extra, **repo)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from None
-    print(f"Exported to {folder}")
+    print(account or f"Exported to {folder}")
     return 0
+
+
+def _grade(options: argparse.Namespace) -> int:
+    if not find_spec("nbgrader"):
+        raise SetupError('Grading needs nbgrader. In the checkout, run: pip install -e ".[class]"')
+    from .course.marking.batch import grade
+
+    return 0 if grade(_folder(options), options.assignment, options.jobs, options.force) else 1
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -159,6 +174,14 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--repo", metavar="URL", help="for colab: install from this repository")
     export.add_argument("--with", dest="own", metavar="FOLDER", help="add your own notebooks")
     export.set_defaults(run=_export)
+    grade = commands.add_parser("grade", help="mark a class's submissions, on every core")
+    grade.add_argument("assignment", metavar="NAME", help="such as a3_traffic_budget")
+    grade.add_argument(
+        "--course", dest="folder", default=".", metavar="DIR", help="by default, here"
+    )
+    grade.add_argument("--jobs", type=int, metavar="N", help="how many to mark at a time")
+    grade.add_argument("--force", action="store_true", help="mark again those that are marked")
+    grade.set_defaults(run=_grade)
     return parser
 
 

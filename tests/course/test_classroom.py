@@ -1,123 +1,179 @@
-"""The exported course, the whole way through nbgrader: generate, autograde, feedback and CSV."""
+"""The exported course, through nbgrader. tests/integration/ has the hub, and a killed batch."""
 
-import csv
+import base64
 import html
-import os
+import io
 import re
-import subprocess
-import sys
+import shutil
 import sysconfig
+import zipfile
+from pathlib import Path
 
 import nbformat
 import pytest
 
+from matmul_lab.cli import main
+from matmul_lab.course import lessons
 from matmul_lab.course.exports import classroom
 from matmul_lab.errors import InputError
+from submissions import answer, as_colab_saves, hand_in, read
 
 NAMES = sorted(path.stem for path in classroom.ASSIGNMENTS.glob("*.ipynb"))
 GRADED = "a1_thread_per_row"  # the quickest; test_assignments.py tries them all
-ANSWERS = ("kernel", "launcher", "answer-1", "answer-2")
-SPIN = "while K == 3: pass\n    ### BEGIN"  # the first thing that the test of any shape meets
-
-# Each student's replacements in the right answers, the score out of 10, and words of the feedback.
-STUDENTS = {
-    "right": ({}, 10, "Passed on 5 shapes"),
-    "blank": (None, 0, "It raised NotImplementedError"),
-    "endless_python": ({"launcher": ("### BEGIN", SPIN)}, 7, "KeyboardInterrupt|Timeout"),
-    "broken": ({"kernel": ("float sum", "flaot sum"), "answer-2": ("32", "3")}, 1, "CompileError"),
-}
-
-# Added to the course's settings, so that the endless cell alone need not wait its minute.
-IMPATIENCE = f"""
-def seconds_for(cell, launcher=[""]):
-    if cell.id == "launcher":
-        launcher[0] = cell.source
-    return 1 if cell.id == "any-shape" and {SPIN[:12]!r} in launcher[0] else c.Execute.timeout
-
-c.Execute.timeout_func = seconds_for
-"""
+KEPT = Path(__file__).parents[1] / "released" / "kept"
+SECRET = re.compile(r"BEGIN (?:SOLUTION|HIDDEN TESTS)\n(.*?)\n[^\n]*END ", re.DOTALL)
 
 
-def nbgrader(course, *args):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])  # for alembic
-    command, env = [sys.executable, "-m", "nbgrader", *args], {**os.environ, "PATH": path}
-    done = subprocess.run(command, cwd=course, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def api_of(course):
+    """What Formgrader's buttons call."""
+    from nbgrader.apps import NbGraderAPI
+    from traitlets.config.loader import PyFileConfigLoader
 
-
-def read(course, step, name):
-    return nbformat.read(course / step / name / f"{name}.ipynb", 4)
-
-
-def submit(course, name, student, changes):
-    """Hand in the student's copy, with the right answers and then `changes` written into it."""
-    notebook = read(course, "release", name)
-    right = {cell.id: cell.source for cell in read(course, "source", name).cells}
-    for cell in notebook.cells:
-        if changes is not None and cell.id in ANSWERS:
-            cell.source = right[cell.id].replace(*changes.get(cell.id, ("", "")))
-    folder = course / "submitted" / student / name
-    folder.mkdir(parents=True)
-    nbformat.write(notebook, folder / f"{name}.ipynb")
+    config = PyFileConfigLoader("nbgrader_config.py", str(course)).load_config()
+    config.CourseDirectory.root, config.Exchange.cache = str(course), str(course / "cache")
+    return NbGraderAPI(config=config)
 
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
     pytest.importorskip("nbgrader")
-    folder = tmp_path_factory.mktemp("class")
-    classroom.export(folder)
-    with open(folder / "nbgrader_config.py", "a", encoding="utf-8") as config:
-        config.write(IMPATIENCE)
-    nbgrader(folder, "generate_assignment", "*")
+    classroom.export(folder := tmp_path_factory.mktemp("class"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", sysconfig.get_path("scripts"), prepend=":")  # for alembic
+        for name in NAMES:
+            assert api_of(folder).generate_assignment(name)["success"]
     return folder
-
-
-@pytest.fixture(scope="module")
-def scores(course):
-    """By assignment and student. All are graded at once, since nbgrader is slow to start."""
-    for student, (changes, _, _) in STUDENTS.items():
-        submit(course, GRADED, student, changes)
-    nbgrader(course, "autograde", GRADED)
-    nbgrader(course, "export")
-    with open(course / "grades.csv", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    assert {float(row["max_score"]) for row in rows} == {10}
-    return {(row["assignment"], row["student_id"]): float(row["score"]) for row in rows}
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_student_copies_hold_no_solutions(course, name):
     released = {cell.id: cell.source for cell in read(course, "release", name).cells}
-    secret = re.compile(r"BEGIN (?:SOLUTION|HIDDEN TESTS)\n(.*?)\n[^\n]*END ", re.DOTALL)
-    found = [
-        (c.id, s) for c in read(course, "source", name).cells for s in secret.findall(c.source)
-    ]
+    cells = read(course, "source", name).cells
+    found = [(cell.id, text) for cell in cells for text in SECRET.findall(cell.source)]
     assert len(found) >= 8
     for cell, text in found:
         assert set(text.splitlines()) & set(released[cell].splitlines()) <= {""}
     assert "// YOUR CODE HERE" in released["kernel"]
     assert "raise" not in released["kernel"]
-    assert "google.colab" in list(released.values())[1]
 
 
-def test_each_kind_of_submission_loses_the_right_points(course, scores):
-    got = {student: scores[GRADED, student] for student in STUDENTS}
-    assert got == {student: score for student, (_, score, _) in STUDENTS.items()}
-    nbgrader(course, "generate_feedback", GRADED)
-    for student, (_, _, words) in STUDENTS.items():
-        page = course / "feedback" / student / GRADED / f"{GRADED}.html"
-        assert re.search(words, html.unescape(page.read_text(encoding="utf-8"))), student
+def carried(notebook):
+    """The files of the library in a notebook's set-up cell."""
+    exec(next(filter(lessons.is_colab_setup, notebook.cells)).source, scope := {})
+    wheel = zipfile.ZipFile(io.BytesIO(base64.b64decode(scope["SOURCE"][1])))
+    return {name: wheel.read(name) for name in wheel.namelist()}
 
 
-def test_an_instructors_files_are_kept(tmp_path):
+def test_what_is_handed_out_is_whole_and_holds_no_answer(course, tmp_path):
+    library = carried(read(course, "release", GRADED))
+    assert "matmul_lab/host/cpp/client.cpp" in library
+    assert main(["export", "students", str(tmp_path)]) == 0
+    assert (tmp_path / "start.py").exists() and (tmp_path / "kernels/matmul/05_tiled.cu").exists()
+    files = [*library.values(), *(p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())]
+    cells = (cell for name in NAMES for cell in read(course, "source", name).cells)
+    reasons = [found for cell in cells for found in re.findall('why = "(.*)"', cell.source)]
+    assert len(reasons) >= len(NAMES)
+    for text in (*reasons, "row_kernel", "patch_kernel", "paths_kernel"):
+        assert not any(text.encode() in content for content in files), text
+
+
+def test_formgrader_can_release_and_collect(course, tmp_path):
+    api, name = api_of(course), NAMES[-1]
+    assert api.exchange_is_functional and api.release_assignment(name)["success"]
+    (inbound,) = course.glob("exchange/*/inbound")
+    stamp = "2025-01-01 10:00:00.000000 UTC"
+    shutil.copytree(course / "release" / name, inbound / f"ann+{name}+{stamp}")
+    assert api.collect(name)["success"]
+    assert (course / "submitted" / "ann" / name / f"{name}.ipynb").exists()
+
+
+def test_a_class_is_marked_once_and_told_why(course, capsys):
+    from matmul_lab.course.marking.marker import Marker
+
+    changes = {"kernel": ("%%cuda", "\n%%cuda"), "answer-2": ("32", "3")}
+    notebook = answer(read(course, "release", GRADED), read(course, "source", GRADED), changes)
+    notebook.cells = [cell for cell in notebook.cells if cell.id not in ("imports", "count-1")]
+    notebook.cells.insert(-1, nbformat.v4.new_code_cell("while True: pass  # <b>"))
+    hand_in(course, "ann", "\ufeff" + as_colab_saves(notebook), "Copy of it.ipynb", GRADED)
+    hand_in(course, "bob", "<html>", name=GRADED)
+    (course / "autograded" / "ann" / GRADED).mkdir(parents=True)  # as a killed batch leaves it
+    with open(course / "nbgrader_config.py", "a", encoding="utf-8") as config:
+        config.write("c.Execute.timeout = 2  # which is too short for a test, were it held to it\n")
+
+    assert main(["grade", GRADED, "--course", str(course), "--jobs", "1"]) == 1
+    assert re.search(r"ann: 9 of 10\n.*bob: NOT MARKED.*not a notebook", capsys.readouterr().out)
+    page = (course / "feedback" / "ann" / GRADED / f"{GRADED}.html").read_text("utf-8")
+    text = html.unescape(re.sub("<[^>]*>", "", page))
+    assert "Passed on 5 shapes" in text and "Timeout" in text and "pass  # <b>" in text
+    assert "  2  %%cuda\n  3  " in text and "install_course" not in text
+
+    marker = Marker(course, GRADED)
+    assert marker.mark_of("ann").score == 9
+    hand_in(course, "ann", nbformat.writes(notebook), "Copy of it.ipynb", GRADED)
+    assert marker.mark_of("ann") is None
+
+
+def test_cells_that_lost_their_metadata_or_were_copied_are_restored(course):
+    from matmul_lab.course.marking.submissions import restored
+
+    release, submitted = read(course, "release", GRADED), read(course, "release", GRADED)
+    wanted = [cell.id for cell in release.cells if "nbgrader" in cell.metadata]
+    for cell in submitted.cells:
+        cell.metadata, cell.source = {}, "mine"
+    submitted.cells.insert(0, submitted.cells[-1])
+    copy, *cells = restored(submitted, release).cells
+    assert copy.metadata == {} and [cell.id for cell in cells] == wanted
+    assert all((cell.source == "mine") == cell.metadata.nbgrader.solution for cell in cells)
+
+
+def test_a_file_that_only_hidden_tests_name_is_not_released(course):
+    notebook = read(course, "source", GRADED)
+    notebook.cells[-1].source = "# 'given.txt'\n" + notebook.cells[-1].source.replace(
+        "why =", "open('key.txt')\nwhy ="
+    )
+    (source := course / "source" / "own").mkdir()
+    nbformat.write(notebook, source / "own.ipynb")
+    for name in ("given.txt", "key.txt"):
+        (source / name).write_text(name)
+    assert api_of(course).generate_assignment("own")["success"]
+    assert {path.name for path in course.glob("release/own/*")} == {"own.ipynb", "given.txt"}
+    packed = read(course, "release", "own").cells[2].source
+    assert "given.txt" in packed and "key.txt" not in packed
+
+
+def test_a_course_from_the_first_release_gets_the_library_too(course, tmp_path):
+    shutil.copy(KEPT / "nbgrader_config.py.txt", tmp_path / "nbgrader_config.py")
+    shutil.copy(course / "gradebook.db", tmp_path)  # which is slow to make
+    (source := tmp_path / "source" / "old").mkdir(parents=True)
+    shutil.copy(KEPT / f"{GRADED}.ipynb.json", source / "old.ipynb")
+    assert api_of(tmp_path).generate_assignment("old")["success"]
+    assert "matmul_lab/grading.py" in carried(read(tmp_path, "release", "old"))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["a9"], "There are a1_"),
+        ([NAMES[1]], "nothing to mark"),
+        ([GRADED, "--jobs", "0"], "at least 1"),
+        ([GRADED, "--course", "source"], "is no course"),
+    ],
+)
+def test_a_wrong_command_is_explained(course, words, message, monkeypatch, capsys):
+    monkeypatch.chdir(course)
+    assert main(["grade", *words]) == 1 and message in capsys.readouterr().err
+
+
+def test_an_instructors_files_are_kept_and_named(tmp_path):
     classroom.export(tmp_path)
     files = sorted(path for path in tmp_path.rglob("*") if path.is_file())
     assert len(files) == len(NAMES) + 1
     for path in files:
         path.write_text("mine")
     files[-1].unlink()
-    classroom.export(tmp_path)
+    account = classroom.export(tmp_path)
     assert [path.read_bytes() == b"mine" for path in files] == [True] * len(NAMES) + [False]
+    assert f"1 written, {len(NAMES)} kept" in account and "kept  nbgrader_config.py" in account
 
 
 def test_it_needs_a_checkout(tmp_path, monkeypatch):

@@ -5,31 +5,33 @@ from pathlib import Path
 from ...errors import InputError
 from ...files import NOTEBOOKS, write_atomically
 from .. import lessons
-from . import own
+from . import colab, own
 
 ASSIGNMENTS = NOTEBOOKS / "assignments"
 
 _CONFIG = '''\
 """nbgrader's settings for this course. Run nbgrader in this folder."""
 
-from nbgrader.converters import GenerateAssignment
-from nbgrader.preprocessors import ClearSolutions
+import os
+from pathlib import Path
 
-from matmul_lab.course.stubs import ClearCudaSolutions
+from matmul_lab.course.marking.settings import add_steps
 
 c = get_config()  # noqa: F821
+here = Path(__file__).resolve().parent
 
 c.CourseDirectory.course_id = "matmul-lab"
+c.CourseDirectory.root = str(here)
 
-# The usual steps, with a C++ stub in place of a solution in a %%cuda cell.
-c.GenerateAssignment.preprocessors = [
-    ClearCudaSolutions if step is ClearSolutions else step
-    for step in GenerateAssignment.preprocessors.default()
-]
+# Where Release puts an assignment, and Collect finds the submissions. For students to use it, name
+# a folder that they can write to, outside this one. The hub's settings do so, by this variable.
+c.Exchange.root = os.environ.get("MATMUL_LAB_EXCHANGE") or str(here / "exchange")
 
-# Seconds for one cell. An endless loop in Python is then interrupted, and grading goes on.
+# Seconds for a cell of a student's own Python. A test is limited by its work instead.
 c.Execute.timeout = 60
 c.Execute.interrupt_on_timeout = True
+
+add_steps(c)
 '''
 
 
@@ -38,13 +40,24 @@ def _files(path: Path) -> dict[Path, bytes]:
     assignment = own.read(path)
     files = own.files_of(path, assignment)
     own.add_setup(assignment, {})
+    colab.carry_library(assignment)
     lessons.clear_outputs(assignment)
     files[path.name] = lessons.serialised(assignment)
     return {Path("source", path.stem, name): content for name, content in files.items()}
 
 
-def export(folder: Path, extra: Path | None = None) -> None:
-    """Write the files of the course that `folder` lacks. Nothing is ever overwritten."""
+def _account(folder: Path, written: list[Path], kept: list[Path]) -> str:
+    if not kept:
+        return f"Exported to {folder}"
+    heading = (
+        f"{folder} has a course already: {len(written)} written, {len(kept)} kept as they were."
+    )
+    lines = [f"  wrote {name}" for name in written] + [f"  kept  {name}" for name in kept]
+    return "\n".join([heading, *lines, "To renew a file, move it away and export again."])
+
+
+def export(folder: Path, extra: Path | None = None) -> str:
+    """Write the files of the course that `folder` lacks, and say which. Nothing is overwritten."""
     sources = own.joined([*ASSIGNMENTS.glob("*.ipynb")], own.notebooks(extra, "assignments"))
     if not sources:
         raise InputError(
@@ -52,10 +65,12 @@ def export(folder: Path, extra: Path | None = None) -> None:
             "install. Install Matmul Lab from a checkout of its repository, with "
             "`pip install -e`, and export from there."
         )
-    files = {folder / name: content for path in sources for name, content in _files(path).items()}
-    files[folder / "nbgrader_config.py"] = _CONFIG.encode()
+    files = {name: content for path in sources for name, content in _files(path).items()}
+    files[Path("nbgrader_config.py")] = _CONFIG.encode()
     try:
-        for path, content in files.items():
-            write_atomically(path, content)
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # for other accounts not to read
+        written = [name for name in files if write_atomically(folder / name, files[name])]
+        (folder / "exchange").mkdir(exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot put the course in {folder}: {error.strerror}.") from None
+    return _account(folder, written, [name for name in files if name not in written])

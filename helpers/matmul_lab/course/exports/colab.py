@@ -1,6 +1,7 @@
 """`export colab`: lessons that install the library themselves, from a repository or from within."""
 
 import base64
+import functools
 import importlib.metadata
 import io
 import re
@@ -26,7 +27,7 @@ def _wheel() -> tuple[str, bytes]:
     except importlib.metadata.PackageNotFoundError:
         raise InputError("Install the course first, or use `python3 start.py export`.") from None
     stem = f"matmul_lab-{installed.version}"
-    ours = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".toml", ".json")]
+    ours = [p for p in PACKAGE.rglob("*") if p.is_file() and p.suffix not in (".pyc", ".ipynb")]
     files = {f"matmul_lab/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes() for p in ours}
     for path in KERNELS.glob("*/*.cu*"):
         files[f"matmul_lab/kernels/{path.relative_to(KERNELS).as_posix()}"] = path.read_bytes()
@@ -44,11 +45,19 @@ def _wheel() -> tuple[str, bytes]:
     return f"{stem}-py3-none-any.whl", archive.getvalue()
 
 
+@functools.cache
 def _embedded() -> str:
     """A SOURCE setting that holds the whole library."""
     name, content = _wheel()
     text = "\n".join(textwrap.wrap(base64.b64encode(content).decode(), 4000))
     return f'SOURCE = ({name!r}, """\n{text}\n""")'
+
+
+def carry_library(notebook: Any) -> None:
+    """Put the library into a set-up cell that would otherwise ask for it."""
+    for cell in filter(lessons.is_colab_setup, notebook.cells):
+        if _UNSET in cell.source:
+            cell.source = cell.source.replace(_UNSET, _embedded(), 1)
 
 
 def _adapt(notebook: Any, name: str, setting: str, home: str) -> None:
@@ -79,5 +88,7 @@ def export(folder: Path, repo: str | None = None, extra: Path | None = None) -> 
         _adapt(notebook, lesson.name, setting, home)
         files[Path(lesson.name)] = lessons.serialised(notebook)
     deliver(files, folder)
+    if repo:
+        print("Students can read that whole repository, so make it with `export students`.")
     if repo and not home:
         print("Colab opens notebooks only from GitHub and Drive, so these have no badges.")

@@ -1,0 +1,1 @@
+"""What nbgrader needs in order to mark this course. Nothing else here imports nbgrader."""

@@ -1,0 +1,146 @@
+"""Mark one submission with nbgrader, and leave a receipt once all of that is safely done.
+
+nbgrader takes a submission for marked as soon as its folder exists under `autograded/`, even if
+it was killed in the middle. The receipt is written last, and says just what was marked.
+"""
+
+import hashlib
+import json
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nbgrader.api import Gradebook, MissingEntry
+from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
+from nbgrader.coursedir import CourseDirectory
+from nbgrader.utils import find_all_files, rmtree
+from traitlets.config.loader import Config, PyFileConfigLoader
+
+from ...errors import InputError
+from ...files import write_atomically
+from .. import lessons
+from ..exports import own
+from . import settings
+
+SCRATCH = ".grading"
+_RECEIPT, _FORMAT = "receipt.json", 1
+
+
+@dataclass(frozen=True)
+class Mark:
+    score: float
+    most: float
+    was_cut_off: bool  # whether the clock stopped one of the assignment's own cells
+
+
+class _LastError(logging.Handler):
+    """nbgrader logs the cause of a failure, and raises an error that only points to the log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.cause = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage().strip()).startswith("Traceback"):
+            self.cause = text.splitlines()[-1]
+
+
+class Marker:
+    """One assignment of one course."""
+
+    def __init__(self, course: Path, assignment: str) -> None:
+        self.course, self.assignment = course, assignment
+        self.config: Any = Config(
+            PyFileConfigLoader("nbgrader_config.py", str(course)).load_config()
+        )
+        settings.add_steps(self.config)
+        self.config.CourseDirectory.root = str(course)
+        self._layout = CourseDirectory(config=self.config)
+
+    def folder(self, stage: str, student: str = ".") -> Path:
+        name = getattr(self._layout, f"{stage}_directory")
+        return Path(self._layout.format_path(name, student, self.assignment))
+
+    def students(self) -> list[str]:
+        """Those who have handed something in."""
+        folders = (self.course / self._layout.submitted_directory).glob("[!.]*")
+        names = {path.name for path in folders} - {*self._layout.student_id_exclude.split(",")}
+        return sorted(name for name in names if self.folder("submitted", name).is_dir())
+
+    def _gradebook(self) -> Any:
+        return Gradebook(self._layout.db_url, self._layout.course_id)
+
+    def _digest(self, student: str) -> str:
+        """Of a submission, and of the tests as they were last generated."""
+        digest = hashlib.sha256()
+        files = find_all_files(str(self.folder("submitted", student)), self._layout.ignore)
+        files += find_all_files(str(self.folder("source")), [*self._layout.ignore, "*.ipynb"])
+        for path in sorted(map(Path, files)):
+            digest.update(path.name.encode(errors="replace") + path.read_bytes())
+        with self._gradebook() as book:
+            for notebook in book.find_assignment(self.assignment).notebooks:
+                digest.update(str(sorted(c.checksum for c in notebook.source_cells)).encode())
+        return digest.hexdigest()
+
+    def _receipt(self, student: str) -> bytes:
+        return json.dumps({"format": _FORMAT, "of": self._digest(student)}).encode()
+
+    def mark_of(self, student: str) -> Mark | None:
+        """None unless this very submission has been marked to the end."""
+        folder = self.folder("autograded", student)
+        try:
+            if (folder / _RECEIPT).read_bytes() != self._receipt(student):
+                return None
+            with self._gradebook() as book:
+                submission = book.find_submission(self.assignment, student)
+                score = max(0, submission.score - submission.late_submission_penalty)
+                most = submission.max_score
+        except (FileNotFoundError, MissingEntry):
+            return None
+        cells = (cell for path in folder.glob("*.ipynb") for cell in own.read(path).cells)
+        outputs = (o for c in cells if "nbgrader" in c.metadata for o in c.get("outputs", ()))
+        return Mark(score, most, any(o.get("ename") == "CellTimeoutError" for o in outputs))
+
+    def forget(self, student: str) -> None:
+        (self.folder("autograded", student) / _RECEIPT).unlink(missing_ok=True)
+
+    def _stage(self, student: str, staged: Path) -> None:
+        """Copy a submission, with its notebooks clean and under the names that they were given."""
+        submitted = self.folder("submitted", student)
+        shutil.copytree(submitted, staged, ignore=shutil.ignore_patterns("*.ipynb", _RECEIPT))
+        wanted = [path.name for path in self.folder("release").glob("*.ipynb")]
+        found = {p.name: p for p in submitted.glob("[!.]*") if p.suffix.lower() == ".ipynb"}
+        if len(wanted) == len(found) == 1:  # such as "Copy of a3.ipynb", from Colab
+            found = dict(zip(wanted, found.values(), strict=True))
+        if found.keys().isdisjoint(wanted):
+            there = ", ".join(sorted(found)) or "no notebook"
+            raise InputError(f"Expected {', '.join(wanted)} in {submitted}, which has {there}.")
+        for name in found.keys() & wanted:
+            (staged / name).write_bytes(lessons.serialised(own.read(found[name])))
+
+    def _convert(self, converter: Any, student: str, **layout: str) -> None:
+        log = logging.Logger("nbgrader")
+        log.addHandler(errors := _LastError())
+        names = {"assignment_id": self.assignment, "student_id": student}
+        course = CourseDirectory(config=self.config, **names, **layout)
+        try:
+            converter(course, config=self.config, log=log, force=True).start()
+        except NbGraderException as error:
+            raise InputError(f"nbgrader could not mark it: {errors.cause or error}") from None
+
+    def mark(self, student: str) -> None:
+        """Put its marks in the gradebook, and write its feedback."""
+        receipt = self._receipt(student)
+        self.forget(student)
+        staged = Path(self._layout.format_path(SCRATCH, student, self.assignment))
+        try:
+            if staged.exists():
+                rmtree(staged)
+            self._stage(student, staged)
+            self._convert(Autograde, student, submitted_directory=SCRATCH)
+        finally:
+            shutil.rmtree(self.course / SCRATCH / student, ignore_errors=True)
+        self._convert(GenerateFeedback, student)
+        write_atomically(self.folder("autograded", student) / _RECEIPT, receipt)
