@@ -57,7 +57,7 @@ def candidates(name):
 
 
 def is_plausible(sheet, answer):
-    """False if the check is sure to fail. This costs little, since no faults are sought."""
+    """False if the check is sure to fail. This costs little, with no faults sought or explained."""
     task, dtype = sheet.task, sheet.task.element_type(sheet.dtype)
     try:
         launches = dry_run(answer, task, task.budget_shape, dtype)
@@ -69,7 +69,10 @@ def is_plausible(sheet, answer):
     if sheet.at_least.get("atomic_requests") and not has_atomics:
         return False
     small = sorted(task.shapes_of(sheet.shapes or task.shapes), key=math.prod)[:2]
-    with mock.patch.object(run._Search, "findings", lambda self: self.first.run.findings.values()):
+    with (
+        mock.patch.object(run._Search, "findings", lambda self: self.first.run.findings.values()),
+        mock.patch("matmul_lab.checking.check.explain", return_value=""),
+    ):
         return lab.check(answer, task, dtype, sheet.limits, shapes=small)
 
 
