@@ -1,5 +1,6 @@
 """The slides, the site, and the JupyterLab extension's place in a wheel."""
 
+import base64
 import json
 import re
 import shutil
@@ -15,10 +16,12 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from matmul_lab.course import lessons
 from matmul_lab.course.exports import site, slides
+from matmul_lab.display.canvas import Canvas
 from matmul_lab.errors import InputError, SetupError
 from support import ROOT
 
 pytest.importorskip("myst_nb", reason="needs the publish extra")
+BeautifulSoup = pytest.importorskip("bs4").BeautifulSoup
 both = pytest.mark.parametrize("form", [slides, site], ids=["slides", "site"])
 
 
@@ -42,7 +45,7 @@ def new_lesson(tmp_path, monkeypatch):
     cells = [
         new_code_cell("only_for_colab", metadata={"tags": ["colab-setup"]}),
         new_markdown_cell("# Rows & columns\n\nTake $x_i^2$, and [go round](42_new.ipynb)."),
-        new_code_cell("%%cuda\n__global__ void k() {}  // a C++ comment"),
+        new_code_cell("%%cuda\n__global__ void k() { __syncthreads(); }  // a C++ comment"),
         new_code_cell("raise SystemExit(7 // 2)  # a Python comment", outputs=[stored]),
     ]
     path = tmp_path / "42_new.ipynb"
@@ -64,6 +67,9 @@ def test_the_whole_course_needs_nothing_outside_its_folder(form, tmp_path, capfd
         local = [url.path for url in loads + list(map(urlsplit, page.links)) if not url.scheme]
         assert [name for name in local if not (tmp_path / name).exists()] == [], path.name
     tiling = (tmp_path / "04_shared_memory_tiling.html").read_text(encoding="utf-8")
+    alts = re.findall(r'<img[^>]* alt="([^"]*)"', tiling)
+    assert len(alts) == tiling.count("<img") and not re.search("[0-9a-f]{20}|No descr", str(alts))
+    assert any("a tile at a time" in alt for alt in alts)
     assert re.search(r'<input[^>]* oninput="', tiling)
 
 
@@ -80,7 +86,20 @@ def test_a_new_lesson_needs_no_special_case(form, new_lesson, tmp_path):
     assert any(re.search("mathjax|tex-svg", url) for url in Page(out / "42_new.html").loads)
     if form is site:
         index = (out / "searchindex.js").read_text(encoding="utf-8")
+        assert '"syncthread"' in index and "python3" in (out / "index.html").read_text("utf-8")
         assert '"round"' in index and "only_for_colab" not in index
+
+
+def test_alt_text_is_the_figures_finding_and_stays_text(new_lesson, tmp_path):
+    figure = Canvas(2, 2, "timings")
+    figure.headline('<b>"Mine"</b> costs $2')
+    figure.add_subplot().set_title("Measured", loc="left")
+    data = {"image/png": base64.b64encode(figure.png()).decode(), "text/plain": repr(figure)}
+    cell = new_code_cell(outputs=[new_output("display_data", data)])
+    nbformat.write(new_notebook(cells=[cell]), new_lesson)
+    slides.export(tmp_path / "out")
+    deck = BeautifulSoup((tmp_path / "out" / "42_new.html").read_bytes(), "html.parser")
+    assert deck.img["alt"] == '<b>"Mine"</b> costs $2. Measured'
 
 
 def test_a_deck_follows_the_slide_metadata(new_lesson, tmp_path):

@@ -11,7 +11,7 @@ from nbformat import NotebookNode
 from ...errors import InputError, SetupError
 from ...files import write_atomically
 from .. import lessons
-from . import own
+from . import outputs, own
 
 TEMPLATES = Path(__file__).parent / "web"
 
@@ -44,6 +44,8 @@ def read(lesson: Path) -> NotebookNode:
     """A lesson with its stored outputs, less the cells that only set up Colab."""
     notebook = own.read(lesson)
     notebook.cells = [c for c in notebook.cells if not lessons.is_colab_setup(c)]
+    for cell in notebook.cells:
+        outputs.describe_pictures(cell)
     notebook.metadata.setdefault("language_info", {"name": "python"})["pygments_lexer"] = "ipython3"
     return notebook
 

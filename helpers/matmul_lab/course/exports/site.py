@@ -10,6 +10,7 @@ import nbformat
 
 from ...display.progress import Progress
 from ...errors import SetupError
+from .outputs import label_listings
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
 
@@ -26,7 +27,10 @@ def export(folder: Path, extra: Path | None = None) -> None:
         for name in ("conf.py", "index.md"):
             shutil.copyfile(TEMPLATES / name, source / name)
         for lesson in pages(extra):
-            nbformat.write(read(lesson), source / lesson.name)
+            notebook = read(lesson)
+            for cell in notebook.cells:
+                label_listings(cell)
+            nbformat.write(notebook, source / lesson.name)
 
         # Sphinx changes the logging and the docutils of its process, so it gets its own.
         sphinx = [sys.executable, "-m", "sphinx", "-q", "-b", "html", "-d", "cache"]

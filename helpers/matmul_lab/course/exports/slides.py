@@ -1,4 +1,4 @@
-"""A reveal.js deck for each lesson, from the notebook's own slide metadata."""
+"""A reveal.js deck for each lesson, from its slide metadata. `web/deck.js` makes the slides fit."""
 
 import html
 import re
@@ -11,6 +11,7 @@ from nbformat import NotebookNode
 from ...display.progress import Progress
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
+_OUR_ASSETS = ("deck.css", "pieces.js", "layout.js", "deck.js")
 _LESSON_LINK = re.compile(r"(\]\((?:\./)?\d\d[a-z]?_[\w-]+)\.ipynb(?=[)#\s])")
 
 
@@ -34,6 +35,8 @@ def export(folder: Path, extra: Path | None = None) -> None:
         unused = shutil.ignore_patterns("*.map", "*.esm.js", "highlight", "markdown")
         shutil.copytree(reveal, out / "assets" / "reveal", ignore=unused)
         shutil.copyfile(mathematics, out / "assets" / mathematics.name)
+        for name in _OUR_ASSETS:
+            shutil.copyfile(TEMPLATES / name, out / "assets" / name)
         items = []
         for lesson in pages(extra):
             notebook = _for_a_deck(lesson)

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from sphinx.search.en import SearchEnglish
+
 project = html_title = "Matmul Lab"
 extensions = ["myst_nb", "sphinx.ext.githubpages"]
 
@@ -15,11 +17,23 @@ mathjax_path = "mathjax.js"
 mathjax3_config = {"options": {"enableMenu": False}}  # the menu would fetch more scripts
 
 html_theme = "furo"
+html_theme_options = {
+    "announcement": 'To run the code, <a href="index.html#install">install the course</a>.'
+}
 html_static_path = ["static"]
 html_css_files = ["site.css"]
 html_copy_source = False
 html_show_copyright = False
 html_use_index = False
+
+
+class SearchInNames(SearchEnglish):
+    """Indexes a name under its parts too, so that "syncthreads" finds `__syncthreads`."""
+
+    def split(self, input: str) -> list[str]:
+        names = super().split(input)
+        parts = re.findall(r"[A-Z]?[a-z]{3,}", " ".join(names))
+        return [*names, *(name.strip("_") or name for name in names), *parts]
 
 
 def mark_cuda(app: Any, page: Any) -> None:
@@ -31,3 +45,4 @@ def mark_cuda(app: Any, page: Any) -> None:
 
 def setup(app: Any) -> None:
     app.connect("doctree-read", mark_cuda)
+    app.add_search_language(SearchInNames)
