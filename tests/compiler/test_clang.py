@@ -83,6 +83,13 @@ def test_wide_loads_are_counted_as_an_h100_counts_them():
     assert not t.faults and not t.caveats
 
 
+def test_a_long_switch_and_a_kernel_that_is_declared_first():
+    arms = "".join(f"case {n}: out[{7 - n}] = out[8] * {n}; break;" for n in range(8))
+    head, out = "__global__ void f(int* out)", np.ones(9, np.int32)
+    kernel(f"{head};\n{head} {{ switch (threadIdx.x) {{ {arms} }} }}")[1, 8](out)
+    assert out.tolist() == [7, 6, 5, 4, 3, 2, 1, 0, 1]
+
+
 def test_tensor_cores():
     a, b, out = operands((32, 32, 32), np.float16, whole=True)
     ladder("tensor/wmma_direct")(a, b, out)
@@ -116,6 +123,7 @@ def test_maths_is_within_8_units_in_the_last_place(type_, dtype):
     ("body", "words"),
     [
         ("out[threadidx.x] = 1;", "(?s)line 2: .*Did you mean `threadIdx`"),
+        ("#include <cuda/atomic>\ncuda::atomic<int> a;", "only NVIDIA's has <cuda/atomic>"),
         (
             "__shared__ float s[99][999]; s[0][threadIdx.x] = *out; out[0] = s[0][1];",
             "395,604 bytes of shared memory",

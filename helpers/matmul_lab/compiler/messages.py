@@ -126,3 +126,9 @@ def left_out(headers: Sequence[str], has_folder: bool) -> str:
         "beside a file."
     )
     return f"{subject} not found and left out, which may be the cause. {cure}"
+
+
+def only_nvidias(headers: Sequence[str]) -> str:
+    """Name CUDA's own headers that clang goes without."""
+    names = ", ".join(f"<{header}>" for header in headers)
+    return f"The compiler here is clang, and only NVIDIA's has {names}. That may be the cause."

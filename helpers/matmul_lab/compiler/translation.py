@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import CompileError
-from . import messages, standard, toolchain
+from . import choice, messages, standard, toolchain
 from .architectures import AMPERE, TURING, Architecture, next_to_try
 from .declarations import Declaration, Kind
 from .defines import as_macro
@@ -231,5 +231,9 @@ class Translation:
         host_names = {name for declaration in outline.host for name in declaration.names}
         parts = [messages.explain(own, self.files.texts, host_names)]
         if outline.unknown_headers and any(error.is_about_a_name for error in own):
-            parts.append(messages.left_out(outline.unknown_headers, self.files.has_folder))
+            unknown = outline.unknown_headers
+            if choice.is_clang() and (theirs := list(filter(standard.is_for_device, unknown))):
+                parts.append(messages.only_nvidias(theirs))
+            else:
+                parts.append(messages.left_out(unknown, self.files.has_folder))
         return CompileError("\n".join(parts))

@@ -10,7 +10,7 @@ from ..compiler.headers import Joined, included_name
 from ..compiler.lexer import blank, edited
 from ..compiler.toolchain import FILE
 from ..errors import CompileError, Unsupported
-from .compilers import HEADERS, Compiler
+from .compilers import EXECUTABLE_SUFFIX, HEADERS, Compiler
 from .rewriting import Preprocessed, Unwritable, host_half
 from .sources import Place, Sources, Unit
 
@@ -167,7 +167,8 @@ class _Builder:
             return stored
         objects = [f"unit{number}.o" for number in range(len(units))]
         for unit, code, half, made in zip(units, codes, halves, objects, strict=True):
-            name = "half.c" if unit.is_c else "half.ii"
+            # For a file named `.ii`, Zig leaves out options, such as which macOS it is for.
+            name = "half.c" if unit.is_c else "half.cpp" if compiler.is_clang else "half.ii"
             (self._folder / name).write_text(half, encoding="utf-8")
             self._compile([*self._options(unit), "-c", name, "-o", made], code)
         (self._folder / "client.o").write_bytes(compiler.client)
@@ -178,7 +179,7 @@ class _Builder:
 
 def build(sources: Sources, defines: Mapping[str, str], compiler: Compiler, folder: Path) -> Path:
     """The executable, in a scratch folder."""
-    executable = folder / "program"
+    executable = folder / f"program{EXECUTABLE_SUFFIX}"
     executable.write_bytes(_Builder(sources, compiler, folder).build(defines))
     executable.chmod(0o700)
     return executable

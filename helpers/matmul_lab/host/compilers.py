@@ -5,22 +5,21 @@ import functools
 import importlib
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..compiler import cache
+from ..compiler import cache, zig
 from ..display.progress import Progress
 from ..errors import CompileError, SetupError
+from .process import kill_with_children
 
 SETTING = "MATMUL_LAB_CXX"
 HEADERS = Path(__file__).parent / "cpp"
-ZIG = "ziglang>=0.16"  # as the extra `programs` of pyproject.toml has it
+EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
 _OWN_COMPILERS = ("g++", "clang++")
 _MOST_SECONDS = 60  # for one file
 _STAMP = "matmul-lab.stamp"  # which start.py leaves in an environment that it has made
@@ -62,8 +61,7 @@ class Compiler:
             except subprocess.TimeoutExpired:
                 raise CompileError(f"The host code took over {seconds} s to compile.") from None
             finally:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                kill_with_children(process)
         return process.returncode == 0, log
 
     @functools.cached_property
@@ -89,7 +87,8 @@ class Compiler:
 
     @property
     def link_options(self) -> list[str]:
-        return ["-O0", "-fno-sanitize=all", "-pthread", "-ldl", "-lm"]
+        libraries = ["-lws2_32"] if sys.platform == "win32" else ["-ldl", "-lm"]
+        return ["-O0", "-fno-sanitize=all", "-pthread", *libraries]
 
 
 def _working(*command: str) -> Compiler:
@@ -104,11 +103,11 @@ def _working(*command: str) -> Compiler:
 
 def _fetch_zig() -> None:
     """Only an environment that is the course's own, or Colab's, is changed unasked."""
-    command = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", ZIG]
+    command = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", zig.REQUIREMENT]
     if not (Path(sys.prefix, _STAMP).exists() or "COLAB_RELEASE_TAG" in os.environ):
         raise SetupError(
             "A whole program needs a C++ compiler, and this machine has none. Install one, of "
-            f'100 MB, with: python -m pip install "{ZIG}"'
+            f"100 MB, with: {zig.INSTALL}"
         )
     with Progress("Fetching a C++ compiler (100 MB, once)"):
         pip = subprocess.run(command, capture_output=True, text=True)
@@ -118,19 +117,26 @@ def _fetch_zig() -> None:
 
 
 def _zig() -> Compiler:
-    if not find_spec("ziglang"):
+    if not zig.is_installed():
         _fetch_zig()
-    package = importlib.import_module("ziglang").__path__[0]
-    return _working(str(Path(package, "zig")), "c++")
+    return _working(str(zig.executable()), "c++")
+
+
+def _own_compilers(path: str) -> list[str]:
+    """Without its developer tools, a Mac has stubs of these names, which open a dialog."""
+    asked = ["/usr/bin/xcode-select", "--print-path"]
+    if sys.platform == "darwin" and subprocess.run(asked, capture_output=True).returncode:
+        return []
+    if sys.platform == "win32":  # whose clang++ is for Microsoft's library, and not for MinGW's
+        return []
+    return [found for name in _OWN_COMPILERS if (found := shutil.which(name, path=path))]
 
 
 @functools.cache
 def _choose(wish: str, path: str) -> Compiler:
-    if sys.platform == "win32":
-        raise SetupError("Whole programs do not run on Windows itself. Use WSL, or Google Colab.")
     if wish:
         return _zig() if wish.lower() == "zig" else _working(wish)
-    for found in filter(None, (shutil.which(name, path=path) for name in _OWN_COMPILERS)):
+    for found in _own_compilers(path):
         with contextlib.suppress(SetupError):  # too old, or without its library
             return _working(found)
     return _zig()

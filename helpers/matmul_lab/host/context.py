@@ -1,6 +1,5 @@
 """All that the runtime knows of one running program, which every call is given."""
 
-import mmap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,7 +18,7 @@ from .timeline import Access, Point, Stopwatch, Stream, Timeline
 
 Call = TypeVar("Call", bound=Callable[..., Code | None])
 CALLS: dict[str, Callable[..., Code | None]] = {}  # by the names that `cpp/` gives them
-OPEN = mmap.PROT_READ | mmap.PROT_WRITE
+CLOSED, READ_ONLY, OPEN = 0, 1, 3  # what the host may do with a page, as `cpp/system.h` has it
 
 
 def call(function: Call) -> Call:
@@ -115,7 +114,7 @@ class Context:
     def guard(self) -> None:
         """Close the mapped pages that unfinished work uses, so that the host's use of one traps."""
         wanted = {
-            (a.block, a.first // PAGE, a.last // PAGE + 1, 0 if a.is_write else mmap.PROT_READ)
+            (a.block, a.first // PAGE, a.last // PAGE + 1, CLOSED if a.is_write else READ_ONLY)
             for a in self.timeline.pending.values()
             if a.block.mirror is not None and (a.is_write or a.is_copy)
         }

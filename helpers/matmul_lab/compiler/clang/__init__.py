@@ -39,6 +39,7 @@ _FRONT = """-x cuda -fcuda-is-device -aux-triple x86_64-unknown-linux-gnu -targe
     -std=c++17 -fgnuc-version=4.2.1 -nostdsysteminc -nobuiltininc -fno-rtti -fno-threadsafe-statics
     -emit-llvm -disable-llvm-passes -debug-info-kind=standalone
     -fdebug-compilation-dir=. -relaxed-aliasing -fno-strict-return -fno-finite-loops
+    -fno-jump-tables
     -fdiagnostics-show-category name
     -fno-caret-diagnostics -fno-spell-checking -ftemplate-backtrace-limit=0 -ferror-limit 20
     -Wuninitialized -Wno-comment -Wno-c++11-narrowing -Wno-register -Wno-parentheses

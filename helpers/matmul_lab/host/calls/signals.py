@@ -1,6 +1,7 @@
 """A signal in the program: a crash, a touch of memory that it must not use yet, or a limit."""
 
 import signal as signals
+import sys
 
 from ...devices.simulator.explain.naming import Words
 from ..context import OPEN, Context, call
@@ -11,7 +12,7 @@ from ..sources import Place
 
 _STACK_REACH = 1 << 32  # bytes below its start, in which a bad address means that it ran out
 _NULL_REACH = 1 << 16
-_HANDLER_FRAMES = 2  # which lie above the instruction that was interrupted
+_HANDLER_FRAMES = 3  # which lie above the instruction that was interrupted
 _ENDED = "the system ends a program that does this."
 _CRASHES = {
     signals.SIGFPE: ("divides an integer by zero", "find out why the divisor is 0."),
@@ -21,8 +22,14 @@ _CRASHES = {
         "nothing caught, and a `free` after an array has been written past its end.",
     ),
     signals.SIGILL: ("runs an illegal instruction", "look for a function that lacks its `return`."),
-    signals.SIGXFSZ: (f"writes a file of over {MOST_FILE >> 30} GB", "look for an endless loop."),
 }
+_BAD_ADDRESS = {signals.SIGSEGV}
+if sys.platform != "win32":
+    _BAD_ADDRESS.add(signals.SIGBUS)
+    _CRASHES[signals.SIGXFSZ] = (
+        f"writes a file of over {MOST_FILE >> 30} GB",
+        "look for an endless loop.",
+    )
 
 
 def report_limit(c: Context, limit: Limit, place: Place) -> None:
@@ -53,7 +60,7 @@ def report_crash(c: Context, number: int, place: Place, address: int | None = No
     does, cure = "uses memory that is not its own", "check the index, and the array's size."
     if number in _CRASHES:
         does, cure = _CRASHES[signals.Signals(number)]
-    elif number not in (signals.SIGSEGV, signals.SIGBUS):
+    elif number not in _BAD_ADDRESS:
         does, cure = f"gets the signal {signals.strsignal(number)!r}", "find what sends it."
     elif address is not None and address < _NULL_REACH:
         does, cure = (
@@ -106,7 +113,7 @@ def signal(c: Context, number: int, address: int, *frames: int) -> Code:
     # Each caller's address is that of the instruction after its call.
     own = frames[_HANDLER_FRAMES:]
     c.place = c.lines.first_known([*own[:1], *(frame - 1 for frame in own[1:])])
-    is_bad_address = number in (signals.SIGSEGV, signals.SIGBUS)
+    is_bad_address = number in _BAD_ADDRESS
     # `free` looks at the bytes just before the pointer that it is given.
     block = (c.heap.near(address) or c.heap.at(address + 16)) if is_bad_address else None
     if c.process.exceeded:

@@ -1,17 +1,9 @@
 // The program's end of the connection. It sends each call, and does what the runtime asks of it.
 #include <cxxabi.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <execinfo.h>
-#include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/time.h>
-#include <unistd.h>
 
 #include "cuda_runtime.h"
+#include "system.h"
 
 namespace __lab {
 namespace {
@@ -21,39 +13,27 @@ struct Request { char name[32], file[224]; int64_t line, busy, clock_reads, coun
 struct Command { int64_t action, address, size, detail; };
 enum Action { RETURN, SEND, RECEIVE, MAP, UNMAP, PROTECT, PRINT };
 
-constexpr int64_t BILLION = 1000000000;
 constexpr size_t PAGE = 4096;  // the smallest that any system has
-int connection = -1;
-pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+bool is_connected = false;
+Lock lock;
 thread_local int depth = 0;  // of calls: a signal's may come inside another
 bool is_done = false;
 
 // The program's clocks leave out the time that it has `waited` for the runtime, and add what is
 // `owed`: the time for which it would have waited for a GPU. All are in nanoseconds.
-struct Times { int64_t wall, cpu; };
 Times waited, resumed;
 int64_t owed = 0, clock_reads = 0;
-
-int64_t system_clock(clockid_t which) {
-    static auto read = (int (*)(clockid_t, timespec*))dlsym(RTLD_NEXT, "clock_gettime");
-    timespec time{};
-    read(which, &time);
-    return time.tv_sec * BILLION + time.tv_nsec;
-}
-
-Times times() { return {system_clock(CLOCK_MONOTONIC), system_clock(CLOCK_PROCESS_CPUTIME_ID)}; }
 
 template <class Transfer>
 void transfer_all(Transfer transfer, char* data, size_t size) {
     for (size_t done = 0; done < size;) {
-        ssize_t count = transfer(connection, data + done, size - done);
-        if (count < 0 && errno == EINTR) continue;
+        int64_t count = transfer(data + done, size - done);
         if (count <= 0) _exit(1);  // the runtime has gone
         done += count;
     }
 }
-void send(const void* data, size_t size) { transfer_all(write, (char*)data, size); }
-void receive(void* data, size_t size) { transfer_all(read, (char*)data, size); }
+void send(const void* data, size_t size) { transfer_all(write_some, (char*)data, size); }
+void receive(void* data, size_t size) { transfer_all(read_some, (char*)data, size); }
 
 void tell(const char* name, Here here, const int64_t* args, size_t count, int64_t busy = 0) {
     Request message{};
@@ -78,11 +58,7 @@ void touch(volatile char* data, size_t size, bool for_writing) {
 bool map(char* address, size_t size, size_t path_length) {
     char path[4096] = {};
     receive(path, path_length);
-    int file = open(path, O_RDWR);
-    void* mapped = mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    close(file);
-    if (mapped != address && mapped != MAP_FAILED) munmap(mapped, size);
-    return mapped == address;
+    return map_file(address, size, path);
 }
 
 void print(size_t size) {
@@ -99,8 +75,8 @@ void obey(const Command& command) {
         case SEND: touch(data, command.size, false), answer(0), send(data, command.size); break;
         case RECEIVE: touch(data, command.size, true), answer(0), receive(data, command.size); break;
         case MAP: answer(map(data, command.size, command.detail)); break;
-        case UNMAP: munmap(data, command.size); break;
-        case PROTECT: mprotect(data, command.size, command.detail); break;
+        case UNMAP: unmap(data, command.size); break;
+        case PROTECT: protect(data, command.size, command.detail); break;
         case PRINT: print(command.size); break;
     }
 }
@@ -110,7 +86,7 @@ void connect();
 int64_t exchange(const char* name, Here here, const int64_t* args, size_t count) {
     connect();
     if (is_done) return cudaErrorCudartUnloading;
-    if (depth++ == 0) pthread_mutex_lock(&lock);
+    if (depth++ == 0) lock.take();
     // The lesser of the two leaves out both other programs' turns and a coarse clock's jumps.
     Times began = times();
     tell(name, here, args, count, min(began.wall - resumed.wall, began.cpu - resumed.cpu));
@@ -119,52 +95,32 @@ int64_t exchange(const char* name, Here here, const int64_t* args, size_t count)
     if (--depth == 0) {
         resumed = times(), owed += command.size;
         waited.wall += resumed.wall - began.wall, waited.cpu += resumed.cpu - began.cpu;
-        pthread_mutex_unlock(&lock);
+        lock.give_back();
     }
     return command.detail;
 }
 
 // The runtime hears of a crash, with the calls that led to it. It may let the program go on.
-void on_signal(int number, siginfo_t* info, void*) {
-    if (number == SIGXCPU && depth > 0) return;  // it will be sent again
+bool survives(int number, const void* address) {
+    if (number == OUT_OF_TIME && depth > 0) return true;  // it will be sent again
     constexpr int FACTS = 2;
     void* frames[MOST_ARGS - FACTS];
     int count = backtrace(frames, MOST_ARGS - FACTS);
-    int64_t args[MOST_ARGS] = {number, (int64_t)info->si_addr};
+    int64_t args[MOST_ARGS] = {number, (int64_t)address};
     for (int i = 0; i < count; ++i) args[FACTS + i] = (int64_t)frames[i];
     if (depth == 0) fflush(stdout);
-    if (exchange("signal", Here("", 0), args, FACTS + count) == cudaSuccess) return;
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-void catch_signals() {
-    static char room[1 << 17];  // for when the stack itself has run out
-    stack_t stack{};
-    stack.ss_sp = room, stack.ss_size = sizeof room;
-    sigaltstack(&stack, nullptr);
-    void* frame;
-    backtrace(&frame, 1);  // its first call loads a library, which a handler must not do
-    struct sigaction action{};
-    action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU, SIGXFSZ})
-        sigaction(number, &action, nullptr);
+    return exchange("signal", Here("", 0), args, FACTS + count) == cudaSuccess;
 }
 
 void connect() {
-    if (connection >= 0) return;
-    long seconds = 0, file_bytes = 0;
+    if (is_connected) return;
+    long long handle = 0, seconds = 0, file_bytes = 0;
     const char* settings = getenv("MATMUL_LAB_RUNTIME");
-    if (!settings || sscanf(settings, "%d %ld %ld", &connection, &seconds, &file_bytes) != 3) _exit(1);
-    rlimit time{rlim_t(seconds), rlim_t(seconds)}, files{rlim_t(file_bytes), rlim_t(file_bytes)}, none{};
-    setrlimit(RLIMIT_CPU, &time);  // in case the runtime dies before it can stop us
-    setrlimit(RLIMIT_FSIZE, &files);
-    setrlimit(RLIMIT_CORE, &none);
-    setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-    catch_signals();
-    Dl_info program{};
-    dladdr((void*)&connect, &program);
-    call("hello", Here("", 0), program.dli_fbase, __builtin_frame_address(0));
+    if (!settings || sscanf(settings, "%lld %lld %lld", &handle, &seconds, &file_bytes) != 3) _exit(1);
+    prepare(handle, seconds, file_bytes);
+    is_connected = true;
+    catch_crashes<survives>();
+    call("hello", Here("", 0), program_start(), __builtin_frame_address(0));
     atexit([] { call("exit", Here("", 0)), is_done = true; });
 }
 

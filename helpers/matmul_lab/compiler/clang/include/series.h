@@ -57,7 +57,7 @@ template <class T> __LAB T exp_of_sum(T x, T small) {
         constexpr float high = LOG2_E, low = rest<float>(LOG2_E, 0);
         float t = __fmul_rn(x, high), lost = fma(x, low, fma(x, high, -t));
         float factor = fma(lost, float(LN_2), 1 + small);
-        return __nvvm_ex2_approx_f(t) * (fabs(x) < 128 ? factor : 1);
+        return __nvvm_ex2_approx_f(t) * fmin(fmax(factor, 0.5f), 2.0f);  // it is wild if x is huge
     } else {
         T n = rint(x * LOG2_E), r = fma(n, -LN_2_REST<T>, fma(n, -LN_2, x)) + small;
         T inside = ldexp(fma(r, series<of_expm1, 7, 13>(r), 1.0), __double2int_rn(n));
