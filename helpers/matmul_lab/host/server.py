@@ -51,8 +51,9 @@ def _perform(c: Context, request: Request) -> Code:
 
 def _serve(c: Context) -> NoReturn:
     clock_reads = 0
+    clock = time.monotonic if c.gpu else time.thread_time  # which a busy machine does not hasten
     while True:
-        request, began = c.channel.next_request(), time.monotonic()
+        request, began = c.channel.next_request(), clock()
         c.process.look(is_in_call=True)
         if c.process.exceeded and request.place.line:
             signals.report_limit(c, c.process.exceeded, request.place)
@@ -65,7 +66,7 @@ def _serve(c: Context) -> NoReturn:
         code = _perform(c, request)
         c.guard()
         c.channel.reply(code, timeline.host.seconds - now)
-        c.process.charge(time.monotonic() - began)
+        c.process.charge(clock() - began)
 
 
 def _result(c: Context, status: int) -> ProgramRun:
