@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 import requests
 
@@ -141,11 +142,13 @@ def test_from_release_to_feedback(hub, python, users):
         student.press("assignments/submit", which)
 
     shown = students[0].run("find", teacher.home.parent, "-name", "a[1-9]_*.ipynb", "-readable")
-    places = {
-        Path(line).relative_to(teacher.home.parent) for line in os.fsdecode(shown.stdout).split()
-    }
+    paths = map(Path, shown.stdout.decode().splitlines())
+    places = {path.relative_to(teacher.home.parent) for path in paths}
     others = {place for place in places if place.parts[0] != students[0].name}
     assert others == {Path("exchange/matmul-lab/outbound", NAME, f"{NAME}.ipynb")}
+
+    sockets = [s for p in psutil.Process().children(recursive=True) for s in p.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
     teacher.press(f"{formgrader}/collect")
     graded = teacher.run(python.parent / "matmul-lab", "grade", NAME, "--course", "course")

@@ -53,8 +53,8 @@ def _mark(course: Path, assignment: str, student: str) -> str:
         try:
             marker.mark(student)
             return ""
-        except (LabError, OSError) as error:
-            reason = str(error)
+        except Exception as error:  # one strange file must not stop the class
+            reason = str(error) if isinstance(error, LabError) else repr(error)
     return reason
 
 
@@ -103,8 +103,8 @@ def _open(course: Path, assignment: str) -> Marker:
     if not assignment or not any(marker.folder("source").glob("*.ipynb")):
         names = ", ".join(sorted(p.name for p in (course / "source").glob("[!.]*")))
         raise InputError(f"There is no assignment {assignment!r}. There are {names}.")
-    if not any(marker.folder("release").glob("*.ipynb")):
-        raise InputError(f"First run `nbgrader generate_assignment {assignment}`.")
+    if not marker.is_generated():
+        raise InputError(f"First run `nbgrader generate_assignment {assignment} --force`.")
     if not marker.students():
         raise InputError(
             f"There is nothing to mark. Collect the submissions, or put each in "
@@ -117,7 +117,7 @@ def grade(course: Path, assignment: str, jobs: int | None = None, force: bool = 
     """Mark what is new or changed, or with `force` all. Returns whether all have marks."""
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {jobs}.")
-    marker, failed = _open(course, assignment), []
+    marker, failed = _open(course, Path(assignment).name), []
     with _alone_in(course):
         students = marker.students()
         for student in students if force else ():  # first, so that a restart needs no `force`

@@ -72,6 +72,12 @@ class Marker:
     def _gradebook(self) -> Any:
         return Gradebook(self._layout.db_url, self._layout.course_id)
 
+    def is_generated(self) -> bool:
+        if not any(self.folder("release").glob("*.ipynb")):
+            return False
+        with self._gradebook() as book:
+            return any(found.name == self.assignment for found in book.assignments)
+
     def _digest(self, student: str) -> str:
         """Of a submission, and of the tests as they were last generated."""
         digest = hashlib.sha256()
@@ -97,7 +103,7 @@ class Marker:
                 submission = book.find_submission(self.assignment, student)
                 score = max(0, submission.score - submission.late_submission_penalty)
                 most = submission.max_score
-        except (FileNotFoundError, MissingEntry):
+        except (OSError, MissingEntry):
             return None
         cells = (cell for path in folder.glob("*.ipynb") for cell in own.read(path).cells)
         outputs = (o for c in cells if "nbgrader" in c.metadata for o in c.get("outputs", ()))

@@ -7,6 +7,7 @@ nbgrader's metadata, and nbgrader would then leave their points out, or refuse t
 from typing import Any
 
 from nbformat import v4
+from nbgrader.utils import is_locked
 
 from .. import lessons
 from ..exports import own
@@ -57,8 +58,7 @@ def restored(submitted: Any, release: Any) -> Any:
         role, place = released.metadata.nbgrader, _place(released, theirs)
         if place is None and role.solution and not role.grade:
             continue  # its stub would undo an answer that is in a cell of the student's own
-        is_answered = place is not None and role.solution
-        cell = _bare(theirs[place or 0] if is_answered else released)
+        cell = _bare(released if place is None or is_locked(released) else theirs[place])
         cell.metadata, cell.id = released.metadata, released.get("id", cell.id)
         missing.append(cell)
         if place is not None:  # those that were deleted come back just above it
