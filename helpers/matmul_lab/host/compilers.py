@@ -127,8 +127,6 @@ def _own_compilers(path: str) -> list[str]:
     asked = ["/usr/bin/xcode-select", "--print-path"]
     if sys.platform == "darwin" and subprocess.run(asked, capture_output=True).returncode:
         return []
-    if sys.platform == "win32":  # whose clang++ is for Microsoft's library, and not for MinGW's
-        return []
     return [found for name in _OWN_COMPILERS if (found := shutil.which(name, path=path))]
 
 
@@ -136,6 +134,8 @@ def _own_compilers(path: str) -> list[str]:
 def _choose(wish: str, path: str) -> Compiler:
     if wish:
         return _zig() if wish.lower() == "zig" else _working(wish)
+    if sys.platform == "win32":  # for which they build, but have not been seen to run
+        raise SetupError("Whole programs do not run on Windows itself. Use WSL, or Google Colab.")
     for found in _own_compilers(path):
         with contextlib.suppress(SetupError):  # too old, or without its library
             return _working(found)
