@@ -46,6 +46,8 @@ def new_lesson(tmp_path, monkeypatch):
         new_code_cell("only_for_colab", metadata={"tags": ["colab-setup"]}),
         new_markdown_cell("# Rows & columns\n\nTake $x_i^2$, and [go round](42_new.ipynb)."),
         new_code_cell("%%cuda\n__global__ void k() { __syncthreads(); }  // a C++ comment"),
+        new_code_cell("%%cuda_program\nint main() {}  // in a program"),
+        new_code_cell("%%gpu_only nvcc\npass  # on a GPU"),
         new_code_cell("raise SystemExit(7 // 2)  # a Python comment", outputs=[stored]),
     ]
     path = tmp_path / "42_new.ipynb"
@@ -82,6 +84,7 @@ def test_a_new_lesson_needs_no_special_case(form, new_lesson, tmp_path):
     assert re.search("<title>Rows &amp; columns", text)
     assert '<span class="c1">// a C++ comment</span>' in text
     assert '<span class="c1"># a Python comment</span>' in text
+    assert '"c1">// in a program<' in text and '"c1"># on a GPU<' in text
     assert "x_i^2" in text and "42_new.ipynb" not in Page(out / "42_new.html").links
     assert any(re.search("mathjax|tex-svg", url) for url in Page(out / "42_new.html").loads)
     if form is site:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from nbformat import NotebookNode
 
 from ...display.progress import Progress
+from .. import cell_magics
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
 _OUR_ASSETS = ("deck.css", "pieces.js", "layout.js", "deck.js")
@@ -57,7 +58,7 @@ def _for_a_deck(lesson: Path) -> NotebookNode:
             cell.source = _LESSON_LINK.sub(r"\1.html", cell.source)
             if heading := re.match(r"# (.+)", cell.source):
                 notebook.metadata.setdefault("title", heading[1])
-        elif re.match(r"\s*%%cuda\b", cell.source):
-            cell.metadata.magics_language = "cuda"
+        elif magic := cell_magics.find(cell.source.splitlines(keepends=True)):
+            cell.metadata.magics_language = "cuda" if magic.name.startswith("cuda") else "python"
     notebook.metadata.setdefault("title", lesson.stem)
     return notebook

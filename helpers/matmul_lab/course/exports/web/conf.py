@@ -37,10 +37,10 @@ class SearchInNames(SearchEnglish):
 
 
 def mark_cuda(app: Any, page: Any) -> None:
-    """Give %%cuda cells their own language, where myst-nb gives a whole notebook one."""
+    """Give our magics' cells their own language, where myst-nb gives a whole notebook one."""
     for block in page.findall(lambda node: node.tagname == "literal_block"):
-        if re.match(r"\s*%%cuda\b", block.astext()):
-            block["language"] = "cuda"
+        if magic := re.match(r"\s*%%(cuda|gpu_only)", block.astext()):
+            block["language"] = "cuda" if magic[1] == "cuda" else "python"
 
 
 def setup(app: Any) -> None:
