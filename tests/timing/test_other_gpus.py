@@ -26,7 +26,7 @@ def t4(tmp_path, monkeypatch):
 
 def record(gpu, name, *sizes):
     keys = [key_of(LAUNCHERS[name], PROBLEMS["matmul"], (n,) * 3, np.dtype("f4")) for n in sizes]
-    recordings.save(gpu, {key: {"what": name, "seconds": [2, 1, 3]} for key in keys}, False)
+    recordings.save(gpu, {key: {"what": name, "seconds": [2, 1, 3]} for key in keys})
 
 
 def test_with_a_recording_of_it_every_time_is_recorded():
