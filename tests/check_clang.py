@@ -13,12 +13,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = ROOT / ".venv-clang"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-ZIG = "ziglang==0.16.*"  # the oldest that we allow
 CHECKS = [
     "tests/compiler/test_clang.py",
     "tests/simulator/test_cases.py",
     "tests/simulator/test_faults.py",
     "tests/course/test_exercises.py",
+    "tests/host/test_mistakes.py",
     "notebooks",
 ]
 
@@ -26,7 +26,7 @@ CHECKS = [
 def main(arguments):
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     pip = [PYTHON, "-m", "pip"]
-    subprocess.run([*pip, "install", "-q", "-e", ".[test]", ZIG], cwd=ROOT, check=True)
+    subprocess.run([*pip, "install", "-q", "-e", ".[test]"], cwd=ROOT, check=True)
     installed = subprocess.run([*pip, "freeze"], capture_output=True, text=True, check=True).stdout
     names = [line.partition("==")[0] for line in installed.lower().splitlines() if "==" in line]
     if nvidia := [name for name in names if "cuda" in name or "nvidia" in name]:
