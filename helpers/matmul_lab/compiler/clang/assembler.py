@@ -17,7 +17,8 @@ _NEEDS = {
     "90": r"cp\.(reduce\.)?async\.bulk|stmatrix|mapa|elect\.|barrier\.cluster|fence\.proxy\.async"
     r"|mbarrier\.(try_wait|\S*expect_tx)|griddepcontrol|(add|sub|mul)\.\S*bf16|.*%n?cluster",
     "89": r"\S*\.e[45]m[23]",
-    "80": r"cp\.async|mbarrier\.|redux\.|\S*\.(bf16|tf32)|w?mma\.\S*\.f64|mma\.\S*m16n8k(16|32)",
+    "80": r"(min|max)\.\S*(NaN|f16)|cp\.async|mbarrier\.|redux\.|\S*\.(bf16|tf32)"
+    r"|w?mma\.\S*\.f64|mma\.\S*m16n8k(16|32)",
 }
 _FUNCTION = re.compile(
     r"\.(entry|func)\s*(?:\([^)]*\))?\s*([\w$]+)([^{;]*)^\{(.*?)^\}$", re.M | re.S
