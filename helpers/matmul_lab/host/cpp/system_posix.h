@@ -57,6 +57,8 @@ void prepare(int handle, rlim_t seconds, rlim_t file_bytes) {
     setrlimit(RLIMIT_CPU, &time);  // in case the runtime dies before it can stop us
     setrlimit(RLIMIT_FSIZE, &files);
     setrlimit(RLIMIT_CORE, &none);
+    rlimit stack = {8 << 20, 8 << 20};  // as is usual. NVRTC lifts the limit that we inherit.
+    setrlimit(RLIMIT_STACK, &stack);
     setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
 }
 
