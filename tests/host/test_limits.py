@@ -22,6 +22,7 @@ int main(int count, char** argv) {
     std::string is = argv[1];
     float* d;
     if (is == "null") *(int*)nullptr = 1;
+    if (is == "overrun") cudaMallocManaged(&d, 100000), d[99999] = 1;
     if (is == "divide") return 7 / (count - 2);
     if (is == "throw") throw std::runtime_error("no such matrix");
     if (is == "stack") return deep(0);
@@ -49,7 +50,13 @@ def nothing_is_left_running():
 
 
 @pytest.mark.parametrize(
-    ("choice", "words"), [("null", "null"), ("divide", "by zero"), ("throw", "exception")]
+    ("choice", "words"),
+    [
+        ("null", "null"),
+        ("divide", "by zero"),
+        ("throw", "exception"),
+        ("overrun", "past the end of d, which"),
+    ],
 )
 def test_a_crash_has_its_line_and_its_cause(choice, words):
     run = lab.run(MENU, [choice])

@@ -107,6 +107,15 @@ def _report_device_pointer(c: Context, block: Block) -> None:
     c.report.fault(Mistake.DEVICE_POINTER, c.place, words, block.place)
 
 
+def _report_overrun(c: Context, block: Block) -> None:
+    words = (
+        f"The host goes past the end of {c.described(block)}, with {block.size:,} bytes.",
+        _ENDED,
+        "check the index, and the size in that allocation, which counts bytes and not elements.",
+    )
+    c.report.fault(Mistake.CRASH, c.place, words, block.place)
+
+
 @call
 def signal(c: Context, number: int, address: int, *frames: int) -> Code:
     """The program goes on if this succeeds. Otherwise the signal takes its course."""
@@ -126,6 +135,8 @@ def signal(c: Context, number: int, address: int, *frames: int) -> Code:
     elif block and 0 <= address - block.address < block.mapped_bytes:
         _report_early_use(c, block, address)
         return Code.SUCCESS
+    elif block and address > block.address:
+        _report_overrun(c, block)
     else:
         report_crash(c, number, c.place, address)
     return Code.LAUNCH_FAILURE
