@@ -8,6 +8,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.cuda_cpp import compile_module
+from matmul_lab.compiler.nvrtc import Nvrtc
 
 KERNEL = "\n__global__ void k(double* out) { *out = %s; }\n"
 
@@ -256,3 +257,9 @@ def test_marks_leave_sound_declarations_alone():
             == 7
         )
     assert not trace.faults and not trace.caveats
+
+
+def test_a_header_of_curand_that_is_not_installed_comes_with_its_cure(monkeypatch):
+    monkeypatch.setattr(Nvrtc, "has_header", lambda self, name: False)
+    with pytest.raises(lab.CompileError, match=r"pip install .cuda-toolkit\[curand\]==1\d"):
+        lab.compile("#include <curand_kernel.h>\n__global__ void f() { curandState state; }")

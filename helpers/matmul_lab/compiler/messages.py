@@ -128,6 +128,14 @@ def left_out(headers: Sequence[str], has_folder: bool) -> str:
     return f"{subject} not found and left out, which may be the cause. {cure}"
 
 
+def no_curand(cuda: int) -> str:
+    """The one header for device code that the course's own installation leaves out."""
+    return (
+        "<curand_kernel.h> is part of cuRAND, which is not installed. Run "
+        f'`pip install "cuda-toolkit[curand]=={cuda}.*"`, and restart Python.'
+    )
+
+
 def only_nvidias(headers: Sequence[str]) -> str:
     """Name CUDA's own headers that clang goes without."""
     names = ", ".join(f"<{header}>" for header in headers)

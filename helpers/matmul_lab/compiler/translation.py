@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import CompileError
-from . import choice, messages, standard, toolchain
+from . import choice, messages, nvrtc, standard, toolchain
 from .architectures import AMPERE, TURING, Architecture, next_to_try
 from .declarations import Declaration, Kind
 from .defines import as_macro
@@ -234,6 +234,8 @@ class Translation:
             unknown = outline.unknown_headers
             if choice.is_clang() and (theirs := list(filter(standard.is_for_device, unknown))):
                 parts.append(messages.only_nvidias(theirs))
+            elif "curand_kernel.h" in unknown:
+                parts.append(messages.no_curand(nvrtc.version()[0]))
             else:
                 parts.append(messages.left_out(unknown, self.files.has_folder))
         return CompileError("\n".join(parts))
