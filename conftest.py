@@ -29,6 +29,10 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: [not item.path.name.endswith(end) for end in LONGEST])
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest's last sweeps of all that the tests have loaded would take seconds
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not devices.gpu():
         pytest.skip("needs a GPU")

@@ -65,6 +65,11 @@ def is_plausible(sheet, answer):
         return False
     if sheet.block and any(list(launch.block) != sheet.block for launch in launches):
         return False
+    threads = sum(launch.blocks * launch.threads for launch in launches)
+    most_each = sheet.limits.get("max_thread_flops")
+    flops = task.flops(*task.budget_shape) if task.flops else 0
+    if isinstance(most_each, int) and 2 * threads * most_each < flops:
+        return False  # too few threads to share out even half of the arithmetic
     has_atomics = any({"atom", "red"} & load(launch.program.ptx()).ops for launch in launches)
     if sheet.at_least.get("atomic_requests") and not has_atomics:
         return False

@@ -1,9 +1,12 @@
 """Right kernels in the styles of NVIDIA's libraries and samples. They run on either device."""
 
+import functools
+
 import numpy as np
 import pytest
 
-from support import kernel, on_both
+import matmul_lab as lab
+from support import on_both
 
 GROUPS = """#include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
@@ -87,9 +90,18 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("head", "body", "expected"), CASES, ids=range(len(CASES)))
-def test_the_right_result_and_no_false_alarm(head, body, expected):
-    start = "__global__ void f(const int* x, int* y) { int t = threadIdx.x, v = x[t];"
-    f = kernel(f"{head}{start}\n{body} }}")
-    for result in on_both(f[1, 64], X, out_shape=64, dtype="i4"):
+@functools.cache
+def kernels(head):
+    """The cases that share their headers are one source, because those take seconds to compile."""
+    start = "(const int* x, int* y) { int t = threadIdx.x, v = x[t];"
+    bodies = {n: body for n, (own, body, _) in enumerate(CASES) if own == head}
+    return lab.compile(
+        head + "".join(f"__global__ void f{n}{start}\n{body} }}\n" for n, body in bodies.items())
+    )
+
+
+@pytest.mark.parametrize("number", range(len(CASES)))
+def test_the_right_result_and_no_false_alarm(number):
+    head, _, expected = CASES[number]
+    for result in on_both(kernels(head)[f"f{number}"][1, 64], X, out_shape=64, dtype="i4"):
         assert result.tolist() == expected.tolist()

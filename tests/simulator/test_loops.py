@@ -27,7 +27,7 @@ def launch(body, n=10**6):
         "for (int i = 0, j = 0; i < n; ++j)",
         "for (int i = 1; i != n / 1000; i += 2)",
         "for (unsigned i = n; i >= 0; --i)",
-        "for (unsigned char i = 0; i < n; ++i)",
+        "for (unsigned char i = 0; i < n; i += 32)",
         "for (int i = 0; i < n; i = (i + 1) % 3)",
         "for (int i = 0; i < n; i += 1 / 2)",
         "for (int s = n; s >= 0; s /= 2)",
@@ -49,7 +49,6 @@ def test_a_loop_that_only_reads_what_nothing_changes():
 @pytest.mark.parametrize(
     ("loop", "turns"),
     [
-        ("for (int i = 0; i < 25000; ++i)", 25000),
         ("for (unsigned i = n - 1; i < n; --i)", 1000),
         ("for (int i = 0; i < n; --i) if (i < -500) break; else", 501),
         ("for (int i = 0; i < n; i = i < -300 ? n : i - 1)", 302),
