@@ -172,3 +172,8 @@ def test_a_launcher_s_own_trace_hides_no_fault():
 
     verdict = lab.check(launcher, shapes=[4])
     assert not verdict and verdict.details.startswith("race")
+
+
+def test_a_kernel_that_never_compiled_is_more_than_a_name_error():
+    verdict = lab.check(eval("lambda A, B, C: my_kernel[1, 1](A, B, C)"))
+    assert "'my_kernel' is not defined" in verdict.details and "did not compile" in verdict.details

@@ -47,7 +47,13 @@ def _reason(error: Exception) -> str:
         return numba_cuda.USE_FROM_NUMBA
     if isinstance(error, LaunchError | KernelFault):
         return str(error)
-    return f"It raised {type(error).__name__}: {error}"
+    raised = f"It raised {type(error).__name__}: {error}"
+    if type(error) is NameError:
+        raised += (
+            ".\nIf that is a kernel, its cell has not been run, or did not compile, or gives it "
+            "another name."
+        )
+    return raised
 
 
 def _share(part: int, whole: int) -> str:
