@@ -115,6 +115,7 @@ def test_several_files_a_header_and_a_data_file(tmp_path, monkeypatch):
     [
         ("int main() {\nthis is not even C++;\n}", CompileError, r"2 \| this is not even"),
         ("__global__ void k() {}", CompileError, "no `main`"),
+        ("struct S { static __global__ void k() {} };\nint main() {}", CompileError, "a member"),
         ("__global__ void k() {}\nint main() { k(); }", CompileError, "needs a grid and a block"),
         ("int main() { return threadIdx.x; }", CompileError, "Only device code"),
         ("#include <cublas_v2.h>\nint main() { cublasHandle_t h; }", Unsupported, "cuBLAS"),

@@ -188,6 +188,11 @@ class _Rewriter:
             if function.body:
                 self._replace_body(function, "" if is_constructor else "__lab::device_only();")
         for declaration in self._declarations:
+            for method in (m for m in declaration.methods if "__global__" in _marks(m)):
+                raise Unwritable(
+                    "a kernel cannot be a member of a class. Move it outside.",
+                    self._code.place(self._tokens[method.span[0]]),
+                )
             marks, is_function = _marks(declaration), _is_function(declaration)
             if declaration.kind is Kind.KERNEL and declaration.names:
                 self._stub(declaration)
