@@ -165,3 +165,10 @@ def test_a_sampled_launch_says_so_and_still_finds_a_race(monkeypatch):
         launcher_for("matmul/tiled", lab.load("bugs/case_7")["case_7"]), *operands((96, 96, 32))
     )
     assert t.faults[0].kind == "race" and "sample of 7 of the 36 blocks" in repr(t)
+
+
+@pytest.mark.parametrize(("given", "cure"), [(64, "not elements"), (252, "raise shared_bytes")])
+def test_dynamic_shared_memory_is_blamed_on_elements_only_if_that_fits(given, cure):
+    f = kernel("__global__ void f() { extern __shared__ float s[]; s[threadIdx.x] = 1; }")
+    (fault,) = traced(lambda: f[1, 64](shared_bytes=given)).faults
+    assert cure in " ".join(fault.message.split())

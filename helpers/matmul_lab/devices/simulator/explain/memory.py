@@ -43,8 +43,13 @@ def _size_given(namer: Namer, region: Region) -> str:
 def _bounds_cure(namer: Namer, region: Region | None) -> str:
     if region and region.is_dynamic and not region.size:
         return "give the launch the array's size, with shared_bytes."
-    if region and region.is_dynamic:
+    if region and region.is_dynamic and region.reach >= region.size * max(region.itemsize, 2):
         return "shared_bytes counts bytes, not elements: multiply by the size of one element."
+    if region and region.is_dynamic:
+        return (
+            "check the index. If it is right, raise shared_bytes, which counts the bytes of all "
+            "that the kernel keeps there."
+        )
     if region and region.space == "shared":
         if region.shape and namer.threads > math.prod(region.shape):
             return f"{_block_cure(namer, region)} If they are meant to differ, check the index."
