@@ -91,8 +91,56 @@ def test_a_compare_and_swap_loop_under_contention(simulator):
     assert total[0] == 1280
 
 
-def test_a_lock_is_refused_as_one(simulator):
-    f = kernel("""__global__ void f(int* lock) {
-        while (atomicCAS(lock, 0, 1)); ++lock[1]; __threadfence(); atomicExch(lock, 0); }""")
+LOCK = """__global__ void f(int* lock, int* count) {
+    while (atomicCAS(lock, 0, 1)); ++*count; FENCE atomicExch(lock, 0); }"""
+
+
+@pytest.mark.parametrize(("fence", "kinds"), [(FENCE, []), ("", ["race"])])
+def test_blocks_take_turns_at_a_lock(fence, kinds):
+    lock, count = lab.zeros(1, "i4"), lab.zeros(1, "i4")
+    t = traced(kernel(LOCK.replace("FENCE", fence))[9, 1], lock, count)
+    assert [fault.kind for fault in t.faults] == kinds and count.get()[0] == 9
+
+
+def test_a_lock_between_the_threads_of_a_block_is_refused(simulator):
     with pytest.raises(lab.Unsupported, match="line 2: .*spin-wait"):
-        f[4, 1](np.zeros(2, np.int32))
+        kernel(LOCK.replace("FENCE", FENCE))[1, 2](lab.zeros(1, "i4"), lab.zeros(1, "i4"))
+
+
+CHAIN = """__global__ void f(int* flags, int* sums, int* out) {
+    __shared__ int before;
+    int b = blockIdx.x;
+    if (threadIdx.x == 0) {
+        while (b && !atomicAdd(&flags[b - 1], 0));
+        before = b ? sums[b - 1] : 0;
+        sums[b] = before + b;
+        FENCE atomicAdd(&flags[b], 1);
+    }
+    __syncthreads();
+    out[b * blockDim.x + threadIdx.x] = before; }"""
+
+
+def chained(fence, blocks):
+    flags, sums, out = lab.zeros(blocks, "i4"), *(lab.empty(blocks * n, "i4") for n in (1, 256))
+    t = traced(kernel(CHAIN.replace("FENCE", fence))[blocks, 256], flags, sums, out)
+    assert out.get()[::256].tolist() == [sum(range(b)) for b in range(blocks)]
+    return t
+
+
+@pytest.mark.parametrize(("fence", "kinds"), [(FENCE, []), ("", ["race"])])
+def test_each_block_may_wait_for_the_one_before(fence, kinds):
+    t = chained(fence, 40)
+    assert [fault.kind for fault in t.faults] == kinds and t.caveats == []
+
+
+def test_a_sample_of_such_a_chain_starts_at_its_first_block(monkeypatch):
+    monkeypatch.setattr("matmul_lab.devices.simulator.run._CHECKED_WORK", 1000)
+    t = chained(FENCE, 12)
+    assert t.faults == [] and "sample of 7" in t.caveats[0]
+
+
+def test_blocks_that_all_arrive_before_any_waits_still_run_together():
+    f = kernel("""__global__ void f(int* count, int* out) {
+        atomicAdd(count, 1); while (atomicAdd(count, 0) < gridDim.x); out[blockIdx.x] = 1; }""")
+    assert traced(f[4, 1], lab.zeros(1, "i4"), out := lab.empty(4, "i4")).faults == []
+    assert out.get().all()

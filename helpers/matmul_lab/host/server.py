@@ -46,6 +46,7 @@ def _perform(c: Context, request: Request) -> Code:
         return _perform(c, crash.request)
     except Unsupported as error:
         where = f"{c.report.where(c.place)}: " if c.place.line else ""
+        where += "in this kernel, " if where and str(error).startswith("line ") else ""
         raise Unsupported("\n".join([f"{where}{error}", *c.report.quoted([c.place])])) from None
 
 

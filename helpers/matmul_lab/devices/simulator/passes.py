@@ -1,9 +1,11 @@
 """Run one build of a kernel over some or all of a launch's blocks, a batch at a time."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...compiler.program import Ptx
 from ...display.progress import Progress
 from ...errors import TooLarge, Unsupported, interruptible
 from ...runtime.launch import Launch
@@ -21,6 +23,12 @@ from .values import Registers
 
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
 _CONTENDING_THREADS = 1 << 10  # in a loop of atomics, each success costs a turn for all the rest
+# Kernels whose blocks run one at a time, because each waits for an earlier one's flag or lock.
+IN_TURN = weakref.WeakSet[Ptx]()
+
+
+class SpinWait(Unsupported):
+    """Threads wait for something that cannot happen while they do."""
 
 
 class Pass:
@@ -41,9 +49,17 @@ class Pass:
         self.endless: Finding | None = None
         self.limit: Unsupported | None = None  # what to say of a loop that it gave up on
         self.stopped_in: Array | None = None  # the blocks that were running then
+        self.is_in_turn = launch.program.ptx() in IN_TURN
         self._machine: Machine | None = None
 
+    def work(self, blocks: int) -> int:
+        """The instructions times the threads of so many blocks, at the rate seen so far."""
+        return self.longest * blocks * max(self.lanes, OVERHEAD if self.is_in_turn else 0)
+
     def _batches(self, blocks: Array) -> Iterator[Array]:
+        if self.is_in_turn:
+            yield from blocks[:, None]
+            return
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes
         contends = any("cas" in instruction.mods for instruction in self.executable.polls)
@@ -95,7 +111,7 @@ class Pass:
         return self.stopped_in is None
 
     def _require_affordable(self, blocks: int) -> None:
-        if (work := self.longest * blocks * self.lanes) > MOST_WORK:
+        if (work := self.work(blocks)) > MOST_WORK:
             raise TooLarge(
                 f"This launch of `{self.launch.program.name}` is too large for the simulator, "
                 f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
@@ -107,9 +123,9 @@ class Pass:
     def _note_stop(self, batch: Batch, stop: Stopped) -> None:
         loop, self.stopped_in = stop.loop, batch.blocks[stop.who.any(axis=1)][:1]
         if loop.polls and stop.reason is Reason.REPEATS:
-            raise Unsupported(
-                f"line {loop.line}: this loop seems to wait for another thread. The simulator runs "
-                "threads in turn, and cannot run a lock or a spin-wait."
+            raise SpinWait(
+                f"line {loop.line}: this loop seems to wait for another thread. The simulator can "
+                "run a spin-wait for an earlier block, but not for a later one or for its own."
             )
         if stop.reason is Reason.TOO_LONG:
             self.limit = Unsupported(

@@ -29,7 +29,7 @@ from .explain import diagnose
 from .explain.naming import Namer
 from .layout import shared_layout
 from .loader import Executable, load
-from .passes import Pass
+from .passes import IN_TURN, Pass, SpinWait
 from .printf import transcript
 from .ration import blocks_to_run
 from .workload import Workload
@@ -64,6 +64,8 @@ def _sample(launch: Launch) -> Array:
     """The blocks in which mistakes show: the corners, their neighbours, and one in the middle."""
     across, last = launch.grid[0], launch.blocks - 1
     chosen = np.array([0, 1, across - 1, across, last // 2, last - across + 1, last])
+    if launch.program.ptx() in IN_TURN:  # each may wait for the one before it
+        chosen = np.arange(len(chosen))
     return np.unique(chosen.clip(0, last))
 
 
@@ -87,7 +89,7 @@ class _Search:
         self._blocks = blocks
         if first.stopped_in is not None:
             self._blocks = first.stopped_in
-        elif first.longest * len(blocks) * first.lanes > _CHECKED_WORK and len(blocks) > 8:
+        elif first.work(len(blocks)) > _CHECKED_WORK and len(blocks) > 8:
             self._blocks = _sample(launch)
             self.caveats.append(
                 f"every address was checked, but races and unwritten reads were sought only in a "
@@ -153,6 +155,14 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -
 
     If it `is_partial`, only a sample of its blocks is run.
     """
+    try:
+        return _simulate(launch, new_pass, count, is_partial)
+    except SpinWait:
+        IN_TURN.symmetric_difference_update([launch.program.ptx()])  # try the other way
+        return _simulate(launch, new_pass, count, is_partial)
+
+
+def _simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -> Simulation:
     executable = load(launch.program.ptx())
     counters = (
         (Counting(executable, shared_layout(executable)[0]), Workload(executable))
