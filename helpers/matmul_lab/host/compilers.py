@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..compiler import cache, zig
@@ -29,6 +29,7 @@ _STAMP = "matmul-lab.stamp"  # which start.py leaves in an environment that it h
 class Compiler:
     command: tuple[str, ...]
     version: str
+    first_link: tuple[str, ...] = ()  # a quicker command to build the compiler's C++ library
 
     @property
     def is_clang(self) -> bool:
@@ -74,9 +75,11 @@ class Compiler:
         with tempfile.TemporaryDirectory() as name, Progress("Preparing the C++ compiler"):
             source, folder = str(HEADERS / "client.cpp"), Path(name)
             (folder / "empty.cpp").write_text("int main() {}", encoding="utf-8")
+            if self.first_link:  # if it fails, the link below builds the library, or says why not
+                replace(self, command=self.first_link).run(["empty.cpp"], folder, seconds=None)
             steps = (
                 ["-std=c++17", *self.options, "-g0", "-c", source, "-o", "client.o"],
-                ["empty.cpp", "client.o", *self.link_options, "-o", "empty"],  # Zig builds libc++
+                ["empty.cpp", "client.o", *self.link_options, "-o", "empty"],
             )
             for step in steps:
                 is_done, log = self.run(step, folder, seconds=None)
@@ -88,15 +91,16 @@ class Compiler:
     @property
     def link_options(self) -> list[str]:
         libraries = ["-lws2_32"] if sys.platform == "win32" else ["-ldl", "-lm"]
-        return ["-O0", "-fno-sanitize=all", "-pthread", *libraries]
+        # With `all` for `undefined`, Zig would still build the sanitizer's library.
+        return ["-O0", "-fno-sanitize=undefined", "-pthread", *libraries]
 
 
-def _working(*command: str) -> Compiler:
+def _working(*command: str, first_link: tuple[str, ...] = ()) -> Compiler:
     try:
         asked = subprocess.run([*command, "--version"], capture_output=True, text=True, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         raise SetupError(f"The C++ compiler {command[0]} does not start: {error}") from None
-    compiler = Compiler(command, asked.stdout)
+    compiler = Compiler(command, asked.stdout, first_link)
     _ = compiler.client
     return compiler
 
@@ -119,7 +123,11 @@ def _fetch_zig() -> None:
 def _zig() -> Compiler:
     if not zig.is_installed():
         _fetch_zig()
-    return _working(str(zig.executable()), "c++")
+    # `zig c++` leaves one core idle while it builds libc++. `build-exe` fills the same cache, and
+    # can be told how many jobs to run, of which some only wait for others.
+    program, jobs = str(zig.executable()), f"-j{(os.cpu_count() or 1) + 2}"
+    first_link = (program, "build-exe", jobs, "-lc++", "-lc", "-fno-sanitize-c")
+    return _working(program, "c++", first_link=first_link)
 
 
 def _own_compilers(path: str) -> list[str]:
