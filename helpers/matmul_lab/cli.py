@@ -98,6 +98,8 @@ def _calibrate(options: argparse.Namespace) -> int:
 def _run(options: argparse.Namespace) -> int:
     terminal = Terminal(sys.stdout.buffer, sys.stderr.buffer)
     files, defines = list(map(user_path, options.files)), dict(options.defines)
+    if strays := [file.name for file in files[1:] if not file.exists()]:
+        raise InputError(f"There is no file {strays[0]}. A program's own arguments follow `--`.")
     result = programs.execute(
         files, options.args, defines, options.include, options.seconds, None, terminal
     )

@@ -65,6 +65,15 @@ def test_sources_as_people_write_them(source):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
+        (
+            "__global__ void f(int* x) {\nint i = threadIdx.x // 3;\nx[i] = 1; }",
+            "^line 2: in C, `//` starts a comment",
+        ),
+        (
+            "__global__ void f(int* x) {\nif (threadIdx.x // 3 < 2) {\nx[0] = 1;\n}\n}",
+            "^line 2: in C, `//` starts a comment",
+        ),
+        ("__global__ void f(int* x) { // x = a // b;\nx[0] = y; // was 1;\n}", "^line 2: .*undef"),
         (FILL.replace("threadIdx", "threadidx"), "(?s)line 3: .*Did you mean `threadIdx`"),
         (FILL.replace("VALUE;", "VALUE"), "line 4: expected"),
         (FILL.replace("}", ""), "line 2: this `{` is never closed"),

@@ -263,3 +263,8 @@ def test_a_header_of_curand_that_is_not_installed_comes_with_its_cure(monkeypatc
     monkeypatch.setattr(Nvrtc, "has_header", lambda self, name: False)
     with pytest.raises(lab.CompileError, match=r"pip install .cuda-toolkit\[curand\]==1\d"):
         lab.compile("#include <curand_kernel.h>\n__global__ void f() { curandState state; }")
+
+
+def test_a_subscript_as_python_writes_it_is_explained():
+    module = lab.compile("__global__ void f(float* A, int row, int col) { A[row, col] = 1; }")
+    assert "one flat index" in module.warnings

@@ -120,6 +120,11 @@ def test_several_files_a_header_and_a_data_file(tmp_path, monkeypatch):
         ("int main() { return threadIdx.x; }", CompileError, "Only device code"),
         ("#include <cublas_v2.h>\nint main() { cublasHandle_t h; }", Unsupported, "cuBLAS"),
         ("int main() { cudaGraph_t graph; }", Unsupported, "CUDA graphs"),
+        (
+            "#define OK(x) x\n__global__ void k() {}\nint main() { OK(k<<<1, 1>>>()); }",
+            CompileError,
+            "nothing to check",
+        ),
         ("missing.cu", InputError, "no file"),
     ],
 )
@@ -145,3 +150,8 @@ def test_a_cell_counts_its_own_first_line_and_shows_output_as_text(capsys):
     assert "&lt;b&gt;" in lab.run(ECHO, ["<b>"])._repr_mimebundle_()["text/html"]
     shell.run_cell(f"%%cuda\n{ECHO}").raise_error()
     assert "say" in shell.user_ns and "%%cuda_program" in capsys.readouterr().err
+
+
+def test_an_argument_that_is_taken_for_a_file_is_told_where_it_goes(tmp_path):
+    (tmp_path / "echo.cu").write_text(ECHO)
+    assert "arguments follow `--`" in command("echo.cu", 100, cwd=tmp_path).stderr

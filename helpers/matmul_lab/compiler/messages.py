@@ -16,8 +16,12 @@ _UNDECLARED = re.compile(
     r"|incomplete type|must be a namespace name|not a class or struct name|is not a type name"
 )
 _MOST = 4  # later errors mostly follow from the first
+_NEARBY = 5  # lines above an error, in which its cause is sought
 _BUILT_IN = ("threadIdx", "blockIdx", "blockDim", "gridDim", "__syncthreads", "atomicAdd")
 _NOW_WITH_MASKS = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
+# A `//` after an operand, with what looks like the rest of the statement behind it.
+_FLOOR_DIVISION = re.compile(r"(?:(?!//)[^#])*[\w)\]]\s*//\s*[\w(].*(?:;|\)\s*\{)\s*")
+_COMMA_IN_SUBSCRIPT = re.compile(r"\w\s*\[[^\[\]()]*,")
 _DYNAMIC_PARALLELISM = (
     "A kernel launches another, or calls the CUDA runtime. That is dynamic parallelism, "
     "which needs nvcc's -rdc=true and is not supported here."
@@ -57,7 +61,9 @@ def where(file: str, line: int) -> str:
     return f"line {line}" if file == FILE else f"{file}, line {line}"
 
 
-def _hint(message: str, host_names: Collection[str]) -> str:
+def _hint(message: str, code: str, host_names: Collection[str]) -> str:
+    if "has no effect" in message and _COMMA_IN_SUBSCRIPT.search(code):
+        return "In C, `[row, col]` means just `[col]`. Use one flat index, as in `[row * N + col]`."
     if undefined := re.match(r'identifier "(\w+)" is undefined', message):
         name = undefined[1]
         if name in host_names:
@@ -86,7 +92,19 @@ def _quote(found: Diagnostic, texts: Mapping[str, str], host_names: Collection[s
     code = lines[found.line - 1].strip() if 0 < found.line <= len(lines) else ""
     quoted = f"{found.line:>5} | {code}" if code else ""
     title = f"{where(found.file, found.line)}: {found.message}"
-    return "\n".join(filter(None, [title, quoted, _hint(found.message, host_names)]))
+    return "\n".join(filter(None, [title, quoted, _hint(found.message, code, host_names)]))
+
+
+def _floor_division(first: Diagnostic, texts: Mapping[str, str]) -> str:
+    """Python's `//` hides the rest of its line, so the compiler stumbles only on a later one."""
+    lines = texts.get(first.file, "").split("\n")[: first.line] if first.is_error else []
+    for number, code in list(enumerate(lines, start=1))[-_NEARBY:]:
+        if _FLOOR_DIVISION.fullmatch(code):
+            return (
+                f"{where(first.file, number)}: in C, `//` starts a comment. If this is meant as a "
+                f"division, write `/`, which rounds down for ints.\n{number:>5} | {code.strip()}"
+            )
+    return ""
 
 
 def explain(
@@ -96,6 +114,8 @@ def explain(
     parts = [_quote(diagnostic, texts, host_names) for diagnostic in dict.fromkeys(found)]
     if len(parts) > _MOST:
         parts[_MOST:] = [f"and {len(parts) - _MOST} more."]
+    if found and (likely_cause := _floor_division(found[0], texts)):
+        parts.insert(0, likely_cause)
     return "\n".join(parts)
 
 

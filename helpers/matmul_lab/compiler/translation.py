@@ -103,8 +103,8 @@ class Translation:
                 found = self._errors(str(error))
                 raise CompileError(messages.explain(found, self.files.texts) or error) from None
             except BracketError as error:
-                place = messages.where(*self._joined.place(error.token.start))
-                raise CompileError(f"{place}: {error}") from None
+                found = [Diagnostic(*self._joined.place(error.token.start), True, str(error))]
+                raise CompileError(messages.explain(found, self.files.texts)) from None
         return self._outlines[arch]
 
     def _code_for(self, arch: str) -> DeviceCode:

@@ -166,7 +166,7 @@ class Exercise:
     def benchmark(self, answer: Any, sizes: Iterable[Any] = SIZES) -> Timings:
         """Time a right answer beside the worked solution. With no GPU, their counts are shown."""
         sheet = self._sheet
-        sizes = sheet.sizes if sizes is SIZES else sizes
+        sizes = (sheet.sizes or SIZES) if sizes is SIZES else sizes
         if sheet.number is not None or sheet.cpu:
             raise InputError("This exercise has no kernel to time.")
         if sheet.program:

@@ -13,6 +13,7 @@ import numpy as np
 from .. import programs
 from ..checking.budgets import Budget, require_budget
 from ..checking.check import over_budget, require_seed
+from ..checking.explaining import patterns
 from ..checking.matrix_files import read_matrix
 from ..checking.operations import RANDOM, Operation
 from ..checking.trials import Failure, Trial
@@ -21,7 +22,7 @@ from ..display.progress import waiting
 from ..display.runs import account
 from ..errors import CompileError, InputError, Unsupported
 from ..launch import routing
-from ..launch.trace import Trace, tracing
+from ..launch.trace import Trace, launches_of, tracing
 from ..results.runs import ProgramRun
 from ..results.verdict import Status, Verdict
 from ..runtime.device import using
@@ -116,7 +117,10 @@ class _ProgramCheck:
         if not (failure := self._failure(trial, run, trace)):
             self.printed = self.printed or run.output.replace(f"{self.folder}/", "")
             return trace
-        details = "\n\n".join(filter(None, [failure.reason, account(run)]))
+        summary = [failure.reason]
+        if failure.output:
+            summary += patterns.describe(failure.output, self.task.names[-1], launches_of(trace))
+        details = "\n\n".join(filter(None, ["\n".join(summary), account(run)]))
         details = details.replace(f"{self.folder}/", "")
         heading = f"Failed at {self.task.describe(shape)}."
         return Verdict(Status.FAILED, heading, details, failure.cells)

@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import functools
 import linecache
+import math
 import tomllib
 import typing
 from dataclasses import dataclass, field
@@ -71,12 +72,14 @@ class Sheet:
     at_least: dict[str, float] = field(default_factory=dict)  # the budget's lower limits
     budget_shape: Any = None
     block: list[int] | None = None  # the shape of block that the exercise is about
-    sizes: list[Any] = field(default_factory=lambda: list(SIZES))  # to be timed at
+    sizes: list[Any] | None = None  # to be timed at
     retired: bool = False  # no lesson sets it any more, but learners' old notebooks do
 
     @functools.cached_property
     def task(self) -> Operation:
         task = _operation(self.operation) if self.operation else problem(self.op)
+        if self.operation and self.sizes:
+            task.large_shape = max(task.shapes_of(self.sizes), key=math.prod)
         return task.counted_at(self.budget_shape)
 
     @property

@@ -51,6 +51,9 @@ _PLAINER = {  # the compiler's words for mistakes whose cause it cannot know
     r"'cuda[A-Z]\w+' (does not name|was not declared)|(identifier|type name) 'cuda[A-Z]": (
         "If that is spelt as CUDA spells it, it is a part of the runtime API that Matmul Lab lacks."
     ),
+    r"macro .\w+. passed \d+ arguments|too many arguments provided to function-like": (
+        "If that is a launch, it returns nothing to check. Check cudaGetLastError() after it."
+    ),
     r"No such file|file not found": "A header of your own must be beside the file, or in a folder "
     "that is given with -I.",
 }

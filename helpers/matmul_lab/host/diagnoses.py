@@ -8,7 +8,7 @@ import numpy as np
 
 from ..devices.simulator.events import Finding, Kind, Rule
 from ..devices.simulator.explain import paragraphs
-from ..errors import Fault
+from ..errors import Fault, Index3
 from ..runtime.launch import Launch
 from .context import Context
 from .heap import Block
@@ -20,6 +20,20 @@ _SLACK = (
     2 << 20
 )  # bytes past an array that a GPU seldom notices, since it maps memory in such pages
 _FATAL = {Kind.MISALIGNED: Code.MISALIGNED_ADDRESS, Kind.ASSERT: Code.ASSERT}
+
+
+def spelt(extent: Index3) -> str:
+    return " x ".join(
+        f"{n:,}" for n in extent[: 3 if extent[2] != 1 else 2 if extent[1] != 1 else 1]
+    )
+
+
+def extents(launch: Launch) -> str:
+    """A launch's grid and block, and a word if they lack the y that its source goes by."""
+    said = f"It had a grid of {spelt(launch.grid)} and blocks of {spelt(launch.block)}."
+    if launch.grid[1] == launch.block[1] == 1 and "threadIdx.y" in launch.program.source:
+        said += " For two axes, write `dim3(a, b)`, since in C a bare `(a, b)` is just b."
+    return said
 
 
 def whole_numbers(launch: Launch) -> dict[str, int]:
@@ -121,14 +135,17 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
             count = block.size // region.itemsize
             what = f"{reads}, but only {written:,} of its {count:,} elements have been filled."
         cure = "fill it with cudaMemcpy before the launch. Check that each copy has its own target."
-        if block.written_by.line and not block.uploads:
+        if written and block.uploads:
+            cure = "check how many bytes each copy moves: the count times the size of one element."
+        elif block.written_by.line and not block.uploads:
             cure = (
                 f"the launch on {report.where(block.written_by)} wrote only that part. Check that "
                 "its grid covers the whole array."
             )
         elif region.original is not None:
             cure = "clear it with cudaMemset, or copy its first values in, before the launch."
-        report.fault(Mistake.NEVER_UPLOADED, job.place, (what, why, cure), block.place)
+        places = (block.place, *block.uploads)
+        report.fault(Mistake.NEVER_UPLOADED, job.place, (what, why, cure), *places)
 
 
 def _kernel_fault(

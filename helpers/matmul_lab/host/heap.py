@@ -59,6 +59,7 @@ class Block:
     uploads: dict[Place, int] = field(default_factory=dict)  # the bytes of each copy into it
     downloads: dict[Place, set[tuple[int, int]]] = field(default_factory=dict)  # (offset, bytes)
     written_by: Place = NOWHERE  # the last launch to write it
+    written_with: str = ""  # that launch's grid and block, in words
     elements: int = 0  # how many it holds, if that launch was told so in an argument
     _digest: bytes = b""
 

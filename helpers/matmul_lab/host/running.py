@@ -86,7 +86,7 @@ def _changes(block: Block) -> tuple[Use, ...]:
 
 
 def _note_result(job: Job, block: Block) -> None:
-    block.written_by = job.place
+    block.written_by, block.written_with = job.place, diagnoses.extents(job.launch)
     sizes = (p.parameter.dtype for p in job.pointers if p.block is block)
     if (dtype := next(sizes, None)) is not None and dtype.itemsize > 1:
         count = block.size // dtype.itemsize

@@ -26,7 +26,7 @@ def _extent(value: Any, what: str) -> Index3:
     if what == "block" and x * y * z > MOST_THREADS:
         raise LaunchError(
             f"A block of {value!r} has {x * y * z:,} threads, and the most is {MOST_THREADS}. "
-            "Use a smaller block, such as (16, 16), and more blocks."
+            f"Use a smaller block, such as {256 if len(axes) == 1 else (16, 16)}, and more blocks."
         )
     if any(map(operator.gt, (x, y, z), LIMITS[what])):
         raise LaunchError(f"The {what} {value!r} is too large: the limits are {LIMITS[what]}.")

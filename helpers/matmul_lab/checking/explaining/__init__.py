@@ -13,7 +13,7 @@ from typing import Any
 from ...launch.trace import Trace, launches_of
 from ..problems import OnCpu
 from ..trials import Failure, Trial
-from . import patterns, slips, story
+from . import patterns, rebinding, slips, story
 
 # Both the launcher and the reference are the user's code, and may not care to be run again, or on
 # other data. The verdict stands all the same, with as much explanation as there is by then.
@@ -28,6 +28,7 @@ def explain(
         return failure.reason
     launches = None if trace is None or isinstance(launcher, OnCpu) else launches_of(trace)
     summary = [failure.reason, *patterns.describe(output, trial.problem.names[-1], launches)]
+    summary += rebinding.find(launcher, len(trial.problem.names) - 1)
     paragraphs: list[str] = []
     if output.cell is not None:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(*TOLERATED):

@@ -13,6 +13,10 @@ _MEANINGS = {
     "shared_bytes": "a block's shared memory, both declared and asked for at launch",
     "constant_load_bytes": "what the threads load from __constant__ variables",
 }
+_CURES = {
+    "float64_flops": "The usual cause is a constant, or in Numba a sum that starts at 0 or 0.0. "
+    "Write 0.0f in C, and float32(0) in Numba."
+}
 # The totals that show where the busiest thread is likely to spend its share.
 _TOTALS = {"max_thread_flops": ("flops", " operations of all threads")}
 
@@ -23,7 +27,8 @@ def meaning(name: str) -> list[str]:
 
 def spending(trace: Trace, name: str) -> list[str]:
     """What a count that is too high means, and where it goes."""
-    return meaning(name) + costliest_lines(trace, *_TOTALS.get(name, (name, "")))
+    cure = [f"  {_CURES[name]}"] if name in _CURES else []
+    return meaning(name) + costliest_lines(trace, *_TOTALS.get(name, (name, ""))) + cure
 
 
 def costliest_lines(trace: Trace, name: str, unit: str = "") -> list[str]:

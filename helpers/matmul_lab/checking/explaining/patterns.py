@@ -1,5 +1,6 @@
 """Where in the output the bad elements lie, in words."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,8 +55,17 @@ def _where(cells: Array, mark: int, adjective: str) -> str:
     return ""
 
 
+def _threads(launch: Namer) -> list[int]:
+    return [blocks * size for blocks, size in zip(launch.grid, launch.block, strict=True)]
+
+
+def _covers(launch: Namer, cells: Array) -> bool:
+    """Whether there is a thread for each element, with the columns on x."""
+    return cells.ndim <= 3 and all(map(operator.ge, _threads(launch), cells.shape[::-1]))
+
+
 def _launch(last: Namer) -> str:
-    threads = [blocks * size for blocks, size in zip(last.grid, last.block, strict=True)]
+    threads = _threads(last)
     axes = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
     grid, block, whole = (" x ".join(map(str, e[:axes])) for e in (last.grid, last.block, threads))
     return (
@@ -75,4 +85,6 @@ def describe(output: Output, name: str, launches: Sequence[Namer] | None) -> lis
         if cells.ndim == 2:
             size = f"{count(len(cells), 'row')} and {count(cells.shape[1], 'column')}"
         lines.append(f"{name} has {size}. {_launch(launches[-1])}")
+        if _covers(launches[-1], cells) and (cells != UNWRITTEN).any():
+            lines.append(f"Those are enough, so look at the guard, and at the index into {name}.")
     return [line for line in lines if line]

@@ -85,6 +85,8 @@ class Routes:
             parts.append(self.wrong_factor(factor, next(rivals, None), term.done))
             if len(factor.route) > 1 and wanted:  # one long route is enough to go on
                 break
+        if abs(term.scale) not in (0, 1):
+            parts.append("If the kernel repeats a step, first check how many times it does.")
         return "\n".join(parts)
 
     def _product_of(self, factors: Sequence[Element], thread: Done) -> Done | None:

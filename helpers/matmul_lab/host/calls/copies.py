@@ -159,7 +159,8 @@ def _warn_of_unwritten(c: Context, source: _End, bits: Array) -> None:
         if block.written_by != NOWHERE:
             cause = (
                 f"If the launch on {c.report.where(block.written_by)} was to write them all, check "
-                "that its grid covers the whole array, with the columns on x and the rows on y."
+                "that its grid covers the whole array, with the columns on x and the rows on y. "
+                f"{block.written_with}"
             )
         text = (
             f"{count:,} of the {bits.size:,} bytes that this copies from {block.name} have never "

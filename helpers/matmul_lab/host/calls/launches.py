@@ -14,6 +14,7 @@ from ...runtime import resources, specs
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP, GpuSpec
 from .. import running
 from ..context import Context, call, signed
+from ..diagnoses import spelt
 from ..jobs import POINTER_BYTES, job_of, size_of
 from ..modules import Function
 from ..report import Code, Failure, Mistake
@@ -28,12 +29,6 @@ def _function(c: Context, handle: int) -> Function:
     return c.modules.functions[handle]
 
 
-def _spelt(extent: Index3) -> str:
-    return " x ".join(
-        f"{n:,}" for n in extent[: 3 if extent[2] != 1 else 2 if extent[1] != 1 else 1]
-    )
-
-
 def _flaw(
     c: Context, function: Function, grid: Index3, block: Index3, shared_bytes: int
 ) -> tuple[Code, str, str] | None:
@@ -43,17 +38,17 @@ def _flaw(
     for name, extent in (("grid", grid), ("block", block)):
         if 0 in extent:
             cure = "round up, as in `(n + threads - 1) / threads`. Plain `/` rounds down."
-            return code, f"its {name} of {_spelt(extent)} is empty", cure
+            return code, f"its {name} of {spelt(extent)} is empty", cure
     if threads > MOST_THREADS:
-        shape = "" if threads == block[0] else f" of {_spelt(block)}"
+        shape, usual = ("", "256") if threads == block[0] else (f" of {spelt(block)}", "16 x 16")
         return (
             code,
             f"its block{shape} has {threads:,} threads, and the most is {MOST_THREADS:,}",
-            "use a smaller block, such as 16 x 16, and more blocks. The grid comes first.",
+            f"use a smaller block, such as {usual}, and more blocks. The grid comes first.",
         )
     for name, extent in (("grid", grid), ("block", block)):
         if any(map(operator.gt, extent, LIMITS[name])):
-            what = f"its {name} is {_spelt(extent)}, and the most is {_spelt(LIMITS[name])}"
+            what = f"its {name} is {spelt(extent)}, and the most is {spelt(LIMITS[name])}"
             return code, what, "put the longest axis on x."
     allowed = function.dynamic_bytes
     allowed = DEFAULT_SHARED_BYTES - static_bytes if allowed is None else allowed

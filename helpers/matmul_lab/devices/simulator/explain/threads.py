@@ -21,6 +21,8 @@ def _between_blocks(namer: Namer, f: Finding) -> str:
             f"{fence} makes no thread wait, so it is not a barrier. Split the work into two "
             "launches, or let the block that is last to finish do the rest."
         )
+    if {facts["verb"], facts["other_verb"]} == {"write", "atomic"}:
+        return "no barrier spans blocks. Set the first value before the launch, not in the kernel."
     return f"no barrier spans blocks. Give each element one writer, or use {namer.names['add']}."
 
 
