@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.compiler.lexer import lex
+from matmul_lab.course.sheet import sheets
 from matmul_lab.devices.simulator.device import SIMULATOR
 from matmul_lab.ladder.catalog import NAMES
 from matmul_lab.runtime.memory import Fill
@@ -113,6 +115,18 @@ def course_launches():
             shapes = [(8, 4096), (5, 2777)]
         for shape in shapes[: 1 if "whole" in name else 2]:
             yield name, defines, shape
+
+
+def edited_solution(name, edits):
+    """An exercise's worked solution, with each of some texts replaced."""
+    sheet = sheets()[name]
+    code, python = sheet.kernel_source, sheet.python
+    for old, new in edits.items():
+        assert old in code + python
+        code, python = code.replace(old, new), python.replace(old, new)
+    if sheet.program:
+        return code
+    return replace(sheet, cuda=code, python=python, changes=[]).worked_answer(name)
 
 
 def run_cell(source, scope):

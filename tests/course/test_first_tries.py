@@ -1,12 +1,10 @@
 """A likely wrong first try at an exercise fails, and is told its cause."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.course.sheet import sheets
+from support import edited_solution
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -36,14 +34,7 @@ TRIES = [
 
 @pytest.mark.parametrize(("name", "words", "edits"), TRIES, ids=[each[0] for each in TRIES])
 def test_a_first_try(name, words, edits):
-    sheet = sheets()[name]
-    code, python = sheet.kernel_source, sheet.python
-    for old, new in edits.items():
-        assert old in code + python
-        code, python = code.replace(old, new), python.replace(old, new)
-    if not sheet.program:
-        code = replace(sheet, cuda=code, python=python, changes=[]).worked_answer(name)
-    verdict = lab.exercise(name).check(code)
+    verdict = lab.exercise(name).check(edited_solution(name, edits))
     assert verdict.status == "failed" and " ".join(words.split()) in " ".join(repr(verdict).split())
 
 

@@ -1,11 +1,10 @@
 """A right answer that dodges the idea of its exercise is over budget."""
 
-from dataclasses import replace
-
 import pytest
 
 import matmul_lab as lab
 from matmul_lab.course.exercises import sheets
+from support import edited_solution
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -110,12 +109,7 @@ SHORTCUTS = [
 
 @pytest.mark.parametrize(("name", "count", "edits"), SHORTCUTS, ids=[row[0] for row in SHORTCUTS])
 def test_a_shortcut_is_over_budget(name, count, edits):
-    sheet = sheets()[name]
-    cuda, python = sheet.cuda, sheet.python
-    for old, new in edits.items():
-        assert old in cuda + python
-        cuda, python = cuda.replace(old, new), python.replace(old, new)
-    answer = replace(sheet, cuda=cuda, python=python).worked_answer(name)
+    sheet, answer = sheets()[name], edited_solution(name, edits)
     task = sheet.task
     verdict = lab.check(answer, task, budget=sheet.limits, shapes=[task.budget_shape])
     assert "over budget" in verdict.heading and count in verdict.details, verdict

@@ -21,6 +21,10 @@ _BUILT_IN = ("threadIdx", "blockIdx", "blockDim", "gridDim", "__syncthreads", "a
 _NOW_WITH_MASKS = ("__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all")
 # A `//` after an operand, with what looks like the rest of the statement behind it.
 _FLOOR_DIVISION = re.compile(r"(?:(?!//)[^#])*[\w)\]]\s*//\s*[\w(].*(?:;|\)\s*\{)\s*")
+_NOT_A_DIVISION = (
+    "in C, `//` starts a comment. If this is meant as a division, write `/`, which rounds down "
+    "for ints."
+)
 _COMMA_IN_SUBSCRIPT = re.compile(r"\w\s*\[[^\[\]()]*,")
 _DYNAMIC_PARALLELISM = (
     "A kernel launches another, or calls the CUDA runtime. That is dynamic parallelism, "
@@ -100,10 +104,7 @@ def _floor_division(first: Diagnostic, texts: Mapping[str, str]) -> str:
     lines = texts.get(first.file, "").split("\n")[: first.line] if first.is_error else []
     for number, code in list(enumerate(lines, start=1))[-_NEARBY:]:
         if _FLOOR_DIVISION.fullmatch(code):
-            return (
-                f"{where(first.file, number)}: in C, `//` starts a comment. If this is meant as a "
-                f"division, write `/`, which rounds down for ints.\n{number:>5} | {code.strip()}"
-            )
+            return _quote(Diagnostic(first.file, number, True, _NOT_A_DIVISION), texts, ())
     return ""
 
 

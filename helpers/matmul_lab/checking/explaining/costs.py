@@ -4,7 +4,7 @@ from ...launch.trace import Trace, counts_by_line
 from ...results.counts import WORKLOAD
 
 _MOST_LINES = 3
-# Of the counts that belong to no line, and whose names do not say it all.
+# Of the counts whose names do not say it all.
 _MEANINGS = {
     "writing_threads": "the threads that store to global memory",
     "max_thread_flops": "the arithmetic of the busiest thread, in which a multiply-add is two",
@@ -12,10 +12,8 @@ _MEANINGS = {
     "barriers": "the barriers that one thread passes",
     "shared_bytes": "a block's shared memory, both declared and asked for at launch",
     "constant_load_bytes": "what the threads load from __constant__ variables",
-}
-_CURES = {
-    "float64_flops": "The usual cause is a constant, or in Numba a sum that starts at 0 or 0.0. "
-    "Write 0.0f in C, and float32(0) in Numba."
+    "float64_flops": "arithmetic in float64, usually from a constant, or in Numba from a sum that "
+    "starts at 0 or 0.0. Write 0.0f in C, and float32(0) in Numba",
 }
 # The totals that show where the busiest thread is likely to spend its share.
 _TOTALS = {"max_thread_flops": ("flops", " operations of all threads")}
@@ -27,8 +25,7 @@ def meaning(name: str) -> list[str]:
 
 def spending(trace: Trace, name: str) -> list[str]:
     """What a count that is too high means, and where it goes."""
-    cure = [f"  {_CURES[name]}"] if name in _CURES else []
-    return meaning(name) + costliest_lines(trace, *_TOTALS.get(name, (name, ""))) + cure
+    return meaning(name) + costliest_lines(trace, *_TOTALS.get(name, (name, "")))
 
 
 def costliest_lines(trace: Trace, name: str, unit: str = "") -> list[str]:
