@@ -19,8 +19,8 @@ from .display.runs import comments
 from .errors import InputError, LabError, SetupError
 from .files import user_path
 from .host.process import Terminal
+from .runtime import calibrations
 from .timing import suite
-from .timing.calibration import store
 from .timing.calibration.measure import calibrate
 
 _EXPORTS = {
@@ -91,7 +91,7 @@ def _bench(options: argparse.Namespace) -> int:
 
 def _calibrate(options: argparse.Namespace) -> int:
     calibration = calibrate(report=lambda line: print(line, flush=True))
-    print(f"Stored in {store.save(calibration)}")
+    print(f"Stored in {calibrations.save(calibration)}")
     return 0
 
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..runtime import calibrations
 from ..runtime.specs import H100
-from ..timing.calibration import store
 from ..timing.prediction import scores
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _predictions() -> "Figure":
 def _h100() -> "Chip":
     from ..display.hardware_diagrams import Chip
 
-    rates = store.find(H100.name).rates
+    rates = calibrations.find(H100.name).rates
     return Chip(
         H100.name,
         H100.multiprocessors,

@@ -3,13 +3,14 @@
 import contextlib
 import ctypes
 import functools
+import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import KernelFault, LaunchError, SetupError
+from ..errors import Index3, KernelFault, LaunchError, SetupError
 from ..runtime.memory import Array
 
 _NO_GPU = (100, 34)  # what cuInit says with no device, or with a stand-in for the driver
@@ -23,6 +24,8 @@ _MAJOR, _MINOR = 75, 76  # the attributes that make up a compute capability
 # The driver's numbers for the element types of a tensor map. Others go as unsigned, by their size.
 _ELEMENTS = {"u1": 0, "u2": 1, "u4": 2, "i4": 3, "u8": 4, "i8": 5, "f2": 6, "f4": 7, "f8": 8}
 _NO_INTERLEAVE, _SWIZZLE_128B, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 3, 2, 0
+# A CUlaunchAttribute that allows programmatic stream serialization.
+_MAY_START_EARLY = ctypes.create_string_buffer(struct.pack("iii", 6, 0, 1), 72)
 
 
 @functools.cache
@@ -120,3 +123,19 @@ def encode(
             f"{shape} (error {status}). Try a smaller box."
         )
     return encoded.view("V128")
+
+
+def early_launch(
+    function: int,
+    grid: Index3,
+    block: Index3,
+    shared_bytes: int,
+    stream: int,
+    args: Sequence[bytes],
+) -> Callable[[], int]:
+    """A launch that may start before the last kernel ends. It returns the driver's status."""
+    attribute = ctypes.addressof(_MAY_START_EARLY)
+    config = struct.pack("7IPPI0P", *grid, *block, shared_bytes, stream, attribute, 1)
+    values = (ctypes.c_char_p * len(args))(*args)  # which keeps them alive
+    launch = _driver().cuLaunchKernelEx
+    return functools.partial(launch, config, ctypes.c_void_p(function), values, None)

@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Struct, TensorMap, unsuited
 from ..runtime.memory import Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
-from .driver import device_attribute, encode, explained, first_gpu, translate
+from .driver import device_attribute, early_launch, encode, explained, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
 
 
@@ -100,6 +100,7 @@ class Gpu:
         self.name = self.spec.name
         self._modules: weakref.WeakKeyDictionary[Module, Any] = weakref.WeakKeyDictionary()
         self._functions: weakref.WeakKeyDictionary[Program, _Function] = weakref.WeakKeyDictionary()
+        self._early = functools.lru_cache(maxsize=1024)(self._prepare_early)
         self._encoded = functools.lru_cache(maxsize=1024)(self._encode)
         if self.spec.arch < T4.arch:
             raise TooOld(self.name, self.spec.arch)
@@ -174,17 +175,43 @@ class Gpu:
         if type(arg) is Buffer:
             return arg.array
         if type(arg) is TensorMap:
-            matrix = arg.matrix
-            return self._encoded(matrix.address, matrix.shape, matrix.dtype, arg.box, arg.swizzle)
+            return self._encoded(*arg.description)
         if type(arg) is Struct:
             return arg.packed().view(f"V{len(arg.numbers)}")
         return arg.view(np.uint16) if bfloat16.is_one(arg.dtype) else arg
+
+    def _prepare_early(
+        self, head: tuple[int, Index3, Index3, int, int], *args: Any
+    ) -> Callable[[], int]:
+        def raw(arg: Any) -> bytes:
+            if isinstance(arg, tuple):
+                return encode(*arg).tobytes()
+            return (np.uint64(arg) if type(arg) is int else arg).tobytes()
+
+        return early_launch(*head, [raw(arg) for arg in args])
+
+    def _starts_early(self, launch: Launch, function: _Function) -> bool:
+        """Launch past CuPy, which cannot ask for this. If the driver refuses, CuPy can say why."""
+        args = [
+            arg.address
+            if type(arg) is Buffer
+            else arg.description
+            if type(arg) is TensorMap
+            else arg
+            for arg in launch.args
+        ]
+        stream = self.cupy.cuda.get_current_stream().ptr
+        head = function.call.ptr, launch.grid, launch.block, launch.shared_bytes, stream
+        return not self._early(head, *args)()
 
     def run(self, launch: Launch) -> Outcome:
         try:
             function = self._functions.get(launch.program) or self._load(launch.program)
             if (launch.block, launch.shared_bytes) != function.admitted:
                 self._admit(launch, function)
+            is_early = launch.is_early and self.spec.arch >= HOPPER.number and not function.prints
+            if is_early and self._starts_early(launch, function):
+                return UNEVENTFUL
             if function.is_plain:
                 values = [arg.array if type(arg) is Buffer else arg for arg in launch.args]
             else:

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError, LaunchError
 from ..launch.arrays import call_with_tensors, has_tensors
 from ..launch.kernel import Kernel, cdiv
-from . import hopper, pipelines
+from . import hopper, parts, pipelines, vectors
 from .sources import Constants, Launcher, constants_of, load, source
 
 Shape = tuple[Any, Any, int]  # a grid, a block, and bytes of dynamic shared memory
@@ -60,11 +60,16 @@ _SHAPES: dict[str, Callable[[int, int, Constants], Shape]] = {
 _OTHERS: dict[str, Callable[[Kernel], Launcher]] = {
     "matmul/pipelined": pipelines.pipelined,
     "matmul/stream_k": pipelines.stream_k,
+    "matmul/split_k": parts.launcher,
     "matvec/row_pieces": pipelines.row_pieces,
+    "matvec/short_rows": vectors.short_rows,
+    "tensor/mma_swizzled": parts.launcher,
+    "tensor/mma_stages": parts.launcher,
     "hopper/tma": hopper.tma,
     "hopper/wgmma": hopper.wgmma,
     "hopper/producer_consumer": hopper.producer_consumer,
     "hopper/persistent": hopper.persistent,
+    "hopper/any_tile": parts.launcher,
 }
 NAMES = (*_SHAPES, *_OTHERS)
 

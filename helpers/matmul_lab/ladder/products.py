@@ -10,13 +10,22 @@ from ..devices.simulator.allocator import require_room
 from ..devices.simulator.device import SIMULATOR
 from ..errors import LaunchError
 from ..launch import devices, pytorch
-from ..launch.arrays import DeviceArray, as_buffer, empty, has_tensors, to_device
-from . import choice
-from .sources import C_TYPES, Launcher
+from ..launch.arrays import (
+    DeviceArray,
+    Transposed,
+    as_buffer,
+    as_stored,
+    empty,
+    has_tensors,
+    workspace,
+)
+from ..runtime.memory import HOST, Buffer, Shape
+from . import speeds, stacks
+from .sources import C_TYPES, HALF_TYPES
+from .stacks import LONGEST_SIDE, Stored
 
-Shape = tuple[int, ...]
 Form = tuple[Shape, np.dtype[Any]]  # what an array is, apart from its place and its contents
-_LONGEST_SIDE = 2**31 - 2**16  # the kernels count rows and columns in ints, a tile past the edge
+Sizes = tuple[int, int, int]  # M, N and K
 
 
 def _form(name: str, array: Any) -> Form:
@@ -26,71 +35,69 @@ def _form(name: str, array: Any) -> Form:
         raise LaunchError(f"{name} must be an array, not {type(array).__name__}.") from None
 
 
-def _require(name: str, form: Form, axes: int, types: tuple[str, ...]) -> None:
+def _require(name: str, form: Form, kind: str, types: tuple[str, ...]) -> None:
     shape, dtype = tuple(form[0]), form[1]
-    if len(shape) != axes:
-        kind = "a matrix" if axes == 2 else "a vector"
+    if not {"a vector": len(shape) == 1, "a matrix": len(shape) == 2}.get(kind, len(shape) >= 2):
         raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.")
-    if dtype not in map(np.dtype, types):
+    if not isinstance(dtype, np.dtype) or dtype.name not in types or not dtype.isnative:
         raise LaunchError(
             f"{name} holds {dtype}. Convert it to {', '.join(types[:-1])} or {types[-1]}."
         )
-    if max(shape) > _LONGEST_SIDE:
-        raise LaunchError(f"{name} has the shape {shape}. The longest side is {_LONGEST_SIDE:,}.")
+    if max(shape) > LONGEST_SIDE:
+        raise LaunchError(f"{name} has the shape {shape}. The longest side is {LONGEST_SIDE:,}.")
 
 
 @functools.lru_cache(maxsize=1024)  # the same product comes again and again
-def _plan(name: str, a: Form, b: Form) -> tuple[Form, Launcher | None]:
-    """The form of `A @ name`, and its launcher unless it is empty."""
+def _result(name: str, a: Form, b: Form) -> tuple[Form, Sizes]:
+    """The form of `A @ name`, and the sizes of each of its products."""
     is_matmul = name == "B"
-    types = ("float16", *C_TYPES) if is_matmul else tuple(C_TYPES)
-    _require("A", a, 2, types)
-    _require(name, b, 2 if is_matmul else 1, types)
-    ((M, K), dtype), (length, *N) = a, b[0]
+    types = (*HALF_TYPES, *C_TYPES) if is_matmul else tuple(C_TYPES)
+    matrix = "a matrix, or a stack of them" if is_matmul else "a matrix"
+    _require("A", a, matrix, types)
+    _require(name, b, matrix if is_matmul else "a vector", types)
+    (*of_a, M, K), (*of_b, length, N) = a[0], b[0] if is_matmul else (*b[0], 1)
+    mismatch = f"The shapes do not match: A is {tuple(a[0])} and {name} is {tuple(b[0])}, but"
     if length != K:
+        raise LaunchError(f"{mismatch} {name} must be as long as a row of A.")
+    try:
+        stack = np.broadcast_shapes(of_a, of_b)
+    except ValueError:
         raise LaunchError(
-            f"The shapes do not match: A is {(M, K)} and {name} is {(length, *N)}, but "
-            f"{name} must be as long as a row of A."
-        )
-    if dtype != b[1]:
-        raise LaunchError(f"A holds {dtype} and {name} holds {b[1]}. Convert one of them.")
-    form = (M, *N), dtype
-    if 0 in form[0]:
-        return form, None
-    return form, choice.for_matmul(M, N[0], K, dtype) if is_matmul else choice.for_matvec(K, dtype)
+            f"{mismatch} each axis of the two stacks must be of one length, or of length 1."
+        ) from None
+    if a[1] != b[1]:
+        raise LaunchError(f"A holds {a[1]} and {name} holds {b[1]}. Convert one of them.")
+    return ((*stack, M, N) if is_matmul else (M,), a[1]), (M, N, K)
 
 
-def _overlaps(out: Any, A: Any, name: str, B: Any) -> bool:
-    result = as_buffer(out, "`out`")
-    return result.overlaps(as_buffer(A, "`A`")) or result.overlaps(as_buffer(B, f"`{name}`"))
+def _multiply(a: Stored, b: Stored, out: Buffer, sizes: Sizes) -> None:
+    multiply = stacks.multiply_stack if len(out.shape) > 2 else stacks.multiply
+    multiply(a, b, out, sizes, speeds.target())
 
 
-def _is_plain(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and array.flags.c_contiguous
-
-
-def _from_host(launch: Launcher, a: Any, b: Any, out: Any) -> None:
-    """A launcher may launch several kernels, so host arrays go to the GPU once for all of them."""
-    a, b = (to_device(each) if _is_plain(each) else each for each in (a, b))
-    if not _is_plain(out) or not out.flags.writeable:
-        return launch(a, b, out)
-    result = empty(out.shape, out.dtype)
-    launch(a, b, result)
-    out[...] = result.get()
+def _from_host(a: Stored, b: Stored, out: Buffer, sizes: Sizes) -> None:
+    """A product may take several launches, so host arrays go to the device once for all of them."""
+    memory = devices.current().memory
+    a, b = ((memory.upload(x.array) if x.owner is HOST else x, swapped) for x, swapped in (a, b))
+    if out.owner is not HOST:
+        return _multiply(a, b, out, sizes)
+    if not out.array.flags.writeable:
+        raise LaunchError("out is a read-only array.")
+    _multiply(a, b, result := workspace(out.shape, out.dtype, like=out), sizes)
+    out.write(result.read())
 
 
 def _of_tensors(A: Any, name: str, B: Any, out: Any) -> Any:
     """The product of arrays of which some are PyTorch's."""
-
-    def plain(name: str, array: Any) -> Any:
-        return pytorch.view(array, name) if pytorch.is_tensor(array) else array
-
-    a, b = plain("A", A), plain(name, B)
+    a, b = (
+        pytorch.strided_view(array, called) if pytorch.is_tensor(array) else array
+        for array, called in ((A, "A"), (B, name))
+    )
     if out is None and pytorch.is_tensor(A):
-        (shape, dtype), _ = _plan(name, _form("A", a), _form(name, b))
+        (shape, dtype), _ = _result(name, _form("A", a), _form(name, b))
         _require_room_for(shape, dtype)
         out = A.new_empty(shape)
-    target = plain("out", out)
+    target = pytorch.view(out, "out") if pytorch.is_tensor(out) else out
     with pytorch.in_order(pytorch.tensors_in((A, B, out))):
         result = _product(a, name, b, target)
     return result if out is None else out
@@ -105,27 +112,28 @@ def _require_room_for(shape: Shape, dtype: np.dtype[Any]) -> None:
 def _product(A: Any, name: str, B: Any, out: Any) -> Any:
     if has_tensors((A, B, out)):
         return _of_tensors(A, name, B, out)
-    (shape, dtype), launch = _plan(name, _form("A", A), _form(name, B))
-    if out is None and isinstance(A, DeviceArray):
-        out = empty(shape, dtype)
+    (shape, dtype), sizes = _result(name, _form("A", A), _form(name, B))
+    if out is None and isinstance(A, DeviceArray | Transposed):
+        out = empty(shape, dtype, poison=False)
     elif out is None:
         _require_room_for(shape, dtype)
         out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
     elif _form("out", out) != (shape, dtype):
         raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")
-    elif _overlaps(out, A, name, B):
+    a, b, result = as_stored(A, "A"), as_stored(B, name), as_buffer(out, "`out`")
+    if result.overlaps(a[0]) or result.overlaps(b[0]):
         raise LaunchError("out shares memory with an input, which the kernel would overwrite.")
-    if launch and np.ndarray in (type(A), type(B), type(out)) and devices.running_gpu():
-        _from_host(launch, A, B, out)
-    elif launch:
-        launch(A, B, out)
+    if 0 not in shape:
+        is_on_host = HOST in (a[0].allocation.owner, b[0].allocation.owner, result.allocation.owner)
+        (_from_host if is_on_host and devices.running_gpu() else _multiply)(a, b, result, sizes)
     return out
 
 
 def matmul(A: Any, B: Any, out: Any = None) -> Any:
-    """`A @ B` for float16, float32, float64 or int32 matrices, as the kind of array that A is.
+    """`A @ B` for matrices, or for stacks of them, as the kind of array that A is.
 
-    Products of float16 are summed in float32, and rounded once.
+    They may be views, such as `A.T`, of float16, bfloat16, float32, float64 or int32. Products of
+    16-bit floats are summed in float32, and rounded once.
     """
     return _product(A, "B", B, out)
 

@@ -17,12 +17,14 @@ from ..launch.kernel import Kernel, Kernels, compile, module_of
 Launcher = Callable[[Any, Any, Any], None]
 Constants = Mapping[str, int]
 C_TYPES = {"float32": "float", "float64": "double", "int32": "int"}  # what `T` may be
+HALF_TYPES = {"float16": "half", "bfloat16": "__nv_bfloat16"}  # and, on tensor cores
 _LAUNCH_CONSTANTS = (
     "TILE",
     "ROWS",
     "WIDTH",
     "THREADS",
     "STAGES",
+    "SHARED_BYTES",
     "BM",
     "BN",
     "BK",

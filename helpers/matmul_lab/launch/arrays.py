@@ -38,6 +38,19 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> Any:
         return self._buffer.array.__cuda_array_interface__
 
+    @property
+    def T(self) -> "DeviceArray | Transposed":
+        """A matrix's transpose, with no copy, for `lab.matmul` and `lab.matvec`."""
+        if self.ndim > 2:
+            raise LaunchError("`.T` is for one matrix. `.mT` transposes each matrix of a stack.")
+        return self.mT if self.ndim == 2 else self
+
+    @property
+    def mT(self) -> "Transposed":
+        if self.ndim < 2:
+            raise LaunchError(f"`.mT` transposes matrices, and this has the shape {self.shape}.")
+        return Transposed(self)
+
     def get(self) -> Array:
         """Wait for the kernels launched so far, and copy the array to the host."""
         return self._buffer.read()
@@ -55,6 +68,26 @@ class DeviceArray:
         )
 
     __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
+
+
+class Transposed:
+    """A device array, seen with its last two axes swapped."""
+
+    __slots__ = ("dtype", "mT", "shape")
+
+    def __init__(self, stored: DeviceArray) -> None:
+        self.mT, self.dtype = stored, stored.dtype
+        self.shape: Shape = (*stored.shape[:-2], stored.shape[-1], stored.shape[-2])
+
+    @property
+    def T(self) -> DeviceArray:
+        return self.mT
+
+    def get(self) -> Array:
+        return self.mT.get().swapaxes(-1, -2)
+
+    def __repr__(self) -> str:
+        return f"{self.mT!r}.mT"
 
 
 class TensorArray(DeviceArray):
@@ -91,6 +124,11 @@ def as_buffer(array: Any, name: str = "This") -> Buffer:
     """Any kind of array as a buffer, with no copy. `name` is for the error, if it is none."""
     if isinstance(array, DeviceArray):
         return array._buffer
+    if isinstance(array, Transposed):
+        raise LaunchError(
+            f"{name} is a transposed view, whose rows do not lie end to end. Swap the indices in "
+            "the kernel, or pass a row-major copy: lab.to_device(a.T)."
+        )
     if pytorch.is_tensor(array):
         array = pytorch.view(array, name)
     native = array if isinstance(array, np.ndarray) else as_cupy(array)
@@ -102,6 +140,26 @@ def as_buffer(array: Any, name: str = "This") -> Buffer:
             "end to end. Pass a row-major copy: np.ascontiguousarray(a)."
         )
     return HOST.adopt(native) if isinstance(native, np.ndarray) else GPU_MEMORY.adopt(native)
+
+
+def as_stored(array: Any, name: str) -> tuple[Buffer, bool]:
+    """Any view as a buffer, and whether that holds it with its last two axes swapped.
+
+    A view that is neither row-major nor a transpose of that is copied.
+    """
+    if isinstance(array, DeviceArray):
+        return array._buffer, False
+    if isinstance(array, Transposed):
+        return array.mT._buffer, True
+    native = array if isinstance(array, np.ndarray) else as_cupy(array)
+    if native is None:
+        raise LaunchError(f"{name} must be an array, not {type(array).__name__}.")
+    memory = HOST if isinstance(native, np.ndarray) else GPU_MEMORY
+    if native.flags.c_contiguous:
+        return memory.adopt(native), False
+    if native.ndim > 1 and (swapped := native.swapaxes(-1, -2)).flags.c_contiguous:
+        return memory.adopt(swapped), True
+    return memory.adopt(native.copy(order="C")), False
 
 
 def _numeric(dtype: npt.DTypeLike) -> DType:
@@ -166,9 +224,15 @@ def empty(
 
 def scratch(shape: Shape, dtype: npt.DTypeLike, like: Any) -> DeviceArray:
     """A workspace for a launcher that was given `like`. A GPU spends no time on filling it."""
-    if isinstance(like, DeviceArray) and isinstance(memory := like._buffer.owner, NoMemory):
-        return DeviceArray(memory.allocate(shape, np.dtype(dtype), Fill.ANYTHING))
-    return empty(shape, dtype, poison=False)
+    return DeviceArray(workspace(shape, np.dtype(dtype), as_buffer(like)))
+
+
+def workspace(shape: Shape, dtype: DType, like: Buffer) -> Buffer:
+    """The same as a buffer. In a dry run it has only a shape, as `like` has."""
+    if isinstance(like.owner, NoMemory):
+        return like.owner.allocate(shape, dtype, Fill.ANYTHING)
+    fill = Fill.ANYTHING if devices.running_gpu() else Fill.POISON
+    return devices.current().memory.allocate(shape, dtype, fill)
 
 
 def address(array: Any) -> int:

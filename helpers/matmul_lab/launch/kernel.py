@@ -12,9 +12,10 @@ from ..display import assembly
 from ..display.notebook import Shown, warn
 from ..errors import InputError, LaunchError
 from ..runtime import resources, specs
-from ..runtime.launch import Launch
+from ..runtime.launch import Launch, TensorMap
+from ..runtime.memory import Buffer
 from . import arguments
-from .arrays import call_with_tensors, has_tensors
+from .arrays import DeviceArray, call_with_tensors, has_tensors
 from .assembly import assembly_of
 from .extents import extent
 from .origins import Guard, numba_guard
@@ -119,6 +120,33 @@ class Kernel:
     def show_assembly(self, gpu: str = "H100") -> Shown:
         """The PTX and the machine code of each source line, for a GPU that need not be here."""
         return assembly.show(assembly_of(self._current().program_for(None), gpu))
+
+
+class Prepared:
+    """A launch that is made again and again on other buffers, and is checked only the first time.
+
+    The kernel takes its buffers or tensor maps first, and then `numbers`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        grid: int | tuple[int, ...],
+        block: int | tuple[int, ...],
+        numbers: tuple[int, ...],
+        shared_bytes: int = 0,
+        is_early: bool = False,
+    ) -> None:
+        self._program = kernel._current().program_for(None)
+        self._shape = extent(grid, "grid"), extent(block, "block"), shared_bytes
+        self._numbers, self._is_early, self._is_checked = numbers, is_early, False
+
+    def __call__(self, *arrays: Buffer | TensorMap) -> None:
+        if not self._is_checked:
+            given = [DeviceArray(array) if type(array) is Buffer else array for array in arrays]
+            converted = arguments.Converter(self._program).convert((*given, *self._numbers))
+            self._numbers, self._is_checked = converted[len(arrays) :], True
+        dispatch(Launch(self._program, *self._shape, arrays + self._numbers, self._is_early))
 
 
 class Kernels(dict[str, Kernel]):

@@ -71,6 +71,15 @@ def view(tensor: Any, name: str) -> Any:
     return array.view(bfloat16.dtype()) if is_bfloat else array
 
 
+def strided_view(tensor: Any, name: str) -> Any:
+    """The same for a product's input: a transpose stays a view, and any other layout is copied."""
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_contiguous():
+        return view(tensor, name)
+    if tensor.ndim > 1 and tensor.mT.is_contiguous():
+        return view(tensor.mT, name).swapaxes(-1, -2)
+    return view(tensor.contiguous(), name)
+
+
 def on_host(value: Any) -> Any:
     """A tensor's numbers as a NumPy array, wherever they are. Anything else is left as it is."""
     return view(value.detach().cpu().contiguous(), "The tensor") if is_tensor(value) else value

@@ -20,6 +20,11 @@ class TensorMap(NamedTuple):
     box: tuple[int, int]
     swizzle: bool
 
+    @property
+    def description(self) -> tuple[Any, ...]:
+        """All that the driver needs to encode it."""
+        return self.matrix.address, self.matrix.shape, self.matrix.dtype, self.box, self.swizzle
+
     def __repr__(self) -> str:
         return (
             f"TensorMap(shape={self.matrix.shape}, dtype={self.matrix.dtype}, box={self.box}, "
@@ -67,6 +72,7 @@ class Launch:
     block: Index3
     shared_bytes: int
     args: tuple[Any, ...]  # each a NumPy scalar, a Buffer, a Struct or a TensorMap
+    is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
 
     @property
     def blocks(self) -> int:

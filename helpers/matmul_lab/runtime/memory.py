@@ -125,6 +125,13 @@ class Buffer:
         array = None if self.array is None else self.array[start:stop]
         return Buffer(self.allocation, shape, self.dtype, array, self.offset + skipped)
 
+    def part(self, start: int, shape: Shape) -> "Buffer":
+        """Its elements from the `start`-th on, in the same memory and in another shape."""
+        stop, array = start + math.prod(shape), self.array
+        array = None if array is None else array.reshape(-1)[start:stop].reshape(shape)
+        offset = self.offset + start * self.dtype.itemsize
+        return Buffer(self.allocation, shape, self.dtype, array, offset)
+
     def overlaps(self, other: "Buffer") -> bool:
         if self.owner is not other.owner or not (self.size and other.size):
             return False

@@ -10,9 +10,9 @@ from ..devices.gpu import Gpu
 from ..errors import LabError
 from ..host.timeline import Engine
 from ..launch import routing
+from ..runtime import calibrations
 from ..runtime.launch import Launch
 from . import clock, recordings
-from .calibration import store
 from .prediction.predict import form_of, predict
 from .unrecorded import copy_seconds
 
@@ -82,7 +82,7 @@ class Predicted:
         return self._known[size, engine]
 
     def _copy_seconds(self, size: int, engine: Engine) -> float:
-        calibration = store.find(_GPU)
+        calibration = calibrations.find(_GPU)
         if engine is Engine.KERNELS:
             rates = calibration.rates
             return rates.launch_us / 1e6 + 2 * size / (rates.dram_copy_gb_per_s * 1e9)

@@ -20,9 +20,9 @@ from ..ladder.sources import C_TYPES
 from ..launch.arrays import DeviceArray, to_device
 from ..results.predictions import Prediction
 from ..results.timings import Reason, Row, Untimed
+from ..runtime import calibrations
 from ..runtime.memory import DType, Shape
 from . import recordings
-from .calibration import store
 from .contenders import WithCopies, key_of
 from .prediction.predict import predict
 from .recordings import Recording
@@ -35,7 +35,7 @@ _COPIED_SIZES = [2**power for power in range(4, 13)]  # that lesson 02 times wit
 
 
 def is_calibrated(gpu: str) -> bool:
-    return any(calibration.gpu == gpu for calibration in store.available())
+    return any(calibration.gpu == gpu for calibration in calibrations.available())
 
 
 def recording_to_join(keys: list[str]) -> Recording:

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 
 from ...errors import SetupError
 from ...launch import devices
+from ...runtime.rates import Calibration, Rates, table_row
 from ...runtime.specs import WARP
 from .. import clock
 from .probes import Probe, Probes, Unit
-from .rates import Calibration, Rates, table_row
 
 Timer = Callable[[Sequence[clock.Work]], list[float]]  # the seconds that each work takes
 _LONG_ENOUGH = 1e-3  # seconds: hundreds of times the cost of a launch

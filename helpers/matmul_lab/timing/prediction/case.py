@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...devices.simulator.instruction import Instruction
 from ...devices.simulator.sampling import Sample
 from ...results.predictions import Demand, Resource
-from ..calibration.rates import Rates
+from ...runtime.rates import Rates
 from . import caches
 from .schedule import Schedule
 

@@ -17,7 +17,7 @@ from ...devices.simulator.memory import Region
 from ...devices.simulator.opcodes import Effect
 from ...devices.simulator.sampling.tally import Visit
 from ...runtime.memory import Array
-from ..calibration.rates import Rates
+from ...runtime.rates import Rates
 from .case import Case
 
 _SHORT_LOOP = 48  # instructions. The assembler does two turns at once, if it only loads and sums.

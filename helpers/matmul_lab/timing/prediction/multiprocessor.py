@@ -9,8 +9,8 @@ from ...devices.simulator.counting import flops
 from ...devices.simulator.sampling.requests import LINE, Requests
 from ...devices.simulator.sampling.tally import Stream
 from ...results.predictions import Demand, Resource
+from ...runtime.rates import Rates
 from ...runtime.specs import WARP
-from ..calibration.rates import Rates
 from . import caches
 from .case import Case, Use, demand, longest
 

@@ -17,12 +17,11 @@ from ...display.progress import waiting
 from ...errors import LaunchError
 from ...launch import devices, routing, variables
 from ...results.predictions import LaunchTime, Prediction
-from ...runtime import resources, specs
+from ...runtime import calibrations, resources, specs
 from ...runtime.device import UNEVENTFUL, Device, Outcome, using
 from ...runtime.launch import Launch, Struct
 from ...runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer, DType, Fill, Shape
-from ..calibration import store
-from ..calibration.rates import Calibration
+from ...runtime.rates import Calibration
 from . import model
 from .case import Case
 from .hidden_costs import hidden_costs
@@ -78,7 +77,7 @@ class _Predictor:
     memory = _LazyMemory()
 
     def __init__(self, calibration: Calibration, prediction: Prediction, outer: Device) -> None:
-        self._calibration, self._prediction, self._outer = calibration, prediction, outer
+        self.calibration, self._prediction, self._outer = calibration, prediction, outer
         self._known: dict[tuple[object, ...], tuple[LaunchTime, Sample]] = {}
         self._stale: dict[int, Buffer] = {}  # arrays that a launch would have written by now
 
@@ -93,7 +92,7 @@ class _Predictor:
         return buffer.read() if buffer.nbytes <= MOST_BYTES else None
 
     def _schedule(self, launch: Launch) -> Schedule:
-        program, spec = launch.program, self._calibration.spec
+        program, spec = launch.program, self.calibration.spec
         executable = load(program.ptx())
         declared = shared_layout(executable)[1]
         launch.require(
@@ -112,7 +111,7 @@ class _Predictor:
         if launch.program.module.variables:
             variables.bring_to(SIMULATOR, launch.program.module)
         sampled = sample(launch, self._contents)
-        demands = model.demands(case := Case(sampled, schedule, self._calibration.rates))
+        demands = model.demands(case := Case(sampled, schedule, self.calibration.rates))
         needs = schedule.resources
         rests_on_estimate = needs.is_estimate and needs.limited_by == "registers"
         time = LaunchTime(
@@ -147,7 +146,7 @@ def predict(gpu: str = "H100") -> Iterator[Prediction]:
 
     Arrays that are made inside take no memory, so any size will do.
     """
-    calibration = store.find(gpu)
+    calibration = calibrations.find(gpu)
     prediction = Prediction(specs.model_of(calibration.gpu))
     predictor = _Predictor(calibration, prediction, devices.current())
     with using(predictor), routing.diverted(predictor.run):

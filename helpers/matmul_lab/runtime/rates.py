@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ...runtime.specs import GpuSpec
+from .specs import GpuSpec
 
 
 def _rate(what: str, unit: str) -> Any:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import platformdirs
 
-from ...errors import InputError
-from ...files import IS_CHECKOUT, write_atomically
-from ...runtime.specs import GpuSpec
+from ..errors import InputError
+from ..files import IS_CHECKOUT, write_atomically
 from .rates import Calibration, Rates
+from .specs import GpuSpec
 
 FORMAT = 1
-PACKAGED = Path(__file__).parent / "measured"
+PACKAGED = Path(__file__).parent / "calibrated"
 
 
 def user_folder() -> Path:

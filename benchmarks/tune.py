@@ -1,0 +1,198 @@
+"""Fit the estimates by which `lab.matmul` chooses a kernel, and store them in variants.json.
+
+    python benchmarks/tune.py needs          # each variant's tile, threads and shared memory
+    python benchmarks/tune.py time FILE      # on an H100: time the likely ways to do many products
+    python benchmarks/tune.py fit FILE       # fit each variant's traits to those times; needs SciPy
+
+A third of the products are held out of the fit, and it reports on those: how much slower the chosen
+way is than the best that was timed.
+"""
+
+import collections
+import functools
+import json
+import math
+import multiprocessing
+import random
+import statistics
+import sys
+import zlib
+from dataclasses import asdict, replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+import matmul_lab as lab
+from matmul_lab.checking.dry_runs import launches_on
+from matmul_lab.ladder import choice, parts, speeds, variants
+from matmul_lab.ladder.forms import Product
+from matmul_lab.ladder.sources import constants_of
+from matmul_lab.launch import devices
+from matmul_lab.runtime import calibrations
+from matmul_lab.runtime.memory import Fill
+from matmul_lab.timing import clock
+
+# For each type: how many random products, what their sides are multiples of, and their most work.
+DRAWS = {
+    "float32": (200, (1, 4, 4, 32, 64), 2e10),
+    "float16": (170, (1, 8, 64, 64, 128), 1e11),
+    "float64": (60, (1, 4, 32, 64), 1e10),
+}
+SQUARES = (64, 128, 256, 384, 512, 768, 1000, 1024, 1280, 1536, 2048, 2560, 3072, 4096)
+SKINNY = [(16, 4096, 4096), (4096, 16, 4096), (128, 4096, 4096), (64, 64, 65536), (32, 11008, 4096)]
+LIKELY = 1.7  # a way is timed if its estimate is within this factor of the least of its kernel's
+USUAL = np.array([1.2, 0.3, 0.1, 1, 1, 1])  # traits, towards which the fit leans a little
+NEAR = 1.3  # a way that took longer than this, over the best of its kernel, counts for less
+
+
+def products():
+    rng = random.Random(0)
+    for name, (count, units, most) in DRAWS.items():
+        dtype = np.dtype(name)
+        yield from (Product(*shape, dtype) for shape in [*((n, n, n) for n in SQUARES), *SKINNY])
+        while count:
+            unit = rng.choice(units)
+            powers = (
+                rng.uniform(2, 14) if rng.random() < 0.4 else rng.uniform(7.5, 12.5) for _ in "MNK"
+            )
+            shape = [unit * math.ceil(2**power / unit) for power in powers]
+            if 2e5 < math.prod(shape) < most:
+                count -= 1
+                yield Product(*shape, dtype)
+
+
+def store(new):
+    rows = ",\n".join(json.dumps(asdict(variant)) for variant in new)
+    variants.PATH.write_text(f"[\n{rows}\n]\n", encoding="utf-8")
+
+
+def with_needs(variant):
+    if variant.name == "persistent":  # whose sizes are not settings
+        return replace(variant, tile=(128, 256, 64), threads=288, shared_bytes=231_424, blocks=1)
+    T = parts.c_type(np.dtype(variant.types[0]))
+    types = {"T": T} if variant.file.startswith("matmul/") else {"T": T, "OUT": T}
+    kernel = parts.course_kernel(variant.file, **types, **variant.settings)
+    c = constants_of(kernel)
+    threads = kernel.constant("THREADS")
+    needs = kernel.resources("H100", threads)
+    warps_each = 65536 // 4 // (256 * lab.cdiv(needs.registers, 8))
+    return replace(
+        variant,
+        tile=(c["BM"], c["BN"], c.get("BK", parts.BOX)),
+        threads=threads,
+        shared_bytes=needs.shared_bytes + c.get("SHARED_BYTES", 0),
+        blocks=4 * 32 * warps_each // threads,
+    )
+
+
+def likely(product, target):
+    ways = list(choice.ways(product, target))
+    least = {}
+    for way in ways:
+        least[way.variant.name] = min(way.nanoseconds, least.get(way.variant.name, math.inf))
+    return [way for way in ways if way.nanoseconds < LIKELY * least[way.variant.name]]
+
+
+def time_share(share, shares, turn):
+    """Time some of the variants. Many processes compile at once, and then take turns on the GPU."""
+    gpu, target, ours = devices.gpu(), speeds.target(), variants.variants()[share::shares]
+    work = [(p, way) for p in products() for way in likely(p, target) if way.variant in ours]
+    rng = np.random.default_rng(0)
+    stock = rng.standard_normal(4_194_301, np.float32)
+
+    @functools.cache
+    def numbers(dtype):
+        return gpu.memory.adopt(gpu.cupy.tile(gpu.cupy.asarray(stock.astype(dtype)), 40))
+
+    def arrays(product):
+        (M, N, K, dtype, *_), skip = product, 80 * 2**20
+        out = gpu.memory.allocate((M, N), dtype, Fill.ANYTHING)
+        return numbers(dtype).part(0, (M, K)), numbers(dtype).part(skip, (K, N)), out
+
+    runs = [choice.prepare(way, product, target) for product, way in work]
+    for (product, _), run in zip(work, runs, strict=True):
+        for launch in launches_on(run, arrays(product)):
+            launch.program.cubin(gpu.spec.arch)
+    turn.barrier.wait()
+    with turn.lock:
+        rows = []
+        for (product, way), run in zip(work, runs, strict=True):
+            launch = functools.partial(run, *arrays(product))
+            launch()
+            count = max(1, min(12, int(3e5 / way.nanoseconds)))
+            issue = clock.batch(gpu, launch, 1, 0)[1]
+            seconds = min(clock.batch(gpu, launch, count, issue)[0] for _ in range(2))
+            row = product.dtype.name, *product[:3], str(way.variant), way.parts, way.copies
+            rows.append((*row, round(1e9 * seconds)))
+        return rows
+
+
+def time_all(path):
+    shares, context = multiprocessing.cpu_count(), multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(shares) as pool:
+        turn = SimpleNamespace(lock=manager.Lock(), barrier=manager.Barrier(shares))
+        jobs = [(share, shares, turn) for share in range(shares)]
+        rows = [row for part in pool.starmap(time_share, jobs, 1) for row in part]
+    path.write_text(json.dumps(rows), encoding="utf-8")
+
+
+def estimate(way, product, target):
+    return choice.way_of(way.variant, product, way.parts, way.copies, target).nanoseconds
+
+
+def fit(path):
+    from scipy.optimize import least_squares
+
+    target = speeds.Target(speeds.calibrated(calibrations.find("H100")), True, 227 << 10)
+    timed = collections.defaultdict(list)  # for each product, its ways with their real times
+    for name, M, N, K, label, count, copies, time in json.loads(path.read_bytes()):
+        for variant in variants.variants():
+            if str(variant) == label and name in variant.types:
+                way = choice.Way(time, variant, count, tuple(copies))
+                timed[Product(M, N, K, np.dtype(name))].append(way)
+    held_out = {product for product in timed if zlib.crc32(str(product[:3]).encode()) % 3 == 0}
+
+    def least(product, name=None):
+        return min(w.nanoseconds for w in timed[product] if name in (None, w.variant.name))
+
+    def fitted(variant):
+        rows = [(p, w) for p in timed.keys() - held_out for w in timed[p] if w.variant is variant]
+        weights = [1 if w.nanoseconds < NEAR * least(p, variant.name) else 0.3 for p, w in rows]
+
+        def errors(traits):
+            trial = replace(variant, traits=variants.Traits(*traits))
+            ratios = [
+                estimate(w._replace(variant=trial), p, target) / w.nanoseconds for p, w in rows
+            ]
+            return [*(np.log(ratios) * weights), *(0.01 * (traits - USUAL))]
+
+        floor = [0.6 if variant.file.startswith("hopper/") else 1, 0.1, 0, 0, 0, 0.5]
+        found = least_squares(errors, USUAL, bounds=(floor, np.inf), loss="soft_l1", f_scale=0.05).x
+        return replace(variant, traits=variants.Traits(*(round(x, 3) for x in found.tolist())))
+
+    new = {variant: fitted(variant) for variant in variants.variants()}
+    store(new.values())
+    for name in DRAWS:
+        losses = []
+        for p in (p for p in held_out if p.dtype == name):
+            way = min(
+                timed[p], key=lambda w: estimate(w._replace(variant=new[w.variant]), p, target)
+            )
+            losses.append(way.nanoseconds / least(p) - 1)
+        mean = statistics.mean(losses)
+        print(
+            f"{name}: {len(losses)} held out, {mean:.1%} slower on average, {max(losses):.0%} at worst"
+        )
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["needs"]:
+            store([*map(with_needs, variants.variants())])
+        case ["time", file]:
+            time_all(Path(file))
+        case ["fit", file]:
+            fit(Path(file))
+        case _:
+            sys.exit(__doc__)
