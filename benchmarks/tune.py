@@ -39,10 +39,19 @@ DRAWS = {
     "float16": (170, (1, 8, 64, 64, 128), 1e11),
     "float64": (60, (1, 4, 32, 64), 1e10),
 }
+# And how many large ones, with their longest side.
+LARGE = {
+    "float32": (45, (1, 4, 128), 5500),
+    "float16": (36, (1, 8, 128), 8000),
+    "float64": (9, (1, 4, 64), 4000),
+}
 SQUARES = (64, 128, 256, 384, 512, 768, 1000, 1024, 1280, 1536, 2048, 2560, 3072, 4096)
 SKINNY = [(16, 4096, 4096), (4096, 16, 4096), (128, 4096, 4096), (64, 64, 65536), (32, 11008, 4096)]
 LIKELY = 1.7  # a way is timed if its estimate is within this factor of the least of its kernel's
-USUAL = np.array([1.2, 0.3, 0.1, 1, 1, 1])  # traits, towards which the fit leans a little
+USUAL = np.array(
+    variants.Traits(1.2, 0.3, 0.1, 0.3, 0.5, 1, 1, 1, 0.2, 1)
+)  # the fit leans towards it
+LONG = 1e5  # ns: longer products count for more, since their ways differ by little
 NEAR = 1.3  # a way that took longer than this, over the best of its kernel, counts for less
 
 
@@ -60,6 +69,11 @@ def products():
             if 2e5 < math.prod(shape) < most:
                 count -= 1
                 yield Product(*shape, dtype)
+    for name, (count, units, longest) in LARGE.items():
+        for _ in range(count):
+            unit = rng.choice(units)
+            shape = [unit * math.ceil(rng.uniform(1200, longest) / unit) for _ in "MNK"]
+            yield Product(*shape, np.dtype(name))
 
 
 def store(new):
@@ -68,8 +82,6 @@ def store(new):
 
 
 def with_needs(variant):
-    if variant.name == "persistent":  # whose sizes are not settings
-        return replace(variant, tile=(128, 256, 64), threads=288, shared_bytes=231_424, blocks=1)
     T = parts.c_type(np.dtype(variant.types[0]))
     types = {"T": T} if variant.file.startswith("matmul/") else {"T": T, "OUT": T}
     kernel = parts.course_kernel(variant.file, **types, **variant.settings)
@@ -94,10 +106,11 @@ def likely(product, target):
     return [way for way in ways if way.nanoseconds < LIKELY * least[way.variant.name]]
 
 
-def time_share(share, shares, turn):
+def time_share(share, shares, turn, done):
     """Time some of the variants. Many processes compile at once, and then take turns on the GPU."""
     gpu, target, ours = devices.gpu(), speeds.target(), variants.variants()[share::shares]
-    work = [(p, way) for p in products() for way in likely(p, target) if way.variant in ours]
+    wanted = [p for p in products() if (p.dtype.name, *p[:3]) not in done]
+    work = [(p, way) for p in wanted for way in likely(p, target) if way.variant in ours]
     rng = np.random.default_rng(0)
     stock = rng.standard_normal(4_194_301, np.float32)
 
@@ -129,16 +142,19 @@ def time_share(share, shares, turn):
 
 
 def time_all(path):
+    """Add to the file the products that it lacks."""
+    rows = json.loads(path.read_bytes()) if path.exists() else []
     shares, context = multiprocessing.cpu_count(), multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(shares) as pool:
         turn = SimpleNamespace(lock=manager.Lock(), barrier=manager.Barrier(shares))
-        jobs = [(share, shares, turn) for share in range(shares)]
-        rows = [row for part in pool.starmap(time_share, jobs, 1) for row in part]
+        jobs = [(share, shares, turn, {tuple(row[:4]) for row in rows}) for share in range(shares)]
+        rows += [row for part in pool.starmap(time_share, jobs, 1) for row in part]
     path.write_text(json.dumps(rows), encoding="utf-8")
 
 
 def estimate(way, product, target):
-    return choice.way_of(way.variant, product, way.parts, way.copies, target).nanoseconds
+    copying, kernel = choice.costs_of(way.variant, product, way.copies, target)
+    return copying + kernel.with_parts(way.parts)
 
 
 def fit(path):
@@ -158,7 +174,11 @@ def fit(path):
 
     def fitted(variant):
         rows = [(p, w) for p in timed.keys() - held_out for w in timed[p] if w.variant is variant]
-        weights = [1 if w.nanoseconds < NEAR * least(p, variant.name) else 0.3 for p, w in rows]
+        weights = [
+            (1 if w.nanoseconds < NEAR * least(p, variant.name) else 0.3)
+            * min(max(w.nanoseconds / LONG, 1) ** 0.5, 4)
+            for p, w in rows
+        ]
 
         def errors(traits):
             trial = replace(variant, traits=variants.Traits(*traits))
@@ -167,8 +187,10 @@ def fit(path):
             ]
             return [*(np.log(ratios) * weights), *(0.01 * (traits - USUAL))]
 
-        floor = [0.6 if variant.file.startswith("hopper/") else 1, 0.1, 0, 0, 0, 0.5]
-        found = least_squares(errors, USUAL, bounds=(floor, np.inf), loss="soft_l1", f_scale=0.05).x
+        floor = [0.6 if variant.file.startswith("hopper/") else 1, 0.1, *[0] * 7, 0.5]
+        found = least_squares(
+            errors, USUAL, bounds=(floor, np.inf), loss="soft_l1", f_scale=0.05, ftol=1e-3
+        ).x
         return replace(variant, traits=variants.Traits(*(round(x, 3) for x in found.tolist())))
 
     new = {variant: fitted(variant) for variant in variants.variants()}
@@ -181,9 +203,7 @@ def fit(path):
             )
             losses.append(way.nanoseconds / least(p) - 1)
         mean = statistics.mean(losses)
-        print(
-            f"{name}: {len(losses)} held out, {mean:.1%} slower on average, {max(losses):.0%} at worst"
-        )
+        print(f"{name}, {len(losses)} held out: {mean:.1%} slower, and {max(losses):.0%} at worst")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import matmul_lab as lab
 from matmul_lab.devices.gpu_memory import GPU_MEMORY
 from matmul_lab.ladder import hopper, pipelines
 from matmul_lab.runtime.memory import Fill
-from support import HOPPER, WMMA, course_launches, exact, operands, python
+from support import HOPPER, TENSOR, course_launches, exact, operands, python
 
 TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 
@@ -36,10 +36,13 @@ def split_sums():
     for shape in [(260, 132, 36), (259, 131, 35), (20, 24, 100)]:
         _run(stream_k, shape)
     _run(row_pieces, (3, 5001))
+    for shape in [(40, 36, 600), (41, 37, 599)]:
+        _run(lab.launcher("matmul/split_k"), shape)
+    _run(lab.launcher("matvec/short_rows"), (70, 20))
 
 
-def wmma():
-    for name in WMMA:
+def tensor():
+    for name in TENSOR:
         for shape in [(136, 144, 80), (131, 133, 67)]:
             _run(lab.launcher(name), shape, np.float16)
 
@@ -48,7 +51,7 @@ def hopper_blocks():
     for name in HOPPER:
         if name != "hopper/persistent":
             for shape in [(1, 8, 8), (130, 264, 328)]:
-                _run(lab.launcher(name), shape, np.float16)
+                _run(lab.launcher(name), shape, np.float16, filled=name == "hopper/any_tile")
 
 
 def hopper_clusters():

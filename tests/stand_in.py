@@ -6,7 +6,7 @@ from types import SimpleNamespace as Bag
 
 import numpy as np
 
-from matmul_lab.devices.gpu import Gpu
+from matmul_lab.devices import gpu
 from matmul_lab.launch import devices
 
 
@@ -44,6 +44,9 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
         runtime=Bag(getDeviceProperties=lambda _: properties),
         function=Bag(Module=lambda: module, CNumpyArray=lambda array: array),
         driver=Bag(
+            ctxGetCurrent=lambda: 1,
+            funcSetAttribute=lambda *_: None,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES=8,
             funcGetAttribute=lambda attribute, _: attribute,
             CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES=0,
             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK=512,
@@ -52,6 +55,7 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
     monkeypatch.setitem(
         sys.modules, "cupy", Bag(cuda=cuda, ndarray=Array, asarray=Array, empty=empty)
     )
+    monkeypatch.setattr(gpu, "device_attribute", lambda number, device: 0)
     monkeypatch.setattr(devices, "driver_version", lambda: 12080)
     monkeypatch.setattr(devices, "_choose", functools.cache(devices._choose.__wrapped__))
     monkeypatch.delenv(devices.SETTING, raising=False)
@@ -61,6 +65,6 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
 def install(monkeypatch, name, arch, shared_bytes=64 << 10):
     """Make such a GPU the device in use. Returns the list of its launches' arguments."""
     launched = plug_in(monkeypatch, name, arch, shared_bytes)
-    gpu = Gpu()
-    monkeypatch.setattr(devices, "current", lambda: gpu)
+    device = gpu.Gpu()
+    monkeypatch.setattr(devices, "current", lambda: device)
     return launched

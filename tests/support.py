@@ -24,7 +24,7 @@ DATA = Path(__file__).parent / "data"
 TYPES = ["float16", "float32", "float64", "int32"]
 SIDE = 46_400  # its square is a little over 2**31
 HOPPER = [name for name in NAMES if name.startswith("hopper/")]
-WMMA = [name for name in NAMES if name.startswith("tensor/")]
+TENSOR = [name for name in NAMES if name.startswith("tensor/")]
 _WITH_LARGE_TILES = [
     f"matmul/{name}"
     for name in (
@@ -103,8 +103,9 @@ def on_both(launch, *inputs, out_shape, dtype):
 
 
 def course_launches():
-    """Each correct float32 kernel that takes a single launch, with shapes that suit it."""
-    variants = [(name, {}) for name in NAMES if name not in (*HOPPER, *WMMA, "matmul/stream_k")]
+    """The float32 kernels that Nsight Compute has counted, with shapes that suit them."""
+    others = (*HOPPER, *TENSOR, "matmul/stream_k", "matmul/split_k", "matvec/short_rows")
+    variants = [(name, {}) for name in NAMES if name not in others]
     variants += [("matmul/tiled", {"TILE": 32}), ("matmul/tiled_transposed", {"PAD": 1})]
     variants += [("matvec/block_tree", {"WIDTH": 1024, "ROWS": 1})]
     for name, defines in variants:

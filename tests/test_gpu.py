@@ -62,8 +62,8 @@ def test_cupy_arrays_are_taken_and_returned_as_they_are():
     result = lab.matmul(cupy.asarray(a), cupy.asarray(b))
     assert isinstance(result, cupy.ndarray) and np.array_equal(result.get(), a @ b)
     assert np.array_equal(cupy.asarray(lab.to_device(a)).get(), a)
-    with pytest.raises(lab.LaunchError, match="not contiguous"):
-        lab.matmul(cupy.asarray(b).T, cupy.asarray(a).T)
+    assert np.array_equal(lab.matmul(cupy.asarray(b).T, cupy.asarray(a).T).get(), b.T @ a.T)
+    assert np.array_equal(lab.matmul(cupy.asarray(a)[::-2], cupy.asarray(b)).get(), a[::-2] @ b)
     with pytest.raises(lab.LaunchError, match="shares memory"):
         lab.matmul(result[:20], result[:20], out=result[:20])
 

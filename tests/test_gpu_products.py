@@ -11,7 +11,7 @@ import sanitized
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.checking.trials import RANDOM, Trial
 from matmul_lab.launch import devices
-from support import HOPPER, SIDE, WMMA, cases, exact, on_both, operands, product
+from support import HOPPER, SIDE, TENSOR, cases, exact, on_both, operands, product
 
 pytestmark = pytest.mark.gpu
 
@@ -65,7 +65,10 @@ def assert_right(launch, shape, dtype, repeats=1):
         ("matmul/pipelined", (1100, 132, 20)),
         ("matmul/stream_k", (132, 136, 300)),
         ("matmul/stream_k", (131, 133, 299)),
+        ("matmul/split_k", (40, 36, 1100)),
+        ("matmul/split_k", (41, 37, 1099)),
         ("matvec/row_pieces", (3, 40_001)),
+        ("matvec/short_rows", (300, 20)),
     ],
 )
 def test_bands_and_split_sums_give_the_simulators_bits(name, shape):
@@ -92,14 +95,14 @@ def test_stream_k(waves, K, ragged):
 @pytest.mark.parametrize(
     "shape", [(1, 1, 1), (128, 128, 64), (131, 133, 67), (136, 264, 72), (1100, 1040, 528)], ids=str
 )
-@pytest.mark.parametrize("name", WMMA)
-def test_wmma_kernels(name, shape):
+@pytest.mark.parametrize("name", TENSOR)
+def test_tensor_kernels(name, shape):
     assert_right(lab.launcher(name), shape, "float16", repeats=4)
 
 
 @pytest.mark.parametrize("tool", sanitized.TOOLS)
-def test_compute_sanitizer_finds_nothing_in_wmma_kernels(tool):
-    sanitized.assert_clean("wmma", tool)
+def test_compute_sanitizer_finds_nothing_in_tensor_kernels(tool):
+    sanitized.assert_clean("tensor", tool)
 
 
 HOPPER_SHAPES = {
@@ -256,9 +259,12 @@ def test_no_memory_is_taken_but_the_output_and_the_workspace(cupy, shape, dtype)
         return pool.total_bytes()
 
     workspace, output = taken(A, B, out), lab.cdiv(out.size * itemsize, 512) * 512
-    assert workspace <= 2 * devices.gpu().spec.multiprocessors * 128 * 128 * itemsize
+    sums = 2 * devices.gpu().spec.multiprocessors * 128 * 128 * max(itemsize, 4)
+    is_ragged = len(shape) == 3 and any(side % 64 for side in shape[1:])
+    copies = sum(len(x) * (x.shape[-1] + 64) * itemsize for x in (A, B)) if is_ragged else 0
+    assert workspace <= sums + copies
     assert output <= taken(A, B) <= output + workspace
-    if dtype == "float16":
+    if shape == LARGE:
         assert workspace == 0
     elif (shape, dtype) == (SPLIT, "float32"):
         assert workspace > 0

@@ -81,9 +81,11 @@ def _bench(options: argparse.Namespace) -> int:
     ]
     if options.json:
         launches = {"origin": origin, "seconds": overheads}
-        print(json.dumps({"format": 1, "timings": rows, "launch_overhead": launches}, indent=1))
+        mixes = {table.op: table.summary for table in results if table.summary}
+        whole = {"format": 1, "timings": rows, "launch_overhead": launches, "mixes": mixes}
+        print(json.dumps(whole, indent=1))
     else:
-        print(*(f"{table.title}\n{table.timings}\n" for table in results), sep="\n")
+        print(*(f"{table}\n" for table in results), sep="\n")
         print(f"Python's time for a launch on device arrays, {origin}")
         print(*(f"{name:12}{time * 1e6:5.1f} µs" for name, time in overheads.items()), sep="\n")
     return 0 if all(row["seconds"] for row in rows) else 1

@@ -13,7 +13,7 @@ import matmul_lab as lab
 from matmul_lab.compiler.essence import without_comments
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES, launcher_for
-from support import HOPPER, WMMA, misaligned
+from support import HOPPER, TENSOR, misaligned
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -31,6 +31,13 @@ NOT_GUARDS = {
     "BY_COLUMNS ?": "the order of a thread's products; any order is right",
     "line % 2 ?": "the same",
     "first > 0 ?": "which of two places a share's sums go to, and that place's pitch",
+    "GAP = BK": "a padding, settled at compile time",
+    "From::ALONG": "which way k runs, settled at compile time",
+    "has_runs()": "true at compile time, unless a tile is smaller than the block",
+    "i % 2 ?": "the order of a thread's products",
+    "alignas(WIDTH == 4 ?": "an alignment, settled at compile time",
+    "bool is_aligned =": "the next guard's condition",
+    "step == 0": "when a phase's one fetch is made",
 }
 # Guards whose loss changes no access and no result in the simulator.
 UNNOTICED = {
@@ -45,11 +52,20 @@ REGISTER_TILES = [name for name in KERNELS if "#define TM" in lab.source(name)]
 SETTINGS = dict.fromkeys(REGISTER_TILES, {"BM": 32, "BN": 32, "TM": 4, "TN": 4}) | {
     "tensor/wmma_tiled": {"BM": 32, "BN": 32, "BK": 16, "WM": 32, "WN": 16},
     "matvec/row_pieces": {"THREADS": 64},
+    "matmul/split_k": {"BM": 16, "BN": 16, "BK": 16, "WIDTH_A": 1, "WIDTH_B": 1},
+    "matvec/short_rows": {"WIDTH": 1},
+}
+SETTINGS |= {
+    f"tensor/mma_{name}": {"BM": 32, "BN": 16, "WM": 16, "WN": 16}
+    for name in ("swizzled", "stages")
 }
 SHAPES = {
     "matmul/tiled_whole": [(32, 48, 64)],
     "matmul/pipelined": [(40, 36, 20)],
     "matmul/stream_k": [(250, 4, 20)],  # one share ends a tile on the side where it begins the next
+    "matmul/split_k": [(17, 19, 35), (17, 20, 3)],
+    "tensor/mma_swizzled": [(33, 24, 104)],
+    "tensor/mma_stages": [(33, 24, 168)],
     "matvec/row_pieces": [(3, 250)],
     "tensor/wmma_direct": [(17, 16, 32), (17, 19, 31)],  # in the first, only A goes by the patch
 }
@@ -120,7 +136,7 @@ def verdict_without(number, name, monkeypatch):
     op = {"basics": "add", "tensor": "matmul"}.get(folder, folder)
     kernels["leave_out"][1, 1](number)
     shapes = SHAPES.get(name, USUAL_SHAPES[op])
-    return lab.check(launch, op, "f2" if name in WMMA else "f4", shapes=shapes)
+    return lab.check(launch, op, "f2" if name in TENSOR else "f4", shapes=shapes)
 
 
 def test_no_guard_escapes_the_patterns():

@@ -20,6 +20,10 @@ def result(source, name="k", **defines):
 
 
 SEVENS = {
+    "a constant that only a pragma names": """constexpr int TURNS = 2;
+        __global__ void k(double* out) {
+            #pragma unroll TURNS
+            for (int i = 0; i < 7 * blockDim.x; ++i) *out += 1; }""",
     "braces in both arms": """__global__ void k(double* out) {
         #ifdef GUARD
             if (threadIdx.x < 0) {

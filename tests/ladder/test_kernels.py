@@ -8,7 +8,7 @@ from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES
-from support import HOPPER, WMMA, exact, misaligned, operands
+from support import HOPPER, TENSOR, exact, misaligned, operands
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -23,6 +23,9 @@ SHAPES = {
     "matmul/warp_tiles": TILES,
     "matmul/double_buffered": TILES,
     "matmul/pipelined": [*TILES, (1160, 132, 8)],  # a band of eight rows of tiles, and one of two
+    "matmul/split_k": [(1, 1, 1), (36, 40, 600), (35, 37, 71)],
+    "tensor/mma_swizzled": [(136, 144, 72), (131, 13, 35)],
+    "tensor/mma_stages": [(8, 144, 200), (131, 13, 35)],
     "matvec/row_pieces": [(1, 1), (37, 45), (3, 4200)],
     "tensor/wmma_direct": [(1, 1, 1), (40, 48, 32), (35, 37, 45)],
     "tensor/wmma_tiled": [(1, 1, 1), (136, 144, 72), (131, 133, 67)],
@@ -39,7 +42,7 @@ def launches(launch, *shape):
 
 @pytest.mark.parametrize("name", [n for n in NAMES if n not in (*HOPPER, "matmul/stream_k")])
 def test_course_kernels_pass(name):
-    op, dtype = ("matmul", "f2") if name in WMMA else (name.split("/")[0], "f4")
+    op, dtype = ("matmul", "f2") if name in TENSOR else (name.split("/")[0], "f4")
     verdict = lab.check(lab.launcher(name), op, dtype, shapes=SHAPES.get(name))
     assert verdict, verdict
 
@@ -50,9 +53,11 @@ def test_hopper_kernels_are_left_to_a_gpu(name):
 
 
 @pytest.mark.parametrize("which", range(3), ids=list("ABC"))
-@pytest.mark.parametrize("name", ["matmul/wide_loads", "matmul/pipelined", *WMMA])
+@pytest.mark.parametrize(
+    "name", ["matmul/wide_loads", "matmul/pipelined", *TENSOR[:2], "tensor/mma_stages"]
+)
 def test_a_matrix_may_start_anywhere(name, which):
-    a, b, out = operands((16, 16, 16), "f2" if name in WMMA else "f4", whole=True)
+    a, b, out = operands((16, 16, 16), "f2" if name in TENSOR else "f4", whole=True)
     arrays = [lab.to_device(a), lab.to_device(b), out]
     arrays[which] = misaligned(arrays[which].get())
     lab.launcher(name)(*arrays)

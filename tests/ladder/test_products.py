@@ -1,35 +1,26 @@
-"""`lab.matmul` and `lab.matvec`: the kernel that they choose, their results and their refusals."""
+"""`lab.matmul` and `lab.matvec`: their results and their refusals."""
 
 import contextlib
-import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import matmul_lab as lab
-import stand_in
+from matmul_lab import bfloat16
 from matmul_lab.checking.dry_runs import launches_on, placeholders
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.devices.simulator.batch import Watcher
 from matmul_lab.devices.simulator.device import SIMULATOR
 from matmul_lab.devices.simulator.loader import load
-from matmul_lab.ladder import choice, products
-from matmul_lab.ladder.sources import C_TYPES
+from matmul_lab.ladder import choice, speeds, stacks
+from matmul_lab.ladder.forms import Layout, Product
 from matmul_lab.launch.arrays import as_buffer
-from support import SIDE, TYPES, cases, exact, misaligned, operands, product
+from support import SIDE, cases, exact, misaligned, operands, product
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
 F = np.ones((3, 3), np.float32)
-# These take seconds to simulate, and their kernels are simulated in other types or on other shapes.
-LEFT_TO_THE_GPU = [((60, 128, 12), "int32"), ((8, 8, 804), "float32"), ((8, 8, 804), "float64")]
-
-
-@pytest.fixture(autouse=True)
-def no_remembered_choices():
-    products._plan.cache_clear()
-    yield
-    products._plan.cache_clear()
 
 
 def planned(shape, dtype):
@@ -45,10 +36,9 @@ def names(launches):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    cases(
-        [(33, 70, 45), (1, 1, 1), (1, 40, 9), (40, 1, 9), (20, 35, 1), (0, 3, 2), (3, 0, 2)]
-        + [(3, 4, 0), (45, 70), (1, 70), (70, 1), (2, 4100), (3, 0), (0, 3)]
-    ),
+    cases([(33, 70, 45), (0, 3, 2), (3, 0, 2), (45, 70), (2, 4100), (0, 3)])
+    + [(shape, "float32") for shape in [(1, 1, 1), (1, 41, 9), (40, 1, 9), (21, 35, 1), (3, 4, 0)]]
+    + [(shape, "float32") for shape in [(1, 70), (70, 1), (3, 0)]],
 )
 def test_products(shape, dtype):
     a, b, out = operands(shape, dtype, whole=True)
@@ -59,35 +49,99 @@ def test_products(shape, dtype):
     assert product(a, b, out=out) is out and np.array_equal(out.get(), result)
 
 
-@pytest.mark.parametrize("dtype", TYPES[1:])
 @pytest.mark.parametrize(
-    ("shape", "units", "kernels", "tile_rows"),
+    ("shape", "dtype", "kernels"),
     [
-        pytest.param((32, 32, 12), 1, ["tiled"], None, id="tiny"),
-        pytest.param((60, 128, 12), 1, ["pipelined"], 64, id="small tiles"),
-        pytest.param((124, 128, 12), 1, ["pipelined"], 128, id="large tiles"),
-        pytest.param((8, 8, 804), 132, ["stream_k", "add_shares"], 128, id="split sums"),
-        pytest.param((9, 500), 132, ["warp_per_row"], None, id="short rows"),
-        pytest.param((2, 8200), 132, ["row_pieces"], None, id="long rows"),
-        pytest.param((2, 16_385), 132, ["row_pieces", "add_pieces"], None, id="rows in pieces"),
+        ((7, 9, 2001), "int32", ["split_k", "add_parts"]),
+        ((7, 9, 2001), "float16", ["mma_swizzled", "add_parts"]),
+        ((9, 500), "float64", ["short_rows"]),
+        ((9, 501), "int32", ["warp_per_row"]),
+        ((2, 16_385), "float64", ["row_pieces", "add_parts"]),
+        ((9, 1, 500), "float64", ["short_rows"]),
     ],
 )
-def test_each_choice(monkeypatch, shape, units, kernels, tile_rows, dtype):
-    monkeypatch.setattr(choice, "multiprocessors", lambda: units)
-    if dtype == "float64" and tile_rows:  # there are registers for only one kind of tile
-        kernels, tile_rows = ["pipelined"], 64
-    launches, _ = planned(shape, dtype)
-    assert names(launches) == kernels
-    assert launches[0].program.module.constants(["BM"]).get("BM") == tile_rows
-    assert f"#define T {C_TYPES[dtype]}\n" in launches[0].program.source
-    if (shape, dtype) in LEFT_TO_THE_GPU:
-        return
+def test_long_sums(shape, dtype, kernels):
+    assert names(planned(shape, dtype)[0]) == kernels
     a, b, _ = operands(shape, dtype, whole=True)
-    if dtype != "float32":  # numbers that float32 cannot hold
+    if dtype != "float16":  # numbers that float32 cannot hold
         a += 2**24 + 1
         b %= 2
-        b[100:] = 0
-    assert np.array_equal(product(a, b), a @ b)
+        b[50:-50] = 0
+    assert np.array_equal(product(a, b), exact(a, b))
+
+
+def test_doubles_on_tensor_cores_from_padded_copies():
+    a, b, out = operands((37, 19, 41), "f8", whole=True)
+    form, target = Product(37, 19, 41, a.dtype), speeds.target()
+    way = next(w for w in choice.ways(form, target) if w.variant.name == "mma_stages")
+    assert way.copies == (True, True)
+    a += 2**24 + 1
+    choice.prepare(way, form, target)(*map(as_buffer, (a, b, out)))
+    assert np.array_equal(out.get(), a @ b)
+
+
+def test_a_transpose_is_copied_for_a_kernel_that_cannot_read_one():
+    a, b, out = operands((20, 12, 70), whole=True)
+    form, target = Product(20, 12, 70, a.dtype, Layout(is_transposed=True)), speeds.target()
+    way = next(w for w in choice.ways(form, target) if w.variant.settings.get("UNROLL"))
+    choice.prepare(way, form, target)(*map(as_buffer, (a.T.copy(), b, out)))
+    assert np.array_equal(out.get(), a @ b)
+
+
+def whole(*shape):
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "launches"),
+    [
+        pytest.param(whole(9, 5).T, whole(7, 9).T, 1, id="both transposed"),
+        pytest.param(np.asfortranarray(whole(5, 9)), whole(7, 9).T, 1, id="column-major"),
+        pytest.param(whole(10, 9)[::-2], whole(9, 14)[:, :7], 1, id="slices"),
+        pytest.param(whole(1, 8), whole(7, 8).T, 1, id="a row times a transpose"),
+        pytest.param(whole(2, 3, 5, 9), whole(9, 7), 1, id="a stack times one matrix"),
+        pytest.param(whole(5, 9), whole(3, 9, 7), 1, id="one matrix times a stack"),
+        pytest.param(whole(2, 1, 5, 9), whole(3, 9, 7), 2, id="broadcast both ways"),
+        pytest.param(whole(3, 1, 5, 9), whole(1, 1, 9, 7), 1, id="axes of length one"),
+        pytest.param(whole(2, 3, 9, 5).mT, whole(2, 3, 9, 7), 1, id="a transposed stack"),
+        pytest.param(whole(0, 5, 9), whole(9, 7), 0, id="an empty stack"),
+    ],
+)
+def test_views_and_stacks_as_numpy_takes_them(a, b, launches):
+    result = lab.matmul(a, b)
+    assert result.flags.c_contiguous and result.shape == (a @ b).shape
+    assert np.array_equal(result, a @ b)
+    assert len(launches_on(lab.matmul, (a, b))) == launches
+
+
+def test_a_stack_deeper_than_one_grid(monkeypatch):
+    monkeypatch.setattr(stacks, "_DEEPEST_GRID", 2)
+    a, b = whole(5, 9), whole(5, 9, 7)
+    assert np.array_equal(lab.matmul(a, b), a @ b)
+    assert [launch.grid[2] for launch in launches_on(lab.matmul, (a, b))] == [2, 2, 1]
+
+
+def test_a_device_arrays_transpose():
+    a, b, x = whole(9, 5), whole(7, 9), whole(9)
+    A, B = lab.to_device(a), lab.to_device(b)
+    assert A.T.T is A and np.array_equal(lab.to_device(A.T).get(), a.T)
+    assert np.array_equal(lab.matmul(A.T, B.T).get(), a.T @ b.T)
+    assert np.array_equal(lab.matvec(A.T, x).get(), a.T @ x)
+    with pytest.raises(lab.LaunchError, match="transposed view"):
+        lab.launcher("matmul/naive")(A.T, A, lab.empty((5, 5)))
+    with pytest.raises(lab.LaunchError, match="shares memory"):
+        lab.matmul((square := lab.zeros((3, 3))).T, F, square)
+
+
+@pytest.mark.parametrize("arch", [90, 75], ids=["on tensor cores", "through float32"])
+def test_bfloat16_is_summed_in_float32(monkeypatch, arch):
+    known = speeds.target()
+    older = replace(known.speeds, spec=replace(known.speeds.spec, arch=arch))
+    monkeypatch.setattr(speeds, "target", lambda: replace(known, speeds=older))
+    a, b = (4 * x for x in operands((5, 7, 301), bfloat16.dtype(), whole=True)[:2])
+    assert ("mma_swizzled" in names(launches_on(lab.matmul, (a, b)))) == (arch == 90)
+    result = lab.matmul(a, b)
+    assert result.dtype == a.dtype and np.array_equal(result, exact(a, b))
 
 
 def test_float16_is_summed_in_float32():
@@ -95,79 +149,13 @@ def test_float16_is_summed_in_float32():
     assert verdict, verdict
 
 
-@pytest.mark.parametrize("convert", [np.asarray, lab.to_device])
-def test_float16_with_more_rows_than_one_grid_covers(monkeypatch, convert):
-    monkeypatch.setattr(choice, "_MOST_ROWS", 16)
-    a, b, out = operands((35, 5, 3), "f2", whole=True)
-    arrays = convert(a), convert(b), out
-    assert len(launches_on(lab.matmul, arrays)) == 3
-    assert np.array_equal(lab.matmul(*arrays).get(), exact(a, b))
-
-
 @pytest.mark.parametrize(
-    ("arch", "shape", "shifted", "chosen"),
-    [
-        (90, (3, 8, 16), None, "hopper/persistent"),
-        *((arch, (3, 8, 16), None, "tensor/wmma_tiled") for arch in (75, 100)),
-        *((90, s, None, "tensor/wmma_tiled") for s in [(3, 12, 16), (3, 8, 12), (3, 8, 0)]),
-        *((90, (3, 8, 16), which, "tensor/wmma_tiled") for which in range(3)),
-    ],
+    ("shape", "dtype"),
+    [((8, 16, 24), "f4"), ((8, 16, 24), "f2"), ((8, 16), "f4"), ((2, 8200), "f4")],
 )
-def test_float16_goes_to_hopper_only_when_tma_can_take_it(
-    monkeypatch, arch, shape, shifted, chosen
-):
-    stand_in.install(monkeypatch, "GPU", arch)
-    asked = []
-    monkeypatch.setattr(choice, "launcher", lambda name: lambda *arrays: asked.append(name))
-    arrays = [lab.zeros(each, "f2") for each in PROBLEMS["matmul"].array_shapes(shape)]
-    for which, array in enumerate(arrays):
-        as_buffer(array).allocation.address = 4096 * (which + 1) + 8 * (which == shifted)
-    lab.matmul(*arrays)
-    assert asked == [chosen]
-
-
-@pytest.mark.parametrize("which", range(3), ids=list("ABC"))
-@pytest.mark.parametrize("shape", [(1536, 1408, 8), (8, 8, 804)], ids=["tiles", "split sums"])
-def test_a_misaligned_matrix_is_given_narrow_loads(shape, which):
-    def widths():
-        modules = (launch.program.module for launch in launches_on(lab.matmul, arrays))
-        return {module.constants(["WIDTH"])["WIDTH"] for module in modules}
-
-    arrays = [lab.zeros(each) for each in PROBLEMS["matmul"].array_shapes(shape)]
-    assert widths() == {4}
-    arrays[which] = misaligned(arrays[which].get())
-    assert widths() == {1}
-
-
-@pytest.mark.parametrize(("shape", "dtype"), cases([(8, 16, 24), (8, 16), (2, 8200)]))
 def test_arrays_may_start_anywhere(shape, dtype):
     a, b, out = operands(shape, dtype, whole=True)
     assert np.array_equal(product(*map(misaligned, (a, b, out.get()))).get(), exact(a, b))
-
-
-def test_the_workspace_is_at_most_two_tiles_a_multiprocessor():
-    def workspace(shape):
-        launches, given = planned(shape, "float32")
-        arrays = {pointer.buffer for launch in launches for pointer in launch.pointers()}
-        return sum(array.size for array in arrays - set(map(as_buffer, given)))
-
-    sides, depths = (4, 128, 1000, 2200, 4100, 20_000), (8, 1000, 4100, 10**6, 2**30)
-    matrices = [workspace((M, N, K)) for M in sides for N in sides for K in depths]
-    vectors = [workspace((M, N)) for M in (1, 4095, 4096) for N in (10**5, 2**24, 2**30)]
-    assert all(0 < max(sizes) <= 2 * 132 * 128 * 128 for sizes in (matrices, vectors))
-
-
-@pytest.mark.parametrize(
-    ("shape", "dtype"),
-    cases(
-        [(SIDE, 8, SIDE), (8, SIDE, SIDE), (SIDE, SIDE, 8), (8, 8, 2**29), (8, 2**29, 8)]
-        + [(2**29, 8, 8), (SIDE, SIDE), (2**29, 8), (8, 2**29)]
-    ),
-)
-def test_a_matrix_of_more_than_2_to_the_31_elements_can_be_launched(shape, dtype):
-    launches, arrays = planned(shape, dtype)  # a launch refuses a grid or an int that is too large
-    assert launches and max(array.size for array in arrays) > 2**31
-    assert sum(math.prod(launch.grid) for launch in launches) >= arrays[2].size / 128**2
 
 
 class Glimpse(Watcher):
@@ -202,8 +190,12 @@ def furthest_elements(launches):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    cases([(SIDE, SIDE, 8), (8, 2**29, 8), (2**29, 8, 8), (SIDE, SIDE), (2**29, 8), (8, 2**29)])
-    + [((8, 8, 2**29), "float32"), ((SIDE, 8, SIDE), "float32")],
+    [(shape, "float16") for shape in [(SIDE, SIDE, 8), (8, 2**29, 8), (2**29, 8, 8)]]
+    + [
+        (shape, "float32")
+        for shape in [(SIDE, SIDE, 8), (8, 2**29, 8), (2**29, 8, 8), (8, 8, 2**29)]
+    ]
+    + [(shape, "float32") for shape in [(SIDE, SIDE), (2**29, 8), (8, 2**29)]],
 )
 def test_no_index_overflows_past_2_to_the_31_elements(shape, dtype):
     launches, arrays = planned(shape, dtype)
@@ -250,6 +242,8 @@ def test_matvec_refuses_float16():
         ((F, F[:2]), "do not match"),
         ((F, F.astype("f8")), "Convert one"),
         ((F, F[0]), "must be a matrix"),
+        ((np.stack([F] * 2), np.stack([F] * 3)), "each axis of the two stacks"),
+        ((F, F, np.ones((3, 3), "f4").T), "not contiguous"),
         ((F.astype("i8"), F), "int64"),
         ((F, F, F), "shares memory"),
         ((F, F, F[:2].copy()), "out must be"),

@@ -154,3 +154,13 @@ def test_what_a_gpu_has_written_is_not_called_unwritten_in_a_trace():
 def test_a_bad_shape_or_type_for_an_array(args):
     with pytest.raises(lab.LaunchError):
         lab.zeros(*args)
+
+
+def test_a_structs_own_constants_are_no_variables():
+    kernels = lab.compile("""
+        template <int N> struct Tile {
+            static constexpr int SIDE = N;
+            __device__ static int twice() { return 2 * SIDE; }
+        };
+        __global__ void k(int* out) { *out = Tile<4>::twice(); }""")
+    assert not kernels.has_variables

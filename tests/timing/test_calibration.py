@@ -7,10 +7,10 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab import cli
-from matmul_lab.runtime.specs import T4
 from matmul_lab.runtime import calibrations as store
 from matmul_lab.runtime.calibrations import find
 from matmul_lab.runtime.rates import Calibration, Rates
+from matmul_lab.runtime.specs import T4
 from matmul_lab.timing.calibration import measure
 from matmul_lab.timing.calibration.probes import Probe, Probes, Unit
 

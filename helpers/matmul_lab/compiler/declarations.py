@@ -97,6 +97,12 @@ def _members(head: list[Node]) -> int | None:
     return braces if braces is not None and is_class(head[:braces]) else None
 
 
+def after_type(head: list[Node]) -> list[Node]:
+    """What declares variables in a head: for one that defines a class, what follows its braces."""
+    braces = _members(head)
+    return head if braces is None else head[braces + 1 :]
+
+
 def _names(head: list[Node], is_function: bool) -> list[str]:
     words = texts(head)
     if "operator" in words:
@@ -107,7 +113,7 @@ def _names(head: list[Node], is_function: bool) -> list[str]:
     if (braces := _members(head)) is None:
         return [found.name.text for found in declarators(head)]
     title = head[: words.index(":")] if ":" in words[:braces] else head[:braces]
-    names = [found.name.text for found in declarators(title) + declarators(head[braces + 1 :])]
+    names = [found.name.text for found in declarators(title) + declarators(after_type(head))]
     if "enum" in words:
         names += [part[0].text for part in split_at_commas(head[braces].children)]
     return [name for name in names if name not in CLASS_KEYS]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import cuda_marks, standard
-from .declarations import Declaration, Kind
+from .declarations import Declaration, Kind, after_type
 from .headers import included_name
 from .lexer import blank, edited, lex, spell
 from .outline import Outline
@@ -59,7 +59,9 @@ class DeviceCode:
         self.expressions = tuple(i.expression for i in self.instances if i.expression)
         kinds = (Kind.KERNEL, Kind.DEVICE, Kind.CONTEXT) if is_whole else (Kind.CONTEXT,)
         roots = (d for d in outline.declarations if d.kind in kinds)
-        words = words_of([*self.expressions, *(only or ())])
+        pragmas = (_LOOP_PRAGMA.match(token.text) for token in outline.code.directives)
+        counts = [found.string[found.end() :] for found in pragmas if found]  # may name constants
+        words = words_of([*self.expressions, *(only or counts)])
         self.kept, self.words = outline.reached(roots, words, rejections.declarations)
 
     def used_by(self, instances: Sequence[Instance]) -> set[Declaration]:
@@ -73,7 +75,7 @@ class DeviceCode:
         found: dict[str, bool] = {}
         for declaration in self.kept:
             if declaration.kind is Kind.DEVICE and declaration.body is None:
-                for variable in declarators(declaration.head):
+                for variable in declarators(after_type(declaration.head)):
                     name = declaration.scope + variable.name.text
                     found[name] = found.get(name, False) or variable.has_initializer
         return found

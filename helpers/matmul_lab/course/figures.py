@@ -40,10 +40,14 @@ def figure(name: str) -> "Figure":
     from ..display.diagrams import DIAGRAMS  # Matplotlib is slow to import
     from ..display.hardware_diagrams import memory_hierarchy, multiprocessor
     from ..display.practice_diagrams import PRACTICE
+    from ..display.shape_diagrams import SHAPES
+    from ..display.tensor_diagrams import TENSOR
 
     figures = {
         **DIAGRAMS,
         **PRACTICE,
+        **SHAPES,
+        **TENSOR,
         "multiprocessor": lambda: multiprocessor(_h100()),
         "memory-hierarchy": lambda: memory_hierarchy(_h100()),
         "predictions": _predictions,

@@ -20,7 +20,7 @@ from ..compiler.program import Global, Module, Program
 from ..errors import Index3, SetupError
 from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Struct, TensorMap, unsuited
-from ..runtime.memory import Buffer
+from ..runtime.memory import Array, Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
 from .driver import device_attribute, early_launch, encode, explained, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
@@ -166,9 +166,14 @@ class Gpu:
             function.dynamic_bytes = launch.shared_bytes
         function.admitted = launch.block, launch.shared_bytes
 
+    def _tensor_map(self, description: tuple[Any, ...]) -> Array:
+        if not self.cupy.cuda.driver.ctxGetCurrent():  # a new thread has none until it uses the GPU
+            self.cupy.cuda.runtime.memGetInfo()
+        return encode(*description)
+
     def _encode(self, *description: Any) -> Any:
         """A tensor map, wrapped as CuPy would wrap it at every launch to pass it by value."""
-        return self.cupy.cuda.function.CNumpyArray(encode(*description))
+        return self.cupy.cuda.function.CNumpyArray(self._tensor_map(description))
 
     def _value(self, arg: Any) -> Any:
         """An argument as CuPy takes it. It passes an array of one element by value."""
@@ -185,7 +190,7 @@ class Gpu:
     ) -> Callable[[], int]:
         def raw(arg: Any) -> bytes:
             if isinstance(arg, tuple):
-                return encode(*arg).tobytes()
+                return self._tensor_map(arg).tobytes()
             return (np.uint64(arg) if type(arg) is int else arg).tobytes()
 
         return early_launch(*head, [raw(arg) for arg in args])

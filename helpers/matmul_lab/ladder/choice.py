@@ -1,6 +1,7 @@
 """Which of the course's kernels suits a product and a GPU, and how it is launched."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,15 +11,15 @@ from .. import bfloat16
 from ..compiler.architectures import AMPERE
 from ..launch.arrays import DeviceArray, workspace
 from ..launch.kernel import cdiv
-from ..runtime.memory import Buffer
+from ..runtime.memory import Buffer, DType
 from . import costs, parts, vectors
 from .catalog import launcher
-from .forms import Layout, Product
+from .forms import LINE, Product
 from .parts import Copies, Run
 from .speeds import Target
 from .variants import Variant, variants
 
-_PLAIN_ONLY = ("pipelined", "stream_k", "persistent")  # which take no layouts, and no parts
+_PLAIN_ONLY = ("pipelined", "stream_k")  # which take no layouts, and no parts
 _BLOCKS_EACH = (1, 2, 3, 4, 6, 8)  # that a split may aim to give a multiprocessor
 _LEAST_PART = 64  # values of k
 _SUMS_EACH = 2 * 128 * 128  # that the parts' workspace may hold, for each multiprocessor
@@ -53,28 +54,17 @@ def _suits(variant: Variant, product: Product, target: Target) -> bool:
 def _copies(variant: Variant, product: Product) -> list[Copies]:
     """The choices of inputs to copy: so as to transpose them, or to line their rows up."""
     transposed = product.a.is_transposed, product.b.is_transposed
-    wide_a, wide_b, wide_c = product.is_wide(parts.run_of(variant.name, product))
     if not product.K:
         return [] if variant.name in _PLAIN_ONLY else [(False, False)]
-    if variant.name == "persistent":
-        return [transposed] if wide_a and wide_b and wide_c and not any(transposed) else []
     if variant.name in _PLAIN_ONLY:
         return [transposed]
-    best_a, best_b, _ = product.is_wide(parts.padding_of(variant.name, product))
-    is_narrow = variant.name in parts.NARROW
-    of_a = {not (wide_a or is_narrow), not best_a}  # what it needs, and what it would like
-    return [(a, b) for a in of_a for b in {not (wide_b or is_narrow), not best_b}]
-
-
-def _after(copies: Copies, variant: Variant, product: Product) -> tuple[bool, ...]:
-    """Which of the matrices have rows that suit the kernel best, once those copies are made."""
-    if variant.name == "persistent":
-        return product.is_wide(parts.BOX)[:2]
-    if variant.name in _PLAIN_ONLY:
-        a, b = Layout() if copies[0] else product.a, Layout() if copies[1] else product.b
-        return product._replace(a=a, b=b).is_wide(product.run)
-    wide_a, wide_b, _ = product.is_wide(parts.padding_of(variant.name, product))
-    return wide_a or copies[0], wide_b or copies[1]
+    is_wide = product.is_wide(parts.run_of(variant.name, product))
+    is_best = product.is_wide(parts.padding_of(variant.name, product))
+    # For each: whether the kernel needs a copy, and whether it would be the quicker for one.
+    of_a, of_b = (
+        {not (is_wide[i] or variant.name in parts.NARROW), not is_best[i]} for i in (0, 1)
+    )
+    return [(a, b) for a in of_a for b in of_b]
 
 
 def _splits(variant: Variant, product: Product, units: int) -> set[int]:
@@ -89,39 +79,50 @@ def _splits(variant: Variant, product: Product, units: int) -> set[int]:
 
 
 @functools.cache
-def _for_type(name: str) -> list[Variant]:
-    return [variant for variant in variants() if name in variant.types]
+def _for_type(dtype: DType) -> list[Variant]:
+    return [variant for variant in variants() if dtype.name in variant.types]
 
 
-def _copied_bytes(variant: Variant, product: Product, copies: Copies) -> list[int]:
-    run = 1 if variant.name in _PLAIN_ONLY else parts.padding_of(variant.name, product)
-    return [
-        rows * cdiv(cols, run) * run * product.dtype.itemsize
-        for (rows, cols), is_copied in zip(product.stored, copies, strict=True)
-        if is_copied
+def costs_of(
+    variant: Variant, product: Product, copies: Copies, target: Target
+) -> tuple[float, costs.Estimate]:
+    """The time for these copies, which is endless if they are too large, and that of the kernel."""
+    itemsize, copying, copied, alignments = product.dtype.itemsize, 0.0, 0, []
+    for (rows, cols), layout, is_copied in zip(product.stored, product[4:6], copies, strict=True):
+        if is_copied:
+            run = parts.padding_of(variant.name, product)
+            rows, cols = (
+                (cols, rows) if variant.name in _PLAIN_ONLY else (rows, cdiv(cols, run) * run)
+            )
+            copying += costs.copying(rows * cols * itemsize, target.speeds)
+            copied += rows * cols * itemsize
+        starts_aligned = is_copied or layout.starts_aligned
+        alignments.append(math.gcd(cols * itemsize, LINE) if starts_aligned else itemsize)
+    kernel = costs.Estimate(variant, product, (alignments[0], alignments[1]), target.speeds)
+    return copying if copied <= _MOST_COPIED else math.inf, kernel
+
+
+def ways(product: Product, target: Target, within: float = math.inf) -> Iterator[Way]:
+    """The ways that this GPU could do a product, less some over `within` times the best."""
+    options = [
+        (variant, copies, *costs_of(variant, product, copies, target))
+        for variant in _for_type(product.dtype)
+        if _suits(variant, product, target)
+        for copies in _copies(variant, product)
     ]
-
-
-def way_of(variant: Variant, product: Product, count: int, copies: Copies, target: Target) -> Way:
-    speeds, is_wide = target.speeds, _after(copies, variant, product)
-    copying = sum(costs.copying(size, speeds) for size in _copied_bytes(variant, product, copies))
-    time = costs.multiplying(variant, product, count, is_wide, speeds)
-    return Way(copying + time, variant, count, copies)
-
-
-def ways(product: Product, target: Target) -> Iterator[Way]:
-    """Every way that this GPU could do a product."""
-    for variant in _for_type(product.dtype.name):
-        for copies in _copies(variant, product) if _suits(variant, product, target) else ():
-            if sum(_copied_bytes(variant, product, copies)) <= _MOST_COPIED:
-                for count in _splits(variant, product, target.speeds.spec.multiprocessors):
-                    yield way_of(variant, product, count, copies, target)
+    quickest = math.inf
+    for variant, copies, copying, kernel in sorted(options, key=lambda o: o[2] + o[3].least):
+        if copying + kernel.least >= within * quickest:
+            return
+        for count in _splits(variant, product, target.speeds.spec.multiprocessors):
+            yield (way := Way(copying + kernel.with_parts(count), variant, count, copies))
+            quickest = min(quickest, way.nanoseconds)
 
 
 def prepare(way: Way, product: Product, target: Target) -> Run:
     """Compile what a way needs, and return a function that makes its launches."""
     variant, dtype = way.variant, product.dtype
-    types = {} if variant.name == "persistent" else {"T": parts.c_type(dtype)}
+    types = {"T": parts.c_type(dtype)}
     if variant.name in _PLAIN_ONLY:
         launch = launcher(variant.file, **types, **variant.settings)
         copiers = (
@@ -161,14 +162,14 @@ def _needs_float32(product: Product, target: Target) -> bool:
     return bfloat16.is_one(product.dtype) and target.speeds.spec.arch < AMPERE.number
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def best(product: Product, target: Target) -> Way:
     if _needs_float32(product, target):
         product = product._replace(dtype=_FLOAT32)
-    return min(ways(product, target), key=lambda way: way.nanoseconds)
+    return min(ways(product, target, within=1), key=lambda way: way.nanoseconds)
 
 
-@functools.lru_cache(maxsize=1024)  # the same product comes again and again
+@functools.lru_cache(maxsize=4096)  # the same product comes again and again
 def plan(product: Product, target: Target) -> Run:
     """The launches of a product that is not empty."""
     M, N, K, dtype, a, b, *_ = product

@@ -5,16 +5,18 @@
 
 import math
 
-from .forms import Product
+from .forms import LINE, WIDEST_LOAD, Product
 from .pipelines import LEAST_SHARE
 from .speeds import Speeds
 from .variants import Variant
 
+# These were chosen by how well the estimates then fit an H100's times.
 _BUSIEST_UNIT = 0.95  # of its peak: a slow unit hides all the other instructions
-_FITS_IN_L2 = 0.6  # of its size: each half keeps copies of some of the other's lines
+_ALL_HIT, _ALL_MISS = 0.66, 1.2  # the arrays' size, over L2's
 _MEMORY_POWER = 4  # how sharply the slower of memory and the multiprocessors takes over
 _ADDING_LAUNCHES, _COPYING_LAUNCHES = 0.8, 1.5  # the fixed time of add_parts, and of repack
 _WRITE_COST = 2  # of a byte that goes to L2, over one that comes from it
+_NARROW_STORES = 3  # the cost of storing a ragged C, over an aligned one
 
 
 def blocks_each(variant: Variant, speeds: Speeds) -> int:
@@ -24,10 +26,14 @@ def blocks_each(variant: Variant, speeds: Speeds) -> int:
     return min(variant.blocks, by_memory, 32 * spec.warps // variant.threads)
 
 
+def _misses(size: float, speeds: Speeds) -> float:
+    """The share of these bytes that has left L2 by the time they are wanted again."""
+    return min(max((size / speeds.spec.l2_bytes - _ALL_HIT) / (_ALL_MISS - _ALL_HIT), 0), 1)
+
+
 def _moving(read: float, written: float, speeds: Speeds) -> float:
-    if read + written > _FITS_IN_L2 * speeds.spec.l2_bytes:
-        return (read + written) / speeds.dram_bytes_per_ns
-    return (read + _WRITE_COST * written) / speeds.l2_bytes_per_ns
+    from_dram = _misses(read + written, speeds) * (read + written) / speeds.dram_bytes_per_ns
+    return max(from_dram, (read + _WRITE_COST * written) / speeds.l2_bytes_per_ns)
 
 
 def copying(size: int, speeds: Speeds) -> float:
@@ -38,61 +44,84 @@ def _adding(size: float, parts: float, speeds: Speeds) -> float:
     return _ADDING_LAUNCHES * speeds.launch_ns + _moving(size * parts, size, speeds)
 
 
-def _busy_cycles(variant: Variant, product: Product, speeds: Speeds, ragged: float) -> float:
-    """What one phase of one block takes of its multiprocessor's time."""
-    (BM, BN, BK), traits, dtype = variant.tile, variant.traits, product.dtype
-    work, penalty = BM * BN * BK, 1 + traits.ragged * ragged
-    if variant.file.startswith("matmul/"):
-        own = speeds.int32 if dtype.kind == "i" else speeds.float64 if dtype.itemsize == 8 else 0
-        arithmetic = work / speeds.float32 * traits.arithmetic * penalty
-        arithmetic = max(arithmetic, work / own / _BUSIEST_UNIT) if own else arithmetic
-    else:
-        peak = speeds.tensor if dtype.itemsize == 2 else 2 * speeds.float64
-        arithmetic = work / peak * traits.arithmetic
-    l2_rate = speeds.l2_bytes_per_ns / speeds.clock_ghz / speeds.spec.multiprocessors
-    fetched = (min(BM, product.M) + min(BN, product.N)) * BK * dtype.itemsize
-    return math.hypot(arithmetic, fetched / l2_rate * traits.loads * penalty)
+def _arithmetic_cycles(variant: Variant, product: Product, speeds: Speeds, penalty: float) -> float:
+    work, dtype, factor = math.prod(variant.tile), product.dtype, variant.traits.arithmetic
+    if not variant.file.startswith("matmul/"):
+        return work / (speeds.tensor if dtype.itemsize == 2 else 2 * speeds.float64) * factor
+    own = speeds.float64 if dtype.itemsize == 8 else speeds.float32
+    own = speeds.int32 if dtype.kind == "i" else own
+    return max(work / speeds.float32 * factor * penalty, work / own / _BUSIEST_UNIT)
 
 
-def _raggedness(variant: Variant, is_wide: tuple[bool, ...]) -> float:
-    """The share of a phase's loads that are narrow or, for TMA, that straddle two lines."""
-    BM, BN, _ = variant.tile
-    if variant.name in ("pipelined", "stream_k"):  # which have one width for all
-        return float(not all(is_wide))
-    return (BM * (not is_wide[0]) + BN * (not is_wide[1])) / (BM + BN)
+class Estimate:
+    """The time of one variant's kernel on one product, for any number of parts."""
 
+    def __init__(
+        self, variant: Variant, product: Product, alignments: tuple[int, int], speeds: Speeds
+    ) -> None:
+        """`alignments` are the bytes on which every row of A, and of B, starts: up to a line."""
+        self._variant, self._product, self._speeds = variant, product, speeds
+        (BM, BN, BK), traits, (M, N, K, dtype, *_) = variant.tile, variant.traits, product
+        self._tiles, self._phases = product.stack * -(-M // BM) * -(-N // BN), -(-K // BK)
+        self._result = product.stack * M * N * dtype.itemsize
+        self._has_wide_stores = product.c_starts_aligned and N % product.run == 0
 
-def multiplying(
-    variant: Variant, product: Product, parts: int, is_wide: tuple[bool, ...], speeds: Speeds
-) -> float:
-    """The time of a variant's kernel, and of adding up its parts."""
-    (BM, BN, BK), traits, (M, N, K, dtype, *_) = variant.tile, variant.traits, product
-    units, room = speeds.spec.multiprocessors, blocks_each(variant, speeds)
-    busy = _busy_cycles(variant, product, speeds, _raggedness(variant, is_wide))
-    wait, ends = traits.wait * speeds.l2_latency_cycles, traits.ends * speeds.l2_latency_cycles
-
-    def wave(blocks: int, phases: float) -> float:
-        """The cycles of a multiprocessor that has this many blocks together."""
-        return phases * math.hypot(blocks * busy, wait) + blocks * ends if blocks else 0
-
-    tiles, phases = product.stack * -(-M // BM) * -(-N // BN), -(-K // BK)
-    result = product.stack * M * N * dtype.itemsize
-    if variant.name == "stream_k":
-        waves, rest = divmod(tiles, room * units)
-        share = max(rest * phases / (room * units), LEAST_SHARE)
-        shares = rest * phases / share
-        cycles = waves * wave(room, phases) + wave(
-            math.ceil(shares / units), min(share, phases * rest)
+        of_a, of_b = min(BM, M), min(BN, N)  # the lines of a phase that lie inside the matrices
+        narrow, astride = (
+            (of_a * (alignments[0] < unit) + of_b * (alignments[1] < unit)) / (of_a + of_b)
+            for unit in (WIDEST_LOAD, LINE)
         )
-        adding = _adding(result * rest / tiles, 1 + shares / max(rest, 1), speeds)
-    else:
-        waves, rest = divmod(-(-tiles * parts // units), room)
-        phases = -(-phases // parts)
-        cycles = waves * wave(room, phases) + wave(rest, phases)
-        sums = result * max(1, 4 / dtype.itemsize)
-        adding = (
-            _adding(sums, parts, speeds) + _moving(0, sums * parts, speeds) / 2 if parts > 1 else 0
+        if variant.name in ("pipelined", "stream_k"):  # which have one width for all
+            narrow = float(narrow > 0 or not self._has_wide_stores)
+        self._penalty = 1 + traits.narrow * narrow
+        lines = (of_a + of_b) * (1 + traits.astride * astride)
+        lines += traits.overhang * (BM + BN - of_a - of_b)
+        l2_rate = speeds.l2_bytes_per_ns / speeds.clock_ghz / speeds.spec.multiprocessors
+        loading = lines * BK * dtype.itemsize / l2_rate * traits.loads * self._penalty
+        # What one phase of one block takes of its multiprocessor's time.
+        self._busy = math.hypot(
+            _arithmetic_cycles(variant, product, speeds, self._penalty), loading
         )
-    memory = _moving(sum(map(math.prod, product.stored)) * dtype.itemsize, result, speeds)
-    kernel = (cycles / speeds.clock_ghz) ** _MEMORY_POWER + memory**_MEMORY_POWER
-    return float(traits.start * speeds.launch_ns + kernel ** (1 / _MEMORY_POWER) + adding)
+
+    @property
+    def least(self) -> float:
+        """What it would take if the work could be shared out evenly, and nothing else counted."""
+        speeds, cycles = self._speeds, self._tiles * self._phases * self._busy
+        working = cycles / speeds.spec.multiprocessors / speeds.clock_ghz
+        return self._variant.traits.start * speeds.launch_ns + working
+
+    def with_parts(self, parts: int) -> float:
+        """This includes adding them up."""
+        speeds, product, traits = self._speeds, self._product, self._variant.traits
+        units, room = speeds.spec.multiprocessors, blocks_each(self._variant, speeds)
+        tiles, phases, result = self._tiles, -(-self._phases // parts), self._result
+        (rows_a, cols_a), (rows_b, cols_b) = product.stored
+        inputs = (rows_a * cols_a + rows_b * cols_b) * product.dtype.itemsize
+        sums = result * max(1, 4 // product.dtype.itemsize)
+        written = result + (sums * parts if parts > 1 else 0)
+        hit = speeds.l2_latency_cycles
+        miss = speeds.dram_latency_cycles * _misses(inputs + written, speeds)
+        wait = self._penalty * math.hypot(traits.wait * hit, traits.miss * miss)
+
+        def wave(blocks: int, phases: float) -> float:
+            """The cycles of a multiprocessor that has this many blocks together."""
+            in_phases = phases * math.hypot(blocks * self._busy, wait)
+            return in_phases + blocks * traits.ends * hit if blocks else 0
+
+        stored, adding = result * (1 if self._has_wide_stores else _NARROW_STORES), 0.0
+        if self._variant.name == "stream_k":
+            waves, rest = divmod(tiles, room * units)
+            share = max(rest * phases / (room * units), LEAST_SHARE)
+            shares = rest * phases / share
+            last = wave(math.ceil(shares / units), min(share, phases * rest))
+            adding = _adding(result * rest / tiles, 1 + shares / max(rest, 1), speeds)
+        else:
+            waves, rest = divmod(-(-tiles * parts // units), room)
+            last = wave(rest, phases)
+            if parts > 1:
+                stored, adding = _NARROW_STORES * sums * parts, _adding(sums, parts, speeds)
+        working = (waves * wave(room, phases) + last) / speeds.clock_ghz
+        memory = _moving(inputs, written, speeds)
+        kernel = (working**_MEMORY_POWER + memory**_MEMORY_POWER) ** (1 / _MEMORY_POWER)
+        storing = traits.stores * stored / speeds.l2_bytes_per_ns
+        return float(traits.start * speeds.launch_ns + kernel + storing + adding)

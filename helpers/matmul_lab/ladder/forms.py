@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..runtime.memory import DType
 
-WIDEST_LOAD = 16  # bytes
+WIDEST_LOAD, LINE = 16, 128  # bytes
 
 
 class Layout(NamedTuple):

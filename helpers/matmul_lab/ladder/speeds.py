@@ -32,6 +32,7 @@ class Speeds:
     l2_bytes_per_ns: float
     launch_ns: float
     l2_latency_cycles: float
+    dram_latency_cycles: float
 
 
 def calibrated(calibration: Calibration) -> Speeds:
@@ -47,6 +48,7 @@ def calibrated(calibration: Calibration) -> Speeds:
         rates.l2_read_gb_per_s,
         1000 * rates.launch_us,
         rates.l2_latency_cycles,
+        rates.dram_latency_cycles,
     )
 
 

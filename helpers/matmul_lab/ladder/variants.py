@@ -5,9 +5,10 @@ They are listed in variants.json. `benchmarks/tune.py` fills in each one's needs
 
 import functools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PATH = Path(__file__).parent / "variants.json"
 
@@ -17,9 +18,13 @@ class Traits(NamedTuple):
 
     arithmetic: float  # the time for its multiply-adds, over the least that they could take
     loads: float  # the same for fetching its tiles from L2
-    ragged: float  # what rows that are out of line add to those
+    narrow: float  # what loads of one element add to those
+    astride: float  # what rows that do not start on a cache line add to the fetching
+    overhang: float  # what a row beyond the edge costs to fetch, over one inside
     wait: float  # L2 latencies in each phase, which only other blocks can hide
+    miss: float  # the same in DRAM latencies, when the arrays do not fit in L2
     ends: float  # L2 latencies of work, for starting a tile and storing it
+    stores: float  # the time for its results to reach L2, as far as nothing hides it
     start: float  # launches' worth of time before its first phase and after its last
 
 
@@ -44,7 +49,8 @@ class Variant:
 
 @functools.cache
 def variants() -> tuple[Variant, ...]:
+    kinds: dict[str, Callable[[Any], Any]] = {"types": tuple, "tile": tuple, "traits": Traits._make}
     return tuple(
-        Variant(**row | {"types": tuple(row["types"]), "traits": Traits(*row["traits"])})
+        Variant(**row | {name: kind(row[name]) for name, kind in kinds.items()})
         for row in json.loads(PATH.read_bytes())
     )

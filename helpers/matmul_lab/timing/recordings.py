@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..files import IS_CHECKOUT, write_atomically
 
 FORMAT = 1
-JOURNAL = "MATMUL_LAB_JOURNAL"
+JOURNAL, SETTING = "MATMUL_LAB_JOURNAL", "MATMUL_LAB_RECORDING"
 _journal: ContextVar[Path | None] = ContextVar("journal", default=None)
 PACKAGED = Path(__file__).parent / "recorded"
 Entry = dict[str, Any]  # "what" for the reader, then "seconds" (median, low, high) or "text"
@@ -64,12 +64,15 @@ def _read(path: Path) -> Recording:
 
 
 def available() -> list[Recording]:
-    """Every recording: the user's own before the course's, and newer before older."""
-    return [
-        recording
-        for folder in (user_folder(), PACKAGED)
-        for recording in sorted(map(_read, folder.glob("*.json")), key=lambda r: r.date)[::-1]
-    ]
+    """Every recording, or the wished-for GPU's: the user's, newest first, and then the course's."""
+    own = sorted(map(_read, user_folder().glob("*.json")), key=lambda r: r.date)[::-1]
+    found = [*own, *map(_read, sorted(PACKAGED.glob("*.json")))]
+    if not (wish := os.environ.get(SETTING, "").strip()):
+        return found
+    if wished := [r for r in found if f" {wish.upper()} " in f" {r.gpu.upper()} "]:
+        return wished
+    names = ", ".join(dict.fromkeys(recording.gpu for recording in found))
+    raise InputError(f"{SETTING} is {wish!r}, but the recorded GPUs are: {names}.")
 
 
 def best_for(keys: list[str]) -> Recording:

@@ -1,6 +1,7 @@
 """The course's standing benchmark, which `matmul-lab bench` prints."""
 
 import functools
+import statistics
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..launch.arrays import zeros
 from ..results.timings import Timings, Untimed
 from . import clock, recordings
 from .benchmark import benchmark
+from .mixes import MIXES
 
 _LADDER = {
     "coarsened": "matmul/coarsened",
@@ -23,11 +25,19 @@ _LADDER = {
     "pipelined": "matmul/pipelined",
     "stream-K": "matmul/stream_k",
 }
-_PORTABLE_HALVES = {"WMMA direct": "tensor/wmma_direct", "WMMA tiled": "tensor/wmma_tiled"}
+# Each with the first architecture that runs it.
+_PORTABLE_HALVES = {
+    "WMMA direct": ("tensor/wmma_direct", 75),
+    "WMMA tiled": ("tensor/wmma_tiled", 75),
+    "mma.sync": ("tensor/mma_swizzled", 75),
+    "cp.async stages": ("tensor/mma_stages", 80),
+}
+_LARGE_STAGES = {"BN": 256, "BK": 64, "STAGES": 3, "BLOCKS": 1}
 _HOPPER = {
     "TMA": "hopper/tma",
     "wgmma": "hopper/wgmma",
     "producer, consumer": "hopper/producer_consumer",
+    "persistent": "hopper/persistent",
 }
 _MORE_SHAPES = [1000, 8192, (4095, 4093, 4097)]
 _MATVEC_SHAPES = [(4096, 4096), (16384, 16384), (2**20, 256), (256, 2**20), (16383, 16381)]
@@ -38,6 +48,25 @@ class Table:
     op: str  # plain "matmul" and "matvec" are float32
     title: str
     timings: Timings
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """For a mix of shapes: the geometric mean of the shares of cuBLAS, and the worst."""
+        rows = [row for row in self.timings.rows if row.name != self.timings.baseline]
+        shares = {row.shape: share for row in rows if (share := self.timings.share(row))}
+        if not self.op.startswith("mix") or len(shares) < len(rows):
+            return {}
+        worst = min(shares, key=shares.__getitem__)
+        mean = statistics.geometric_mean(shares.values())
+        return {"geometric_mean": mean, "worst": shares[worst], "worst_shape": worst}
+
+    def __str__(self) -> str:
+        lines = [self.title, str(self.timings)]
+        if found := self.summary:
+            shape = " x ".join(map(str, found["worst_shape"]))
+            mean, worst = found["geometric_mean"], found["worst"]
+            lines.append(f"Of cuBLAS: {mean:.0%} on geometric average, and {worst:.0%} at {shape}.")
+        return "\n".join(lines)
 
 
 def run() -> list[Table]:
@@ -54,8 +83,13 @@ def run() -> list[Table]:
         "lab.matvec": matvec,
     }
     gpu = devices.gpu()
-    names = _PORTABLE_HALVES | (_HOPPER if not gpu or gpu.spec.arch == 90 else {})
-    halves = {label: launcher(name) for label, name in names.items()}
+    arch = gpu.spec.arch if gpu else 90
+    halves = {
+        label: launcher(name) for label, (name, first) in _PORTABLE_HALVES.items() if first <= arch
+    }
+    if arch == 90:
+        halves["the same, 128 x 256"] = launcher("tensor/mma_stages", **_LARGE_STAGES)
+        halves |= {label: launcher(name) for label, name in _HOPPER.items()}
     work: list[tuple[str, str, str, dict[str, Any], list[Any]]] = [
         ("matmul", "float32", "", ladder | best, [1024, 2048, 4096]),
         ("matmul", "float32", ", other shapes (M x N x K)", best, _MORE_SHAPES),
@@ -64,6 +98,16 @@ def run() -> list[Table]:
         ("matmul", "float16", "", halves | best, [4096, 8192]),
         ("matvec", "float32", "", rows, _MATVEC_SHAPES),
     ]
+    mixes = [
+        Table(
+            f"mix {op} {dtype}",
+            f"{op}, {dtype}, everyday shapes ({' x '.join('MNK'[: len(shapes[0])])})",
+            benchmark(
+                best if op == "matmul" else {"lab.matvec": matvec}, shapes, op, dtype, predict=False
+            ),
+        )
+        for (op, dtype), shapes in MIXES.items()
+    ]
     return [
         Table(
             op if dtype == "float32" else f"{op} {dtype}",
@@ -71,7 +115,7 @@ def run() -> list[Table]:
             benchmark(launchers, sizes, op, dtype, predict=False),
         )
         for op, dtype, remark, launchers, sizes in work
-    ]
+    ] + mixes
 
 
 def launch_overheads() -> tuple[dict[str, float], str]:
