@@ -4,8 +4,8 @@
     python benchmarks/tune.py time FILE      # on an H100: time the likely ways to do many products
     python benchmarks/tune.py fit FILE       # fit each variant's traits to those times; needs SciPy
 
-A third of the products are held out of the fit, and it reports on those: how much slower the chosen
-way is than the best that was timed.
+A first fit holds a third of the products out, and reports on those: how much slower the chosen way
+is than the best that was timed. What is stored comes from a second fit, to all of them.
 """
 
 import collections
@@ -45,14 +45,15 @@ LARGE = {
     "float16": (36, (1, 8, 128), 8000),
     "float64": (9, (1, 4, 64), 4000),
 }
+LAYERS = {"float32": 45, "float16": 60, "float64": 12}  # skinny, and mostly too large for L2
 SQUARES = (64, 128, 256, 384, 512, 768, 1000, 1024, 1280, 1536, 2048, 2560, 3072, 4096)
 SKINNY = [(16, 4096, 4096), (4096, 16, 4096), (128, 4096, 4096), (64, 64, 65536), (32, 11008, 4096)]
-LIKELY = 1.7  # a way is timed if its estimate is within this factor of the least of its kernel's
+LIKELY = 2  # a way is timed if its estimate is within this factor of the least of its kernel's
 USUAL = np.array(
-    variants.Traits(1.2, 0.3, 0.1, 0.3, 0.5, 1, 1, 1, 0.2, 1)
+    variants.Traits(1.2, 0.3, 0.1, 0.3, 0.5, 1, 1.7, 1, 0.2, 1)
 )  # the fit leans towards it
 LONG = 1e5  # ns: longer products count for more, since their ways differ by little
-NEAR = 1.3  # a way that took longer than this, over the best of its kernel, counts for less
+NEAR = 1.2  # a way that took longer than this, over the best of its kind, counts for less
 
 
 def products():
@@ -74,6 +75,11 @@ def products():
             unit = rng.choice(units)
             shape = [unit * math.ceil(rng.uniform(1200, longest) / unit) for _ in "MNK"]
             yield Product(*shape, np.dtype(name))
+    for name, count in LAYERS.items():
+        for _ in range(count):
+            few = math.ceil(2 ** rng.uniform(0, 5)) * 8
+            many, K = (128 * rng.randint(16, 68) for _ in "NK")
+            yield Product(*rng.choice([(few, many)] * 2 + [(many, few)]), K, np.dtype(name))
 
 
 def store(new):
@@ -152,6 +158,11 @@ def time_all(path):
     path.write_text(json.dumps(rows), encoding="utf-8")
 
 
+def kind_of(variant):
+    """Variants of one kind run on the same GPUs, so they are always rivals."""
+    return "ordinary" if variant.file.startswith("matmul/") else variant.name
+
+
 def estimate(way, product, target):
     copying, kernel = choice.costs_of(way.variant, product, way.copies, target)
     return copying + kernel.with_parts(way.parts)
@@ -169,14 +180,14 @@ def fit(path):
                 timed[Product(M, N, K, np.dtype(name))].append(way)
     held_out = {product for product in timed if zlib.crc32(str(product[:3]).encode()) % 3 == 0}
 
-    def least(product, name=None):
-        return min(w.nanoseconds for w in timed[product] if name in (None, w.variant.name))
+    def least(product, kind=None):
+        return min(w.nanoseconds for w in timed[product] if kind in (None, kind_of(w.variant)))
 
-    def fitted(variant):
-        rows = [(p, w) for p in timed.keys() - held_out for w in timed[p] if w.variant is variant]
+    def fitted(variant, products):
+        rows = [(p, w) for p in products for w in timed[p] if w.variant is variant]
         weights = [
-            (1 if w.nanoseconds < NEAR * least(p, variant.name) else 0.3)
-            * min(max(w.nanoseconds / LONG, 1) ** 0.5, 4)
+            (1 if w.nanoseconds < NEAR * least(p, kind_of(variant)) else 0.2)
+            * min(max(w.nanoseconds / LONG, 1), 12)
             for p, w in rows
         ]
 
@@ -187,14 +198,19 @@ def fit(path):
             ]
             return [*(np.log(ratios) * weights), *(0.01 * (traits - USUAL))]
 
-        floor = [0.6 if variant.file.startswith("hopper/") else 1, 0.1, *[0] * 7, 0.5]
+        # Few products tell these apart, so they are kept from what no kernel could do.
+        floor = variants.Traits._make([0] * len(USUAL))._replace(
+            arithmetic=0.6 if variant.name == "any_tile" else 1,
+            loads=0.1,
+            miss=0 if "STAGES" in variant.settings else 1.6,  # DRAM is slower under load
+            start=0.5,
+        )
         found = least_squares(
             errors, USUAL, bounds=(floor, np.inf), loss="soft_l1", f_scale=0.05, ftol=1e-3
         ).x
         return replace(variant, traits=variants.Traits(*(round(x, 3) for x in found.tolist())))
 
-    new = {variant: fitted(variant) for variant in variants.variants()}
-    store(new.values())
+    new = {variant: fitted(variant, timed.keys() - held_out) for variant in variants.variants()}
     for name in DRAWS:
         losses = []
         for p in (p for p in held_out if p.dtype == name):
@@ -204,6 +220,7 @@ def fit(path):
             losses.append(way.nanoseconds / least(p) - 1)
         mean = statistics.mean(losses)
         print(f"{name}, {len(losses)} held out: {mean:.1%} slower, and {max(losses):.0%} at worst")
+    store([fitted(variant, timed) for variant in variants.variants()])
 
 
 if __name__ == "__main__":

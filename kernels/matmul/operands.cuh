@@ -27,9 +27,9 @@ struct Share { int top, left, begin, end; };
 
 __device__ inline Share share_of(int M, int N, int K) {
     unsigned down = (M - 1) / BM + 1, across = (N - 1) / BN + 1;
-    unsigned band = blockIdx.x / (8 * across), inside = blockIdx.x % (8 * across);
-    unsigned height = min(8u, down - 8 * band);  // bands of 8 rows of tiles, for L2's sake
-    int top = (8 * band + inside % height) * BM, left = inside / height * BN;
+    unsigned band = blockIdx.x / (16 * across), inside = blockIdx.x % (16 * across);
+    unsigned height = min(16u, down - 16 * band);  // bands of 16 rows of tiles, for L2's sake
+    int top = (16 * band + inside % height) * BM, left = inside / height * BN;
     int length = ((K - 1u) / BK / gridDim.y + 1) * BK, begin = blockIdx.y * length;
     return {top, left, begin, begin + min(length, K - begin)};
 }

@@ -52,12 +52,13 @@ mma_stages(const T* A, const T* B, OUT* C, int M, int N, int K) {
 
     Warp warp;
     warp.read(0, ring[0], 0);
-    for (int start = share.begin, stage = 0, spare = STAGES - 1; start < share.end; start += BK) {
+    unsigned stage = 0, spare = STAGES - 1;
+    for (int start = share.begin; start < share.end; start += BK) {
         #pragma unroll
         for (int step = 0; step < STEPS - 1; ++step) {
             warp.read((step + 1) % 2, ring[stage], (step + 1) * STEP);
-            if (step == 0) fetch(spare);
             warp.multiply(step % 2);
+            if (step == 0) fetch(spare);
         }
         wait<STAGES - 2>();  // our own copies for the next phase have landed,
         __syncthreads();     // and now everyone's have, and everyone has read this stage

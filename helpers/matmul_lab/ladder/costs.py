@@ -3,19 +3,21 @@
 `lab.predict` would know better, but it needs a compiled kernel and a good part of a second.
 """
 
+import functools
 import math
 
 from .forms import LINE, WIDEST_LOAD, Product
 from .pipelines import LEAST_SHARE
 from .speeds import Speeds
-from .variants import Variant
+from .variants import Variant, variants
 
 # These were chosen by how well the estimates then fit an H100's times.
-_BUSIEST_UNIT = 0.95  # of its peak: a slow unit hides all the other instructions
 _ALL_HIT, _ALL_MISS = 0.66, 1.2  # the arrays' size, over L2's
 _MEMORY_POWER = 4  # how sharply the slower of memory and the multiprocessors takes over
 _ADDING_LAUNCHES, _COPYING_LAUNCHES = 0.8, 1.5  # the fixed time of add_parts, and of repack
 _WRITE_COST = 2  # of a byte that goes to L2, over one that comes from it
+_ASTRIDE = {LINE: 0, 64: 0.15, 32: 0.3}  # rows that start on so many bytes, over those on 16
+_ALONG_K = 0.35  # such rows matter less if the next phase wants the rest of their lines
 _NARROW_STORES = 3  # the cost of storing a ragged C, over an aligned one
 
 
@@ -50,7 +52,13 @@ def _arithmetic_cycles(variant: Variant, product: Product, speeds: Speeds, penal
         return work / (speeds.tensor if dtype.itemsize == 2 else 2 * speeds.float64) * factor
     own = speeds.float64 if dtype.itemsize == 8 else speeds.float32
     own = speeds.int32 if dtype.kind == "i" else own
-    return max(work / speeds.float32 * factor * penalty, work / own / _BUSIEST_UNIT)
+    others = work / speeds.float32 * (factor * penalty - 1)  # instructions
+    return work / own + others * own / speeds.float32  # a slower unit hides more of those
+
+
+@functools.cache
+def _pipelined() -> Variant:
+    return next(variant for variant in variants() if str(variant) == "pipelined")
 
 
 class Estimate:
@@ -61,16 +69,20 @@ class Estimate:
     ) -> None:
         """`alignments` are the bytes on which every row of A, and of B, starts: up to a line."""
         self._variant, self._product, self._speeds = variant, product, speeds
+        self._alignments = alignments
         (BM, BN, BK), traits, (M, N, K, dtype, *_) = variant.tile, variant.traits, product
         self._tiles, self._phases = product.stack * -(-M // BM) * -(-N // BN), -(-K // BK)
+        self._readers = min(-(-M // BM), -(-N // BN))  # of the input that has fewer
         self._result = product.stack * M * N * dtype.itemsize
         self._has_wide_stores = product.c_starts_aligned and N % product.run == 0
 
         of_a, of_b = min(BM, M), min(BN, N)  # the lines of a phase that lie inside the matrices
-        narrow, astride = (
-            (of_a * (alignments[0] < unit) + of_b * (alignments[1] < unit)) / (of_a + of_b)
-            for unit in (WIDEST_LOAD, LINE)
-        )
+        narrow = astride = 0.0  # the shares of them that are loaded so
+        is_along = not product.a.is_transposed, product.b.is_transposed
+        for count, unit, along in zip((of_a, of_b), alignments, is_along, strict=True):
+            share = count / (of_a + of_b)
+            narrow += share * (unit < WIDEST_LOAD)
+            astride += share * _ASTRIDE.get(unit, 1) * (_ALONG_K if along else 1)
         if variant.name in ("pipelined", "stream_k"):  # which have one width for all
             narrow = float(narrow > 0 or not self._has_wide_stores)
         self._penalty = 1 + traits.narrow * narrow
@@ -86,9 +98,19 @@ class Estimate:
     @property
     def least(self) -> float:
         """What it would take if the work could be shared out evenly, and nothing else counted."""
+        if self._variant.name == "stream_k":  # most of its work may be another kernel's
+            return 0
         speeds, cycles = self._speeds, self._tiles * self._phases * self._busy
         working = cycles / speeds.spec.multiprocessors / speeds.clock_ghz
         return self._variant.traits.start * speeds.launch_ns + working
+
+    def _wave(self, blocks: int, phases: float, misses: float) -> float:
+        """The cycles of a multiprocessor that has this many blocks together."""
+        traits, hit = self._variant.traits, self._speeds.l2_latency_cycles
+        miss = self._speeds.dram_latency_cycles * misses
+        wait = self._penalty * math.hypot(traits.wait * hit, traits.miss * miss)
+        in_phases = phases * math.hypot(blocks * self._busy, wait)
+        return in_phases + blocks * traits.ends * hit if blocks else 0
 
     def with_parts(self, parts: int) -> float:
         """This includes adding them up."""
@@ -99,29 +121,26 @@ class Estimate:
         inputs = (rows_a * cols_a + rows_b * cols_b) * product.dtype.itemsize
         sums = result * max(1, 4 // product.dtype.itemsize)
         written = result + (sums * parts if parts > 1 else 0)
-        hit = speeds.l2_latency_cycles
-        miss = speeds.dram_latency_cycles * _misses(inputs + written, speeds)
-        wait = self._penalty * math.hypot(traits.wait * hit, traits.miss * miss)
+        # Only the first block to want a tile waits for DRAM.
+        misses = _misses(inputs + written, speeds) / self._readers
 
-        def wave(blocks: int, phases: float) -> float:
-            """The cycles of a multiprocessor that has this many blocks together."""
-            in_phases = phases * math.hypot(blocks * self._busy, wait)
-            return in_phases + blocks * traits.ends * hit if blocks else 0
-
+        stores = traits.stores
         stored, adding = result * (1 if self._has_wide_stores else _NARROW_STORES), 0.0
-        if self._variant.name == "stream_k":
+        if self._variant.name == "stream_k":  # whose whole waves are the plain kernel's
+            whole = Estimate(_pipelined(), product, self._alignments, speeds)
             waves, rest = divmod(tiles, room * units)
             share = max(rest * phases / (room * units), LEAST_SHARE)
             shares = rest * phases / share
-            last = wave(math.ceil(shares / units), min(share, phases * rest))
+            cycles = waves * whole._wave(room, phases, misses)
+            cycles += self._wave(math.ceil(shares / units), min(share, phases * rest), misses)
+            stores += (whole._variant.traits.stores - stores) * (1 - rest / tiles)
             adding = _adding(result * rest / tiles, 1 + shares / max(rest, 1), speeds)
         else:
             waves, rest = divmod(-(-tiles * parts // units), room)
-            last = wave(rest, phases)
+            cycles = waves * self._wave(room, phases, misses) + self._wave(rest, phases, misses)
             if parts > 1:
                 stored, adding = _NARROW_STORES * sums * parts, _adding(sums, parts, speeds)
-        working = (waves * wave(room, phases) + last) / speeds.clock_ghz
-        memory = _moving(inputs, written, speeds)
+        working, memory = cycles / speeds.clock_ghz, _moving(inputs, written, speeds)
         kernel = (working**_MEMORY_POWER + memory**_MEMORY_POWER) ** (1 / _MEMORY_POWER)
-        storing = traits.stores * stored / speeds.l2_bytes_per_ns
+        storing = stores * stored / speeds.l2_bytes_per_ns
         return float(traits.start * speeds.launch_ns + kernel + storing + adding)

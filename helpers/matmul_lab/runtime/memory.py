@@ -133,11 +133,13 @@ class Buffer:
         return Buffer(self.allocation, shape, self.dtype, array, offset)
 
     def overlaps(self, other: "Buffer") -> bool:
-        if self.owner is not other.owner or not (self.size and other.size):
+        ours, theirs = self.allocation, other.allocation
+        if ours.owner is not theirs.owner or 0 in self.shape or 0 in other.shape:
             return False
-        if self.allocation.data is None:  # it has no address
-            return self.allocation is other.allocation
-        return -other.nbytes < other.address - self.address < self.nbytes
+        if ours.data is None:  # it has no address
+            return ours is theirs
+        gap = theirs.address + other.offset - ours.address - self.offset
+        return gap < self.nbytes if gap >= 0 else -gap < other.nbytes
 
 
 def is_numeric(dtype: DType) -> bool:
