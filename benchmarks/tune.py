@@ -163,64 +163,78 @@ def kind_of(variant):
     return "ordinary" if variant.file.startswith("matmul/") else variant.name
 
 
-def estimate(way, product, target):
-    copying, kernel = choice.costs_of(way.variant, product, way.copies, target)
+def estimate(way, variant, product):
+    copying, kernel = choice.costs_of(variant, product, way.copies, h100())
     return copying + kernel.with_parts(way.parts)
 
 
-def fit(path):
+@functools.cache
+def h100():
+    speed = speeds.calibrated(calibrations.find("H100"))
+    return speeds.Target(speed, True, speed.spec.block_shared_bytes)
+
+
+@functools.cache
+def times_in(path):
+    """For each product, its ways with their real times."""
+    timed = collections.defaultdict(list)
+    known = {
+        (str(variant), name): variant for variant in variants.variants() for name in variant.types
+    }
+    for name, M, N, K, label, count, copies, time in json.loads(path.read_bytes()):
+        if variant := known.get((label, name)):
+            way = choice.Way(time, variant, count, tuple(copies))
+            timed[Product(M, N, K, np.dtype(name))].append(way)
+    return timed
+
+
+def is_held_out(product):
+    return zlib.crc32(str(product[:3]).encode()) % 3 == 0
+
+
+def fitted_traits(path, number, holds_out):
     from scipy.optimize import least_squares
 
-    target = speeds.Target(speeds.calibrated(calibrations.find("H100")), True, 227 << 10)
-    timed = collections.defaultdict(list)  # for each product, its ways with their real times
-    for name, M, N, K, label, count, copies, time in json.loads(path.read_bytes()):
-        for variant in variants.variants():
-            if str(variant) == label and name in variant.types:
-                way = choice.Way(time, variant, count, tuple(copies))
-                timed[Product(M, N, K, np.dtype(name))].append(way)
-    held_out = {product for product in timed if zlib.crc32(str(product[:3]).encode()) % 3 == 0}
+    variant, rows, weights = variants.variants()[number], [], []
+    for product, ways in times_in(path).items():
+        rivals = [way.nanoseconds for way in ways if kind_of(way.variant) == kind_of(variant)]
+        for way in ways:
+            if way.variant is variant and not (holds_out and is_held_out(product)):
+                rows.append((product, way))
+                nearness = 1 if way.nanoseconds < NEAR * min(rivals) else 0.2
+                weights.append(nearness * np.clip(way.nanoseconds / LONG, 1, 12))
 
-    def least(product, kind=None):
-        return min(w.nanoseconds for w in timed[product] if kind in (None, kind_of(w.variant)))
+    def errors(traits):
+        trial = replace(variant, traits=variants.Traits._make(traits.tolist()))
+        ratios = [estimate(way, trial, product) / way.nanoseconds for product, way in rows]
+        return [*(np.log(ratios) * weights), *(0.01 * (traits - USUAL))]
 
-    def fitted(variant, products):
-        rows = [(p, w) for p in products for w in timed[p] if w.variant is variant]
-        weights = [
-            (1 if w.nanoseconds < NEAR * least(p, kind_of(variant)) else 0.2)
-            * min(max(w.nanoseconds / LONG, 1), 12)
-            for p, w in rows
-        ]
+    # Few products tell these apart, so they are kept from what no kernel could do.
+    floor = variants.Traits._make([0] * len(USUAL))._replace(
+        arithmetic=0.6 if variant.name == "any_tile" else 1, loads=0.1, start=0.5
+    )
+    options = {"loss": "soft_l1", "f_scale": 0.05, "ftol": 1e-3}
+    found = least_squares(errors, USUAL, bounds=(floor, np.inf), **options).x
+    return variants.Traits._make(found.round(3).tolist())
 
-        def errors(traits):
-            trial = replace(variant, traits=variants.Traits(*traits))
-            ratios = [
-                estimate(w._replace(variant=trial), p, target) / w.nanoseconds for p, w in rows
-            ]
-            return [*(np.log(ratios) * weights), *(0.01 * (traits - USUAL))]
 
-        # Few products tell these apart, so they are kept from what no kernel could do.
-        floor = variants.Traits._make([0] * len(USUAL))._replace(
-            arithmetic=0.6 if variant.name == "any_tile" else 1,
-            loads=0.1,
-            miss=0 if "STAGES" in variant.settings else 1.6,  # DRAM is slower under load
-            start=0.5,
-        )
-        found = least_squares(
-            errors, USUAL, bounds=(floor, np.inf), loss="soft_l1", f_scale=0.05, ftol=1e-3
-        ).x
-        return replace(variant, traits=variants.Traits(*(round(x, 3) for x in found.tolist())))
+def fit(path):
+    def refitted(holds_out):
+        jobs = [(path, number, holds_out) for number in range(len(variants.variants()))]
+        pairs = zip(variants.variants(), pool.starmap(fitted_traits, jobs, 1), strict=True)
+        return {variant: replace(variant, traits=traits) for variant, traits in pairs}
 
-    new = {variant: fitted(variant, timed.keys() - held_out) for variant in variants.variants()}
-    for name in DRAWS:
-        losses = []
-        for p in (p for p in held_out if p.dtype == name):
-            way = min(
-                timed[p], key=lambda w: estimate(w._replace(variant=new[w.variant]), p, target)
-            )
-            losses.append(way.nanoseconds / least(p) - 1)
-        mean = statistics.mean(losses)
-        print(f"{name}, {len(losses)} held out: {mean:.1%} slower, and {max(losses):.0%} at worst")
-    store([fitted(variant, timed) for variant in variants.variants()])
+    with multiprocessing.Pool() as pool:
+        trial, final = refitted(True), refitted(False)
+    losses = collections.defaultdict(list)
+    for product, ways in times_in(path).items():
+        if is_held_out(product):
+            times = {estimate(way, trial[way.variant], product): way.nanoseconds for way in ways}
+            losses[product.dtype].append(times[min(times)] / min(w.nanoseconds for w in ways) - 1)
+    for dtype, found in losses.items():
+        mean, worst = statistics.mean(found), max(found)
+        print(f"{dtype}, {len(found)} held out: {mean:.1%} slower, and {worst:.0%} at worst")
+    store(final.values())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time `lab.matmul` beside cuBLAS on what `matmul-lab bench` leaves out. It needs a GPU and PyTorch.
+"""Time `lab.matmul` beside cuBLAS on what `matmul-lab bench` leaves out. Needs a GPU and PyTorch.
 
 That is transposed views, stacks and bfloat16; and shapes drawn at random, none of which the choice
 of kernel was fitted to.
