@@ -24,7 +24,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """With several workers, start the long files first, so that none is left to run alone."""
+    """Leave out slow tests, and start the long files first so that none is left to run alone."""
+    if not config.option.markexpr and config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: [not item.path.name.endswith(end) for end in LONGEST])
 

@@ -25,7 +25,7 @@ import numpy as np
 
 import matmul_lab as lab
 from matmul_lab.checking.dry_runs import launches_on
-from matmul_lab.ladder import choice, parts, speeds, variants
+from matmul_lab.ladder import choice, parts, plans, speeds, variants
 from matmul_lab.ladder.forms import Product
 from matmul_lab.ladder.sources import constants_of
 from matmul_lab.launch import devices
@@ -129,7 +129,7 @@ def time_share(share, shares, turn, done):
         out = gpu.memory.allocate((M, N), dtype, Fill.ANYTHING)
         return numbers(dtype).part(0, (M, K)), numbers(dtype).part(skip, (K, N)), out
 
-    runs = [choice.prepare(way, product, target) for product, way in work]
+    runs = [plans.prepare(way, product, target) for product, way in work]
     for (product, _), run in zip(work, runs, strict=True):
         for launch in launches_on(run, arrays(product)):
             launch.program.cubin(gpu.spec.arch)

@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from unittest import mock
 
 import pytest
 
+import matmul_lab as lab
 import stand_in
 from matmul_lab import doctor
 from matmul_lab.cli import main
@@ -33,12 +35,29 @@ def test_bench_labels_its_recordings(capsys, simulator):
     status, printed = main(["bench", "--json"]), json.loads(capsys.readouterr().out)
     rows, overhead = printed["timings"], printed["launch_overhead"]
     others = {f"matmul {dtype}" for dtype in ("float16", "float64", "int32")}
-    assert {row["op"] for row in rows} == {"matmul", "matvec", *others}
+    assert {row["op"] for row in rows} == {"matmul", "matvec", *others, *printed["mixes"]}
+    for op, summary in printed["mixes"].items():
+        shares = [row["of_cublas"] for row in rows if row["op"] == op and "lab" in row["name"]]
+        assert summary["worst"] == min(shares)
+        assert summary["geometric_mean"] == pytest.approx(math.prod(shares) ** (1 / len(shares)))
+    assert len(printed["mixes"]) == 4
     assert len({(row["op"], row["name"], *row["shape"]) for row in rows}) == len(rows)
     assert {row["name"] for row in rows} >= {"stream-K", "wgmma", "lab.matmul", "lab.matvec"}
     assert all(row["origin"].startswith("recorded on") for row in [*rows, overhead])
     assert all(row["rate"] and row["of_cublas"] for row in rows)
     assert set(overhead["seconds"]) == {"a kernel", "lab.matmul", "lab.matvec"} and status == 0
+
+
+def test_another_gpus_recording_can_be_asked_for(monkeypatch, simulator):
+    def origin():
+        return lab.benchmark(lab.matmul, [4096]).rows[0].origin
+
+    assert "H100" in origin()
+    monkeypatch.setenv(recordings.SETTING, " h200 ")
+    assert origin() == "recorded on NVIDIA H200"
+    monkeypatch.setenv(recordings.SETTING, "H20")
+    with pytest.raises(lab.InputError, match="the recorded GPUs are"):
+        origin()
 
 
 def test_bench_fails_when_it_has_no_times(capsys, monkeypatch, simulator):

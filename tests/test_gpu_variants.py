@@ -7,7 +7,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab import bfloat16
-from matmul_lab.ladder import choice, speeds
+from matmul_lab.ladder import choice, plans, speeds
 from matmul_lab.ladder.forms import Layout, Product
 from matmul_lab.ladder.variants import variants
 from matmul_lab.launch.arrays import as_buffer
@@ -45,7 +45,7 @@ def test_each_way_of_a_variant(variant):
         extremes = [pick(ways, key=lambda w: (w.parts, w.copies)) for pick in (min, max) if ways]
         for way in set(extremes):
             out, tried = lab.empty((*stack, M, N), dtype), tried + 1
-            choice.prepare(way, product, target)(A, B, as_buffer(out))
+            plans.prepare(way, product, target)(A, B, as_buffer(out))
             assert np.array_equal(out.get(), exact(a, b)), (product, way)
     if not tried:
         pytest.skip("not for this GPU")

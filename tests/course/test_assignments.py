@@ -94,6 +94,7 @@ def graded(path, changes):
 
 
 @pytest.mark.parametrize("answer", ANSWERS)
+@pytest.mark.slow
 def test_an_answer_earns_its_points_and_is_told_why(answer, capsys):
     changes, score, words = ANSWERS[answer]
     assert graded(PATHS[answer[:2]], changes) == score

@@ -86,6 +86,7 @@ def passes(name, answer):
 
 
 @pytest.mark.parametrize("name", WRITTEN)
+@pytest.mark.slow
 def test_no_cell_passes(name, simulator):
     assert [where for where, answer in candidates(name) if passes(name, answer)] == []
 

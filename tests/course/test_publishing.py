@@ -57,6 +57,7 @@ def new_lesson(tmp_path, monkeypatch):
 
 
 @both
+@pytest.mark.slow
 def test_the_whole_course_needs_nothing_outside_its_folder(form, tmp_path, capfd):
     form.export(tmp_path)
     assert "WARNING" not in capfd.readouterr().err

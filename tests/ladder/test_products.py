@@ -13,7 +13,7 @@ from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.devices.simulator.batch import Watcher
 from matmul_lab.devices.simulator.device import SIMULATOR
 from matmul_lab.devices.simulator.loader import load
-from matmul_lab.ladder import choice, speeds, stacks
+from matmul_lab.ladder import choice, plans, speeds, stacks
 from matmul_lab.ladder.forms import Layout, Product
 from matmul_lab.launch.arrays import as_buffer
 from support import SIDE, cases, exact, misaligned, operands, product
@@ -76,7 +76,7 @@ def test_doubles_on_tensor_cores_from_padded_copies():
     way = next(w for w in choice.ways(form, target) if w.variant.name == "mma_stages")
     assert way.copies == (True, True)
     a += 2**24 + 1
-    choice.prepare(way, form, target)(*map(as_buffer, (a, b, out)))
+    plans.prepare(way, form, target)(*map(as_buffer, (a, b, out)))
     assert np.array_equal(out.get(), a @ b)
 
 
@@ -84,7 +84,7 @@ def test_a_transpose_is_copied_for_a_kernel_that_cannot_read_one():
     a, b, out = operands((20, 12, 70), whole=True)
     form, target = Product(20, 12, 70, a.dtype, Layout(is_transposed=True)), speeds.target()
     way = next(w for w in choice.ways(form, target) if w.variant.settings.get("UNROLL"))
-    choice.prepare(way, form, target)(*map(as_buffer, (a.T.copy(), b, out)))
+    plans.prepare(way, form, target)(*map(as_buffer, (a.T.copy(), b, out)))
     assert np.array_equal(out.get(), a @ b)
 
 

@@ -28,6 +28,11 @@ class Tensor:
         self.contiguous = lambda: Tensor(np.ascontiguousarray(array))
         self.new_empty = lambda shape: Tensor(np.empty(shape, array.dtype))
         self.requires_grad_ = lambda: Tensor(array, True)
+        self.ndim = array.ndim
+
+    @property
+    def mT(self):
+        return Tensor(self._array.mT, self.requires_grad)
 
 
 @pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
@@ -49,6 +54,12 @@ def test_a_product_is_the_kind_of_array_that_a_is(torch):
     assert (lab.matvec(A, torch.from_numpy(a[0])).numpy() == a @ a[0]).all()
 
 
+def test_a_products_inputs_may_be_views(torch):
+    a, b, _ = operands((5, 7, 3), whole=True)
+    flipped, strided = torch.from_numpy(a.T.copy().T), torch.from_numpy(b.repeat(2, 1)[:, ::2])
+    assert (lab.matmul(flipped, strided).numpy() == a @ b).all()
+
+
 def test_a_launcher_that_needs_a_workspace_takes_tensors(torch):
     a, x, _ = operands((2, 16500), whole=True)
     y = np.zeros(2, np.float32)
@@ -67,9 +78,9 @@ def test_a_refusal_gives_pytorchs_own_cure(torch, monkeypatch):
     a, b, _ = operands((4, 4, 4))
     A, B, naive = torch.from_numpy(a), torch.from_numpy(b), lab.launcher("matmul/naive")
     learning = torch.from_numpy(a).requires_grad_()
+    with pytest.raises(lab.LaunchError, match=r"\.contiguous\(\)"):
+        naive(A, torch.from_numpy(b.T), lab.empty((4, 4)))
     for multiply in (lab.matmul, lambda A, B: naive(A, B, lab.empty((4, 4)))):
-        with pytest.raises(lab.LaunchError, match=r"\.contiguous\(\)"):
-            multiply(A, torch.from_numpy(b.T))
         with pytest.raises(lab.LaunchError, match=r"requires grad.*\.detach\(\)"):
             multiply(learning, B)
     with pytest.raises(lab.LaunchError, match=r"float64. Use `.to\(torch.float32\)`"):

@@ -44,6 +44,7 @@ def test_two_stages():
         ("if (i < 3)", "", "out-of-bounds"),
     ],
 )
+@pytest.mark.slow
 def test_each_step_is_needed(right, wrong, words):
     t = traced(kernel(STAGES.replace(right, wrong))[1, 64], VALUES, lab.empty(64))
     assert words in " ".join(t.faults[0].message.split())
@@ -62,6 +63,7 @@ def test_a_short_source_is_filled_with_zeros_and_not_read_past():
     assert out.tolist() == [1, 2, 3, 4, 5, 6, *[0] * 10]
 
 
+@pytest.mark.slow
 def test_a_group_s_copy_is_checked_as_its_source_has_it(simulator):
     f = kernel("""#include <cooperative_groups/memcpy_async.h>
         namespace cg = cooperative_groups;

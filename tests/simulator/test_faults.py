@@ -146,6 +146,7 @@ def test_two_mistakes_give_two_diagnoses():
     assert [(f.kind, f.line) for f in t.faults] == [("out-of-bounds", 2), ("race", 3)]
 
 
+@pytest.mark.slow
 def test_a_long_loop_is_not_an_endless_one():
     a, x, y = operands((2, 30_000), whole=True)
     assert not traced(lab.launcher("matvec/thread_per_row"), a, x, y).faults

@@ -42,6 +42,7 @@ def as_floats(row, kind):
 
 
 @named(EXACT)
+@pytest.mark.slow
 def test_the_simulator_gives_the_gpus_bits(case):
     for label, ours, theirs in simulated(case):
         if label in EMULATED.get(case.name, ()):
@@ -51,6 +52,7 @@ def test_the_simulator_gives_the_gpus_bits(case):
 
 @named(APPROXIMATE)
 @np.errstate(all="ignore")
+@pytest.mark.slow
 def test_approximate_results_are_near_the_gpus(case):
     is_ptx = case.name.startswith("ptx")
     for label, *rows in simulated(case):

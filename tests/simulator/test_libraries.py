@@ -101,6 +101,7 @@ def kernels(head):
 
 
 @pytest.mark.parametrize("number", range(len(CASES)))
+@pytest.mark.slow
 def test_the_right_result_and_no_false_alarm(number):
     head, _, expected = CASES[number]
     for result in on_both(kernels(head)[f"f{number}"][1, 64], X, out_shape=64, dtype="i4"):

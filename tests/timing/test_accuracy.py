@@ -17,12 +17,14 @@ def predictions(gpu):
 
 
 @pytest.mark.parametrize("gpu", ["H100", "H200"])
+@pytest.mark.slow
 def test_the_targets(gpu):
     close, median, in_order = timed_launches.accuracy(HELD_OUT, predictions(gpu), gpu)
     assert close >= 0.8 and median <= 0.15
     assert len(in_order) > 20 and sum(in_order) >= 0.95 * len(in_order)
 
 
+@pytest.mark.slow
 def test_the_lessons_scatter_shows_this_model():
     shown = {score.name: score for score in scores.stored("H100") if score.held_out}
     assert [shown[record["id"]].measured for record in HELD_OUT] == [

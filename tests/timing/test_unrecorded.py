@@ -41,14 +41,14 @@ class TestWithNoGpu:
         assert timings.like_with_like()[ORIGINAL, 1024].seconds == timings["mine", 1024].seconds
 
     def test_a_new_size_is_predicted_for_all_but_cublas(self):
-        timings = lab.benchmark(naive(), [3000])
+        timings = lab.benchmark(naive(), [3100])
         assert [row.origin for row in timings.rows] == ["predicted for H100", "not measured"]
         assert timings.beside == () and timings.share(timings.rows[0]) is None
-        assert not lab.benchmark(naive(), [3000], predict=False).has_predictions
+        assert not lab.benchmark(naive(), [3100], predict=False).has_predictions
 
     def test_the_journal_still_lacks_the_recording(self, tmp_path):
         with recordings.keeping(tmp_path / "journal"):
-            lab.benchmark(naive(), [3000], cublas=False)
+            lab.benchmark(naive(), [3100], cublas=False)
         (entry,) = recordings.read_journal(tmp_path / "journal").values()
         assert list(entry) == ["what"]
 
@@ -95,7 +95,7 @@ class TestWithNoGpu:
             timings.explain("mine", 1024)
 
     def test_a_kernel_that_the_model_cannot_follow_says_so(self):
-        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [3000], dtype=np.float16)
+        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [3100], dtype=np.float16)
         assert timings.rows[0].origin == "not measured" and "mine was not timed" in timings.notes[0]
         assert "cannot be predicted" in timings.plot().get_supxlabel()
 
@@ -119,7 +119,7 @@ class TestWithNoGpu:
 def measured_on(monkeypatch, name, arch):
     stand_in.install(monkeypatch, name, arch)
     monkeypatch.setattr(measure, "on_gpu", lambda *args: ({"naive": Duration(9, 8, 10)}, {}))
-    return lab.benchmark(lab.launcher("matmul/naive"), [3000], cublas=False)
+    return lab.benchmark(lab.launcher("matmul/naive"), [3100], cublas=False)
 
 
 def test_with_a_gpu_the_model_waits_to_be_asked(monkeypatch):

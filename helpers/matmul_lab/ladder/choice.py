@@ -1,4 +1,4 @@
-"""Which of the course's kernels suits a product and a GPU, and how it is launched."""
+"""Which of the course's kernels suits a product and a GPU."""
 
 import functools
 import math
@@ -9,17 +9,15 @@ import numpy as np
 
 from .. import bfloat16
 from ..compiler.architectures import AMPERE
-from ..launch.arrays import DeviceArray, workspace
 from ..launch.kernel import cdiv
-from ..runtime.memory import Buffer, DType
-from . import costs, parts, vectors
-from .catalog import launcher
+from ..runtime.memory import DType
+from . import costs, parts
 from .forms import LINE, Product
-from .parts import Copies, Run
+from .parts import Copies
 from .speeds import Target
 from .variants import Variant, variants
 
-_PLAIN_ONLY = ("pipelined", "stream_k")  # which take no layouts, and no parts
+PLAIN_ONLY = ("pipelined", "stream_k")  # which take no layouts, and no parts
 _BLOCKS_EACH = (1, 2, 3, 4, 6, 8)  # that a split may aim to give a multiprocessor
 _LEAST_PART = 64  # values of k
 _SUMS_EACH = 2 * 128 * 128  # that the parts' workspace may hold, for each multiprocessor
@@ -41,13 +39,15 @@ def _suits(variant: Variant, product: Product, target: Target) -> bool:
     speeds, dtype = target.speeds, product.dtype
     if variant.shared_bytes > target.most_shared_bytes:
         return False
-    if variant.name in _PLAIN_ONLY and product.stack > 1:
+    if variant.name in PLAIN_ONLY and product.stack > 1:
         return False
     if variant.file.startswith("hopper/"):
         return target.runs_hopper and product.stack == 1 and product.K > 0
+    has_async_copies = speeds.spec.arch >= AMPERE.number
     if variant.name == "mma_stages":
-        is_worthwhile = dtype.itemsize == 2 or speeds.float64 >= _FAST_DOUBLES
-        return speeds.spec.arch >= AMPERE.number and is_worthwhile
+        return has_async_copies and (dtype.itemsize == 2 or speeds.float64 >= _FAST_DOUBLES)
+    if variant.name == "mma_swizzled":  # which the stages beat, on rows that they can copy
+        return not (has_async_copies and all(product.is_wide(product.run)[:2]))
     return True
 
 
@@ -55,8 +55,8 @@ def _copies(variant: Variant, product: Product) -> list[Copies]:
     """The choices of inputs to copy: so as to transpose them, or to line their rows up."""
     transposed = product.a.is_transposed, product.b.is_transposed
     if not product.K:
-        return [] if variant.name in _PLAIN_ONLY else [(False, False)]
-    if variant.name in _PLAIN_ONLY:
+        return [] if variant.name in PLAIN_ONLY else [(False, False)]
+    if variant.name in PLAIN_ONLY:
         return [transposed]
     is_wide = product.is_wide(parts.run_of(variant.name, product))
     is_best = product.is_wide(parts.padding_of(variant.name, product))
@@ -69,7 +69,7 @@ def _copies(variant: Variant, product: Product) -> list[Copies]:
 
 def _splits(variant: Variant, product: Product, units: int) -> set[int]:
     """The numbers of parts that are worth a thought."""
-    if variant.name in _PLAIN_ONLY:
+    if variant.name in PLAIN_ONLY:
         return {1}
     (BM, BN, BK), (M, N, K, *_) = variant.tile, product
     tiles = product.stack * cdiv(M, BM) * cdiv(N, BN)
@@ -91,9 +91,8 @@ def costs_of(
     for (rows, cols), layout, is_copied in zip(product.stored, product[4:6], copies, strict=True):
         if is_copied:
             run = parts.padding_of(variant.name, product)
-            rows, cols = (
-                (cols, rows) if variant.name in _PLAIN_ONLY else (rows, cdiv(cols, run) * run)
-            )
+            padded = rows, cdiv(cols, run) * run
+            rows, cols = (cols, rows) if variant.name in PLAIN_ONLY else padded
             copying += costs.copying(rows * cols * itemsize, target.speeds)
             copied += rows * cols * itemsize
         starts_aligned = is_copied or layout.starts_aligned
@@ -119,67 +118,13 @@ def ways(product: Product, target: Target, within: float = math.inf) -> Iterator
             quickest = min(quickest, way.nanoseconds)
 
 
-def prepare(way: Way, product: Product, target: Target) -> Run:
-    """Compile what a way needs, and return a function that makes its launches."""
-    variant, dtype = way.variant, product.dtype
-    types = {"T": parts.c_type(dtype)}
-    if variant.name in _PLAIN_ONLY:
-        launch = launcher(variant.file, **types, **variant.settings)
-        copiers = (
-            parts.copier(cols, rows, 1, dtype, transposes=True) if is_copied else None
-            for (rows, cols), is_copied in zip(product.stored, way.copies, strict=True)
-        )
-        return parts.with_copies(lambda *buffers: launch(*map(DeviceArray, buffers)), *copiers)
-    if variant.name != "split_k":
-        types["OUT"] = types["T"]
-    make = functools.partial(parts.course_kernel, variant.file, **types, **variant.settings)
-    blocks_each = costs.blocks_each(variant, target.speeds)
-    return parts.prepare(make, variant.name, product, way.parts, way.copies, blocks_each)
-
-
-def _through_float32(product: Product, target: Target) -> Run:
-    """For bfloat16 on a GPU whose tensor cores do not take it."""
-    a, b = (layout._replace(starts_aligned=True) for layout in (product.a, product.b))
-    run = plan(product._replace(dtype=_FLOAT32, a=a, b=b, c_starts_aligned=True), target)
-
-    def convert(source: Buffer, result: Buffer) -> Buffer:
-        if source.size:
-            cols = source.shape[-1]
-            parts.repacker(source.size // cols, cols, cols, (source.dtype, result.dtype))(
-                source, result
-            )
-        return result
-
-    def widened(a: Buffer, b: Buffer, out: Buffer) -> None:
-        wide_a, wide_b, wide_out = (workspace(x.shape, _FLOAT32, like=x) for x in (a, b, out))
-        run(convert(a, wide_a), convert(b, wide_b), wide_out)
-        convert(wide_out, out)
-
-    return widened
-
-
-def _needs_float32(product: Product, target: Target) -> bool:
+def needs_float32(product: Product, target: Target) -> bool:
+    """Whether it is of bfloat16, on a GPU whose tensor cores do not take that."""
     return bfloat16.is_one(product.dtype) and target.speeds.spec.arch < AMPERE.number
 
 
 @functools.lru_cache(maxsize=4096)
 def best(product: Product, target: Target) -> Way:
-    if _needs_float32(product, target):
+    if needs_float32(product, target):
         product = product._replace(dtype=_FLOAT32)
     return min(ways(product, target, within=1), key=lambda way: way.nanoseconds)
-
-
-@functools.lru_cache(maxsize=4096)  # the same product comes again and again
-def plan(product: Product, target: Target) -> Run:
-    """The launches of a product that is not empty."""
-    M, N, K, dtype, a, b, *_ = product
-    if _needs_float32(product, target):
-        return _through_float32(product, target)
-    if product.stack == 1 and dtype.itemsize > 2:
-        is_aligned, spec = a.starts_aligned and b.starts_aligned, target.speeds.spec
-        if N == 1 and not a.is_transposed:
-            return vectors.prepare(M, K, dtype, is_aligned, spec)
-        if M == 1 and b.is_transposed:
-            rows_of_b = vectors.prepare(N, K, dtype, is_aligned, spec)
-            return lambda a, b, out: rows_of_b(b, a, out)
-    return prepare(best(product, target), product, target)

@@ -52,10 +52,8 @@ def adder(count: int, parts: int, dtype: DType, is_aligned: bool) -> Prepared:
         rows *= 2
     rows = min(rows, _MOST_ADDING_ROWS)
     types = {"T": c_type(sum_type(dtype)), "OUT": c_type(dtype)}
-    kernel, across = (
-        course_kernel("basics/add_parts", WIDTH=width, **types),
-        _ADDING_THREADS // rows,
-    )
+    kernel = course_kernel("basics/add_parts", WIDTH=width, **types)
+    across = _ADDING_THREADS // rows
     grid = cdiv(count // width, across)
     return Prepared(kernel, grid, (across, rows), (count, parts), is_early=True)
 
@@ -162,19 +160,19 @@ def prepare(
     return with_copies(in_parts, *copiers)
 
 
-def launcher(kernel: Kernel, parts: int | None = None) -> Launcher:
-    """For plain matrices. By default `split_k` has enough parts for two blocks a multiprocessor."""
+def launcher(kernel: Kernel) -> Launcher:
+    """For plain matrices. `split_k` gets enough parts for two blocks a multiprocessor."""
     name, c = kernel.name, constants_of(kernel)
 
     @functools.lru_cache(maxsize=64)
     def plan(product: Product) -> Run:
         tiles = cdiv(product.M, c["BM"]) * cdiv(product.N, c["BN"])
         phases = cdiv(product.K, c.get("BK", BOX))
-        usual = min(2 * multiprocessors() // tiles, phases // 4) if name == "split_k" else 1
+        wanted = min(2 * multiprocessors() // tiles, phases // 4) if name == "split_k" else 1
         wide_a, wide_b, _ = product.is_wide(run_of(name, product))
         may_copy = name not in NARROW and product.K > 0
         copies = may_copy and not wide_a, may_copy and not wide_b
-        count = whole_parts(phases, max(1, parts or usual))
+        count = whole_parts(phases, max(1, wanted))
         return prepare(kernel.with_defines, name, product, count, copies)
 
     def launch(A: Any, B: Any, C: Any) -> None:

@@ -3,7 +3,7 @@
 import math
 
 from ..runtime.memory import HOST, Buffer, Shape
-from . import choice
+from . import choice, plans
 from .forms import WIDEST_LOAD, Layout, Product
 from .speeds import Target
 
@@ -23,7 +23,7 @@ def multiply(
     a: Stored, b: Stored, out: Buffer, sizes: tuple[int, int, int], target: Target
 ) -> None:
     """One plan's launches. The buffers have two axes, or three for a stack."""
-    choice.plan(_product(a, b, out, sizes), target)(a[0], b[0], out)
+    plans.plan(_product(a, b, out, sizes), target)(a[0], b[0], out)
 
 
 def _product(a: Stored, b: Stored, out: Buffer, sizes: tuple[int, int, int]) -> Product:

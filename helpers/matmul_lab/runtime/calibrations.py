@@ -61,7 +61,7 @@ def available() -> list[Calibration]:
     ]
 
 
-def _is_part_of(name: str, full_name: str) -> bool:
+def is_part_of(name: str, full_name: str) -> bool:
     """Whether it is some whole words of the full name: "rtx4090" may be, and "H10" is not."""
     words = _words(full_name)
     runs = (words[start:end] for end in range(len(words) + 1) for start in range(end))
@@ -73,7 +73,7 @@ def find(name: str) -> Calibration:
     known, wanted = available(), str(name)
     matches = [found for found in known if _words(found.gpu) == _words(wanted)]
     if re.search(r"\d", wanted):  # "NVIDIA" alone names no model
-        matches += [found for found in known if _is_part_of(wanted, found.gpu)]
+        matches += [found for found in known if is_part_of(wanted, found.gpu)]
     if matches:
         return matches[0]
     names = ", ".join(dict.fromkeys(found.gpu for found in known)) or "none"

@@ -19,6 +19,7 @@ import platformdirs
 
 from ..errors import InputError
 from ..files import IS_CHECKOUT, write_atomically
+from ..runtime.calibrations import is_part_of
 
 FORMAT = 1
 JOURNAL, SETTING = "MATMUL_LAB_JOURNAL", "MATMUL_LAB_RECORDING"
@@ -69,7 +70,7 @@ def available() -> list[Recording]:
     found = [*own, *map(_read, sorted(PACKAGED.glob("*.json")))]
     if not (wish := os.environ.get(SETTING, "").strip()):
         return found
-    if wished := [r for r in found if f" {wish.upper()} " in f" {r.gpu.upper()} "]:
+    if wished := [r for r in found if is_part_of(wish, r.gpu)]:
         return wished
     names = ", ".join(dict.fromkeys(recording.gpu for recording in found))
     raise InputError(f"{SETTING} is {wish!r}, but the recorded GPUs are: {names}.")

@@ -88,7 +88,7 @@ def run() -> list[Table]:
         label: launcher(name) for label, (name, first) in _PORTABLE_HALVES.items() if first <= arch
     }
     if arch == 90:
-        halves["the same, 128 x 256"] = launcher("tensor/mma_stages", **_LARGE_STAGES)
+        halves["stages, 128 x 256"] = launcher("tensor/mma_stages", **_LARGE_STAGES)
         halves |= {label: launcher(name) for label, name in _HOPPER.items()}
     work: list[tuple[str, str, str, dict[str, Any], list[Any]]] = [
         ("matmul", "float32", "", ladder | best, [1024, 2048, 4096]),
@@ -98,13 +98,12 @@ def run() -> list[Table]:
         ("matmul", "float16", "", halves | best, [4096, 8192]),
         ("matvec", "float32", "", rows, _MATVEC_SHAPES),
     ]
+    ours = {"matmul": matmul, "matvec": matvec}
     mixes = [
         Table(
             f"mix {op} {dtype}",
             f"{op}, {dtype}, everyday shapes ({' x '.join('MNK'[: len(shapes[0])])})",
-            benchmark(
-                best if op == "matmul" else {"lab.matvec": matvec}, shapes, op, dtype, predict=False
-            ),
+            benchmark({f"lab.{op}": ours[op]}, shapes, op, dtype, predict=False),
         )
         for (op, dtype), shapes in MIXES.items()
     ]
