@@ -192,3 +192,11 @@ def test_a_lessons_numba_kernel_runs_from_its_recording_and_an_edited_one_says_w
     assert "total +=" in moved.split("\n")[fault.line - 1]
     with pytest.raises(lab.Unsupported, match="Numba needs NVIDIA's compiler"):
         launch(cell.replace("+=", "-="), "edited.py")(a, b, out)
+
+
+def test_a_sources_macros_leave_the_headers_alone():
+    headers = "cuda_bf16.h", "mma.h", "cooperative_groups/reduce.h", "cuda/std/limits"
+    source = "#define T double\n#define N 7\n" + "".join(f"#include <{h}>\n" for h in headers)
+    out = np.zeros(1)
+    kernel(source + "__global__ void k(T* out) { *out = N; }")[1, 1](out)
+    assert out[0] == 7

@@ -180,3 +180,10 @@ def test_the_magic_says_that_main_was_not_run(monkeypatch):
         "Only the kernels were compiled. The host code was not run: main(). "
         "To run it, use %%cuda_program or lab.run."
     ]
+
+
+def test_a_mistake_in_ptx_is_told_once():
+    wrong = 'asm volatile("add.s32 %0, %0;" : "+r"(n));'
+    with pytest.raises(lab.CompileError) as error:
+        lab.compile(f"__global__ void k(int n) {{ {wrong} {wrong} }}")
+    assert str(error.value).count("Arguments mismatch") == 1 and "line" not in str(error.value)

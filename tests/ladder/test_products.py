@@ -231,6 +231,11 @@ def test_out_may_lie_beside_an_input_but_not_on_it():
     assert (lab.matmul(a, a, memory[9:18].reshape(3, 3)) == 3).all()
 
 
+def test_a_predicted_product_is_not_taken_for_a_result():
+    with lab.predict():
+        assert np.isnan(lab.matmul(F, F)).all()
+
+
 def test_matvec_refuses_float16():
     with pytest.raises(lab.LaunchError, match="holds float16"):
         lab.matvec(F.astype("f2"), F[0].astype("f2"))
@@ -241,7 +246,8 @@ def test_matvec_refuses_float16():
     [
         ((F, F[:2]), "do not match"),
         ((F, F.astype("f8")), "Convert one"),
-        ((F, F[0]), "must be a matrix"),
+        ((F, F[0]), "must be a matrix.*lab.matvec"),
+        ((F, F, np.broadcast_to(F.copy(), (3, 3))), "read-only"),
         ((np.stack([F] * 2), np.stack([F] * 3)), "each axis of the two stacks"),
         ((F, F, np.ones((3, 3), "f4").T), "not contiguous"),
         ((F.astype("i8"), F), "int64"),

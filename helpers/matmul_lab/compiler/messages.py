@@ -15,6 +15,7 @@ _UNDECLARED = re.compile(
     r"is undefined|must be a class or namespace name|has no member|is not a template"
     r"|incomplete type|must be a namespace name|not a class or struct name|is not a type name"
 )
+_IN_PTX = re.compile(r"^ptxas .*?, line \d+; (?:error|fatal) *: ")
 _MOST = 4  # later errors mostly follow from the first
 _NEARBY = 5  # lines above an error, in which its cause is sought
 _BUILT_IN = ("threadIdx", "blockIdx", "blockDim", "gridDim", "__syncthreads", "atomicAdd")
@@ -130,7 +131,9 @@ def explain_assembler(log: str) -> str:
         )
     if re.search(r"Unresolved extern function '(__)?cuda", log):
         return _DYNAMIC_PARALLELISM
-    lines = [line for line in log.strip().splitlines() if not line.startswith("ptxas info")]
+    said = [line for line in log.strip().splitlines() if not line.startswith("ptxas info")]
+    # Its line numbers are the PTX's, and an unrolled loop repeats each mistake.
+    lines = list(dict.fromkeys(_IN_PTX.sub("In PTX, as from an `asm`: ", line) for line in said))
     if "Unresolved extern" in log:
         lines.append("It is declared, but the source has no definition of it for the device.")
     return "\n".join(lines)

@@ -19,13 +19,14 @@ from ..launch.arrays import (
     has_tensors,
     workspace,
 )
-from ..runtime.memory import HOST, Buffer, Shape
+from ..runtime.memory import HOST, Buffer, Shape, as_bytes, poison
 from . import speeds, stacks
 from .sources import C_TYPES, HALF_TYPES
 from .stacks import LONGEST_SIDE, Stored
 
 Form = tuple[Shape, np.dtype[Any]]  # what an array is, apart from its place and its contents
 Sizes = tuple[int, int, int]  # M, N and K
+_MOST_POISONED = 256 << 20  # bytes: NumPy's larger arrays are fresh pages, which hold zeros
 
 
 def _form(name: str, array: Any) -> Form:
@@ -38,7 +39,8 @@ def _form(name: str, array: Any) -> Form:
 def _require(name: str, form: Form, kind: str, types: tuple[str, ...]) -> None:
     shape, dtype = tuple(form[0]), form[1]
     if not {"a vector": len(shape) == 1, "a matrix": len(shape) == 2}.get(kind, len(shape) >= 2):
-        raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.")
+        cure = " For a matrix times a vector, use lab.matvec(A, x)." if len(shape) == 1 else ""
+        raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.{cure}")
     if not isinstance(dtype, np.dtype) or dtype.name not in types or not dtype.isnative:
         raise LaunchError(
             f"{name} holds {dtype}. Convert it to {', '.join(types[:-1])} or {types[-1]}."
@@ -81,8 +83,6 @@ def _from_host(a: Stored, b: Stored, out: Buffer, sizes: Sizes) -> None:
     a, b = ((memory.upload(x.array) if x.owner is HOST else x, swapped) for x, swapped in (a, b))
     if out.owner is not HOST:
         return _multiply(a, b, out, sizes)
-    if not out.array.flags.writeable:
-        raise LaunchError("out is a read-only array.")
     _multiply(a, b, result := workspace(out.shape, out.dtype, like=out), sizes)
     out.write(result.read())
 
@@ -109,6 +109,25 @@ def _require_room_for(shape: Shape, dtype: np.dtype[Any]) -> None:
         require_room(math.prod(shape) * dtype.itemsize)
 
 
+def _new_like(A: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    _require_room_for(shape, dtype)
+    out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
+    if devices.diversion.get() and isinstance(out, np.ndarray) and out.nbytes <= _MOST_POISONED:
+        poison(as_bytes(np.asarray(out)))  # a prediction writes nothing, and that must show
+    return out
+
+
+def _require_writable(out: Any) -> None:
+    flags = getattr(out, "flags", None)
+    if isinstance(out, Transposed) or not getattr(flags, "c_contiguous", True):
+        raise LaunchError(
+            "out is not contiguous: it is a transposed or sliced view. Leave it out, and assign "
+            "the result to the view."
+        )
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise LaunchError("out is a read-only array.")
+
+
 def _product(A: Any, name: str, B: Any, out: Any) -> Any:
     if has_tensors((A, B, out)):
         return _of_tensors(A, name, B, out)
@@ -116,10 +135,11 @@ def _product(A: Any, name: str, B: Any, out: Any) -> Any:
     if out is None and isinstance(A, DeviceArray | Transposed):
         out = empty(shape, dtype, poison=False)
     elif out is None:
-        _require_room_for(shape, dtype)
-        out = np.empty_like(A, shape=shape, order="C")  # a CuPy array answers with a CuPy array
+        out = _new_like(A, shape, dtype)
     elif _form("out", out) != (shape, dtype):
         raise LaunchError(f"out must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}.")
+    elif type(out) is not DeviceArray:
+        _require_writable(out)
     a, b, result = as_stored(A, "A"), as_stored(B, name), as_buffer(out, "`out`")
     if result.overlaps(a[0]) or result.overlaps(b[0]):
         raise LaunchError("out shares memory with an input, which the kernel would overwrite.")

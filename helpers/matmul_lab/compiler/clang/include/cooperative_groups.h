@@ -1,5 +1,6 @@
 // Cooperative groups: a block, and its tiles of up to 32 threads.
 #pragma once
+#include <hide_macros.h>
 
 namespace cooperative_groups {
 
@@ -46,3 +47,4 @@ template <unsigned SIZE, class Parent> __LAB thread_block_tile<SIZE> tiled_parti
 template <class Group> __LAB void sync(const Group& group) { group.sync(); }
 
 }  // namespace cooperative_groups
+#include <restore_macros.h>

@@ -1,5 +1,6 @@
 // Copies from global to shared memory that go on while the thread works. A T4 makes them at once.
 #pragma once
+#include <hide_macros.h>
 
 #if __CUDA_ARCH__ >= 800
 
@@ -31,3 +32,4 @@ __LAB void __pipeline_commit() {}
 __LAB void __pipeline_wait_prior(size_t) {}
 
 #endif
+#include <restore_macros.h>

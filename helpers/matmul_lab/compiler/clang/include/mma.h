@@ -1,6 +1,7 @@
 // WMMA: a warp's matrix products on the tensor cores. Each function is one of clang's built-ins,
 // which take a fragment as an array of registers and its layout as a constant.
 #pragma once
+#include <hide_macros.h>
 #include "cuda_bf16.h"
 
 namespace nvcuda::wmma {
@@ -97,3 +98,4 @@ __LAB_SUM(8, 8, 4, double, double, 2, __dmma_m8n8k4_ld_c, __dmma_m8n8k4_st_c_f64
 __LAB_PRODUCT(8, 8, 4, double, double, double, double, double, double, __dmma_m8n8k4_mma_f64)
 
 }  // namespace nvcuda::wmma
+#include <restore_macros.h>

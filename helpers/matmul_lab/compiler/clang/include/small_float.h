@@ -4,6 +4,7 @@
 //   __KIND               the type's name in PTX
 //   __IS_NATIVE          whether every GPU has its arithmetic; otherwise that is done in floats
 // and the conversions from float and double, and to float, of the bits, in __lab::__NAMED(of_,).
+#include <hide_macros.h>
 
 struct alignas(2) __ONE {
     unsigned short __x;
@@ -172,3 +173,4 @@ __LAB __TWO atomicAdd(__TWO* address, __TWO a) {  // CUDA too promises only that
 #undef __NAMED
 #undef __KIND
 #undef __IS_NATIVE
+#include <restore_macros.h>

@@ -1,5 +1,6 @@
 // A reduction over a tile, whose result every thread of the tile gets.
 #pragma once
+#include <hide_macros.h>
 #include "../cooperative_groups.h"
 
 namespace cooperative_groups {
@@ -16,3 +17,4 @@ template <class Tile, class T, class Operator> __LAB T reduce(const Tile& tile, 
 }
 
 }  // namespace cooperative_groups
+#include <restore_macros.h>
