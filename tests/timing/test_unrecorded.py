@@ -41,14 +41,14 @@ class TestWithNoGpu:
         assert timings.like_with_like()[ORIGINAL, 1024].seconds == timings["mine", 1024].seconds
 
     def test_a_new_size_is_predicted_for_all_but_cublas(self):
-        timings = lab.benchmark(naive(), [3200])
+        timings = lab.benchmark(naive(), [3208])
         assert [row.origin for row in timings.rows] == ["predicted for H100", "not measured"]
         assert timings.beside == () and timings.share(timings.rows[0]) is None
-        assert not lab.benchmark(naive(), [3200], predict=False).has_predictions
+        assert not lab.benchmark(naive(), [3208], predict=False).has_predictions
 
     def test_the_journal_still_lacks_the_recording(self, tmp_path):
         with recordings.keeping(tmp_path / "journal"):
-            lab.benchmark(naive(), [3200], cublas=False)
+            lab.benchmark(naive(), [3208], cublas=False)
         (entry,) = recordings.read_journal(tmp_path / "journal").values()
         assert list(entry) == ["what"]
 
@@ -95,7 +95,7 @@ class TestWithNoGpu:
             timings.explain("mine", 1024)
 
     def test_a_kernel_that_the_model_cannot_follow_says_so(self):
-        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [3200], dtype=np.float16)
+        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [3208], dtype=np.float16)
         assert timings.rows[0].origin == "not measured" and "mine was not timed" in timings.notes[0]
         assert "cannot be predicted" in timings.plot().get_supxlabel()
 
@@ -119,15 +119,15 @@ class TestWithNoGpu:
 def measured_on(monkeypatch, name, arch):
     stand_in.install(monkeypatch, name, arch)
     monkeypatch.setattr(measure, "on_gpu", lambda *args: ({"naive": Duration(9, 8, 10)}, {}))
-    return lab.benchmark(lab.launcher("matmul/naive"), [3200], cublas=False)
+    return lab.benchmark(lab.launcher("matmul/naive"), [3208], cublas=False)
 
 
 def test_with_a_gpu_the_model_waits_to_be_asked(monkeypatch):
     timings = measured_on(monkeypatch, "NVIDIA H100 80GB HBM3", 90)
     assert not timings.predictions and not timings.beside
-    assert timings.explain("naive", 3200).observed == (9, "measured on NVIDIA H100 80GB HBM3")
+    assert timings.explain("naive", 3208).observed == (9, "measured on NVIDIA H100 80GB HBM3")
 
 
 def test_an_uncalibrated_gpu_is_told_how_to_be_added(monkeypatch):
     with pytest.raises(lab.InputError, match="matmul-lab calibrate"):
-        measured_on(monkeypatch, "Tesla T4", 75).explain("naive", 3200)
+        measured_on(monkeypatch, "Tesla T4", 75).explain("naive", 3208)
