@@ -18,8 +18,11 @@ singles = {
 }
 halves = {
     "WMMA tiled": lab.launcher("tensor/wmma_tiled"),
+    "mma.sync": lab.launcher("tensor/mma_swizzled"),
+    "cp.async stages": lab.launcher("tensor/mma_stages"),
     "wgmma": lab.launcher("hopper/wgmma"),
-    "persistent": lab.matmul,  # its choice on the only GPUs that can run wgmma
+    "persistent": lab.launcher("hopper/persistent"),
+    "lab.matmul": lab.matmul,
 }
 figure = lab.benchmark(singles, [4096]).ladder(
     lab.benchmark(halves, [4096], dtype=np.float16),
