@@ -73,13 +73,13 @@ def test_a_wrong_kernel_in_a_lesson_fails_nbval(tmp_path):
 
 
 def test_record_check_lists_what_lacks_a_recording(tmp_path, monkeypatch, simulator):
-    code = 'import matmul_lab as lab\nlab.benchmark(lab.launcher("matmul/naive"), [1024, 777]);'
+    code = 'import matmul_lab as lab\nlab.benchmark(lab.launcher("matmul/naive"), [1024, 778]);'
     path = tmp_path / "90_new.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), path)
     before = path.read_bytes()
     monkeypatch.setattr(lessons, "find", lambda names: [path])
     missing = record.record(["90"], check_only=True)
-    assert len(missing) == 2 and all("777" in what for what in missing)
+    assert len(missing) == 2 and all("778" in what for what in missing)
     assert path.read_bytes() == before
 
 
