@@ -15,9 +15,8 @@ from . import costs, parts
 from .forms import LINE, Product
 from .parts import Copies
 from .speeds import Target
-from .variants import Variant, variants
+from .variants import PLAIN_ONLY, Variant, variants
 
-PLAIN_ONLY = ("pipelined", "stream_k")  # which take no layouts, and no parts
 _BLOCKS_EACH = (1, 2, 3, 4, 6, 8)  # that a split may aim to give a multiprocessor
 _LEAST_PART = 64  # values of k
 _SUMS_EACH = 2 * 128 * 128  # that the parts' workspace may hold, for each multiprocessor

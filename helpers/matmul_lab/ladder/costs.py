@@ -9,7 +9,7 @@ import math
 from .forms import LINE, WIDEST_LOAD, Product
 from .pipelines import LEAST_SHARE
 from .speeds import Speeds
-from .variants import Variant, variants
+from .variants import PLAIN_ONLY, Variant, variants
 
 # These were chosen by how well the estimates then fit an H100's times.
 _ALL_HIT, _ALL_MISS = 0.66, 1.2  # the arrays' size, over L2's
@@ -83,7 +83,7 @@ class Estimate:
             share = count / (of_a + of_b)
             narrow += share * (unit < WIDEST_LOAD)
             astride += share * _ASTRIDE.get(unit, 1) * (_ALONG_K if along else 1)
-        if variant.name in ("pipelined", "stream_k"):  # which have one width for all
+        if variant.name in PLAIN_ONLY:  # which have one width for all
             narrow = float(narrow > 0 or not self._has_wide_stores)
         self._penalty = 1 + traits.narrow * narrow
         lines = (of_a + of_b) * (1 + traits.astride * astride)

@@ -11,13 +11,14 @@ from .catalog import launcher
 from .forms import Product
 from .parts import Run
 from .speeds import Target
+from .variants import PLAIN_ONLY
 
 
 def prepare(way: choice.Way, product: Product, target: Target) -> Run:
     """Compile what a way needs, and return a function that makes its launches."""
     variant, dtype = way.variant, product.dtype
     types = {"T": parts.c_type(dtype)}
-    if variant.name in choice.PLAIN_ONLY:
+    if variant.name in PLAIN_ONLY:
         launch = launcher(variant.file, **types, **variant.settings)
         copiers = (
             parts.copier(cols, rows, 1, dtype, transposes=True) if is_copied else None

@@ -36,9 +36,11 @@ def _form(name: str, array: Any) -> Form:
         raise LaunchError(f"{name} must be an array, not {type(array).__name__}.") from None
 
 
-def _require(name: str, form: Form, kind: str, types: tuple[str, ...]) -> None:
+def _require(name: str, form: Form, axes: int, may_stack: bool, types: tuple[str, ...]) -> None:
     shape, dtype = tuple(form[0]), form[1]
-    if not {"a vector": len(shape) == 1, "a matrix": len(shape) == 2}.get(kind, len(shape) >= 2):
+    if len(shape) < axes or (len(shape) > axes and not may_stack):
+        kind = "a matrix" if axes == 2 else "a vector"
+        kind += ", or a stack of them" if may_stack else ""
         cure = " For a matrix times a vector, use lab.matvec(A, x)." if len(shape) == 1 else ""
         raise LaunchError(f"{name} must be {kind}, and has the shape {shape}.{cure}")
     if not isinstance(dtype, np.dtype) or dtype.name not in types or not dtype.isnative:
@@ -54,9 +56,8 @@ def _result(name: str, a: Form, b: Form) -> tuple[Form, Sizes]:
     """The form of `A @ name`, and the sizes of each of its products."""
     is_matmul = name == "B"
     types = (*HALF_TYPES, *C_TYPES) if is_matmul else tuple(C_TYPES)
-    matrix = "a matrix, or a stack of them" if is_matmul else "a matrix"
-    _require("A", a, matrix, types)
-    _require(name, b, matrix if is_matmul else "a vector", types)
+    _require("A", a, 2, is_matmul, types)
+    _require(name, b, 2 if is_matmul else 1, is_matmul, types)
     (*of_a, M, K), (*of_b, length, N) = a[0], b[0] if is_matmul else (*b[0], 1)
     mismatch = f"The shapes do not match: A is {tuple(a[0])} and {name} is {tuple(b[0])}, but"
     if length != K:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PATH = Path(__file__).parent / "variants.json"
+PLAIN_ONLY = ("pipelined", "stream_k")  # which take no layouts, and no parts
 
 
 class Traits(NamedTuple):

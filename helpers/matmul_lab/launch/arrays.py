@@ -139,6 +139,10 @@ def as_buffer(array: Any, name: str = "This") -> Buffer:
             f"{name} is not contiguous: it is a transposed or sliced view, whose rows do not lie "
             "end to end. Pass a row-major copy: np.ascontiguousarray(a)."
         )
+    return _adopted(native)
+
+
+def _adopted(native: Any) -> Buffer:
     return HOST.adopt(native) if isinstance(native, np.ndarray) else GPU_MEMORY.adopt(native)
 
 
@@ -154,12 +158,11 @@ def as_stored(array: Any, name: str) -> tuple[Buffer, bool]:
     native = array if isinstance(array, np.ndarray) else as_cupy(array)
     if native is None:
         raise LaunchError(f"{name} must be an array, not {type(array).__name__}.")
-    memory = HOST if isinstance(native, np.ndarray) else GPU_MEMORY
     if native.flags.c_contiguous:
-        return memory.adopt(native), False
+        return _adopted(native), False
     if native.ndim > 1 and (swapped := native.swapaxes(-1, -2)).flags.c_contiguous:
-        return memory.adopt(swapped), True
-    return memory.adopt(native.copy(order="C")), False
+        return _adopted(swapped), True
+    return _adopted(native.copy(order="C")), False
 
 
 def _numeric(dtype: npt.DTypeLike) -> DType:
