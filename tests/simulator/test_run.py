@@ -1,5 +1,6 @@
 """The language's features, the simulator's limits, and control flow against plain Python."""
 
+import gc
 import random
 
 import numpy as np
@@ -66,6 +67,19 @@ def test_what_cannot_run_is_refused_by_name_and_line(statement, name):
         {statement} }}"""
     with pytest.raises(lab.Unsupported, match=f"line {1 if name == 'recursive' else 3}: .*{name}"):
         kernel(source)[1, 1](lab.zeros(1, np.int64))
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_loading_leaves_the_garbage_collector_as_it_was(is_enabled):
+    try:
+        (gc.enable if is_enabled else gc.disable)()
+        kernel("__global__ void f(long long* a) { *a = 1; }")[1, 1](lab.zeros(1, np.int64))
+        assert gc.isenabled() == is_enabled
+        with pytest.raises(lab.Unsupported):
+            kernel("__global__ void f(long long* a) { *a = clock64(); }")[1, 1](lab.zeros(1, "i8"))
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
 
 
 def test_too_much_is_refused_and_nothing_is_written():

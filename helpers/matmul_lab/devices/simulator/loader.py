@@ -1,6 +1,8 @@
 """Turn a kernel's PTX into something that the machine can run."""
 
+import contextlib
 import functools
+import gc
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -150,6 +152,19 @@ def _require_known(code: list[Instruction], given: Collection[str]) -> None:
                 raise refuse_name(operand.name, what, instruction.line)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes a great many objects that last, which the collector would sweep in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     module = parse(ptx.text, ptx.file)
     entry, symbols = module.functions[ptx.entry], dict(module.symbols)
