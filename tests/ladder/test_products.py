@@ -133,6 +133,18 @@ def test_a_device_arrays_transpose():
         lab.matmul((square := lab.zeros((3, 3))).T, F, square)
 
 
+def test_a_transpose_has_the_sizes_and_the_refusals_of_any_device_array():
+    stack = whole(2, 3, 4)
+    view = lab.to_device(stack).mT
+    assert (view.shape, view.ndim, view.size, len(view)) == ((2, 4, 3), 3, 24, 2)
+    for array in (view, view.mT):
+        with pytest.raises(lab.LaunchError, match="is for one matrix"):
+            lab.to_device(array.T)
+    for use in (np.asarray, lambda x: x[0], lambda x: x @ stack, lambda x: stack @ x):
+        with pytest.raises(lab.LaunchError, match="device memory"):
+            use(view)
+
+
 @pytest.mark.parametrize("arch", [90, 75], ids=["on tensor cores", "through float32"])
 def test_bfloat16_is_summed_in_float32(monkeypatch, arch):
     known = speeds.target()

@@ -16,6 +16,19 @@ from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric
 from . import devices, pytorch
 
 
+def _out_of_reach(*_: Any, **__: Any) -> NoReturn:
+    raise LaunchError(
+        "This array is in device memory, where Python cannot reach its elements. `.get()` "
+        "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
+    )
+
+
+def _require_one_matrix(shape: Shape) -> None:
+    """NumPy's `.T` would reverse all the axes of a stack."""
+    if len(shape) > 2:
+        raise LaunchError("`.T` is for one matrix. `.mT` transposes each matrix of a stack.")
+
+
 class DeviceArray:
     """An array in device memory. Kernels can reach its elements; Python needs `get()`."""
 
@@ -41,8 +54,7 @@ class DeviceArray:
     @property
     def T(self) -> "DeviceArray | Transposed":
         """A matrix's transpose, with no copy, for `lab.matmul` and `lab.matvec`."""
-        if self.ndim > 2:
-            raise LaunchError("`.T` is for one matrix. `.mT` transposes each matrix of a stack.")
+        _require_one_matrix(self.shape)
         return self.mT if self.ndim == 2 else self
 
     @property
@@ -61,33 +73,33 @@ class DeviceArray:
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
 
-    def _out_of_reach(self, *_: Any, **__: Any) -> NoReturn:
-        raise LaunchError(
-            "This array is in device memory, where Python cannot reach its elements. `.get()` "
-            "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
-        )
-
     __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
 
 class Transposed:
     """A device array, seen with its last two axes swapped."""
 
-    __slots__ = ("dtype", "mT", "shape")
+    __slots__ = ("dtype", "mT", "ndim", "shape", "size")
 
     def __init__(self, stored: DeviceArray) -> None:
-        self.mT, self.dtype = stored, stored.dtype
+        self.mT, self.dtype, self.ndim, self.size = stored, stored.dtype, stored.ndim, stored.size
         self.shape: Shape = (*stored.shape[:-2], stored.shape[-1], stored.shape[-2])
 
     @property
     def T(self) -> DeviceArray:
+        _require_one_matrix(self.shape)
         return self.mT
 
     def get(self) -> Array:
         return self.mT.get().swapaxes(-1, -2)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __repr__(self) -> str:
         return f"{self.mT!r}.mT"
+
+    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
 
 class TensorArray(DeviceArray):
