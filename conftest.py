@@ -16,7 +16,7 @@ LONGEST = ("test_classroom.py", ".ipynb")  # endings of the files that should st
 
 
 def pytest_configure(config):
-    gc.set_threshold(50_000, 20, 50)  # or a sixth of the time goes on sweeping loaded kernels
+    gc.set_threshold(50_000, 20, 50)  # the loaded kernels pile up, and are slow to sweep
     config.option.nbval_sanitize_with = str(ROOT / "tests" / "sanitize.cfg")
     config.option.loadscopereorder = False  # xdist would start with the files that have most tests
     # Not the user's own cache of compiled code, and one that `--cache-clear` empties.

@@ -16,28 +16,12 @@ from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric
 from . import devices, pytorch
 
 
-def _out_of_reach(*_: Any, **__: Any) -> NoReturn:
-    raise LaunchError(
-        "This array is in device memory, where Python cannot reach its elements. `.get()` "
-        "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
-    )
+class _OnDevice:
+    """What Python knows of an array in device memory, or of a view of one."""
 
-
-def _require_one_matrix(shape: Shape) -> None:
-    """NumPy's `.T` would reverse all the axes of a stack."""
-    if len(shape) > 2:
-        raise LaunchError("`.T` is for one matrix. `.mT` transposes each matrix of a stack.")
-
-
-class DeviceArray:
-    """An array in device memory. Kernels can reach its elements; Python needs `get()`."""
-
-    __slots__ = ("_buffer", "dtype", "shape")
-
-    def __init__(self, buffer: Any) -> None:
-        self._buffer: Buffer = buffer if type(buffer) is Buffer else as_buffer(buffer, "The array")
-        self.shape: Shape = self._buffer.shape
-        self.dtype: DType = self._buffer.dtype
+    __slots__ = ("dtype", "shape")
+    shape: Shape
+    dtype: DType
 
     @property
     def ndim(self) -> int:
@@ -47,6 +31,32 @@ class DeviceArray:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _require_one_matrix(self) -> None:
+        """NumPy's `.T` would reverse all the axes of a stack."""
+        if self.ndim > 2:
+            raise LaunchError("`.T` is for one matrix. `.mT` transposes each matrix of a stack.")
+
+    def _out_of_reach(self, *_: Any, **__: Any) -> NoReturn:
+        raise LaunchError(
+            "This array is in device memory, where Python cannot reach its elements. `.get()` "
+            "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
+        )
+
+    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
+
+
+class DeviceArray(_OnDevice):
+    """An array in device memory. Kernels can reach its elements; Python needs `get()`."""
+
+    __slots__ = ("_buffer",)
+
+    def __init__(self, buffer: Any) -> None:
+        self._buffer: Buffer = buffer if type(buffer) is Buffer else as_buffer(buffer, "The array")
+        self.shape, self.dtype = self._buffer.shape, self._buffer.dtype
+
     @property
     def __cuda_array_interface__(self) -> Any:
         return self._buffer.array.__cuda_array_interface__
@@ -54,7 +64,7 @@ class DeviceArray:
     @property
     def T(self) -> "DeviceArray | Transposed":
         """A matrix's transpose, with no copy, for `lab.matmul` and `lab.matvec`."""
-        _require_one_matrix(self.shape)
+        self._require_one_matrix()
         return self.mT if self.ndim == 2 else self
 
     @property
@@ -67,39 +77,29 @@ class DeviceArray:
         """Wait for the kernels launched so far, and copy the array to the host."""
         return self._buffer.read()
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
 
-    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
-
-class Transposed:
+class Transposed(_OnDevice):
     """A device array, seen with its last two axes swapped."""
 
-    __slots__ = ("dtype", "mT", "ndim", "shape", "size")
+    __slots__ = ("mT",)
 
     def __init__(self, stored: DeviceArray) -> None:
-        self.mT, self.dtype, self.ndim, self.size = stored, stored.dtype, stored.ndim, stored.size
-        self.shape: Shape = (*stored.shape[:-2], stored.shape[-1], stored.shape[-2])
+        self.mT, self.dtype = stored, stored.dtype
+        self.shape = (*stored.shape[:-2], stored.shape[-1], stored.shape[-2])
 
     @property
     def T(self) -> DeviceArray:
-        _require_one_matrix(self.shape)
+        self._require_one_matrix()
         return self.mT
 
     def get(self) -> Array:
         return self.mT.get().swapaxes(-1, -2)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def __repr__(self) -> str:
         return f"{self.mT!r}.mT"
-
-    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
 
 
 class TensorArray(DeviceArray):
