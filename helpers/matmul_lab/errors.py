@@ -43,6 +43,10 @@ class TooLarge(Unsupported):
         self.excess, self.steps = excess, steps
 
 
+class MayNotEnd(Unsupported):
+    """The simulator gave up on a loop. On a GPU, one that never ends would hang the notebook."""
+
+
 class Interrupted(KeyboardInterrupt):
     """The learner stopped some work. It says where that was, and a notebook shows no traceback."""
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from ..compiler.program import Program
 from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.events import Rule
+from ..devices.simulator.run import Part, telling_blocks
 from ..errors import Unsupported
 from ..runtime.launch import Pointer
 from ..runtime.memory import Buffer
@@ -53,7 +54,7 @@ class Rehearsals:
             found = ((block, address - twin.address) for block, twin in twins.items())
             return next(((b, offset) for b, offset in found if 0 <= offset < b.size), None)
 
-        simulation = SIMULATOR.run(job.launch.with_buffers(twin_of), is_partial=not is_whole)
+        simulation = SIMULATOR.run(job.launch.with_buffers(twin_of), part=None if is_whole else Part(telling_blocks(job.launch), 10**6))
         return replace(Effects.of(simulation, find), printed="", caveats=()), twins
 
     def _has_followed_a_pointer(self, effects: Effects) -> bool:

@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, field
 
 from ..compiler.program import Program
-from ..errors import InputError
-from .specs import WARP, GpuSpec
+from ..errors import InputError, LaunchError
+from .specs import H100, KNOWN, WARP, GpuSpec
 
 _QUARTERS = 4  # of a multiprocessor, each with its own registers. A warp lives in one.
 _REGISTER_UNIT = 256  # a warp's registers are rounded up to a multiple of this
+_ALWAYS_FIT = 256  # threads of a block: a thread has at most 255 registers
+_ESTIMATES_ERROR = 1.25  # the most by which an estimate of the registers is taken to be too high
 ESTIMATED = (
     "Registers and spills are estimates: only NVIDIA's assembler counts them, and the compiler "
     "here is clang."
@@ -35,6 +37,12 @@ def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
+def most_threads(registers: float, sm: GpuSpec) -> int:
+    """How many threads of so many registers each fit on a multiprocessor, in whole warps."""
+    each_warp = _round_up(WARP * max(int(registers), 1), _REGISTER_UNIT)
+    return WARP * _QUARTERS * (sm.registers // _QUARTERS // each_warp)
+
+
 def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -> Resources:
     """Compile for this GPU, and read the assembler's report."""
     if not program.needs.runs_on(sm.arch):
@@ -48,12 +56,11 @@ def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -
 
     registers, shared = figure("registers"), figure("bytes smem") + dynamic_bytes
     warps = _round_up(threads, WARP) // WARP
-    in_a_quarter = sm.registers // _QUARTERS // _round_up(WARP * registers, _REGISTER_UNIT)
     taken = _round_up(shared + sm.reserved_shared_bytes, sm.shared_unit)
     fits = {
         "warps": sm.warps // warps,
         "blocks": sm.blocks,
-        "registers": _QUARTERS * in_a_quarter // warps,
+        "registers": most_threads(registers, sm) // WARP // warps,
         "shared memory": sm.shared_bytes // max(taken, 1),
     }
     limit = min(fits, key=fits.__getitem__)
@@ -71,3 +78,39 @@ def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -
         limit,
         cubin.is_estimate,
     )
+
+
+def oldest_for(program: Program) -> GpuSpec:
+    return next((spec for spec in KNOWN if program.needs.runs_on(spec.arch)), H100)
+
+
+def register_shortage(program: Program, sm: GpuSpec, threads: int) -> str:
+    """Why this GPU has too few registers for a block of so many threads; "" if it has enough."""
+    if threads <= _ALWAYS_FIT:
+        return ""
+    needs = resources(program, sm, threads, 0)
+    if threads <= most_threads(needs.registers / (_ESTIMATES_ERROR**needs.is_estimate), sm):
+        return ""
+    return (
+        f"each thread takes {'about ' * needs.is_estimate}{needs.registers} registers, and the "
+        f"{sm.name}'s {sm.registers:,} allow {most_threads(needs.registers, sm):,} such threads a "
+        f"block, not {threads:,}"
+    )
+
+
+def register_cure(threads: int) -> str:
+    return (
+        f"a smaller block, or fewer values in each thread. With __launch_bounds__({threads}) the "
+        "compiler makes it fit, by spilling registers to memory."
+    )
+
+
+def require_registers(program: Program, threads: int) -> tuple[str, ...]:
+    """Refuse a block that fits neither the oldest GPU nor an H100. If one will do, say which."""
+    gpus = dict.fromkeys([oldest_for(program), H100])
+    shortages = [register_shortage(program, sm, threads) for sm in gpus]
+    if all(shortages):
+        raise LaunchError(
+            f"No GPU can launch `{program.name}`: {shortages[-1]}. Use {register_cure(threads)}"
+        )
+    return tuple(f"Some GPUs cannot launch `{program.name}`: {why}." for why in shortages if why)

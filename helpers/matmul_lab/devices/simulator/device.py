@@ -3,13 +3,15 @@
 import functools
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
 from ...display.progress import waiting
 from ...errors import TooLarge, Unsupported
-from ...runtime.launch import Launch, unsuited
+from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
+from ...runtime.resources import require_registers
 from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
 from .allocator import LoadedModule, SimulatedMemory, require_room
 from .batch import Watcher
@@ -17,7 +19,7 @@ from .layout import lay_out, shared_layout
 from .loader import Executable, load
 from .memory import Memory
 from .passes import Pass
-from .run import Simulation, simulate
+from .run import Part, Simulation, simulate
 from .values import Registers
 
 MOST_THREADS = 1 << 27  # of a launch
@@ -25,7 +27,7 @@ MOST_THREADS = 1 << 27  # of a launch
 
 class Simulator:
     name = "the simulator"
-    spec = T4  # whose limits it has
+    spec = T4  # what it answers when it is asked which GPU it is
 
     def __init__(self) -> None:
         self.memory = SimulatedMemory()
@@ -59,15 +61,18 @@ class Simulator:
         executable = load(program.ptx())
         return shared_layout(executable)[1], executable.most_threads
 
-    def _require_fit(self, launch: Launch, executable: Executable) -> None:
-        declared, most = shared_layout(executable)[1], self.spec.block_shared_bytes
-        if most < declared + launch.shared_bytes <= SHARED_BYTES_OF_ANY_GPU:
-            raise unsuited(
-                f"`{launch.program.name}` asks for {declared + launch.shared_bytes:,} bytes of "
-                f"shared memory a block. Some GPUs allow that; the simulator allows {most:,}."
+    def _fit(self, launch: Launch) -> tuple[str, ...]:
+        """Refuse a block that no GPU would take. Returns a caveat if only some would."""
+        declared, most_threads = self.block_limits(launch.program)
+        launch.require("the largest GPU", declared, SHARED_BYTES_OF_ANY_GPU, most_threads)
+        caveats = require_registers(launch.program, launch.threads)
+        shared_bytes, most = declared + launch.shared_bytes, T4.block_shared_bytes
+        if shared_bytes > most and launch.program.needs.runs_on(T4.arch):
+            caveats += (
+                f"A T4 could not launch `{launch.program.name}`: it takes {shared_bytes:,} bytes "
+                f"of shared memory a block, and a T4 allows {most:,}.",
             )
-        device = f"the simulator, like a {self.spec.name},"
-        launch.require(device, declared, most, executable.most_threads)
+        return caveats
 
     def _require_few_threads(self, launch: Launch) -> None:
         if (threads := launch.blocks * max(launch.threads, WARP)) > MOST_THREADS:
@@ -87,12 +92,13 @@ class Simulator:
     ) -> tuple[Memory, Registers]:
         return lay_out(launch, build, self._loaded(launch.program.module), self.memory, is_checked)
 
-    def run(self, launch: Launch, count: bool = False, is_partial: bool = False) -> Simulation:
+    def run(self, launch: Launch, count: bool = False, part: Part | None = None) -> Simulation:
         with waiting(f"Simulating {launch.program.name}"):
-            self._require_fit(launch, load(launch.program.ptx()))
-            if not is_partial:
+            caveats = self._fit(launch)
+            if not part:
                 self._require_few_threads(launch)
-            return simulate(launch, functools.partial(self._pass, launch), count, is_partial)
+            simulation = simulate(launch, functools.partial(self._pass, launch), count, part)
+        return replace(simulation, caveats=caveats + simulation.caveats)
 
     def replay(self, launch: Launch, build: Executable, watcher: Watcher, blocks: Array) -> None:
         """Run some blocks again for a watcher's sake, and leave the buffers as they were."""

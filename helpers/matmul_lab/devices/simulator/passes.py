@@ -7,7 +7,7 @@ import numpy as np
 
 from ...compiler.program import Ptx
 from ...display.progress import Progress
-from ...errors import TooLarge, Unsupported, interruptible
+from ...errors import MayNotEnd, TooLarge, interruptible
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
@@ -27,7 +27,7 @@ _CONTENDING_THREADS = 1 << 10  # in a loop of atomics, each success costs a turn
 IN_TURN = weakref.WeakSet[Ptx]()
 
 
-class SpinWait(Unsupported):
+class SpinWait(MayNotEnd):
     """Threads wait for something that cannot happen while they do."""
 
 
@@ -47,7 +47,7 @@ class Pass:
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
         self.endless: Finding | None = None
-        self.limit: Unsupported | None = None  # what to say of a loop that it gave up on
+        self.limit: MayNotEnd | None = None  # what to say of a loop that it gave up on
         self.stopped_in: Array | None = None  # the blocks that were running then
         self.is_in_turn = launch.program.ptx() in IN_TURN
         self._machine: Machine | None = None
@@ -128,7 +128,7 @@ class Pass:
                 "run a spin-wait for an earlier block, but not for a later one or for its own."
             )
         if stop.reason is Reason.TOO_LONG:
-            self.limit = Unsupported(
+            self.limit = MayNotEnd(
                 f"line {loop.line}: this loop takes at least {stop.turns:,} turns, which is past "
                 "the simulator's limit on one thread's work. That is a limit, not a fault: the "
                 "loop may well end. If it should have by now, check its condition; otherwise use "

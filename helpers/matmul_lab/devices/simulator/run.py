@@ -36,6 +36,7 @@ from .workload import Workload
 
 _CHECKED_WORK = 4e8  # instructions times threads; past this, only a sample of the blocks is checked
 _SLOWER = 40  # the checking build may take this many times the instructions of the other
+_SLOWER_IN_PART = 2  # and this many, where only the start of a long loop is wanted
 _GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
@@ -52,15 +53,24 @@ class Use(NamedTuple):
     last: int
 
 
+class Part(NamedTuple):
+    """How much of a launch to run, when all of it might take too long."""
+
+    blocks: Array
+    most_steps: int  # instructions of one thread. A longer loop is left unfinished.
+    seeks_faults: bool = True  # if not, only those that the optimised build shows are found
+
+
 @dataclass(frozen=True, kw_only=True)
 class Simulation(Outcome):
+    is_finished: bool  # whether every thread that it started came to its end
     findings: tuple[Finding, ...]  # what each fault was made from
     namer: Namer
     counts: Counts
     uses: tuple[Use, ...]
 
 
-def _sample(launch: Launch) -> Array:
+def telling_blocks(launch: Launch) -> Array:
     """The blocks in which mistakes show: the corners, their neighbours, and one in the middle."""
     across, last = launch.grid[0], launch.blocks - 1
     chosen = np.array([0, 1, across - 1, across, last // 2, last - across + 1, last])
@@ -80,8 +90,9 @@ def checking_build(program: Program, unrolled: bool = True) -> Executable:
 class _Search:
     """The search for faults, from the inputs that the first pass started with."""
 
-    def __init__(self, first: Pass, new_pass: NewPass, blocks: Array) -> None:
+    def __init__(self, first: Pass, new_pass: NewPass, blocks: Array, part: Part | None) -> None:
         self.first, self._new_pass, self.caveats = first, new_pass, sorted(first.run.caveats)
+        self._part = part
         launch, changed = first.launch, first.memory.changed
         self._watched = {region.number for region in changed if region.size <= races.LARGEST_REGION}
         if large := [region.name for region in changed if region.number not in self._watched]:
@@ -90,7 +101,7 @@ class _Search:
         if first.stopped_in is not None:
             self._blocks = first.stopped_in
         elif first.work(len(blocks)) > _CHECKED_WORK and len(blocks) > 8:
-            self._blocks = _sample(launch)
+            self._blocks = telling_blocks(launch)
             self.caveats.append(
                 f"every address was checked, but races and unwritten reads were sought only in a "
                 f"sample of {len(self._blocks)} of the {launch.blocks:,} blocks"
@@ -115,6 +126,8 @@ class _Search:
 
     def _second_pass(self) -> Pass:
         program = self.first.launch.program
+        if self._part and self.first.limit:
+            return self._watch(checking_build(program), _SLOWER_IN_PART * self._part.most_steps)
         # An unrolled loop has lost some of its lines, and its counter.
         if self.first.stopped_in is not None:
             return self._watch(checking_build(program, unrolled=False), _GLANCE)
@@ -128,6 +141,8 @@ class _Search:
         return second
 
     def findings(self) -> list[Finding]:
+        if self._part and not self._part.seeks_faults and not self.first.run.findings:
+            return []
         first, second = self.first, self._second_pass()
         findings = list(second.run.findings.values())
         seen = {finding.kind for finding in findings}
@@ -135,7 +150,7 @@ class _Search:
             if finding.kind not in seen and not (finding.rule in _OPTIMISERS_OWN and findings):
                 finding.time += second.run.time
                 findings.append(finding)
-        if first.limit and not findings:
+        if first.limit and not findings and not self._part:
             raise first.limit
         return findings
 
@@ -150,19 +165,16 @@ def _counts(launch: Launch, executable: Executable, lines: Counting, threads: Wo
     return replace(lines.result(), **workload)
 
 
-def simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -> Simulation:
-    """Run a launch. If it is refused or interrupted, its buffers are unchanged.
-
-    If it `is_partial`, only a sample of its blocks is run.
-    """
+def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) -> Simulation:
+    """Run a launch, or a part of it. If it is refused or interrupted, its buffers are unchanged."""
     try:
-        return _simulate(launch, new_pass, count, is_partial)
+        return _simulate(launch, new_pass, count, part)
     except SpinWait:
         IN_TURN.symmetric_difference_update([launch.program.ptx()])  # try the other way
-        return _simulate(launch, new_pass, count, is_partial)
+        return _simulate(launch, new_pass, count, part)
 
 
-def _simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) -> Simulation:
+def _simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) -> Simulation:
     executable = load(launch.program.ptx())
     counters = (
         (Counting(executable, shared_layout(executable)[0]), Workload(executable))
@@ -170,12 +182,12 @@ def _simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) 
         else None
     )
     first = new_pass(executable, counters or [], False)
-    if is_partial:
-        blocks = _sample(launch)
+    if part:
+        blocks = part.blocks
     else:  # counts need every block
         blocks = np.arange(launch.blocks) if count else blocks_to_run(launch)
-    first.go(blocks, limited=not is_partial)
-    search, namer = _Search(first, new_pass, blocks), Namer.of(launch)
+    first.go(blocks, part.most_steps if part else None, limited=not part)
+    search, namer = _Search(first, new_pass, blocks, part), Namer.of(launch)
     diagnoses = diagnose(search.findings(), namer)
     first.memory.swap()
     first.memory.commit()
@@ -184,6 +196,7 @@ def _simulate(launch: Launch, new_pass: NewPass, count: bool, is_partial: bool) 
         faults=tuple(fault for fault, _ in diagnoses),
         caveats=(caveat,) if search.caveats else (),
         printed=transcript(first.run.printed),
+        is_finished=first.stopped_in is None,
         findings=tuple(finding for _, finding in diagnoses),
         namer=namer,
         counts=_counts(launch, executable, *counters) if counters else Counts(),

@@ -33,7 +33,8 @@ def _flaw(
     c: Context, function: Function, grid: Index3, block: Index3, shared_bytes: int
 ) -> tuple[Code, str, str] | None:
     """Why a GPU would refuse a launch: its code, what is wrong, and the cure."""
-    static_bytes, most_threads = (c.gpu or SIMULATOR).block_limits(c.modules.program(function))
+    program = c.modules.program(function)
+    static_bytes, most_threads = (c.gpu or SIMULATOR).block_limits(program)
     threads, code = math.prod(block), Code.INVALID_VALUE
     for name, extent in (("grid", grid), ("block", block)):
         if 0 in extent:
@@ -58,8 +59,10 @@ def _flaw(
             f"it asks for {shared_bytes:,} bytes of shared memory, and may have {allowed:,}",
             "use smaller tiles, or ask for more with cudaFuncSetAttribute.",
         )
+    if what := resources.register_shortage(program, _spec(c, program), threads):
+        return Code.OUT_OF_RESOURCES, what, f"use {resources.register_cure(threads)}"
     if threads > most_threads:
-        what = f"its registers or its __launch_bounds__ allow {most_threads} threads, not {threads}"
+        what = f"its __launch_bounds__ allow {most_threads} threads, not {threads}"
         return code, what, "use a smaller block."
     return None
 
@@ -90,7 +93,7 @@ def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
 
 def _spec(c: Context, program: Program) -> GpuSpec:
     """The simulator answers for the oldest GPU that could run the kernel."""
-    return c.gpu.spec if c.gpu else next(s for s in specs.KNOWN if program.needs.runs_on(s.arch))
+    return c.gpu.spec if c.gpu else resources.oldest_for(program)
 
 
 @call
@@ -113,6 +116,7 @@ def function_attributes(c: Context, result: int, handle: int) -> None:
         (c.gpu or SIMULATOR).block_limits(program),
     )
     needs = resources.resources(program, spec, WARP, 0)
+    most_threads = min(most_threads, resources.most_threads(needs.registers, spec))
     dynamic_bytes = function.dynamic_bytes or DEFAULT_SHARED_BYTES - static_bytes
     sizes = static_bytes, needs.local_bytes, most_threads, needs.registers, dynamic_bytes
     c.heap.put(result, struct.pack("QQiiiii", *sizes, spec.arch, spec.arch))

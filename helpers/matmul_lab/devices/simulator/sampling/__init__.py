@@ -6,7 +6,7 @@ works out what the caches can spare them. Nothing here knows how fast any GPU is
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +70,7 @@ class _TooLong(Exception):
         self.line = line
 
 
-def _chosen(launch: Launch, count: int) -> tuple[Array, Array, list[int]]:
+def _chosen(launch: Launch, count: int, also: Sequence[int]) -> tuple[Array, Array, list[int]]:
     """Blocks from all over the grid, their shares of it, and a block with its neighbours."""
     x, y, z = launch.grid
     if launch.blocks <= count:
@@ -80,7 +80,7 @@ def _chosen(launch: Launch, count: int) -> tuple[Array, Array, list[int]]:
         spread = np.unique((along * launch.blocks).astype(np.int64))
     centre = ((z - 1) // 2 * y + (y - 1) // 2) * x + (x - 1) // 2
     beside = [centre, centre + (x > 1), centre + x * (y > 1), centre + x * y * (z > 1)]
-    blocks = np.union1d(spread, beside)
+    blocks = np.union1d(spread, [*beside, *also])
     return blocks, np.isin(blocks, spread) / len(spread), np.searchsorted(blocks, beside).tolist()
 
 
@@ -174,15 +174,18 @@ def _summarise(
     ], contention
 
 
-def sample(launch: Launch, contents: Contents) -> Sample:
-    """Raises Unsupported for a kernel that cannot be followed, and KernelFault for a faulty one."""
+def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Sample:
+    """Raises Unsupported for a kernel that cannot be followed, and KernelFault for a faulty one.
+
+    The blocks in `also` are run for their faults alone.
+    """
     executable = load(launch.program.ptx())
     skeleton = strip(executable)
     if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
         contents = lambda buffer: None  # noqa: E731
     lanes = -(-launch.threads // WARP) * WARP
     for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
-        blocks, shares, neighbours = _chosen(launch, count)
+        blocks, shares, neighbours = _chosen(launch, count, also)
         try:
             tally, run = _run(launch, executable, skeleton, blocks, contents, count == 1)
             break
