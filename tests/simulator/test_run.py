@@ -45,6 +45,16 @@ def test_a_device_variable_lasts_between_launches():
     assert out[0] == 7
 
 
+@pytest.mark.parametrize("clock", ["clock64()", "clock()"])
+def test_a_loop_that_waits_for_the_clock_ends(clock):
+    out = np.zeros(1, np.int64)
+    kernel(f"""__global__ void f(long long* out) {{
+        long long began = {clock}, now;
+        do now = {clock}; while (now - began < 1000000000);
+        *out = now - began; }}""")[1, 1](out)
+    assert out[0] >= 10**9
+
+
 def test_printf(capsys):
     kernel(r"""__global__ void f(float x) {
         printf("%d %5.2f %s %c %lld %x%%\n", -(int)threadIdx.x, x,
@@ -55,7 +65,6 @@ def test_printf(capsys):
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("*a = clock64();", "clock64"),
         ("*a = (long long)malloc(8);", "malloc"),
         ("*a = fib(*a);", "recursive"),
         ("*a = tex1Dfetch<int>(*a, 0);", "texture"),
@@ -76,7 +85,9 @@ def test_loading_leaves_the_garbage_collector_as_it_was(is_enabled):
         kernel("__global__ void f(long long* a) { *a = 1; }")[1, 1](lab.zeros(1, np.int64))
         assert gc.isenabled() == is_enabled
         with pytest.raises(lab.Unsupported):
-            kernel("__global__ void f(long long* a) { *a = clock64(); }")[1, 1](lab.zeros(1, "i8"))
+            kernel("__global__ void f(long long* a) { *a = (long long)malloc(8); }")[1, 1](
+                lab.zeros(1, "i8")
+            )
         assert gc.isenabled() == is_enabled
     finally:
         gc.enable()

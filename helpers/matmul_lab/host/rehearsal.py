@@ -54,7 +54,10 @@ class Rehearsals:
             found = ((block, address - twin.address) for block, twin in twins.items())
             return next(((b, offset) for b, offset in found if 0 <= offset < b.size), None)
 
-        simulation = SIMULATOR.run(job.launch.with_buffers(twin_of), part=None if is_whole else Part(telling_blocks(job.launch), 10**6))
+        simulation = SIMULATOR.run(
+            job.launch.with_buffers(twin_of),
+            part=None if is_whole else Part(telling_blocks(job.launch), 10**6),
+        )
         return replace(Effects.of(simulation, find), printed="", caveats=()), twins
 
     def _has_followed_a_pointer(self, effects: Effects) -> bool:

@@ -76,6 +76,7 @@ class Run:
     printed: list[tuple[int, str]] = field(default_factory=list)  # by block
     caveats: set[str] = field(default_factory=set)  # ways in which a GPU would behave otherwise
     time: int = 0  # counts accesses and barriers
+    cycles: int = 0  # what the kernel's clocks show
     changes: int = 0  # counts the instructions that may have changed memory
 
 

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from .clocks import CLOCKS
 from .instruction import ZERO, Address, Immediate, Instruction, Operand, Register, names
 from .ptx import ParsedModule, function_address
 from .refusals import refuse, refuse_name
@@ -98,6 +99,8 @@ class _Flattener:
             and pointed[0] in self.module.functions
         ):
             yield replace(instruction, args=(function_address(pointed[0]),))
+        elif op == "mov" and CLOCKS.intersection(instruction.reads):
+            yield replace(instruction, op="clock", args=())
         elif op == "call" and not instruction.target:
             yield from self._dispatch(instruction)
         elif _is_integer_division(instruction):

@@ -282,7 +282,9 @@ class TurnCounter:
     def _inspect(self, loop: Loop, visit: _Visit, steps: int) -> None:
         batch, spent = self._batch, steps - visit.began
         most_steps = self._most_steps
-        state = [] if visit.is_counted else loop.state(batch)
+        is_timed = any(instruction.op == "clock" for instruction in loop.conditions)
+        batch.run.cycles += is_timed * visit.turns**3  # so that a long delay soon passes
+        state = [] if visit.is_counted or is_timed else loop.state(batch)
         if visit.state and state and all(map(np.array_equal, state, visit.state)):
             raise Stopped(loop, Reason.REPEATS, batch.active, visit.turns)
         if visit.turns.bit_count() == 1:  # ever more rarely, which finds a cycle of any length

@@ -64,6 +64,7 @@ class Machine:
         for watcher in batch.run.watchers:
             watcher.run(batch, block)
         self.steps += len(block.body) + 1
+        batch.run.cycles += len(block.body) + 1
         for step, dying in self._code[block]:
             step(batch)
             for name in dying:

@@ -68,7 +68,7 @@ OPCODES: dict[str, Opcode] = {
     # Threads that work together
     "shfl": replace(_EXCHANGE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
     **_rows("vote match redux", replace(_EXCHANGE, data=slice(1), has_mask=True)),
-    "activemask": _EXCHANGE,
+    **_rows("activemask clock", _EXCHANGE),
     **_rows("wmma.mma mma movmatrix", replace(_EXCHANGE, data=ALL)),
     **_rows("bar.red barrier.red", _EXCHANGE),
     "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True),

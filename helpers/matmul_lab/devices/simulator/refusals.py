@@ -10,7 +10,6 @@ _RECOGNISED = {  # by how the name of an instruction, a function or a built-in r
     "cudaGetParameterBuffer": "a launch from inside a kernel (dynamic parallelism)",
     "__cudaCDP": "a launch from inside a kernel (dynamic parallelism)",
     "mbarrier": "an asynchronous barrier (`mbarrier`, as in cuda::barrier)",
-    "%globaltimer": "the clock that cuda::barrier and its kin read as they wait (`%globaltimer`)",
     "tex.": "a texture fetch",
     "tld4": "a texture fetch",
     "suld": "a surface load",

@@ -1,0 +1,18 @@
+"""`clock`, `clock64` and `%globaltimer`. They count the simulator's steps, and measure nothing."""
+
+from .batch import Batch, Step, implements
+from .instruction import Instruction
+from .values import TYPES, U64, as_type, uniform
+
+CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
+
+
+@implements("clock")
+def read(instruction: Instruction) -> Step:
+    dtype = TYPES[instruction.mods[-1]]
+
+    def step(batch: Batch) -> None:
+        batch.run.cycles += 1
+        batch.write(instruction.writes[0], as_type(uniform(batch.run.cycles, U64), dtype))
+
+    return step
