@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import expressions
-from matmul_lab.devices.simulator import arithmetic
+from matmul_lab.compiler.program import Ptx
+from matmul_lab.devices.simulator import arithmetic, loader
 from matmul_lab.devices.simulator.arithmetic import rounding
 from matmul_lab.devices.simulator.instruction import ZERO, Instruction, Register
 from support import kernel, traced
@@ -86,3 +87,9 @@ def test_what_the_optimiser_makes_of_sums_of_bytes():
     rgb, grey = np.random.default_rng(0).integers(0, 256, (32, 3), np.uint8), np.zeros(32, np.int32)
     assert not traced(f[1, 32], rgb, grey).faults
     assert np.array_equal(grey, rgb @ np.array([77, 150, 29]) >> 8)
+
+
+def test_a_dependent_launch_has_nothing_to_wait_for():
+    text = ".entry f() { griddepcontrol.launch_dependents; griddepcontrol.wait; ret; }"
+    executable = loader.load(Ptx(text, "f", "kernel.cu"))
+    assert "griddepcontrol" in executable.ops

@@ -217,6 +217,7 @@ def test_space(instruction: Instruction) -> Step:
     return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
 
 
-@implements("prefetch", "nanosleep")
+@implements("prefetch", "nanosleep", "griddepcontrol")
 def hint(instruction: Instruction) -> Step:
+    """These change only timing. A launch starts here when the one before it has ended."""
     return lambda batch: None

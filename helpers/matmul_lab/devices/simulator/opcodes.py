@@ -73,7 +73,7 @@ OPCODES: dict[str, Opcode] = {
     **_rows("bar.red barrier.red", _EXCHANGE),
     "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True),
     **_rows("bra ret exit trap bar barrier", Opcode(Effect.CONTROL, has_results=False)),
-    **_rows("call prefetch nanosleep", Opcode(Effect.OTHER, has_results=False)),
+    **_rows("call prefetch nanosleep griddepcontrol", Opcode(Effect.OTHER, has_results=False)),
     # The simulator's own, which it adds as it loads a kernel
     "meet": Opcode(Effect.CONTROL, data=slice(1, None)),
     "bundle": replace(_COMPUTE, flops=2),
