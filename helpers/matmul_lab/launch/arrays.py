@@ -15,6 +15,9 @@ from ..errors import LaunchError
 from ..runtime.memory import HOST, Array, Buffer, DType, Fill, Shape, is_numeric, is_record
 from . import devices, pytorch
 
+# The functions of NumPy that ask only for an array's shape or its type.
+_NEED_NO_ELEMENTS = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+
 
 class _OnDevice:
     """What Python knows of an array in device memory, or of a view of one."""
@@ -32,6 +35,8 @@ class _OnDevice:
         return math.prod(self.shape)
 
     def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("An array with no axes has no len().")
         return self.shape[0]
 
     def _require_one_matrix(self) -> None:
@@ -45,7 +50,21 @@ class _OnDevice:
             "copies it to the host. To check or time a function for the CPU, wrap it in lab.on_cpu."
         )
 
-    __getitem__ = __setitem__ = __array__ = __matmul__ = _out_of_reach
+    __getitem__ = __setitem__ = __array__ = __bool__ = __float__ = __int__ = _out_of_reach
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __pow__ = _out_of_reach
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _out_of_reach
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = _out_of_reach
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        """Python's own `==` would compare identities, and so call equal arrays different."""
+        return False if other is None else self._out_of_reach()
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        """Refuse before NumPy starts, since `np.array_equal` takes a later error for "False"."""
+        if function not in _NEED_NO_ELEMENTS:
+            self._out_of_reach()
+        return function.__wrapped__(*args, **options)
 
 
 class DeviceArray(_OnDevice):
