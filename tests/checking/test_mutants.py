@@ -10,7 +10,7 @@ import re
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.compiler.essence import without_comments
+from matmul_lab.compiler.lexer import blank, edited, lex
 from matmul_lab.ladder import pipelines
 from matmul_lab.ladder.catalog import NAMES, launcher_for
 from support import HOPPER, TENSOR, misaligned
@@ -93,7 +93,8 @@ def lines_of(name):
     if name == "matmul/pipelined":  # stream_k shares the header, which is mutated only here
         header = lab.source("matmul/pipeline").replace("#pragma once", "")
         source = source.replace('#include "pipeline.cuh"', header)
-    return without_comments(source).split("\n")
+    code = ((token.start, token.end, token.text) for token in lex(source))
+    return edited(blank(source), code).split("\n")
 
 
 def places(line):

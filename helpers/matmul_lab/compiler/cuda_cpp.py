@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CompileError, LaunchError
-from . import choice, dwarf, essence, headers, messages, overloads, signature
+from . import choice, dwarf, headers, identity, messages, overloads, signature
 from . import defines as defining
 from .architectures import AMPERE, HOPPER, TURING, Architecture
-from .declarations import Declaration, Kind
-from .fingerprints import digest, of_cpp
+from .declarations import Kind
+from .fingerprints import digest
 from .program import Cubin, Defines, Definition, Global, Program, Ptx
 from .templates import Instance, Specialization
 from .toolchain import FILE, Build, Output
@@ -167,26 +167,11 @@ class CudaModule:
         return self._family[key]
 
     @functools.cached_property
-    def _essence(self) -> str:
-        return essence.of_source(self.files.texts[FILE], self.files.of_course)
-
-    @functools.cached_property
     def _identity(self) -> str:
-        files = self.files
-        included = [essence.of_header(files.texts[h], files.of_course) for h in files.of_course]
-        included += [text for label, text in files.own.items() if label != FILE]
-        return of_cpp(self.translation.macros, self._essence, "\n".join(included))
-
-    def _is_overlooked(self, declaration: Declaration) -> bool:
-        """Whether this is in the source and not in its essence, as when a macro marks it."""
-        outline = self.code.outline
-        file, offset = outline.joined.origin(outline.tokens[declaration.span[-1]].end - 1)
-        return file == FILE and self._essence[offset].isspace()
+        return identity.of_module(self.code, self.translation.macros)
 
     def fingerprint(self, instance: Instance) -> str:
         """A name for a kernel that changes with its code, and not with comments or spacing."""
-        if any(map(self._is_overlooked, self.code.used_by([instance]))):
-            return digest(self._identity, instance.spelling, of_cpp(self.files.texts[FILE]))
         return digest(self._identity, instance.spelling)
 
 

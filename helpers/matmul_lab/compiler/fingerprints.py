@@ -2,7 +2,6 @@
 
 A source is cut into the parts that carry its meaning, and its fingerprint is a digest of those.
 Users' recordings are stored under these fingerprints, so none may change without a migration.
-That is why C++ is cut up here, and not by the front end, which is free to improve.
 """
 
 import ast
@@ -15,6 +14,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from .lexer import Token, lex
 from .numba_functions import Function, is_callee, outer_variables, with_callees
 
 
@@ -25,23 +25,22 @@ def digest(*parts: object) -> str:
 
 # CUDA C++
 
-_STRING = r'"(?:\\.|[^"\\\n])*"'
-_CHARACTER = r"(?<![0-9])'(?:\\.|[^'\\\n])*'"  # not the ' in 1'000
-_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
-_COMMENT_OR_LITERAL = re.compile(f"(?P<comment>{_COMMENT})|{_STRING}|{_CHARACTER}", re.DOTALL)
-_TOKEN = re.compile(rf"{_STRING}|\w+|\+\+|--|&&|\S")
-_SETTING = re.compile(r"#\s*(?:define|line)[^\n]*")
+_PART = re.compile(r'"(?:\\.|[^"\\\n])*"|\w+|\+\+|--|&&|\S')  # of one of the lexer's tokens
 _ATTRIBUTES = r"(?:__\w+__ \( [^)]*\) )*"  # such as `__launch_bounds__ ( 256 ) `
 _KERNEL_NAME = re.compile(rf"(__global__ {_ATTRIBUTES}void {_ATTRIBUTES})\w+")
 
 
-def _uncommented(source: str) -> str:
-    return _COMMENT_OR_LITERAL.sub(lambda found: " " if found["comment"] else found[0], source)
+def _parts(token: Token) -> list[str]:
+    """A token's words, strings and signs. A directive has those of its own tokens."""
+    if not token.is_directive:
+        return _PART.findall(token.text)
+    inner = lex(token.text.replace("#", "@"), with_splices=True)
+    return [part for t in inner for part in _PART.findall(token.text[t.start : t.end])]
 
 
 def tokens(source: str) -> list[str]:
     """The words, strings and signs of some C++."""
-    return _TOKEN.findall(_uncommented(source))
+    return [part for token in lex(source, with_splices=True) for part in _parts(token)]
 
 
 def of_cpp(*sources: str) -> str:
@@ -51,7 +50,8 @@ def of_cpp(*sources: str) -> str:
 
 def of_cpp_structure(source: str) -> str:
     """A looser fingerprint, which also ignores macros, numbers and the names of kernels."""
-    code = " ".join(tokens(_SETTING.sub("", _uncommented(source))))
+    groups = (g for g in map(_parts, lex(source)) if g[:2] not in (["#", "define"], ["#", "line"]))
+    code = " ".join(itertools.chain.from_iterable(groups))
     return digest(re.sub(r"[\d\s]", "", _KERNEL_NAME.sub(r"\1", code)))
 
 

@@ -45,11 +45,14 @@ class Directive(NamedTuple):
     arguments: list[Token]
 
 
-def lex(text: str, offset: int = 0) -> list[Token]:
-    """The tokens of a text that starts at `offset`. A whole directive is one token."""
+def lex(text: str, offset: int = 0, with_splices: bool = False) -> list[Token]:
+    """The tokens of a text that starts at `offset`. A whole directive is one token.
+
+    A splice is a backslash that joins its line to the next.
+    """
     found, last_end = [], -1
     for match in _TOKEN.finditer(text):
-        if not match["ignored"]:
+        if not match["ignored"] or (with_splices and match[0][0] == "\\"):
             start, end = match.span()
             found.append(Token(match[0], start + offset, end + offset, start != last_end))
             last_end = end
