@@ -10,15 +10,22 @@ from matmul_lab.devices import gpu
 from matmul_lab.launch import devices
 
 
+current = Bag(id=0, count=1)  # which GPU is current, and of how many
+
+
 class Array:
     def __init__(self, host, order="C"):
+        if np.asarray(host).dtype.char not in "?bhilqBHILQefdFD":  # as in CuPy 13
+            raise ValueError(f"Unsupported dtype {np.asarray(host).dtype}")
         self._host = np.array(host, order=order)
         self.shape, self.dtype, self.flags = self._host.shape, self._host.dtype, self._host.flags
-        self.nbytes, self.data = self._host.nbytes, Bag(ptr=self._host.ctypes.data)
+        self.nbytes, self.size = self._host.nbytes, self._host.size
+        self.data = Bag(ptr=self._host.ctypes.data, device_id=current.id)
+        self.__cuda_array_interface__ = self._host.__array_interface__
         self.get, self.reshape = self._host.copy, self._host.reshape
 
     def set(self, host):
-        self._host[...] = host
+        np.copyto(self._host, host, casting="no")
 
 
 def empty(shape, dtype):
@@ -40,8 +47,12 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
     properties["l2CacheSize"] = 4 << 20
     module = Bag(load=lambda image: None, get_function=lambda entry: function)
     cuda = Bag(
-        Device=lambda: Bag(id=0),
-        runtime=Bag(getDeviceProperties=lambda _: properties),
+        Device=lambda: Bag(id=current.id),
+        runtime=Bag(
+            getDeviceProperties=lambda _: properties,
+            getDevice=lambda: current.id,
+            getDeviceCount=lambda: current.count,
+        ),
         function=Bag(Module=lambda: module, CNumpyArray=lambda array: array),
         driver=Bag(
             ctxGetCurrent=lambda: 1,

@@ -65,3 +65,10 @@ def test_a_flag_on_the_device_is_neither_true_nor_false(simulator):
         with pytest.raises(lab.LaunchError, match=r"\.get\(\)"):
             ask(flag)
     assert operator.ne(flag, None) and {flag: 1}[flag]
+
+
+@pytest.mark.parametrize("method", ["sum", "astype", "reshape", "copy", "tolist"])
+def test_a_method_of_numpys_says_to_copy_the_array_to_the_host(simulator, method):
+    assert not hasattr(lab.zeros(1), method)
+    with pytest.raises(lab.LaunchError, match=rf"no `.{method}`. `.get\(\)`"):
+        getattr(lab.zeros(1), method)()

@@ -1,9 +1,11 @@
 """Launches and checks on GPUs that are stood in for."""
 
 import sys
+from types import SimpleNamespace as Bag
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import matmul_lab as lab
 import stand_in
@@ -11,7 +13,7 @@ from matmul_lab import doctor
 from matmul_lab.devices import gpu
 from matmul_lab.launch import devices
 from matmul_lab.launch.arrays import as_buffer
-from support import kernel
+from support import exact, kernel
 
 HOPPER = kernel('__global__ void f(float* C) { asm volatile("wgmma.fence.sync.aligned;"); }')
 PLAIN = kernel("__global__ void f(float* a, int n, float x) {}")
@@ -81,3 +83,49 @@ def test_a_launch_is_checked_however_like_the_last_it_is(monkeypatch):
     ]:
         with pytest.raises(lab.LaunchError, match=message):
             launch()
+
+
+def test_bfloat16_needs_no_help_from_cupy(monkeypatch):
+    launched = stand_in.install(monkeypatch, "T4", 75)
+    host = np.arange(6).reshape(2, 3).astype(bfloat16)
+    for array in (host, host.T, host[0, 1, ...], host[:0]):
+        back = lab.to_device(array).get()
+        assert (back.dtype, back.shape, back.tolist()) == (bfloat16, array.shape, array.tolist())
+    assert lab.to_device(host).__cuda_array_interface__["typestr"] == host.dtype.str
+    product = lab.matmul(host.T, host)
+    assert launched and (product.dtype, product.shape) == (bfloat16, (3, 3))
+
+
+@pytest.mark.gpu
+def test_bfloat16_on_a_real_gpu():
+    host = np.arange(-12, 12).reshape(4, 6).astype(bfloat16)
+    assert np.array_equal(lab.matmul(host.T, host), exact(host.T, host))
+    assert not lab.zeros((2, 3), bfloat16).get().any()
+    assert np.isnan(lab.empty(3, bfloat16).get()).all()
+    assert np.array_equal(lab.to_device(host.T).get(), host.T)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_launch_never_mixes_two_gpus(monkeypatch, first):
+    monkeypatch.setattr(stand_in, "current", now := Bag(id=first, count=2))
+    launched = stand_in.install(monkeypatch, "T4", 75)
+    here, other = lab.to_device(np.float32([1])), 1 - first
+    PLAIN[1, 1](here, 1, 1)
+    now.id = other
+    there = lab.to_device(np.float32([1]))
+    for array in (here, there):
+        with pytest.raises(lab.LaunchError, match=rf"is GPU {other}.*Device\({first}\).use"):
+            PLAIN[1, 1](array, 1, 1)
+    now.id = first
+    with pytest.raises(lab.LaunchError, match=f"`a` is on GPU {other}.*to_device"):
+        PLAIN[1, 1](there, 1, 1)
+    PLAIN[1, 1](lab.to_device(there), 1, 1)
+    assert len(launched) == 2
+
+
+def test_an_array_that_cupy_would_copy_from_another_gpu_is_refused(monkeypatch):
+    stand_in.install(monkeypatch, "T4", 75)
+    foreign = Bag(__cuda_array_interface__={"data": (256, False)})
+    monkeypatch.setattr(sys.modules["cupy"], "asarray", lambda _: stand_in.empty(1, "f4"))
+    with pytest.raises(lab.LaunchError, match="another GPU"):
+        PLAIN[1, 1](foreign, 1, 1)

@@ -5,6 +5,7 @@ from types import SimpleNamespace as Bag
 
 import numpy as np
 import pytest
+from numba import cuda
 
 import matmul_lab as lab
 from matmul_lab.launch import pytorch
@@ -28,7 +29,7 @@ class Tensor:
         self.contiguous = lambda: Tensor(np.ascontiguousarray(array))
         self.new_empty = lambda shape: Tensor(np.empty(shape, array.dtype))
         self.requires_grad_ = lambda: Tensor(array, True)
-        self.ndim = array.ndim
+        self.ndim, self._version, self.is_inference = array.ndim, 0, lambda: False
 
     @property
     def mT(self):
@@ -41,6 +42,9 @@ def torch(request, monkeypatch):
         return pytest.importorskip("torch")
     fake = Bag(Tensor=Tensor, from_numpy=Tensor, strided="strided", bfloat16="torch.bfloat16")
     fake.is_grad_enabled = lambda: True
+    fake.autograd = Bag(
+        graph=Bag(increment_version=lambda t: setattr(t, "_version", t._version + 1))
+    )
     monkeypatch.setitem(sys.modules, "torch", fake)
     return fake
 
@@ -87,6 +91,54 @@ def test_a_refusal_gives_pytorchs_own_cure(torch, monkeypatch):
         naive(torch.from_numpy(a.astype(float)), B, lab.empty((4, 4)))
     monkeypatch.setattr(torch, "is_grad_enabled", lambda: False)
     assert not lab.matmul(learning, B).requires_grad
+
+
+def versions_after(torch, launch, count=3):
+    tensors = [torch.from_numpy(np.ones((4, 4), np.float32)) for _ in range(count)]
+    launch(*tensors)
+    return [tensor._version for tensor in tensors]
+
+
+@pytest.mark.parametrize(
+    ("body", "versions"),
+    [
+        ("c[i] = a[i] + b[i];", [0, 0, 1]),
+        ("if (b) atomicAdd(a, b[i]);", [1, 0, 0]),
+        ("(i % 2 ? a : b)[i] = c[i];", [1, 1, 0]),
+        ("for (float* p = b + i; p < b + 16; p += blockDim.x) *p = *a;", [0, 1, 0]),
+        ("((float4*)b)[i] = ((float4*)c)[i];", [0, 1, 0]),
+        ("put(c + i, a[i]);", [0, 0, 1]),
+        ("__shared__ float* s; if (!i) s = b; __syncthreads(); s[i] = *a;", [0, 1, 0]),
+    ],
+)
+def test_autograd_is_told_of_the_tensors_that_a_kernel_writes_and_no_others(torch, body, versions):
+    source = f"""__device__ __noinline__ void put(float* p, float x) {{ *p = x; }}
+    __global__ void f(float* a, float* b, float* c) {{ int i = threadIdx.x; {body} }}"""
+    assert versions_after(torch, kernel(source)[1, 4]) == versions
+
+
+def test_autograd_is_told_of_products_structs_and_numba_too(torch):
+    @cuda.jit
+    def add(a, n, b, c):
+        b[cuda.threadIdx.x, 0] = a[0, 0] + n * c[0, 1]
+
+    assert versions_after(torch, lab.matmul) == [0, 0, 1]
+    assert versions_after(torch, lab.launcher("matmul/tiled")) == [0, 0, 1]
+    assert versions_after(torch, lambda *pair: kernel(SCALE)[1, 4](pair), 2) == [0, 1]
+    assert versions_after(torch, lambda a, *bc: lab.from_numba(add)[1, 4](a, 2, *bc)) == [0, 1, 0]
+
+
+@pytest.mark.gpu
+def test_autograd_refuses_a_saved_tensor_that_was_overwritten_on_the_gpu():
+    torch = pytest.importorskip("torch")
+    x, w = torch.ones(4, 4, device="cuda"), torch.ones(4, 4, device="cuda", requires_grad=True)
+    loss, twos = (x @ w).sum(), torch.full((4, 4), 2.0, device="cuda")
+    lab.matmul(twos, twos, out=x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        product = lab.matmul(twos.bfloat16().T, twos.bfloat16())
+    assert product.dtype == torch.bfloat16 and (product == 16).all().item()
 
 
 def test_two_streams_wait_for_each_other(monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..display.notebook import aside
+from ..display.numerals import counted
 from ..display.progress import Progress
 from ..errors import CompileError, InputError, LaunchError
 from . import choice, fingerprints, nvrtc, recorded
@@ -72,8 +73,8 @@ class NumbaKernel:
             return self._latest
         if len(args) != len(self._names):
             raise LaunchError(
-                f"`{self.name}` takes {len(self._names)} arguments ({', '.join(self._names)}), "
-                f"and was given {len(args)}."
+                f"`{self.name}` takes {counted(len(self._names), 'argument')} "
+                f"({', '.join(self._names)}), and was given {len(args)}."
             )
         kinds = tuple(_kind(name, arg) for name, arg in zip(self._names, args, strict=True))
         if kinds not in self._programs:
@@ -88,13 +89,26 @@ class NumbaKernel:
         return self._variants[key]
 
 
+def _is_made_of_numbers(dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        return all(_is_made_of_numbers(dtype[name].base) for name in dtype.names)
+    return dtype.kind in "biuf"
+
+
 def _kind(name: str, arg: Any) -> ArgumentType:
     """An argument's element type and its number of axes, as Numba would see them."""
-    if hasattr(arg, "dtype") and np.dtype(arg.dtype).kind in "biuf":
-        return np.dtype(arg.dtype).newbyteorder("="), len(arg.shape)
-    for python_type, dtype in ((bool, "bool"), (int, "int64"), (float, "float64")):
+    if hasattr(arg, "dtype"):
+        dtype, axes = np.dtype(arg.dtype), len(arg.shape)
+        if not _is_made_of_numbers(dtype) or (dtype.names and not axes):
+            raise LaunchError(
+                f"`{name}` is {'an array' if axes else 'one value'} of {dtype}. A Numba kernel "
+                "takes NumPy's integers, floats and booleans, and arrays of them or of records "
+                "of them."
+            )
+        return dtype.newbyteorder("="), axes
+    for python_type, code in ((bool, "bool"), (int, "int64"), (float, "float64")):
         if isinstance(arg, python_type):
-            return np.dtype(dtype), 0
+            return np.dtype(code), 0
     raise LaunchError(
         f"`{name}` must be a number or an array of numbers, not {type(arg).__name__}."
     )
@@ -111,7 +125,7 @@ class NumbaProgram:
     ) -> None:
         self.name, self.source, self.fingerprint = kernel.name, kernel.source, kernel.fingerprint
         self.parameters = tuple(
-            Parameter(name, dtype, is_array=axes > 0, with_shape=axes > 0)
+            Parameter(name, None if dtype.names else dtype, is_array=axes > 0, axes=axes)
             for name, (dtype, axes) in zip(names, kinds, strict=True)
         )
         self._kernel, self._kinds = kernel, kinds

@@ -15,6 +15,8 @@ _PYTHON_NUMBERS = {bool: "bool", int: "int32", float: "float32"}
 
 def _fit(parameter: Parameter, argument: Any) -> int:
     """How well an argument suits a parameter; 0 if not at all."""
+    if argument is None:  # a null pointer
+        return _POSSIBLE if parameter.is_array else 0
     if isinstance(argument, Mapping | tuple):
         return _EXACT if parameter.fields and not parameter.is_array else 0
     is_array = getattr(argument, "shape", ()) != ()
@@ -26,7 +28,7 @@ def _fit(parameter: Parameter, argument: Any) -> int:
     if parameter.dtype == dtype:
         return _EXACT
     if is_array:
-        return _POSSIBLE if parameter.is_packed else 0
+        return _POSSIBLE if isinstance(dtype, np.dtype) and parameter.takes(dtype) else 0
     is_same_kind = (parameter.dtype.kind in "iu") == (np.dtype(dtype).kind in "iu")
     return _SAME_KIND if is_same_kind else _POSSIBLE
 

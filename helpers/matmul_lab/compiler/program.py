@@ -23,7 +23,7 @@ class Parameter:
     dtype: np.dtype[Any] | None  # of the value, or of what it points to; None for a struct or void
     is_array: bool
     is_const: bool = False
-    with_shape: bool = False  # Numba passes an array's shape and strides along with its address
+    axes: int = 0  # of a Numba array, whose shape and strides are passed along with its address
     is_tensor_map: bool = False  # a struct with the size and the alignment of one
     fields: tuple["Parameter", ...] = ()  # of a struct that is passed by value, or pointed to
     size: int = 0  # of such a struct, in bytes
@@ -31,6 +31,16 @@ class Parameter:
     shape: tuple[int, ...] = ()  # of a field that is an array, such as `float weights[3]`
     bits: range = range(0)  # those that a bit field takes, counted from `offset`
     is_packed: bool = False  # a pointer such as `uint4*` or `half2*`, which often carries raw bits
+    vector: str = ""  # the type that it points to, if that is one of CUDA's such as `int4`
+
+    def takes(self, given: np.dtype[Any]) -> bool:
+        """Whether a pointer to numbers can be given an array of these numbers."""
+        if self.dtype is None or given == self.dtype:
+            return True
+        holds_bits = self.dtype.kind in "iu"  # integers are how raw bits are held
+        if self.is_packed:
+            return holds_bits or given.kind in "iu"
+        return bool(self.vector) and holds_bits and given.itemsize < self.dtype.itemsize
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ _VECTORS: dict[str, np.dtype[Any]] = {
     for count in ("1", "2", "3", "4", "4_16a", "4_32a")
 }
 _PAIRS = {f"{name}2": dtype for name, dtype in _SMALL_FLOATS.items()}
-# These are used for wide loads of their own element type. The others often carry any bytes.
+# These are used for wide loads of their own element type, or `int4` of narrower numbers too. The
+# others often carry any bytes.
 _STRICT_VECTORS = ("float2", "float3", "float4", "int2", "int3", "int4", "double2")
 _BASE_CLASS = "__b_"  # how NVRTC starts the name of the member that is one
 _TENSOR_MAP_BYTES, _TENSOR_MAP_ALIGNMENT = 128, 64
@@ -60,17 +61,18 @@ def _is_const(type_: Entry | None) -> bool:
 def _pointer(name: str, pointer: Entry, follow: bool) -> Parameter:
     """The pointers in a struct that it points to are not followed, since they may lead back."""
     target, _ = element_of(pointer.type)
-    dtype, is_packed = _dtype(target), False
+    dtype, is_packed, vector = _dtype(target), False, ""
     if target and target.is_struct and target.name in _VECTORS:
-        dtype, is_packed = _VECTORS[target.name], target.name not in _STRICT_VECTORS
+        vector = target.name
+        dtype, is_packed = _VECTORS[vector], vector not in _STRICT_VECTORS
     elif target and target.name in _PAIRS:
-        dtype, is_packed = _PAIRS[target.name](), True
+        dtype, is_packed, vector = _PAIRS[target.name](), True, target.name
     elif target and dtype is not None:
         is_packed = target.tag == Tag.ENUM or bfloat16.is_one(dtype)
     elif target and target.is_struct and follow:
         fields = tuple(_fields(target, follow=False))
         return Parameter(name, None, True, _is_const(pointer.type), fields=fields, size=target.size)
-    return Parameter(name, dtype, True, _is_const(pointer.type), is_packed=is_packed)
+    return Parameter(name, dtype, True, _is_const(pointer.type), is_packed=is_packed, vector=vector)
 
 
 def _bit_field(member: Entry, offset: int) -> Parameter:

@@ -17,9 +17,9 @@ import numpy as np
 from .. import bfloat16
 from ..compiler.architectures import HOPPER, Architecture
 from ..compiler.program import Global, Module, Program
-from ..errors import Index3, SetupError
+from ..errors import Index3, LaunchError, SetupError
 from ..runtime.device import UNEVENTFUL, Outcome
-from ..runtime.launch import Launch, Struct, TensorMap, unsuited
+from ..runtime.launch import Launch, Pointer, Struct, TensorMap, unsuited
 from ..runtime.memory import Array, Buffer
 from ..runtime.specs import T4, WARP, GpuSpec
 from .driver import device_attribute, early_launch, encode, explained, first_gpu, translate
@@ -80,7 +80,7 @@ class TooOld(SetupError):
 
 
 class Gpu:
-    """The current CUDA device, as a Device."""
+    """The CUDA device that is current when this is made, as a Device."""
 
     memory = GPU_MEMORY
 
@@ -88,7 +88,9 @@ class Gpu:
         try:
             import cupy
 
-            properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+            self._number: int = cupy.cuda.Device().id
+            self._is_one_of_several = cupy.cuda.runtime.getDeviceCount() > 1
+            properties = cupy.cuda.runtime.getDeviceProperties(self._number)
         except (ImportError, RuntimeError) as error:
             if (found := first_gpu()) and found[1] < T4.arch:  # then CuPy would not help
                 raise TooOld(*found) from None
@@ -107,7 +109,27 @@ class Gpu:
 
     def attribute(self, number: int) -> int:
         """One of the driver's facts about it, by its number in cudaDeviceAttr."""
-        return device_attribute(number, self.cupy.cuda.Device().id)
+        return device_attribute(number, self._number)
+
+    def _require_current(self) -> None:
+        """A module runs only on the GPU that loaded it."""
+        if (current := self.cupy.cuda.runtime.getDevice()) != self._number:
+            raise LaunchError(
+                f"The current GPU is GPU {current}, but kernels run on GPU {self._number}, which "
+                f"was current when the course first used one. Switch back with "
+                f"`cupy.cuda.Device({self._number}).use()`. To work on GPU {current}, restart "
+                "Python and choose it first."
+            )
+
+    def _require_own_arrays(self, launch: Launch) -> None:
+        pairs = zip(launch.program.parameters, launch.args, strict=True)
+        maps = (Pointer(p.name, arg.matrix) for p, arg in pairs if type(arg) is TensorMap)
+        for name, buffer, *_ in (*launch.pointers(), *maps):
+            if buffer.size and (home := buffer.array.data.device_id) != self._number:
+                raise LaunchError(
+                    f"The array for `{name}` is on GPU {home}, and kernels run on GPU "
+                    f"{self._number}. Copy it there with lab.to_device."
+                )
 
     def _require(self, needs: Architecture, name: str) -> None:
         if not needs.runs_on(self.spec.arch):
@@ -115,6 +137,8 @@ class Gpu:
 
     def _module(self, module: Module) -> Any:
         if module not in self._modules:
+            if self._is_one_of_several:
+                self._require_current()
             loaded = self.cupy.cuda.function.Module()
             loaded.load(module.image(self.spec.arch))
             self._modules[module] = loaded
@@ -142,9 +166,7 @@ class Gpu:
             driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, call.ptr),
             prints=b"vprintf" in cubin.image,
             is_plain=all(
-                not p.with_shape
-                if p.is_array
-                else p.dtype is not None and not bfloat16.is_one(p.dtype)
+                not p.axes if p.is_array else p.dtype is not None and not bfloat16.is_one(p.dtype)
                 for p in program.parameters
             ),
         )
@@ -211,6 +233,9 @@ class Gpu:
 
     def run(self, launch: Launch) -> Outcome:
         try:
+            if self._is_one_of_several:
+                self._require_current()
+                self._require_own_arrays(launch)
             function = self._functions.get(launch.program) or self._load(launch.program)
             if (launch.block, launch.shared_bytes) != function.admitted:
                 self._admit(launch, function)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import bfloat16
+from ..errors import LaunchError
 from ..runtime.memory import (
     Allocation,
     Array,
@@ -13,11 +15,20 @@ from ..runtime.memory import (
     DType,
     Fill,
     Shape,
-    as_bytes,
     host_copy,
     poison,
 )
 from .driver import explained, translate
+
+
+def _stand_in(dtype: DType) -> DType | None:
+    """The integers in which CuPy holds a type that it lacks. Only its newest versions have bfloat16.
+
+    A record's bytes lie along one more axis.
+    """
+    if dtype.names:
+        return np.dtype((np.uint8, (dtype.itemsize,)))
+    return np.dtype(np.uint16) if bfloat16.is_one(dtype) else None
 
 
 class GpuMemory:
@@ -31,8 +42,8 @@ class GpuMemory:
     def allocate(self, shape: Shape, dtype: DType, fill: Fill, start: int = 0) -> Buffer:
         import cupy
 
-        if dtype.names:  # CuPy has no records, so it holds their bytes along one more axis
-            held = self.allocate((*shape, dtype.itemsize), np.dtype(np.uint8), fill, start)
+        if (bits := _stand_in(dtype)) is not None:
+            held = self.allocate((*shape, *bits.shape), bits.base, fill, start)
             return Buffer(held.allocation, shape, dtype, held.array)
         try:  # a launcher may call this each time, and `explained` takes a microsecond
             if start:
@@ -54,7 +65,7 @@ class GpuMemory:
     def upload(self, array: Array) -> Buffer:
         import cupy
 
-        if array.dtype.names:
+        if _stand_in(array.dtype) is not None:
             self.write(buffer := self.allocate(array.shape, array.dtype, Fill.ANYTHING), array)
             return buffer
         with explained():
@@ -63,11 +74,15 @@ class GpuMemory:
     def read(self, buffer: Buffer) -> Array:
         with explained():
             held = np.asarray(buffer.array.get())
-        return held.view(buffer.dtype).reshape(buffer.shape) if buffer.dtype.names else held
+        if _stand_in(buffer.dtype) is None:
+            return held
+        return held.view(buffer.dtype).reshape(buffer.shape)
 
     def write(self, buffer: Buffer, array: Array) -> None:
-        if buffer.dtype.names:
-            array = as_bytes(host_copy(array)).reshape(buffer.array.shape)
+        if _stand_in(buffer.dtype) is not None:
+            array = (
+                host_copy(array).reshape(-1).view(buffer.array.dtype).reshape(buffer.array.shape)
+            )
         with explained():
             buffer.array.set(array)
 
@@ -83,4 +98,10 @@ def as_cupy(array: Any) -> Any:
         return None
     import cupy
 
-    return cupy.asarray(array)
+    view = cupy.asarray(array)
+    if view.size and view.data.ptr != array.__cuda_array_interface__["data"][0]:  # CuPy moved it
+        raise LaunchError(
+            f"This {type(array).__name__} is on another GPU than the one in use, which is GPU "
+            f"{cupy.cuda.Device().id}. Copy it there."
+        )
+    return view

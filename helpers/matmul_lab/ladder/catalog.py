@@ -104,7 +104,7 @@ def launcher_for(name: str, kernel: Kernel) -> Launcher:
                 f"given {a}, {b} and {c}."
             )
         if has_tensors((A, B, out)):
-            return call_with_tensors(unchecked, kernel.name, (A, B, out))
+            return call_with_tensors(unchecked, kernel.name, (A, B, out), lambda abc: abc[2:])
         unchecked(A, B, out)
 
     launch.__name__ = kernel.name

@@ -17,6 +17,7 @@ from ..launch.arrays import (
     as_stored,
     empty,
     has_tensors,
+    of_tensor,
     workspace,
 )
 from ..runtime.memory import HOST, Buffer, Shape, as_bytes, poison
@@ -91,16 +92,18 @@ def _from_host(a: Stored, b: Stored, out: Buffer, sizes: Sizes) -> None:
 def _of_tensors(A: Any, name: str, B: Any, out: Any) -> Any:
     """The product of arrays of which some are PyTorch's."""
     a, b = (
-        pytorch.strided_view(array, called) if pytorch.is_tensor(array) else array
+        of_tensor(array, called) if pytorch.is_tensor(array) else array
         for array, called in ((A, "A"), (B, name))
     )
     if out is None and pytorch.is_tensor(A):
         (shape, dtype), _ = _result(name, _form("A", a), _form(name, b))
         _require_room_for(shape, dtype)
         out = A.new_empty(shape)
-    target = pytorch.view(out, "out") if pytorch.is_tensor(out) else out
+    target = DeviceArray(as_buffer(out, "out")) if pytorch.is_tensor(out) else out
     with pytorch.in_order(pytorch.tensors_in((A, B, out))):
         result = _product(a, name, b, target)
+    if pytorch.is_tensor(out):
+        pytorch.note_written(out)
     return result if out is None else out
 
 

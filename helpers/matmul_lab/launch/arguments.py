@@ -2,16 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import bfloat16
-from ..compiler.program import Parameter, Program
+from ..compiler.program import Definition, Parameter, Program
+from ..compiler.stores import stored_through
+from ..display.numerals import counted
 from ..errors import LaunchError
 from ..runtime.launch import Pointer, Struct, TensorMap
-from ..runtime.memory import Buffer, is_numeric, is_record
+from ..runtime.memory import Buffer, DType, is_numeric, is_record
 from . import structs
 from .arrays import DeviceArray, TensorArray, as_buffer
 
@@ -21,12 +23,29 @@ _MOST_REMEMBERED = 256  # values of one parameter
 
 
 @functools.lru_cache(maxsize=1024)
-def _declaration(name: str, dtype: np.dtype[Any] | None, is_array: bool) -> str:
-    return f"`{_C_NAMES.get(str(dtype), str(dtype or 'void'))}{'*' * is_array} {name}`"
+def _declaration(name: str, type_: str | DType | None, is_array: bool) -> str:
+    return f"`{_C_NAMES.get(str(type_), str(type_ or 'void'))}{'*' * is_array} {name}`"
 
 
 def _declared(parameter: Parameter) -> str:
-    return _declaration(parameter.name, parameter.dtype, parameter.is_array)
+    return _declaration(parameter.name, parameter.vector or parameter.dtype, parameter.is_array)
+
+
+def _cure(parameter: Parameter, given: DType, is_tensor: bool) -> str:
+    """How to make an array of the type that a pointer needs."""
+    wanted = parameter.dtype or np.dtype(np.float32)
+    library = "torch" if is_tensor else "ml_dtypes" if bfloat16.is_one(wanted) else "np"
+    name = f"{library}.{wanted}"
+    if given.kind == "c":  # a conversion would drop the imaginary parts
+        return (
+            f"Use `.view({library}.float{4 * given.itemsize})`, which has each number's two parts."
+        )
+    if given.names:
+        return f"Use `.view({name})`, if every field is of that type."
+    cure = f"Use `.{'to' if is_tensor else 'astype'}({name})`"
+    if given.itemsize < min(wanted.itemsize, 4) and (parameter.vector or wanted.kind in "iu"):
+        cure += f" to convert each number, or `.view({name})` if the kernel reads them packed"
+    return f"{cure}."
 
 
 def _array(parameter: Parameter, arg: Any) -> Buffer:
@@ -36,24 +55,16 @@ def _array(parameter: Parameter, arg: Any) -> Buffer:
         if parameter.fields:
             structs.require_layout(parameter, dtype)
         return buffer
-    # Integers are how raw bits are held, so a packed type may be one, or be given them.
-    takes_any = (
-        wanted is None or parameter.is_packed and (wanted.kind in "iu" or dtype.kind in "iu")
-    )
-    if not is_numeric(dtype) if takes_any else dtype != wanted:
-        name = f"{'ml_dtypes' if bfloat16.is_one(wanted) else 'np'}.{wanted or 'float32'}"
-        cure = f"Use `.astype({name})`."
-        if isinstance(arg, TensorArray):
-            cure = f"Use `.to(torch.{wanted or 'float32'})`."
-        elif dtype.kind == "c":  # a conversion would drop the imaginary parts
-            cure = f"Use `.view(np.float{4 * dtype.itemsize})`, which has each number's two parts."
-        elif dtype.names:
-            cure = f"Use `.view({name})`, if every field is of that type."
+    if wanted is None or (dtype != wanted and not (is_numeric(dtype) and parameter.takes(dtype))):
         raise LaunchError(
             f"{_declared(parameter)} needs an array of {wanted or 'numbers'}, and was given one "
-            f"of {dtype}. {cure}"
+            f"of {dtype}. {_cure(parameter, dtype, isinstance(arg, TensorArray))}"
         )
     return buffer
+
+
+def _pointer(parameter: Parameter, arg: Any) -> Buffer | np.uint64:
+    return np.uint64(0) if arg is None else _array(parameter, arg)
 
 
 @functools.cache
@@ -92,7 +103,9 @@ def _set_bits(raw: bytearray, field: Parameter, arg: Any) -> None:
     value, count = int(_number(field, arg)), len(field.bits)
     lowest = -(1 << count - 1) if np.dtype(field.dtype).kind == "i" else 0
     if not lowest <= value < lowest + (1 << count):
-        raise LaunchError(f"{value:,} does not fit in `{field.name}`, which has {count} bits.")
+        raise LaunchError(
+            f"{value:,} does not fit in `{field.name}`, which has {counted(count, 'bit')}."
+        )
     placed = value % (1 << count) << 8 * field.offset + field.bits.start
     raw[:] = (int.from_bytes(raw, "little") | placed).to_bytes(len(raw), "little")
 
@@ -121,6 +134,18 @@ def struct(parameter: Parameter, arg: Any) -> Struct:
     return Struct(bytes(raw), tuple(pointers))
 
 
+def written_by(kernel: Definition, args: Sequence[Any]) -> Iterator[Any]:
+    """The arrays that a launch may store to, those inside structs included."""
+    program = kernel.program_for(args)
+    for number in stored_through(program):
+        parameter, arg = program.parameters[number], args[number]
+        if parameter.is_array and not parameter.is_const:
+            yield arg
+        elif _converter(parameter) is struct:
+            pointers = struct(parameter, arg).pointers
+            yield from (DeviceArray(each.buffer) for _, each in pointers if not each.is_const)
+
+
 def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
     if not isinstance(arg, TensorMap):
         raise LaunchError(
@@ -132,7 +157,7 @@ def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
 
 def _converter(parameter: Parameter) -> Callable[[Parameter, Any], Any]:
     if parameter.is_array:
-        return _array
+        return _pointer
     if parameter.is_tensor_map:
         return _tensor_map
     return struct if parameter.dtype is None else _number
@@ -154,7 +179,7 @@ class Converter:
         if len(args) != len(self._steps):
             names = [parameter.name for parameter in self.program.parameters]
             raise LaunchError(
-                f"`{self.program.name}` takes {len(names)} arguments ({', '.join(names)}), "
+                f"`{self.program.name}` takes {counted(len(names), 'argument')} ({', '.join(names)}), "
                 f"and was given {len(args)}."
             )
         converted = []

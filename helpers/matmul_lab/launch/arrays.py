@@ -3,12 +3,13 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
+from .. import bfloat16
 from ..devices.dry_run import NoMemory
 from ..devices.gpu_memory import GPU_MEMORY, as_cupy
 from ..errors import LaunchError
@@ -17,6 +18,10 @@ from . import devices, pytorch
 
 # The functions of NumPy that ask only for an array's shape or its type.
 _NEED_NO_ELEMENTS = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+
+
+class _OnlyOnHost(LaunchError, AttributeError):
+    """A device array was asked for a method that NumPy's arrays have."""
 
 
 class _OnDevice:
@@ -53,8 +58,19 @@ class _OnDevice:
     __getitem__ = __setitem__ = __array__ = __bool__ = __float__ = __int__ = _out_of_reach
     __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __pow__ = _out_of_reach
     __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _out_of_reach
+    __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = __invert__ = __round__ = _out_of_reach
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = _out_of_reach
     __hash__ = object.__hash__
+
+    if not TYPE_CHECKING:  # to which this would make any name look right
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or not hasattr(np.ndarray, name):
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+            raise _OnlyOnHost(
+                f"A device array has no `.{name}`. `.get()` copies it to the host, as a NumPy "
+                "array, which has."
+            )
 
     def __eq__(self, other: object) -> bool:
         """Python's own `==` would compare identities, and so call equal arrays different."""
@@ -78,7 +94,10 @@ class DeviceArray(_OnDevice):
 
     @property
     def __cuda_array_interface__(self) -> Any:
-        return self._buffer.array.__cuda_array_interface__
+        interface = self._buffer.array.__cuda_array_interface__
+        if bfloat16.is_one(self.dtype):  # whose bits must not pass for the integers that hold them
+            return interface | {"typestr": self.dtype.str, "descr": self.dtype.descr}
+        return interface
 
     @property
     def T(self) -> "DeviceArray | Transposed":
@@ -131,8 +150,17 @@ def has_tensors(args: Sequence[Any]) -> bool:
     return "torch" in sys.modules and any(True for _ in pytorch.tensors_in(args))
 
 
-def call_with_tensors(launch: Callable[..., None], name: str, args: Sequence[Any]) -> None:
-    """Launch with an array in place of each tensor: the same array, if it is passed twice."""
+def call_with_tensors(
+    launch: Callable[..., None],
+    name: str,
+    args: Sequence[Any],
+    written: Callable[[Sequence[Any]], Iterable[Any]],
+) -> None:
+    """Launch with an array in place of each tensor: the same array, if it is passed twice.
+
+    `written` picks, from the new arguments, the arrays that the launch may change.
+    """
+    tensors = {id(tensor): tensor for tensor in pytorch.tensors_in(args)}
     arrays: dict[int, TensorArray] = {}
 
     def replaced(arg: Any, number: int) -> Any:
@@ -147,8 +175,18 @@ def call_with_tensors(launch: Callable[..., None], name: str, args: Sequence[Any
         return tuple(replaced(value, number) for value in arg)
 
     plain = [replaced(arg, number) for number, arg in enumerate(args, start=1)]
-    with pytorch.in_order(pytorch.tensors_in(args)):
+    with pytorch.in_order(tensors.values()):
         launch(*plain)
+    changed = {array._buffer for array in written(plain) if isinstance(array, DeviceArray)}
+    for key, array in arrays.items():
+        if array._buffer in changed:
+            pytorch.note_written(tensors[key])
+
+
+def of_tensor(tensor: Any, name: str) -> TensorArray | Transposed:
+    """What stands in for a tensor that is an input of a product, and so may be any view."""
+    buffer, is_swapped = pytorch.as_stored(tensor, name)
+    return TensorArray(buffer).mT if is_swapped else TensorArray(buffer)
 
 
 def as_buffer(array: Any, name: str = "This") -> Buffer:
@@ -161,7 +199,7 @@ def as_buffer(array: Any, name: str = "This") -> Buffer:
             "the kernel, or pass a row-major copy: lab.to_device(a.T)."
         )
     if pytorch.is_tensor(array):
-        array = pytorch.view(array, name)
+        return pytorch.as_buffer(array, name)
     native = array if isinstance(array, np.ndarray) else as_cupy(array)
     if native is None:
         raise LaunchError(f"{name} needs an array, not {type(array).__name__}.")

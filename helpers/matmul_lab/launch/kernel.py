@@ -75,7 +75,8 @@ class Kernel:
             if has_tensors(args):
                 # Not `launch` itself: a closure that names itself waits for the garbage collector.
                 again = functools.partial(self[grid, block], shared_bytes=shared_bytes)
-                return call_with_tensors(again, self.name, args)
+                written = functools.partial(arguments.written_by, self._definition)
+                return call_with_tensors(again, self.name, args, written)
             program, converter = self._current().program_for(args), self._converter
             if converter is None or converter.program is not program:
                 converter = self._converter = arguments.Converter(program)

@@ -1,4 +1,4 @@
-"""PyTorch's tensors as NumPy's or CuPy's arrays, with no copy.
+"""PyTorch's tensors as buffers, with no copy.
 
 PyTorch is never imported here: whoever has a tensor has imported it already.
 """
@@ -6,10 +6,13 @@ PyTorch is never imported here: whoever has a tensor has imported it already.
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from .. import bfloat16
+from ..devices.gpu_memory import GPU_MEMORY
 from ..errors import LaunchError
+from ..runtime.memory import HOST, Buffer
 
 
 def is_tensor(value: Any) -> bool:
@@ -57,8 +60,8 @@ def _on_gpu(tensor: Any, name: str) -> Any:
     return cupy.asarray(tensor)
 
 
-def view(tensor: Any, name: str) -> Any:
-    """An array in the tensor's own memory. `name` is for the error, if there can be none."""
+def as_buffer(tensor: Any, name: str) -> Buffer:
+    """A buffer in the tensor's own memory. `name` is for the error, if there can be none."""
     if refusal := _refusal(tensor):
         raise LaunchError(f"{name} {refusal}")
     torch, plain = sys.modules["torch"], tensor.detach()
@@ -68,21 +71,32 @@ def view(tensor: Any, name: str) -> Any:
         array = _on_gpu(plain, name) if tensor.is_cuda else plain.numpy()
     except (TypeError, KeyError, RuntimeError) as error:
         raise LaunchError(f"{name}, a tensor of {tensor.dtype}, cannot be used: {error}") from None
-    return array.view(bfloat16.dtype()) if is_bfloat else array
+    if not tensor.is_cuda:
+        return HOST.adopt(array.view(bfloat16.dtype()) if is_bfloat else array)
+    buffer = GPU_MEMORY.adopt(array)
+    return replace(buffer, dtype=bfloat16.dtype()) if is_bfloat else buffer
 
 
-def strided_view(tensor: Any, name: str) -> Any:
-    """The same for a product's input: a transpose stays a view, and any other layout is copied."""
+def as_stored(tensor: Any, name: str) -> tuple[Buffer, bool]:
+    """A product's input, and whether the buffer holds its transpose. Other views are copied."""
     if tensor.layout != sys.modules["torch"].strided or tensor.is_contiguous():
-        return view(tensor, name)
+        return as_buffer(tensor, name), False
     if tensor.ndim > 1 and tensor.mT.is_contiguous():
-        return view(tensor.mT, name).swapaxes(-1, -2)
-    return view(tensor.contiguous(), name)
+        return as_buffer(tensor.mT, name), True
+    return as_buffer(tensor.contiguous(), name), False
 
 
 def on_host(value: Any) -> Any:
     """A tensor's numbers as a NumPy array, wherever they are. Anything else is left as it is."""
-    return view(value.detach().cpu().contiguous(), "The tensor") if is_tensor(value) else value
+    if not is_tensor(value):
+        return value
+    return as_buffer(value.detach().cpu().contiguous(), "The tensor").array
+
+
+def note_written(tensor: Any) -> None:
+    """Raise its version counter, so that autograd refuses to use a value that it saved earlier."""
+    if not tensor.is_inference():  # which has no counter
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 @contextlib.contextmanager

@@ -115,7 +115,7 @@ class Launch:
     def values(self) -> Iterator[Any]:
         """The arguments as the PTX lists them."""
         for parameter, arg in zip(self.program.parameters, self.args, strict=True):
-            if parameter.with_shape:  # Numba's array record; the first two fields go unused
+            if parameter.axes:  # Numba's array record; the first two fields go unused
                 itemsize = arg.dtype.itemsize
                 strides = [itemsize * math.prod(arg.shape[i + 1 :]) for i in range(len(arg.shape))]
                 yield from map(np.int64, (0, 0, arg.size, itemsize))
