@@ -50,11 +50,14 @@ def _without(files: Files, label: str, offsets: set[int]) -> str:
     def is_dropped(token: Token) -> bool:
         if not token.is_directive:
             return token.start in offsets
-        name = included_name(token)
-        return bool(name and (label, name) not in files.links and not standard.is_for_device(name))
+        if not (name := included_name(token)) or (label, name) in files.links:
+            return False
+        return not (standard.is_for_device(name) or name.startswith("cub/"))
 
     text = files.texts[label]
-    blanks = ((token.start, token.end, blank(token.text)) for token in lex(text) if is_dropped(token))
+    blanks = (
+        (token.start, token.end, blank(token.text)) for token in lex(text) if is_dropped(token)
+    )
     return _OPTIONAL_PREFIX.sub("", edited(text, blanks))
 
 
