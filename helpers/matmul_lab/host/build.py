@@ -10,7 +10,7 @@ from ..compiler.headers import Joined, included_name
 from ..compiler.lexer import blank, edited
 from ..compiler.toolchain import FILE
 from ..errors import CompileError, Unsupported
-from .compilers import EXECUTABLE_SUFFIX, HEADERS, Compiler
+from .compilers import HEADERS, Compiler
 from .rewriting import Preprocessed, Unwritable, host_half
 from .sources import Place, Sources, Unit
 
@@ -182,7 +182,7 @@ class _Builder:
 
 def build(sources: Sources, defines: Mapping[str, str], compiler: Compiler, folder: Path) -> Path:
     """The executable, in a scratch folder."""
-    executable = folder / f"program{EXECUTABLE_SUFFIX}"
+    executable = folder / "program"
     executable.write_bytes(_Builder(sources, compiler, folder).build(defines))
     executable.chmod(0o700)
     return executable

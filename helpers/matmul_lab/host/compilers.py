@@ -19,7 +19,6 @@ from .process import kill_with_children
 
 SETTING = "MATMUL_LAB_CXX"
 HEADERS = Path(__file__).parent / "cpp"
-EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
 _OWN_COMPILERS = ("g++", "clang++")
 _MOST_SECONDS = 60  # for one file
 _STAMP = "matmul-lab.stamp"  # which start.py leaves in an environment that it has made
@@ -90,9 +89,8 @@ class Compiler:
 
     @property
     def link_options(self) -> list[str]:
-        libraries = ["-lws2_32"] if sys.platform == "win32" else ["-ldl", "-lm"]
         # With `all` for `undefined`, Zig would still build the sanitizer's library.
-        return ["-O0", "-fno-sanitize=undefined", "-pthread", *libraries]
+        return ["-O0", "-fno-sanitize=undefined", "-pthread", "-ldl", "-lm"]
 
 
 def _working(*command: str, first_link: tuple[str, ...] = ()) -> Compiler:
@@ -140,10 +138,10 @@ def _own_compilers(path: str) -> list[str]:
 
 @functools.cache
 def _choose(wish: str, path: str) -> Compiler:
+    if sys.platform == "win32":
+        raise SetupError("Whole programs do not run on Windows itself. Use WSL, or Google Colab.")
     if wish:
         return _zig() if wish.lower() == "zig" else _working(wish)
-    if sys.platform == "win32":  # for which they build, but have not been seen to run
-        raise SetupError("Whole programs do not run on Windows itself. Use WSL, or Google Colab.")
     for found in _own_compilers(path):
         with contextlib.suppress(SetupError):  # too old, or without its library
             return _working(found)

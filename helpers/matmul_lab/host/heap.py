@@ -8,8 +8,6 @@ import bisect
 import enum
 import hashlib
 import mmap
-import sys
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +24,7 @@ from .channel import Channel
 from .report import Code, Failure
 from .sources import NOWHERE, Place
 
-PAGE = mmap.ALLOCATIONGRANULARITY  # which on Windows is 16 of its pages
+PAGE = mmap.PAGESIZE
 BYTE = np.dtype(np.uint8)
 NAMELESS = "an array"
 _HOPELESS_BYTES = 16 << 30  # more than a T4 has: asking the simulator for it is out of memory
@@ -176,10 +174,6 @@ class Heap:
         return GPU_MEMORY.adopt(buffer.array[start : start + size])
 
     def _map(self, block: Block) -> bool:
-        if sys.platform == "win32":  # where a mapped file cannot be deleted, but none is needed
-            name = f"matmul-lab-{uuid.uuid4()}"
-            block.mirror = np.frombuffer(mmap.mmap(-1, block.mapped_bytes, name), BYTE)
-            return self._channel.map(block.address, block.mapped_bytes, Path(name))
         block.mirror = np.memmap(self._file, BYTE, "w+", shape=block.mapped_bytes)
         is_mapped = self._channel.map(block.address, block.mapped_bytes, self._file)
         self._file.unlink()

@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -42,22 +41,8 @@ class Terminal:
 
 def kill_with_children(process: "subprocess.Popen[Any]") -> None:
     """End a process that was started in a session of its own, and all that it has started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError, psutil.Error):
-        if sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL)
-        elif process.poll() is None:
-            parent = psutil.Process(process.pid)
-            for member in [*parent.children(recursive=True), parent]:
-                member.kill()
-
-
-def _handing_on(connection: socket.socket) -> dict[str, Any]:
-    """The options by which a new process inherits a socket."""
-    if sys.platform == "win32":
-        connection.set_inheritable(True)
-        handles = {"handle_list": [connection.fileno()]}
-        return {"startupinfo": subprocess.STARTUPINFO(lpAttributeList=handles)}
-    return {"pass_fds": [connection.fileno()]}
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 class Process:
@@ -77,9 +62,6 @@ class Process:
         self._printed, self._size = list[bytes](), 0
         self._is_interactive = stdin is None and os.isatty(0)
         self.connection, theirs = socket.socketpair()
-        if sys.platform == "win32":  # where the pair is TCP's, which would hold small messages back
-            for end in (self.connection, theirs):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         # The system's limit is only a backstop, and counts every thread's time.
         backstop = math.ceil(seconds * (2 + (os.cpu_count() or 1))) + 10
         with theirs:
@@ -93,7 +75,7 @@ class Process:
                 env=os.environ
                 | {"MATMUL_LAB_RUNTIME": f"{theirs.fileno()} {backstop} {MOST_FILE}"},
                 start_new_session=True,
-                **_handing_on(theirs),
+                pass_fds=[theirs.fileno()],
             )
         self._watched = psutil.Process(self._child.pid)
         self._next_look = time.monotonic()
@@ -143,7 +125,7 @@ class Process:
         with contextlib.suppress(psutil.Error):
             if not self.exceeded and (limit := self._broken_limit(is_in_call)):
                 self.exceeded, self._exceeded_at = limit, now
-        if sys.platform != "win32" and self.exceeded and not is_in_call:
+        if self.exceeded and not is_in_call:
             self._child.send_signal(signal.SIGXCPU)
         return True
 

@@ -1,7 +1,6 @@
 """A signal in the program: a crash, a touch of memory that it must not use yet, or a limit."""
 
 import signal as signals
-import sys
 
 from ...devices.simulator.explain.naming import Words
 from ..context import OPEN, Context, call
@@ -14,22 +13,19 @@ _STACK_REACH = 1 << 32  # bytes below its start, in which a bad address means th
 _NULL_REACH = 1 << 16
 _HANDLER_FRAMES = 3  # which lie above the instruction that was interrupted
 _ENDED = "the system ends a program that does this."
+# Signals go by name, since this module is imported on Windows too, which lacks some of them.
+_NAMES = {each.value: each.name for each in signals.Signals}
 _CRASHES = {
-    signals.SIGFPE: ("divides an integer by zero", "find out why the divisor is 0."),
-    signals.SIGABRT: (
+    "SIGFPE": ("divides an integer by zero", "find out why the divisor is 0."),
+    "SIGABRT": (
         "aborts",
         "read the end of its output. The usual causes are a failed `assert`, an exception that "
         "nothing caught, and a `free` after an array has been written past its end.",
     ),
-    signals.SIGILL: ("runs an illegal instruction", "look for a function that lacks its `return`."),
+    "SIGILL": ("runs an illegal instruction", "look for a function that lacks its `return`."),
+    "SIGXFSZ": (f"writes a file of over {MOST_FILE >> 30} GB", "look for an endless loop."),
 }
-_BAD_ADDRESS = {signals.SIGSEGV}
-if sys.platform != "win32":
-    _BAD_ADDRESS.add(signals.SIGBUS)
-    _CRASHES[signals.SIGXFSZ] = (
-        f"writes a file of over {MOST_FILE >> 30} GB",
-        "look for an endless loop.",
-    )
+_BAD_ADDRESS = ("SIGSEGV", "SIGBUS")
 
 
 def report_limit(c: Context, limit: Limit, place: Place) -> None:
@@ -58,9 +54,9 @@ def report_limit(c: Context, limit: Limit, place: Place) -> None:
 
 def report_crash(c: Context, number: int, place: Place, address: int | None = None) -> None:
     does, cure = "uses memory that is not its own", "check the index, and the array's size."
-    if number in _CRASHES:
-        does, cure = _CRASHES[signals.Signals(number)]
-    elif number not in _BAD_ADDRESS:
+    if (name := _NAMES.get(number)) in _CRASHES:
+        does, cure = _CRASHES[name]
+    elif name not in _BAD_ADDRESS:
         does, cure = f"gets the signal {signals.strsignal(number)!r}", "find what sends it."
     elif address is not None and address < _NULL_REACH:
         does, cure = (
@@ -122,7 +118,7 @@ def signal(c: Context, number: int, address: int, *frames: int) -> Code:
     # Each caller's address is that of the instruction after its call.
     own = frames[_HANDLER_FRAMES:]
     c.place = c.lines.first_known([*own[:1], *(frame - 1 for frame in own[1:])])
-    is_bad_address = number in _BAD_ADDRESS
+    is_bad_address = _NAMES.get(number) in _BAD_ADDRESS
     # `free` looks at the bytes just before the pointer that it is given.
     block = (c.heap.near(address) or c.heap.at(address + 16)) if is_bad_address else None
     if c.process.exceeded:

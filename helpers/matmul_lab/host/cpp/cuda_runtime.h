@@ -1,7 +1,6 @@
 // The CUDA runtime API, as far as Matmul Lab has it. Every program gets this, as it does from nvcc.
 // A function here only passes its arguments on. `host/calls/` has what each one does.
 #pragma once
-#define _USE_MATH_DEFINES  // without which Windows has no M_PI
 #include <assert.h>
 #include <limits.h>
 #include <math.h>
