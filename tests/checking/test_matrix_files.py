@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,24 @@ def test_bad_text(tmp_path, content, message):
     (tmp_path / "a.raw").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(lab.InputError, match=message):
         lab.read_matrix(tmp_path / "a.raw")
+
+
+@pytest.mark.parametrize("between", ["\n", " "])
+def test_a_large_file_needs_little_more_memory_than_its_values(tmp_path, between):
+    matrix = np.random.default_rng(0).integers(10, 100, (600, 500))
+    path = tmp_path / "a.txt"
+    path.write_text("600 500\n" + between.join(map(str, matrix.flat)))
+    tracemalloc.start()
+    read, (_, peak) = lab.read_matrix(path), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert np.array_equal(read, matrix)
+    assert peak < 6 * path.stat().st_size
+
+
+def test_a_misfit_far_down_has_its_line(tmp_path):
+    (tmp_path / "a.txt").write_text("300 300\n" + "1.5\n" * 89_999 + "x")
+    with pytest.raises(lab.InputError, match="line 90001 has 'x'"):
+        lab.read_matrix(tmp_path / "a.txt")
 
 
 def test_npy(tmp_path):

@@ -1,6 +1,8 @@
 """Read a matrix from a file."""
 
+import itertools
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,37 +12,55 @@ from ..files import user_path
 from ..runtime.memory import Array
 
 _LARGEST_TEXT = 256 << 20  # bytes
+# Words are split off a piece at a time, since each takes many times the memory of its value.
+_PIECE = re.compile(r".{1,65536}\S*", re.DOTALL)
+_LINE, _WORD = re.compile(r"\S.*"), re.compile(r"\S+")
 
 
-def _first_misfit(lines: list[str]) -> str:
-    for number, line in enumerate(lines, start=1):
-        for word in line.split():
-            try:
-                float(word)
-            except ValueError:
-                advice = " Use spaces between values, and a point for decimals." * any(
-                    c in word for c in ",;"
-                )
-                return f"line {number} has {word[:40]!r}, which is not a number.{advice}"
+def _first_misfit(text: str, start: int) -> str:
+    for found in _WORD.finditer(text, start):
+        try:
+            float(word := found[0])
+        except ValueError:
+            number = text.count("\n", 0, found.start()) + 1
+            advice = " Use spaces between values, and a point for decimals." * any(
+                c in word for c in ",;"
+            )
+            return f"line {number} has {word[:40]!r}, which is not a number.{advice}"
     return "it holds something other than numbers."
 
 
+def _values(text: str, start: int) -> Array:
+    pieces = [np.empty(0, np.float32)]
+    for piece in _PIECE.finditer(text, start):
+        try:
+            pieces.append(np.array(piece[0].split(), np.float64).astype(np.float32))
+        except ValueError:
+            raise ValueError(_first_misfit(text, piece.start())) from None
+    return np.concatenate(pieces)
+
+
+def _has_lines_of(count: int, text: str, start: int) -> bool:
+    """Whether every line that is not blank has so many words."""
+    lines = (_WORD.finditer(text, *line.span()) for line in _LINE.finditer(text, start))
+    return all(sum(1 for _ in itertools.islice(words, count + 1)) == count for words in lines)
+
+
 def _read_text(path: Path) -> Array:
-    with path.open("rb") as file:  # a pipe has no size to ask for, so the reading is limited too
+    # A pipe has no size to ask for, so the reading is limited too.
+    with path.open(encoding="utf-8-sig") as file:
         is_large = path.stat().st_size > _LARGEST_TEXT
-        content = b"" if is_large else file.read(_LARGEST_TEXT + 1)
-    if is_large or len(content) > _LARGEST_TEXT:
+        parts = itertools.islice(iter(lambda: file.read(1 << 20), ""), (_LARGEST_TEXT >> 20) + 1)
+        text = "" if is_large else "".join(parts)
+    if is_large or len(text) > _LARGEST_TEXT:
         raise ValueError(f"it is larger than {_LARGEST_TEXT >> 20} MB. Save it as .npy instead.")
-    lines = content.decode("utf-8-sig").splitlines()
-    header, *rows = [words for line in lines if (words := line.split())] or [[]]
+    first = _LINE.search(text)
+    header, start = (first[0].split(maxsplit=2), first.end()) if first else ([], 0)
     if len(header) != 2 or not all(word.isdecimal() for word in header):
         found = " ".join(header)[:40]
         raise ValueError(f"its first line must be two whole numbers, `rows cols`, not {found!r}.")
     shape = int(header[0]), int(header[1])
-    try:
-        values = np.array([word for row in rows for word in row], dtype=np.float64)
-    except ValueError:
-        raise ValueError(_first_misfit(lines)) from None
+    values = _values(text, start)
     if values.size != shape[0] * shape[1]:
         cause = (
             "It may be truncated." if values.size < shape[0] * shape[1] else "Is that line right?"
@@ -49,11 +69,7 @@ def _read_text(path: Path) -> Array:
             f"its first line promises {shape[0]} x {shape[1]} = {shape[0] * shape[1]:,} values, "
             f"and it has {values.size:,}. {cause}"
         )
-    if (
-        shape[0] != shape[1]
-        and len(rows) == shape[1] > 1
-        and {*map(len, rows)} == {shape[0]} != {1}
-    ):
+    if shape[0] != shape[1] and min(shape) > 1 and _has_lines_of(shape[0], text, start):
         raise ValueError(
             f"its first line says {shape[0]} rows of {shape[1]}, but it has {shape[1]} lines of "
             f"{shape[0]} values. The first line must be `rows cols`."
@@ -75,8 +91,8 @@ def read_matrix(path: str | os.PathLike[str]) -> Array:
     """A float32 matrix from a `.npy` file, or from text: a `rows cols` line, then the values."""
     file = user_path(path)
     try:
-        values = (_read_npy if file.suffix.lower() == ".npy" else _read_text)(file)
         with np.errstate(over="raise"):
+            values = (_read_npy if file.suffix.lower() == ".npy" else _read_text)(file)
             return np.array(values, dtype=np.float32, order="C")
     except UnicodeDecodeError:
         reason = "it is not UTF-8 text. Save it as UTF-8, or as a .npy file."
