@@ -89,9 +89,19 @@ def test_a_stored_calibration_is_found_by_any_of_its_names(folders, name):
 def test_the_users_own_comes_first(folders, monkeypatch):
     store.save(made_up("NVIDIA H100 PCIe", 2.0))
     monkeypatch.setattr(store, "IS_CHECKOUT", True)
-    assert store.save(made_up("NVIDIA H100 80GB HBM3", 3.0)).parent == folders / "packaged"
+    assert store.save(made_up("NVIDIA H100 80GB HBM3", 3.0)).parent == folders / "packaged/own"
     assert find("h100").rates.clock_ghz == 2
     assert find("NVIDIA H100 80GB HBM3").rates.clock_ghz == 3
+
+
+def test_calibrating_in_a_checkout_keeps_the_courses_calibration(folders, monkeypatch):
+    monkeypatch.setattr(store, "IS_CHECKOUT", True)
+    path = store.save(made_up("NVIDIA H200", 2.0))
+    path.rename(store.PACKAGED / path.name)
+    path = store.save(made_up("NVIDIA H200", 1.0))
+    assert find("H200").rates.clock_ghz == 1
+    path.unlink()
+    assert find("H200").rates.clock_ghz == 2
 
 
 @pytest.mark.parametrize("name", ["L4", "L40", "", "NVIDIA", None])

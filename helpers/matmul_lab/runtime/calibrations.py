@@ -21,8 +21,9 @@ def user_folder() -> Path:
     return platformdirs.user_data_path("matmul-lab") / "calibrations"
 
 
-def _destination() -> Path:
-    return PACKAGED if IS_CHECKOUT else user_folder()
+def _checkout_folder() -> Path:
+    """For those that are measured in a checkout, and travel with it, beside the course's own."""
+    return PACKAGED / "own"
 
 
 def _words(name: str) -> list[str]:
@@ -56,7 +57,7 @@ def available() -> list[Calibration]:
     """Every calibration: the user's own before the course's."""
     return [
         read(path)
-        for folder in (user_folder(), PACKAGED)
+        for folder in (user_folder(), _checkout_folder(), PACKAGED)
         for path in sorted(folder.glob("*.json"), key=lambda path: path.stem)
     ]
 
@@ -85,8 +86,9 @@ def find(name: str) -> Calibration:
 
 
 def save(calibration: Calibration) -> Path:
-    """Store a calibration, in place of any that this GPU had."""
-    path = _destination() / f"{'-'.join(_words(calibration.gpu))}.json"
+    """Store a calibration, in place of the user's last one of this GPU, never of the course's."""
+    folder = _checkout_folder() if IS_CHECKOUT else user_folder()
+    path = folder / f"{'-'.join(_words(calibration.gpu))}.json"
     text = json.dumps({"format": FORMAT, **asdict(calibration)}, indent=1) + "\n"
     try:
         write_atomically(path, text.encode(), overwrite=True)
