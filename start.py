@@ -99,6 +99,7 @@ def main(words: "list[str]") -> int:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     process = subprocess.Popen([PYTHON, "-m", *module], cwd=ROOT)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the program that we started
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     return process.wait()
 
 

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from unittest import mock
 
+import psutil
 import pytest
 
 import matmul_lab as lab
@@ -29,6 +30,18 @@ def test_open_never_overwrites(tmp_path):
     assert main(["open", str(folder), "--copy-only"]) == 0
     assert first.read_text() == "my work" and second.exists()
     assert main(["open", str(first), "--copy-only"]) == 1
+
+
+def test_stopping_open_stops_its_jupyterlab(tmp_path):
+    server = "import os, time; time.sleep(0.2); print(os.getpid(), flush=True); time.sleep(60)"
+    (tmp_path / "jupyterlab.py").write_text(server)
+    command = [sys.executable, "-m", "matmul_lab", "open"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as opener:
+        opener.stdout.readline()
+        jupyterlab = psutil.Process(int(opener.stdout.readline()))
+        opener.terminate()
+        opener.wait(10)
+        assert not jupyterlab.is_running()
 
 
 def test_bench_labels_its_recordings(capsys, simulator):

@@ -53,6 +53,7 @@ def _open(options: argparse.Namespace) -> int:
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container
         command.append("--allow-root")
     server = subprocess.Popen([*command, f"--ServerApp.root_dir={folder}", *options.jupyter])
+    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
     while True:
         try:
             return server.wait()
