@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..exports import own
+from ..exports import colab, own
 from .step import Step
 
 
@@ -19,4 +19,5 @@ class SortFiles(Step):
                 (self.master("release", resources).parent / name).unlink(missing_ok=True)
                 self.log.warning("Not releasing %s, which only hidden code names.", name)
         own.add_setup(nb, given)
+        colab.carry_library(nb)
         return nb, resources
