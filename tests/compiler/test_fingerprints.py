@@ -1,16 +1,14 @@
 import ast
-import json
 
 import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler import fingerprints
-from matmul_lab.course import gpu_only
-from matmul_lab.timing import recordings
+from matmul_lab.launch.kernel import fingerprint_of
 
 
 def key(code):
-    return fingerprints.of_cell(ast.parse(code))
+    return fingerprints.of_python(ast.parse(code))
 
 
 @pytest.mark.parametrize(
@@ -47,27 +45,38 @@ class C:
     assert key(code) == "7637562a18835ff3"
 
 
-@pytest.fixture
-def own_recording(tmp_path, monkeypatch, simulator):
-    monkeypatch.setattr(recordings, "user_folder", lambda: tmp_path)
+PROGRAM = """
+#include <cstdio>
+#define STEP 2
+constexpr int WIDTH = 4;
+#define ON_DEVICE __device__
+ON_DEVICE float twice(float x) { return 2 * x; }
+__global__ void scale(float* x) {
+#if __CUDA_ARCH__ >= 900
+    x[1] = 0;
+#endif
+    x[0] = twice(x[0]) * WIDTH + STEP;
+}
+int main() { printf("done"); }
+"""
 
-    def store(key):
-        entries = {key: {"what": "cell", "text": "its output"}}
-        stored = {"format": 1, "gpu": "Old GPU", "date": "2026-12-25", "entries": entries}
-        (tmp_path / "old.json").write_text(json.dumps(stored))
 
-    return store
-
-
-def test_a_cell_that_was_recorded_by_version_0_1_is_found(own_recording):
-    own_recording("d8636520b94c3f8f")
-    assert "its output" in repr(gpu_only.run("", "print(2*n/(t*1e9))", {}))
-
-
-def test_a_cell_does_not_get_the_output_of_its_twin(own_recording):
-    own_recording(key("print(2*n/(t*1e9))"))
-    assert "its output" in repr(gpu_only.run("", "print(2 * n / (t * 1e9))", {}))
-    assert "has no recording" in repr(gpu_only.run("", "print(2*n/t*1e9)", {}))
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("x[0] = ", "x[ 0 ] /* the first */\n =", True),
+        ('"done"', '"over"', True),
+        ("<cstdio>", "<stdio.h>", True),
+        ("STEP 2", "STEP 3", False),
+        ("WIDTH = 4", "WIDTH = 5", False),
+        ("2 * x", "3 * x", False),
+        ("x[1] = 0", "x[1] = 1", False),
+    ],
+)
+def test_a_kernels_fingerprint_covers_its_device_code_and_no_more(old, new, is_same):
+    kernels = (lab.compile(text)["scale"] for text in (PROGRAM, PROGRAM.replace(old, new)))
+    before, after = map(fingerprint_of, kernels)
+    assert (before == after) == is_same
 
 
 @pytest.mark.parametrize(

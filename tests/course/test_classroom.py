@@ -141,13 +141,15 @@ def test_a_file_that_only_hidden_tests_name_is_not_released(course):
     assert "given.txt" in packed and "key.txt" not in packed
 
 
-def test_a_course_from_the_first_release_gets_the_library_too(course, tmp_path):
-    shutil.copy(KEPT / "nbgrader_config.py.txt", tmp_path / "nbgrader_config.py")
+@pytest.mark.parametrize("release", ["f020321", "7ab2287"])
+def test_a_course_that_a_release_exported_still_works(release, course, tmp_path):
+    shutil.copy(KEPT / release / "nbgrader_config.py.txt", tmp_path / "nbgrader_config.py")
     shutil.copy(course / "gradebook.db", tmp_path)  # which is slow to make
     (source := tmp_path / "source" / "old").mkdir(parents=True)
-    shutil.copy(KEPT / f"{GRADED}.ipynb.json", source / "old.ipynb")
+    shutil.copy(KEPT / release / f"{GRADED}.ipynb.json", source / "old.ipynb")
     assert api_of(tmp_path).generate_assignment("old")["success"]
-    assert "matmul_lab/grading.py" in carried(read(tmp_path, "release", "old"))
+    released = {cell.id: cell.source for cell in read(tmp_path, "release", "old").cells}
+    assert "// YOUR CODE HERE" in released["kernel"] and "raise" not in released["kernel"]
 
 
 @pytest.mark.parametrize(

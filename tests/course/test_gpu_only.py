@@ -1,5 +1,7 @@
-"""What a `%%gpu_only` cell needs, on a stand-in for a GPU."""
+"""What a `%%gpu_only` cell needs, on a stand-in for a GPU, and when it shows a recording."""
 
+import ast
+import json
 import os
 import sys
 from types import SimpleNamespace as Bag
@@ -9,8 +11,10 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
+from matmul_lab.compiler import fingerprints
 from matmul_lab.course import gpu_only, lessons
 from matmul_lab.timing import recordings
+from shell import new_notebook
 
 
 def torch(has_cuda):
@@ -83,3 +87,82 @@ def test_a_cells_own_fault_is_not_blamed_on_a_tool_that_works(tmp_path, monkeypa
     put_on_path(tmp_path, monkeypatch, "compute-sanitizer", "echo RACECHECK SUMMARY: 0 hazards")
     with pytest.raises(AssertionError, match="mine"):
         gpu_only.run("compute-sanitizer", "assert False, 'mine'", {})
+
+
+EARLIER = [
+    "import functools\nimport numpy as np\nimport matmul_lab as lab",
+    "%%cuda\n__global__ void fill(float* x) { x[0] = 1; }",
+    """
+SIZE, TABLE, unused = 8, np.arange(3), 0
+def helper(n):  # which calls itself
+    return helper(n - 1) if n else SIZE
+def wrap(kernel, threads=32):
+    return lambda x: kernel[helper(1), threads](x)
+class Scale:
+    def __init__(self, by): self.by = by
+    def __call__(self, x): return x * self.by
+held = {
+    "closure": wrap(fill),
+    "partial": functools.partial(max, 5),
+    "object": Scale(2),
+    "copies": lab.with_copies(lambda x: x + TABLE),
+    "course": lab.launcher("matmul/tiled", TILE=16),
+    "shape": fill[1, 64],
+}
+name = "first"
+""",
+]
+CELL = "%%gpu_only\nfor name in held:\n    pass\nprint('passed')"
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch, simulator):
+    monkeypatch.setattr(recordings, "user_folder", lambda: tmp_path)
+    monkeypatch.setattr(recordings, "IS_CHECKOUT", False)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("# which calls itself", "", True),
+        ("x[0] = 1;", "x[0]=1; /* one */", True),
+        ("np.arange(3), 0", "np.arange(3), 1", True),
+        ('"first"', '"second"', True),  # which the cell assigns before it reads it
+        ("x[0] = 1", "x[0] = 2", False),
+        ("= 8,", "= 9,", False),
+        ("arange(3)", "arange(1, 4)", False),
+        ("n - 1", "n - 2", False),
+        ("threads=32", "threads=16", False),
+        ("max, 5", "min, 5", False),
+        ("Scale(2)", "Scale(3)", False),
+        ("x * self.by", "x + self.by", False),
+        ("x + TABLE", "x - TABLE", False),
+        ("TILE=16", "TILE=8", False),
+        ("[1, 64]", "[1, 32]", False),
+        ("held =", "other =", False),
+    ],
+)
+def test_a_recording_is_shown_only_for_the_code_that_it_ran(
+    old, new, is_same, own_folder, monkeypatch
+):
+    def shown(cells):
+        return repr(list(map(new_notebook(), [*cells, CELL]))[-1])
+
+    with monkeypatch.context() as patch, recordings.keeping(journal := own_folder / "journal"):
+        patch.setattr(gpu_only, "_lack", lambda _: "")
+        shown(EARLIER)
+    recordings.save("Own GPU", recordings.read_journal(journal))
+    assert any(old in cell for cell in EARLIER)
+    again = shown(cell.replace(old, new) for cell in EARLIER)
+    assert again.startswith("passed") if is_same else "no recording for this code" in again
+
+
+def test_a_teachers_cell_of_format_1_is_shown_but_vouches_for_no_other_code(own_folder):
+    key = fingerprints.of_python(ast.parse("print(mine())"))
+    entries = {key: {"what": "cell", "text": "its output"}}
+    stored = {"format": 1, "gpu": "Old GPU", "date": "2026-12-25", "entries": entries}
+    (own_folder / "old.json").write_text(json.dumps(stored))
+    first, second = repr(gpu_only.run("", "print(mine())", {"mine": int})).splitlines()
+    assert "which `mine` it ran" in first and second.startswith("its output")
+    assert "has no recording" in repr(gpu_only.run("", "print(mine)", {"mine": int}))

@@ -11,7 +11,7 @@ import matmul_lab as lab
 from matmul_lab import grading
 from matmul_lab.cli import main
 
-COMMANDS = ["open", "doctor", "bench", "record", "export"]
+COMMANDS = ["open", "doctor", "run", "bench", "calibrate", "record", "export", "grade"]
 
 
 def parameters(function):
@@ -33,7 +33,7 @@ def objects():
         "grading": grading,
         "kernel": kernel,
         "resources": kernel.resources(),
-        "array": lab.zeros(1),
+        "array": lab.zeros((1, 1)),
         "trace": trace,
         "fault": trace.faults[0],
         "counts": trace.counts,

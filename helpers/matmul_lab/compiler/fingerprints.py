@@ -85,14 +85,9 @@ def _pieces(string: ast.JoinedStr) -> Iterator[str]:
             yield _tree(piece)
 
 
-def of_cell(tree: ast.Module) -> str:
-    """The fingerprint of a cell of Python."""
+def of_python(tree: ast.AST) -> str:
+    """The fingerprint of a cell of Python, or of a part of one."""
     return digest("cell's tree", _tree(tree))
-
-
-def of_cell_in_0_1(tree: ast.Module) -> str:
-    """What version 0.1 stored a cell under. It could not tell `a / (b * c)` from `a / b * c`."""
-    return digest("cell", re.sub(r"[\s'\"()]", "", ast.unparse(tree)))
 
 
 # Numba

@@ -8,7 +8,7 @@ import linecache
 import re
 import shutil
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..compiler import fingerprints
 from ..devices.driver import explained
@@ -16,6 +16,7 @@ from ..display.notebook import AMBER, Shown, block, panel, remark
 from ..errors import InputError
 from ..launch import devices
 from ..timing import recordings
+from . import cell_uses
 from .toolkit import TRIALS
 
 _OLDEST_FOR_TRITON = 80  # as in sm_80
@@ -75,11 +76,25 @@ def _shown(text: str, label: str, above: str = "") -> Shown:
     return Shown(above + text + label, markup, summary="<Output of a GPU-only cell>")
 
 
-def _recorded(tree: ast.Module, what: str, lack: str, above: str = "") -> Shown:
-    key, label = fingerprints.of_cell(tree), f"Not run here, because it needs {lack}."
-    if found := recordings.first_with([key, fingerprints.of_cell_in_0_1(tree)]):
+class _Cell(NamedTuple):
+    what: str
+    code: str  # the fingerprint of its own text
+    uses: tuple[str, ...]  # the names that it takes from earlier cells
+    key: str  # of both: `code`, and then the fingerprint of what those names hold
+
+
+def _recorded(cell: _Cell, lack: str, above: str = "") -> Shown:
+    key, label = cell.key, f"Not run here, because it needs {lack}."
+    if found := recordings.first_with(key):
         return _shown(found[1]["text"], f"{label} Output recorded on {found[0].gpu}.", above)
-    recordings.note(key, {"what": what})
+    recordings.note(key, {"what": cell.what})
+    names = ", ".join(f"`{name}`" for name in cell.uses)
+    if any(k.startswith(f"{cell.code} ") for r in recordings.available() for k in r.entries):
+        cause = f"what it uses ({names}) is not as recorded" if names else "run the cells above"
+        return _shown("", f"{label} It has no recording for this code: {cause}.", above)
+    if found := recordings.first_with(cell.code):  # from format 1, which knew only a cell's text
+        above += f"This recording does not say which {names} it ran, so it is no test of yours.\n"
+        return _shown(found[1]["text"], f"{label} Output recorded on {found[0].gpu}.", above)
     return _shown("", f"{label} This cell has no recording.", above)
 
 
@@ -87,15 +102,19 @@ def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
     """Run Python code in a copy of the namespace, so that no later cell can depend on it."""
     tree, needed = ast.parse(code, "<gpu_only cell>"), needs.lower().split()
     what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
+    compiled, fingerprint = _compiled(code), fingerprints.of_python(tree)
+    uses = cell_uses.uses(compiled, namespace)
+    key = f"{fingerprint} {cell_uses.fingerprint(uses)}" if uses else fingerprint
+    cell = _Cell(what, fingerprint, tuple(uses), key)
     if lack := _lack(needed):
-        return _recorded(tree, what, lack)
+        return _recorded(cell, lack)
     try:
         with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
-            exec(_compiled(code), dict(namespace))
+            exec(compiled, dict(namespace))
     except Exception:
         if not (broken := _complaints(needed)):  # so the fault is the cell's own
             raise
         said = "".join(f"{tool} does not work here:\n{text}\n" for tool, text in broken.items())
-        return _recorded(tree, what, " and ".join(f"a working {tool}" for tool in broken), said)
-    recordings.note(fingerprints.of_cell(tree), {"what": what, "text": output.getvalue()})
+        return _recorded(cell, " and ".join(f"a working {tool}" for tool in broken), said)
+    recordings.note(key, {"what": what, "text": output.getvalue()})
     return _shown(output.getvalue(), f"Run on {devices.current().name}.")

@@ -182,6 +182,10 @@ def compile(source: str, defines: Defines | None = None) -> Kernels:
     return Kernels(compile_module(source, defines or {}))
 
 
+def fingerprint_of(kernel: Kernel) -> str:
+    return kernel._current().fingerprint
+
+
 def module_of(kernel: Kernel) -> CudaModule:
     """The compilation that a CUDA C++ kernel is part of, which has its siblings and constants."""
     module = kernel._definition.module

@@ -20,23 +20,13 @@ import platformdirs
 from ..errors import InputError
 from ..files import IS_CHECKOUT, write_atomically
 from ..runtime.calibrations import is_part_of
+from .migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 JOURNAL, SETTING = "MATMUL_LAB_JOURNAL", "MATMUL_LAB_RECORDING"
 _journal: ContextVar[Path | None] = ContextVar("journal", default=None)
 PACKAGED = Path(__file__).parent / "recorded"
 Entry = dict[str, Any]  # "what" for the reader, then "seconds" (median, low, high) or "text"
-
-# Version 0.1 gave some different cells one key. We know which cells it had, so their entries move
-# to exact keys as a file is read. Any other cell is still looked for under its old key too.
-_CELLS_OF_0_1 = {
-    "5c82bad5c8b2ca5d": "b18dedae34c6f6dc",  # in lesson 02
-    "5f3f74c60dd03409": "315d963391e627cc",  # in lesson 02
-    "5d7428d3a036c552": "3a589ba9fe546749",  # in lesson 02
-    "2b95554bbc117784": "758404bbbd2fec56",  # in lesson 07
-    "912ef49cf601bc1c": "ecf94e647df7072a",  # in lesson 07
-    "ee08f766fb976fcc": "4b6742e120c9761b",  # in lesson 11
-}
 
 
 @dataclass(frozen=True)
@@ -53,9 +43,9 @@ def user_folder() -> Path:
 def _read(path: Path) -> Recording:
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] == FORMAT:
-            stored_entries = dict(stored["entries"]).items()
-            entries = {_CELLS_OF_0_1.get(key, key): entry for key, entry in stored_entries}
+        if stored["format"] in (1, FORMAT):
+            entries = dict(stored["entries"])
+            entries = entries if stored["format"] == FORMAT else from_format_1(entries)
             return Recording(stored["gpu"], stored["date"], entries)
     except OSError as error:
         raise InputError(f"Cannot read the recording {path}: {error.strerror}.") from None
@@ -82,10 +72,9 @@ def best_for(keys: list[str]) -> Recording:
     return max(candidates, key=lambda each: sum(key in each.entries for key in keys))
 
 
-def first_with(keys: list[str]) -> tuple[Recording, Entry] | None:
-    """The first recording that has any of these keys, and its entry for the earliest of them."""
-    found = ((r, r.entries[key]) for r in available() for key in keys if key in r.entries)
-    return next(found, None)
+def first_with(key: str) -> tuple[Recording, Entry] | None:
+    """The first recording that has this key, and its entry."""
+    return next(((r, r.entries[key]) for r in available() if key in r.entries), None)
 
 
 @contextlib.contextmanager
