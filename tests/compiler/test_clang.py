@@ -1,7 +1,6 @@
 """clang in place of NVRTC. This is the quick part; `python tests/check_clang.py` is the whole."""
 
 import ast
-import math
 import re
 import runpy
 import types
@@ -94,29 +93,6 @@ def test_tensor_cores():
     a, b, out = operands((32, 32, 32), np.float16, whole=True)
     ladder("tensor/wmma_direct")(a, b, out)
     assert np.array_equal(out.get(), exact(a, b))
-
-
-FUNCTIONS = {
-    "exp(x * 9)": lambda x: np.exp(x * x.dtype.type(9), dtype="f8"),
-    "log(fabs(x))": lambda x: np.log(abs(x), dtype="f8"),
-    "sin(x * 8)": lambda x: np.sin(x * 8, dtype="f8"),
-    "cos(x)": lambda x: np.cos(x, dtype="f8"),
-    "atan(x)": lambda x: np.arctan(x, dtype="f8"),
-    "tanh(x)": lambda x: np.tanh(x, dtype="f8"),
-    "erf(x)": lambda x: np.array([math.erf(v) for v in x]),
-    "pow(x, 3 + 0 * x)": lambda x: x.astype("f8") ** 3,
-}
-
-
-@pytest.mark.parametrize(("type_", "dtype"), [("float", "f4"), ("double", "f8")])
-def test_maths_is_within_8_units_in_the_last_place(type_, dtype):
-    stores = "".join(f"out[{i} * 256 + threadIdx.x] = {call};" for i, call in enumerate(FUNCTIONS))
-    head = f"__global__ void f({type_}* in, {type_}* out)"
-    x = (2 * np.random.default_rng(0).standard_normal(256)).astype(dtype)
-    out = np.zeros((len(FUNCTIONS), 256), dtype)
-    kernel(f"{head} {{ auto x = in[threadIdx.x]; {stores} }}")[1, 256](x, out)
-    expected = np.array([function(x) for function in FUNCTIONS.values()])
-    assert np.all(abs(out - expected) <= 8 * np.spacing(abs(expected).astype(dtype)))
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,9 @@ __LAB_WORKED(sinh) __LAB_WORKED(cosh) __LAB_WORKED(tanh)
 __LAB_WORKED(erf) __LAB_WORKED(erfc) __LAB_WORKED(normcdf)
 __LAB_WORKED_PAIR(pow) __LAB_WORKED_PAIR(atan2) __LAB_WORKED_PAIR(hypot)
 __LAB_WORKED_PAIR(fmod) __LAB_WORKED_PAIR(fdim)
-__LAB float pow(float x, int n) { return __lab::pow(x, (float)n); }
+__LAB float pow(float x, int n) {  // as a float, a large n would always be even
+    return copysign(__lab::pow(fabs(x), (float)n), n % 2 ? x : 1.0f);
+}
 
 #define __LAB_WITH_PARTS(T, f)                                                           \
     __LAB T ldexp##f(T x, int n) { return __lab::ldexp(x, n); }                          \
