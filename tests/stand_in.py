@@ -9,7 +9,6 @@ import numpy as np
 from matmul_lab.devices import gpu
 from matmul_lab.launch import devices
 
-
 current = Bag(id=0, count=1)  # which GPU is current, and of how many
 
 

@@ -13,6 +13,7 @@ from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
 from .launch.kernel import compile
 from .launch.origins import CudaCells
+from .launch.slips import explain_cell
 from .results.runs import ProgramRun
 
 
@@ -72,6 +73,7 @@ def register(shell: Any) -> None:
     notebook = _Notebook()
     shell.events.register("pre_run_cell", notebook.before_cell)
     shell.events.register("post_run_cell", notebook.after_cell)
+    shell.events.register("post_run_cell", explain_cell)
     shell.input_transformers_cleanup.insert(0, cell_magics.lift)
 
     def cuda(line: str, cell: str) -> None:

@@ -44,17 +44,19 @@ def test_none_is_a_null_pointer(monkeypatch, place, overload):
     assert "null" in fault.message
 
 
-@pytest.mark.parametrize("align", [True, False])
 @pytest.mark.parametrize("place", ["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_a_numba_kernel_takes_an_array_of_records(monkeypatch, place, align):
+def test_a_numba_kernel_takes_an_array_of_records(monkeypatch, place):
     @cuda.jit
     def move(points):
         point = points[cuda.threadIdx.x]
         point.x += point.step * point.speed[1]
 
     monkeypatch.setenv("MATMUL_LAB_DEVICE", place)
-    fields = np.dtype([("step", "i1"), ("x", "f4"), ("speed", "f8", (2,))], align=align)
-    points, move = np.array([(2, 1, (0, 3)), (3, 2, (0, 5))], fields), lab.from_numba(move)
+    fields, move = [("step", "i1"), ("x", "f4"), ("speed", "f8", (2,))], lab.from_numba(move)
+    points = np.array([(2, 1, (0, 3)), (3, 2, (0, 5))], fields)
+    with pytest.raises(lab.CompileError, match="align=True"):
+        move[1, 2](points)
+    points = points.astype(np.dtype(fields, align=True))
     on_device = lab.to_device(points)
     move[1, 2](points)
     move[1, 2](on_device)

@@ -43,9 +43,14 @@ def test_numpy_gives_the_right_answer_or_refuses(simulator, view):
                 got = function(*args)
             except Exception:
                 continue
-            if any(got is each for each in args):  # as from np.nan_to_num(host, copy=device)
+            try:
+                right = function(*(host.copy() for _ in args))
+            except (
+                TypeError,
+                ValueError,
+            ):  # the second argument is no array, but a dtype or a flag
                 continue
-            np.testing.assert_equal(got, function(*(host.copy() for _ in args)), function.__name__)
+            np.testing.assert_equal(got, right, function.__name__)
             answered.add(function)
     assert {np.shape, np.ndim, np.size, np.result_type} <= answered
 

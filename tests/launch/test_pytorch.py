@@ -124,7 +124,8 @@ def test_autograd_is_told_of_products_structs_and_numba_too(torch):
 
     assert versions_after(torch, lab.matmul) == [0, 0, 1]
     assert versions_after(torch, lab.launcher("matmul/tiled")) == [0, 0, 1]
-    assert versions_after(torch, lambda *pair: kernel(SCALE)[1, 4](pair), 2) == [0, 1]
+    (scale := kernel(SCALE)).variable("factor").set([2])
+    assert versions_after(torch, lambda *pair: scale[1, 4](pair), 2) == [0, 1]
     assert versions_after(torch, lambda a, *bc: lab.from_numba(add)[1, 4](a, 2, *bc)) == [0, 1, 0]
 
 

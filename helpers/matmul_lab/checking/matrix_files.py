@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..display.numerals import counted
 from ..errors import InputError
 from ..files import user_path
 from ..runtime.memory import Array
@@ -66,8 +67,8 @@ def _read_text(path: Path) -> Array:
             "It may be truncated." if values.size < shape[0] * shape[1] else "Is that line right?"
         )
         raise ValueError(
-            f"its first line promises {shape[0]} x {shape[1]} = {shape[0] * shape[1]:,} values, "
-            f"and it has {values.size:,}. {cause}"
+            f"its first line promises {shape[0]} x {shape[1]} = "
+            f"{counted(shape[0] * shape[1], 'value')}, and it has {values.size:,}. {cause}"
         )
     if shape[0] != shape[1] and min(shape) > 1 and _has_lines_of(shape[0], text, start):
         raise ValueError(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ..errors import CompileError, InputError
 from ..files import KERNELS
+from . import stray_python
 from .lexer import Token, directive, lex, tidy
 from .toolchain import FILE
 
@@ -76,6 +77,7 @@ def gather(source: str, path: Path | None = None, more: Sequence[Path] = ()) -> 
     if len(source) > LONGEST_SOURCE:
         raise CompileError(f"The source is longer than {LONGEST_SOURCE:,} characters.")
     texts, links, of_course = {FILE: tidy(source)}, {}, []
+    stray_python.refuse(texts[FILE])
     labels = {path.resolve(): FILE} if path else {}
     course = {file.name: file for file in sorted(KERNELS.glob("*/*.cuh"))}
     home = [path.parent, path.parent / "include", path.parent / ".." / "include"] if path else []

@@ -18,9 +18,10 @@ from ..checking.operations import Operation
 from ..checking.problems import OnCpu, on_cpu
 from ..compiler.fingerprints import digest
 from ..compiler.lexer import lex, tidy
-from ..display.notebook import Shown, block, panel, text_table
+from ..display.notebook import Shown, block, panel, remark, text_table
 from ..errors import InputError
 from ..files import user_path
+from ..launch import slips
 from ..results.counts import NAMES, Counts
 from ..results.timings import Reason, Timings
 from ..results.verdict import Status, Verdict
@@ -31,6 +32,9 @@ from .program_check import check_program
 from .sheet import SIZES, Sheet, read, sheets
 
 _NOT_DONE = "This exercise is not done yet."
+# These are comments, so that a cell runs as well if its title is copied with it.
+_TWO_CELLS = ["# ---- First cell: CUDA C++ ----", "# ---- Second cell: Python ----"]
+_CELL_STYLE = "border:1px solid #8888;padding:6px;margin:4px 0 10px"
 
 
 def worked_answer(name: str) -> Any:
@@ -85,13 +89,15 @@ class Exercise:
         return self._sheet.task
 
     def _check_number(self, answer: Any, right: float) -> Verdict:
+        if isinstance(answer, tuple) and (cause := slips.commas_in_number(answer)):
+            return Verdict(Status.FAILED, "The answer is one number.", cause)
         if not isinstance(answer, numbers.Real):
             return Verdict(Status.FAILED, f"The answer is a number, not {type(answer).__name__}.")
         if math.isclose(answer, right, rel_tol=1e-9):
             return Verdict(Status.PASSED, "Correct.", self._sheet.why.strip())
-        slips = {float(number): cause for number, cause in self._sheet.slips.items()}
+        causes = {float(number): cause for number, cause in self._sheet.slips.items()}
         return Verdict(
-            Status.FAILED, f"{answer} is not right.", slips.get(float(answer), "Try a hint.")
+            Status.FAILED, f"{answer} is not right.", causes.get(float(answer), "Try a hint.")
         )
 
     def _is_untouched(self, answer: Any) -> bool:
@@ -120,9 +126,13 @@ class Exercise:
                 return f"`{launch.program.name}` is as it was given. Edit it, and run its cell."
         return "The launcher does just what it did when it was given."
 
-    def check(self, answer: Any) -> Verdict:
+    def check(self, answer: Any = None, *more: Any) -> Verdict:
         """A verdict on a number, a function or a program, which is true only if it is right."""
         sheet = self._sheet
+        if more and sheet.number is None:
+            wanted = "the text of a program" if sheet.program else "a Python function"
+            raise InputError(f"check takes one answer, {wanted}, and was given {1 + len(more)}.")
+        answer = (answer, *more) if more else answer
         if self._is_untouched(answer):
             return Verdict(Status.NOT_DONE, _NOT_DONE, self._what_is_left(answer))
         if sheet.number is not None:
@@ -158,10 +168,14 @@ class Exercise:
         kernel = f"%%cuda\n{sheet.kernel_source}" if sheet.cuda else ""
         if sheet.program:
             kernel = f"%%cuda_program --as {self._name.replace('-', '_')}\n{sheet.kernel_source}"
-        text = "\n\n".join(
-            part.strip() for part in (number, sheet.why, kernel, sheet.python) if part
-        )
-        return Shown(text, panel("#56B4E9", block(text)))
+        cells = [cell.strip() for cell in (kernel, sheet.python) if cell]
+        titles = _TWO_CELLS if len(cells) == 2 else [""] * len(cells)
+        reasons = "\n\n".join(part.strip() for part in (number, sheet.why) if part)
+        text, markup = [reasons], [block(reasons)]
+        for title, cell in zip(titles, cells, strict=True):
+            text.append(f"{title}\n{cell}".strip())
+            markup += [remark(title), block(cell, _CELL_STYLE)]
+        return Shown("\n\n".join(filter(None, text)), panel("#56B4E9", "".join(markup)))
 
     def benchmark(self, answer: Any, sizes: Iterable[Any] = SIZES) -> Timings:
         """Time a right answer beside the worked solution. With no GPU, their counts are shown."""

@@ -12,6 +12,7 @@ from ..devices.simulator.batch import Batch, Watcher
 from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.events import Access
 from ..devices.simulator.loader import load
+from ..display.numerals import counted
 from ..runtime.launch import Launch
 from ..runtime.memory import Array
 from ..runtime.specs import WARP
@@ -55,7 +56,8 @@ class Surplus:
         if _LEAST_EXCESS * math.prod(sides) > launch.blocks:
             return np.arange(launch.blocks)
         self.note = self.note or (
-            f"The grid is far too large: {launch.blocks:,} blocks of {launch.threads:,} threads, "
+            f"The grid is far too large: {launch.blocks:,} blocks of "
+            f"{counted(launch.threads, 'thread')}, "
             "of which only a few blocks write anything. A grid counts blocks, not threads: divide "
             "each side of the output by what one block covers, with lab.cdiv. Of the surplus "
             "blocks, only a sample was checked."

@@ -22,7 +22,7 @@ from .driver import explained, translate
 
 
 def _stand_in(dtype: DType) -> DType | None:
-    """The integers in which CuPy holds a type that it lacks. Only its newest versions have bfloat16.
+    """The integers in which CuPy holds a type that it lacks, or has only in its newest versions.
 
     A record's bytes lie along one more axis.
     """

@@ -17,6 +17,7 @@ from matplotlib.image import imsave
 
 from .canvas import BLUE, GREY, ORANGE, PALE, PINK, Canvas, literal
 from .notebook import Shown
+from .numerals import counted
 
 _MARKS = ListedColormap([PALE, BLUE, ORANGE, PINK])  # untouched, read, written, both
 _KEY = "blue: read    orange: written    pink: both"
@@ -65,7 +66,7 @@ def touched(kernel: str, who: str, panels: Sequence[Panel]) -> Canvas:
     summary = "; ".join(panel.caption.replace("\n", " ") for panel in panels)
     canvas = Canvas(8, 3.4, f"{who}: {summary}")
     read, written = (sum(np.count_nonzero(p.cells & bit) for p in panels) for bit in (1, 2))
-    canvas.headline(f"In {kernel}, {who} reads {read:,} cells and writes {written:,}")
+    canvas.headline(f"In {kernel}, {who} reads {counted(int(read), 'cell')} and writes {written:,}")
     if panels:
         _row(canvas, panels)
     canvas.supxlabel(f"rows run down, columns across    {_KEY}", fontsize=9, color=GREY)
@@ -84,7 +85,7 @@ def read_counts(rows: Sequence[tuple[str, Sequence[Panel]]]) -> Canvas:
     row = canvas.subplots(1, len(panels), squeeze=False)[0]
     scale = LogNorm(1, max(2, *(panel.cells.max() for _, panel in panels)))
     for axes, (name, panel) in zip(row, panels, strict=True):
-        title = literal(f"{name}: {panel.name}\n{panel.cells.sum():,} reads")
+        title = literal(f"{name}: {panel.name}\n{counted(int(panel.cells.sum()), 'read')}")
         image = _draw(axes, np.ma.masked_equal(panel.cells, 0), title, cmap="cividis_r", norm=scale)
     ticks = 4 ** np.arange(12)
     bar = canvas.colorbar(
@@ -135,4 +136,6 @@ def stepper(who: str, steps: Sequence[tuple[str, Sequence[Panel]]]) -> Shown:
     markup = (
         f"<div><label>{slider} Drag to step through the block's work</label>{''.join(images)}</div>"
     )
-    return Shown("\n".join([who, *titles]), markup, summary=f"<{who}, in {len(steps)} steps>")
+    return Shown(
+        "\n".join([who, *titles]), markup, summary=f"<{who}, in {counted(len(steps), 'step')}>"
+    )

@@ -33,7 +33,9 @@ def active_lanes(who: str, steps: Sequence[Step], left_out: int) -> Canvas:
     active = np.array([step.active for step in steps], bool).reshape(-1, 32)
     is_partial = np.asarray(~active.all(axis=1))
     fewest = int(active.sum(axis=1).min(initial=32))
-    canvas = Canvas(8.5, 1.4 + _INCHES_A_STEP * len(steps), f"{who}, with {fewest} lanes at fewest")
+    canvas = Canvas(
+        8.5, 1.4 + _INCHES_A_STEP * len(steps), f"{who}, with {counted(fewest, 'lane')} at fewest"
+    )
     idle = f"some lanes idle in {is_partial.sum()}" if is_partial.any() else "no lane idle in any"
     first = "its first " * bool(left_out)
     canvas.headline(f"{who[0].upper()}{who[1:]} has {idle} of {first}{counted(len(steps), 'step')}")

@@ -2,6 +2,7 @@
 
 from ..results.runs import ProgramRun
 from .notebook import Shown, block, in_notebook, panel, remark, varying
+from .numerals import counted
 
 _FAULT, _WARNING = "#D55E00", "#999"
 _END_CHARACTERS, _END_LINES = 6000, 100  # shown of each end of a long output
@@ -12,7 +13,7 @@ def _shortened(output: str) -> str:
     tail = "".join(output[-_END_CHARACTERS:].splitlines(keepends=True)[-_END_LINES:])
     if (hidden := len(output) - len(head) - len(tail)) <= 0:
         return output.removesuffix("\n")
-    gap = f"[{hidden:,} characters are not shown. The result's `output` has them.]"
+    gap = f"[{counted(hidden, 'character is', 'characters are')} not shown. The result's `output` has them.]"
     return "\n".join([head.removesuffix("\n"), gap, tail.removesuffix("\n")])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .board import FOUR, Board, tint
 from .canvas import BLUE, GREEN, GREY, ORANGE, PALE, PINK, Canvas
+from .numerals import counted
 
 _A, _B, _C, _OTHER = FOUR
 
@@ -16,7 +17,7 @@ def _outer_product() -> Canvas:
         board.cells(x + 1.4, 2.6, rows, columns, lambda r, c: _C, lambda r, c: "×")
         middle, products = x + (1.4 + columns) / 2, rows * columns
         board.text(middle, 7.6, f"{rows} × {columns} outputs", weight="bold")
-        board.text(middle, 8.6, f"{rows + columns} loads, {products} product{'s' * (products > 1)}")
+        board.text(middle, 8.6, f"{rows + columns} loads, {counted(products, 'product')}")
     board.text(13, 10, "One step along K, with values of A in blue and of B in orange", color=GREY)
     return board.canvas
 

@@ -11,6 +11,7 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
 from .canvas import BLUE, GREY, PALE, RED, Canvas, literal
+from .numerals import counted
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,13 @@ class Request:
         return np.unique(self.addresses[self.addresses >= 0, None] + np.arange(self.width))
 
 
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _rows(
     who: str, requests: Sequence[Request], unit: str, heights: list[float]
 ) -> tuple[Canvas, Any]:
-    about = "; ".join(f"{r.what}: {_plural(r.cost, unit)}" for r in requests)
+    about = "; ".join(f"{r.what}: {counted(r.cost, unit)}" for r in requests)
     canvas = Canvas(8.5, sum(heights) + 0.7, about)
     worst = max(requests, key=lambda request: request.cost)
-    canvas.headline(f"The costliest request of {who} needs {_plural(worst.cost, unit)}")
+    canvas.headline(f"The costliest request of {who} needs {counted(worst.cost, unit)}")
     return canvas, canvas.subplots(len(requests), 1, squeeze=False, height_ratios=heights)[:, 0]
 
 
@@ -65,7 +62,7 @@ def _sector_row(axes: Axes, request: Request, slots: int) -> None:
     axes.set_yticks([0.5, 2.9], ["sectors", "lanes"], color=GREY, fontsize=9)
     axes.tick_params(length=0)
     use = f"{len(wanted)} of {32 * request.cost} bytes wanted"
-    title = f"{request.what}: {_plural(request.cost, 'sector')}, {use}"
+    title = f"{request.what}: {counted(request.cost, 'sector')}, {use}"
     axes.set_title(literal(title), loc="left", fontsize=10)
 
 
@@ -98,9 +95,9 @@ def over_banks(who: str, requests: Sequence[Request]) -> Canvas:
         axes.set_ylabel("words", fontsize=9, color=GREY)
         axes.tick_params(length=0, labelsize=7.5, colors=GREY)
         axes.spines[["top", "right", "left"]].set_visible(False)
-        costs = f"{_plural(request.cost, 'wavefront')}, {_plural(request.conflicts, 'conflict')}"
+        costs = f"{counted(request.cost, 'wavefront')}, {counted(request.conflicts, 'conflict')}"
         axes.set_title(
-            literal(f"{request.what} ({request.width} bytes a lane): {costs}"),
+            literal(f"{request.what} ({counted(request.width, 'byte')} a lane): {costs}"),
             loc="left",
             fontsize=10,
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..devices.simulator.events import Finding, Kind, Rule
 from ..devices.simulator.explain import paragraphs
+from ..display.numerals import counted
 from ..errors import Fault, Index3
 from ..runtime.launch import Launch
 from .context import Context
@@ -96,9 +97,10 @@ def _short_allocation(c: Context, job: Job, finding: Finding, block: Block) -> b
     is_count = region.reach == block.size * region.itemsize or (size and region.reach > block.size)
     if is_count and region.itemsize > 1 and code and "sizeof" not in code:
         words = (
-            f"This allocates {block.size:,} bytes, which hold {block.size // region.itemsize:,} "
-            f"elements. The launch on {c.report.where(job.place)} uses it as {region.name}, with "
-            f"{f'{size} = ' if size else ''}{block.size:,} elements.",
+            f"This allocates {counted(block.size, 'byte, which holds', 'bytes, which hold')} "
+            f"{counted(block.size // region.itemsize, 'element')}. "
+            f"The launch on {c.report.where(job.place)} uses it as {region.name}, with "
+            f"{f'{size} = ' if size else ''}{counted(block.size, 'element')}.",
             "cudaMalloc counts bytes, not elements, so the kernel runs past the end.",
             "multiply the count by the size of one element, as in `n * sizeof(float)`.",
         )
@@ -123,7 +125,7 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
         report.fault(Mistake.NEVER_UPLOADED, job.place._replace(line=fault.line), words, job.place)
     elif short and finding.facts["written"] * region.itemsize**2 <= block.size:
         words = (
-            f"This fills {block.uploads[short[0]]:,} bytes, which is the number of elements. "
+            f"This fills {counted(block.uploads[short[0]], 'byte')}, which is the number of elements. "
             f"{reads}, and it has {block.size:,} bytes.",
             "cudaMemcpy and cudaMemset count bytes, so the rest of the array is never filled.",
             "multiply the count by the size of one element, as in `n * sizeof(float)`.",
@@ -133,7 +135,8 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
         what = f"{reads}, but nothing was ever put in it."
         if written := finding.facts["written"]:
             count = block.size // region.itemsize
-            what = f"{reads}, but only {written:,} of its {count:,} elements have been filled."
+            have = "has" if written == 1 else "have"
+            what = f"{reads}, but only {written:,} of its {count:,} elements {have} been filled."
         cure = "fill it with cudaMemcpy before the launch. Check that each copy has its own target."
         if written and block.uploads:
             cure = "check how many bytes each copy moves: the count times the size of one element."
@@ -153,7 +156,7 @@ def _kernel_fault(
 ) -> None:
     origin = f"The launch is on {c.report.where(job.place)}."
     if block and finding.region and not block.is_variable:
-        allocated = f"{block.size:,} bytes on {c.report.where(block.place)}"
+        allocated = f"{counted(block.size, 'byte')} on {c.report.where(block.place)}"
         origin += f" It passes for {finding.region.name} an array that was given {allocated}."
     message = "\n".join([fault.message, *paragraphs([origin])])
     key = (fault.kind, fault.line, job.launch.program.name)

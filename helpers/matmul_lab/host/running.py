@@ -8,6 +8,7 @@ import numpy as np
 
 from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.run import Simulation
+from ..display.numerals import counted
 from ..errors import KernelFault, TooLarge, Unsupported
 from ..launch import devices
 from ..runtime.launch import Launch
@@ -27,7 +28,8 @@ def _smaller_size(launch: Launch, error: TooLarge) -> str:
     threads, sizes = launch.blocks * launch.threads, diagnoses.whole_numbers(launch)
     said = f"It is {error.excess:,.1f} times the limit."
     if not (sizes := {name: n for name, n in sizes.items() if _LEAST_SIZE <= n <= 2 * threads}):
-        return f"{said} {max(int(launch.blocks / error.excess), 1):,} such blocks would fit."
+        blocks = max(int(launch.blocks / error.excess), 1)
+        return f"{said} {counted(blocks, 'such block')} would fit."
     name, size = max(sizes.items(), key=lambda item: item[1])
     power = max(round(math.log(threads, size)), 1) + (error.steps > size)
     fitting = 1 << int(math.log2(max(size / (_MARGIN * error.excess) ** (1 / power), 1)))

@@ -20,6 +20,7 @@ from ..display import cells as cell_pictures
 from ..display import divergence, listing, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
+from ..display.numerals import counted
 from ..errors import Index3, InputError
 from ..runtime.launch import Launch
 from ..runtime.memory import Array
@@ -129,7 +130,7 @@ def phases(traced: Traced, block: Any) -> Shown:
         f"up to the barrier on line {n}" for n in touches.barrier_lines[: len(touches.steps) - 1]
     ]
     more = len(touches.barrier_lines) - len(ends)
-    ends.append(f"all the rest, with {more} more barriers" if more else "to the end")
+    ends.append(f"all the rest, with {counted(more, 'more barrier')}" if more else "to the end")
     steps = [(end, _panels(regions, marks)) for end, marks in zip(ends, touches.steps, strict=True)]
     return cell_pictures.stepper(
         f"{launch.program.name}, block {spell(number, launch.grid)}", steps

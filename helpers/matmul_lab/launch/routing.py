@@ -13,6 +13,7 @@ from ..runtime.launch import Launch, Pointer, TensorMap
 from ..runtime.memory import HOST, Buffer, copy, duplicate
 from . import devices, variables
 from .devices import Handler
+from .slips import function_as_kernel
 
 T = TypeVar("T", bound=Outcome)
 
@@ -23,6 +24,10 @@ def diverted(handler: Handler) -> Iterator[None]:
     token = devices.diversion.set(handler)
     try:
         yield
+    except TypeError as error:
+        if cause := function_as_kernel(error):
+            raise LaunchError(cause) from None
+        raise
     finally:
         devices.diversion.reset(token)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.program import Parameter
+from ..display.numerals import counted
 from ..errors import LaunchError
 from ..runtime.memory import DType
 
@@ -75,7 +76,7 @@ def _match(struct: Parameter, arg: Any) -> Members:
     elif isinstance(arg, tuple | list):
         if len(arg) == len(ordered):
             return list(zip(ordered, arg, strict=True))
-        given = f"{len(arg)} value{'s' * (len(arg) != 1)}"
+        given = counted(len(arg), "value")
     else:
         given = type(arg).__name__
     raise LaunchError(
@@ -105,7 +106,9 @@ def elements(field: Parameter, arg: Any) -> Members:
         or getattr(arg, "ndim", 1) == 0
         or len(arg) != length
     ):
-        raise LaunchError(f"`{field.name}` needs a list or a NumPy array of {length} items.")
+        raise LaunchError(
+            f"`{field.name}` needs a list or a NumPy array of {counted(length, 'item')}."
+        )
     stride, row = _itemsize(field) * math.prod(inner), replace(field, shape=(*inner,))
     return [
         (replace(row, name=f"{field.name}[{i}]", offset=field.offset + i * stride), item)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..devices.gpu_memory import GPU_MEMORY, as_cupy
+from ..display.numerals import counted
 from ..errors import LaunchError
 from ..runtime.launch import TensorMap
 from ..runtime.memory import Buffer, is_numeric
@@ -43,8 +44,8 @@ def _box(box: Any, itemsize: int, swizzle: bool) -> tuple[int, int]:
         raise LaunchError(f"Each side of a box must be from 1 to {_LONGEST_SIDE}, unlike {box!r}.")
     if columns * itemsize % _UNIT:
         raise LaunchError(
-            f"A row of the box {box!r} takes {columns * itemsize} bytes, and TMA needs a multiple "
-            f"of {_UNIT}. Give the box a multiple of {_UNIT // itemsize} columns."
+            f"A row of the box {box!r} takes {counted(columns * itemsize, 'byte')}, and TMA needs "
+            f"a multiple of {_UNIT}. Give the box a multiple of {_UNIT // itemsize} columns."
         )
     if swizzle and columns * itemsize > _SWIZZLED_ROW:
         raise LaunchError(
@@ -66,14 +67,14 @@ def tensor_map(matrix: Any, box: tuple[int, int], swizzle: bool = False) -> Tens
         raise LaunchError(f"A tensor map needs a matrix that is not empty, not the shape {shape}.")
     if shape[1] * dtype.itemsize % _UNIT:
         raise LaunchError(
-            f"A row of this {shape[0]} x {shape[1]} matrix takes {shape[1] * dtype.itemsize} "
-            f"bytes, and TMA needs a multiple of {_UNIT}. Pad the rows to a multiple of "
-            f"{_UNIT // dtype.itemsize} elements."
+            f"A row of this {shape[0]} x {shape[1]} matrix takes "
+            f"{counted(shape[1] * dtype.itemsize, 'byte')}, and TMA needs a multiple of {_UNIT}. "
+            f"Pad the rows to a multiple of {_UNIT // dtype.itemsize} elements."
         )
     if start % _UNIT:
         raise LaunchError(
-            f"This matrix starts {start % _UNIT} bytes past a multiple of {_UNIT}, and TMA needs "
-            "it to start on one. Use a copy, in place of a view."
+            f"This matrix starts {counted(start % _UNIT, 'byte')} past a multiple of {_UNIT}, and "
+            "TMA needs it to start on one. Use a copy, in place of a view."
         )
     if swizzle not in (False, True):
         raise LaunchError(f"swizzle is True, for the 128-byte swizzle, or False; not {swizzle!r}.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ...display.numerals import counted
 from ...runtime.memory import Array
 from ..context import Context, call, signed
 from ..heap import BYTE, Block, Space
@@ -85,7 +86,7 @@ def _require_inside(
     if end.pitch < end.width:
         raise c.refuse(
             pitch_code,
-            f"{does} rows of {end.width:,} bytes, with a pitch of only {end.pitch:,}.",
+            f"{does} rows of {counted(end.width, 'byte')}, with a pitch of only {end.pitch:,}.",
             "give the pitch and the width in bytes. A plain array's pitch is its row's length.",
         )
     if not end.address:
@@ -101,7 +102,7 @@ def _require_inside(
     place = block.place if block else c.lines.first_known([maker - 1])
     origin = f", which was allocated on {c.report.where(place)}" if place.line else ""
     name = c.described(block) if block else f"a host array{origin}"
-    what = f"{does} {end.extent:,} bytes of {name}, but that has only {size:,}"
+    what = f"{does} {counted(end.extent, 'byte')} of {name}, but that has only {size:,}"
     what += f", and the copy starts at byte {end.offset:,}." if end.offset else "."
     why = "the call fails and does nothing."
     why = why if block else "nothing checks a host array's end, so the copy runs on into others."
@@ -163,8 +164,8 @@ def _warn_of_unwritten(c: Context, source: _End, bits: Array) -> None:
                 f"{block.written_with}"
             )
         text = (
-            f"{count:,} of the {bits.size:,} bytes that this copies from {block.name} have never "
-            f"been written. {cause}"
+            f"{count:,} of the {counted(bits.size, 'byte')} that this copies from {block.name} "
+            f"{'has' if count == 1 else 'have'} never been written. {cause}"
         )
         c.report.warning(Mistake.UNWRITTEN_RESULT, c.place, text)
 

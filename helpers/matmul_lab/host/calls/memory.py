@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 
+from ...display.numerals import counted
 from ...errors import Unsupported
 from ..context import Context, call
 from ..heap import NAMELESS, Block, Space
@@ -56,7 +57,7 @@ def _freeable(c: Context, address: int, name: str) -> Block:
     if address != block.address:
         raise c.refuse(
             Code.INVALID_VALUE,
-            f"This pointer is {address - block.address:,} bytes into {c.described(block)}.",
+            f"This pointer is {counted(address - block.address, 'byte')} into {c.described(block)}.",
             f"keep the pointer that {made_by} gave, and free that.",
         )
     return block
@@ -117,8 +118,8 @@ def _check_downloads(c: Context, block: Block) -> None:
     place = next(iter(block.downloads))
     if "sizeof" not in c.report.sources.code(place):
         words = (
-            f"This copies {block.elements:,} bytes of {c.described(block)}. That is its number of "
-            f"elements: it has {block.size:,} bytes, and the rest are never copied back.",
+            f"This copies {counted(block.elements, 'byte')} of {c.described(block)}. That is its "
+            f"number of elements: it has {block.size:,} bytes, and the rest are never copied back.",
             "cudaMemcpy counts bytes, so most of the result stays on the device.",
             "multiply the count by the size of one element, as in `n * sizeof(float)`.",
         )
@@ -134,7 +135,8 @@ def report_leaks(c: Context) -> None:
         names = list(dict.fromkeys(b.name if b.name != NAMELESS else c.described(b) for b in leaks))
         listed = ", ".join(names[:6] + ["and more"] * bool(names[6:]))
         text = (
-            f"{sum(block.size for block in leaks):,} bytes are never freed: {listed}. The end of "
-            "a program frees everything, but a function that leaks runs out of memory in a loop."
+            f"{counted(sum(block.size for block in leaks), 'byte is', 'bytes are')} never freed: "
+            f"{listed}. The end of a program frees everything, but a function that leaks runs out "
+            "of memory in a loop."
         )
         c.report.warning(Mistake.LEAK, leaks[0].place, text)

@@ -3,6 +3,7 @@
 import signal as signals
 
 from ...devices.simulator.explain.naming import Words
+from ...display.numerals import counted
 from ..context import OPEN, Context, call
 from ..heap import PAGE, Block
 from ..process import CALLS_ALLOWANCE, MOST_FILE, MOST_MEMORY, MOST_OUTPUT, Limit
@@ -105,7 +106,7 @@ def _report_device_pointer(c: Context, block: Block) -> None:
 
 def _report_overrun(c: Context, block: Block) -> None:
     words = (
-        f"The host goes past the end of {c.described(block)}, with {block.size:,} bytes.",
+        f"The host goes past the end of {c.described(block)}, with {counted(block.size, 'byte')}.",
         _ENDED,
         "check the index, and the size in that allocation, which counts bytes and not elements.",
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ...display.numerals import counted
 from ...results.predictions import Demand, Resource
 from ...runtime.specs import WARP
 from . import memory_system
@@ -56,10 +57,10 @@ def _spills(case: Case, demands: Demands) -> Iterator[str]:
 def _blocks(case: Case, demands: Demands) -> Iterator[str]:
     schedule = case.schedule
     threads, blocks, spec = schedule.launch.threads, schedule.blocks, schedule.spec
-    if blocks < spec.multiprocessors:
+    if (idle := spec.multiprocessors - blocks) > 0:
         yield (
             f"There are too few blocks: {blocks:,} for {spec.multiprocessors} multiprocessors, so "
-            f"{spec.multiprocessors - blocks} of those have no work. Cut it into more blocks."
+            f"{idle} of those {'has' if idle == 1 else 'have'} no work. Cut it into more blocks."
         )
     elif threads < _SMALL_BLOCK:
         reasons = {
@@ -70,7 +71,7 @@ def _blocks(case: Case, demands: Demands) -> Iterator[str]:
         }
         if costs := [reason for reason, applies in reasons.items() if applies]:
             yield (
-                f"Blocks of {threads} thread{'s' * (threads > 1)} are tiny: "
+                f"Blocks of {counted(threads, 'thread')} are tiny: "
                 f"{', and '.join(costs)}. Use {_SMALL_BLOCK} threads or more, in whole warps."
             )
 
