@@ -41,26 +41,10 @@ def shift(y):
 # Each call, with its value in float64 and the error allowed, in units in the last place.
 CALLS = {
     **{f"{name}(x)": (getattr(np, name), 0) for name in ("floor", "ceil", "trunc", "rint")},
-    **{
-        f"{name}(x)": (getattr(np, name), 4)
-        for name in [
-            "sqrt",
-            "cbrt",
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-            "sin",
-            "cos",
-            "tan",
-            "sinh",
-            "cosh",
-            "tanh",
-        ]
-    },
+    **{f"{name}(x)": (getattr(np, name), 4) for name in ("exp", "exp2", "expm1", "sqrt", "cbrt")},
+    **{f"log{base}(x)": (getattr(np, f"log{base}"), 4) for base in ("", "2", "10", "1p")},
+    **{f"{name}(x)": (getattr(np, name), 4) for name in ("sin", "cos", "tan")},
+    **{f"{name}h(x)": (getattr(np, f"{name}h"), 4) for name in ("sin", "cos", "tan")},
     **{f"a{name}(x)": (getattr(np, f"arc{name}"), 4) for name in ("sin", "cos", "tan")},
     "rsqrt(x)": (lambda x: 1 / np.sqrt(x), 2),
     "exp10(x)": (lambda x: 10**x, 4),

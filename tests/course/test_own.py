@@ -53,7 +53,7 @@ def test_an_exercise_works_in_colab_with_only_its_notebook(mine, simulator):
     scope = run(notebook := mine.parent / "out" / "13 clip #1.ipynb")
     exercise = scope["clipping"]
     assert exercise.check(scope["my_clip"]).status == "not done"
-    _, cuda, python = re.split(r"%%cuda|\n(?=def )", repr(exercise.solution()))
+    _, cuda, python = re.split(r"%%cuda|# -+ Second cell.*", repr(exercise.solution()))
     exec(python, scope := {"lab": lab, **lab.compile(cuda)})
     assert exercise.benchmark(scope["my_clip"], [9000])["yours", 9000].is_predicted
 

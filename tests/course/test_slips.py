@@ -11,7 +11,6 @@ import matmul_lab as lab
 from matmul_lab import magic
 from matmul_lab.compiler import stray_python
 from matmul_lab.course.sheet import sheets
-from matmul_lab.launch.arrays import zeros
 from support import ROOT, kernel
 
 ADD = "__global__ void add(const float* x, const float* y, float* z) { *z = *x + *y; }"
@@ -22,7 +21,7 @@ SAME_NAME = "def add(x, y, z):\n    n = len(x)\n    add[lab.cdiv(n, 32), 32](x, 
 def shell(simulator):
     shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
     magic.register(shell)
-    shell.user_ns |= {"lab": lab, "arrays": [zeros(1) for _ in range(3)]}
+    shell.user_ns |= {"lab": lab, "arrays": [lab.zeros(1) for _ in range(3)]}
     return shell
 
 
@@ -31,7 +30,7 @@ def shell(simulator):
     [
         "print(lab.check(add, 'add'))",
         "print(lab.benchmark({'mine': add}, [1024], 'add'))",
-        "lab.predict(add, *arrays)",
+        "with lab.predict(): add(*arrays)",
         "with lab.trace(): add(*arrays)",
         "add(*arrays)",
     ],
@@ -43,7 +42,7 @@ def test_a_launcher_that_is_named_like_its_kernel(shell, capsys, use):
 
 
 def test_a_launcher_with_a_grid_is_told_apart_from_other_type_errors(simulator):
-    naive, arrays = lab.launcher("matmul/naive"), [zeros((1, 1))] * 3
+    naive, arrays = lab.launcher("matmul/naive"), [lab.zeros((1, 1))] * 3
     with pytest.raises(lab.LaunchError, match="`naive` is a Python function"), lab.trace():
         naive[1, 1](*arrays)
     with pytest.raises(TypeError), lab.trace():
@@ -55,7 +54,6 @@ def test_a_number_with_commas(shell, capsys):
     for verdict in (loads.check(67, 108, 864), loads.check((67, 108, 864))):
         assert not verdict and verdict.details.endswith("Write 67_108_864.")
     assert loads.check(67_108_864) and not loads.check(67_108_864, 1)
-    assert loads.check().status == "not done"
     shell.run_cell("lab.exercise('tiled-loads').check(1,048,576)")
     assert "Write 1_048_576." in capsys.readouterr().err
     with pytest.raises(lab.InputError, match="one answer, a Python function"):

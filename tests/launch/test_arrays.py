@@ -48,7 +48,7 @@ def test_numpy_gives_the_right_answer_or_refuses(simulator, view):
             except (
                 TypeError,
                 ValueError,
-            ):  # the second argument is no array, but a dtype or a flag
+            ):  # it took the second for a dtype or a flag
                 continue
             np.testing.assert_equal(got, right, function.__name__)
             answered.add(function)

@@ -43,6 +43,12 @@ CAUSES = (
         "known beforehand. An argument, `cuda.blockDim` and even `TILE + 1` are not.",
         "Work the size out above the kernel, as a global such as `SIZE = 17`, and use that name.",
     ),
+    # Records
+    Cause(
+        r"\)\.(\w+) of type .* is not aligned",
+        "the field `{0}` is not aligned in its record, so a GPU cannot load it.",
+        "Make the array's type with `np.dtype([...], align=True)`.",
+    ),
     # Subscripts
     Cause(
         r"Unsupported array index type (float\d+)",

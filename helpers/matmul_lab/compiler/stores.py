@@ -4,8 +4,8 @@
 ignores control flow, so it may name a parameter that no launch stores through.
 """
 
-import functools
 import re
+import weakref
 from collections import defaultdict
 
 from .program import Program
@@ -19,6 +19,7 @@ _READS = re.compile(r"(ldu?|ldmatrix|prefetchu?|wmma\.load|setp)\.|cp\.async.*sh
 # These may load a pointer that was passed, alone or in a struct.
 _LOADS_ARGUMENT = re.compile(r"ld\.param|ld(\.v\d)?\.[bu]64")
 _NUMBA_ARRAY_FIELDS = 5  # PTX parameters of an array, before its shape and its strides
+_known: weakref.WeakKeyDictionary[Program, frozenset[int]] = weakref.WeakKeyDictionary()
 
 
 def _body(program: Program) -> tuple[list[str], list[str]]:
@@ -49,9 +50,7 @@ def _origins_of_stores(statements: list[str]) -> set[str]:
     return reached
 
 
-@functools.lru_cache(maxsize=256)
-def stored_through(program: Program) -> frozenset[int]:
-    """The positions of those parameters. A struct counts as one, whichever pointer is meant."""
+def _analysed(program: Program) -> frozenset[int]:
     if "__CUDA_ARCH__" in program.source:  # then another GPU's code may differ from this PTX
         return frozenset(range(len(program.parameters)))
     names, statements = _body(program)
@@ -62,3 +61,10 @@ def stored_through(program: Program) -> frozenset[int]:
         if ours[_NUMBA_ARRAY_FIELDS - 1 if parameter.axes else 0] in reached:
             found.add(number)
     return frozenset(found)
+
+
+def stored_through(program: Program) -> frozenset[int]:
+    """The positions of those parameters. A struct counts as one, whichever pointer is meant."""
+    if program not in _known:
+        _known[program] = _analysed(program)
+    return _known[program]

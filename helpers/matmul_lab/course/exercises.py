@@ -126,7 +126,7 @@ class Exercise:
                 return f"`{launch.program.name}` is as it was given. Edit it, and run its cell."
         return "The launcher does just what it did when it was given."
 
-    def check(self, answer: Any = None, *more: Any) -> Verdict:
+    def check(self, answer: Any, *more: Any) -> Verdict:
         """A verdict on a number, a function or a program, which is true only if it is right."""
         sheet = self._sheet
         if more and sheet.number is None:

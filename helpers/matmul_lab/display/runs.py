@@ -13,7 +13,8 @@ def _shortened(output: str) -> str:
     tail = "".join(output[-_END_CHARACTERS:].splitlines(keepends=True)[-_END_LINES:])
     if (hidden := len(output) - len(head) - len(tail)) <= 0:
         return output.removesuffix("\n")
-    gap = f"[{counted(hidden, 'character is', 'characters are')} not shown. The result's `output` has them.]"
+    left_out = counted(hidden, "character is", "characters are")
+    gap = f"[{left_out} not shown. The result's `output` has them.]"
     return "\n".join([head.removesuffix("\n"), gap, tail.removesuffix("\n")])
 
 

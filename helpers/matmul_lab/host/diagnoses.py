@@ -125,8 +125,8 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
         report.fault(Mistake.NEVER_UPLOADED, job.place._replace(line=fault.line), words, job.place)
     elif short and finding.facts["written"] * region.itemsize**2 <= block.size:
         words = (
-            f"This fills {counted(block.uploads[short[0]], 'byte')}, which is the number of elements. "
-            f"{reads}, and it has {block.size:,} bytes.",
+            f"This fills {counted(block.uploads[short[0]], 'byte')}, which is the number of "
+            f"elements. {reads}, and it has {block.size:,} bytes.",
             "cudaMemcpy and cudaMemset count bytes, so the rest of the array is never filled.",
             "multiply the count by the size of one element, as in `n * sizeof(float)`.",
         )

@@ -179,8 +179,8 @@ class Converter:
         if len(args) != len(self._steps):
             names = [parameter.name for parameter in self.program.parameters]
             raise LaunchError(
-                f"`{self.program.name}` takes {counted(len(names), 'argument')} ({', '.join(names)}), "
-                f"and was given {len(args)}."
+                f"`{self.program.name}` takes {counted(len(names), 'argument')} "
+                f"({', '.join(names)}), and was given {len(args)}."
             )
         converted = []
         for i, (parameter, check, known) in enumerate(self._steps):

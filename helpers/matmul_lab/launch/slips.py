@@ -1,7 +1,6 @@
 """Name the cause of a learner's slip in Python, where Python's own message does not."""
 
 import dis
-import numbers
 import re
 import traceback
 from types import FrameType, FunctionType
@@ -10,14 +9,13 @@ from typing import Any
 from ..display.notebook import warn
 
 _COMMAS = "In Python a comma separates values, even between digits."
+_NO_BRACKETS = "'function' object is not subscriptable"
 _LEADING_ZERO = re.compile(r"\b\d{1,3}(?:,\d{3})*,0\d\d(?:,\d{3})*\b")
 
 
 def commas_in_number(parts: tuple[Any, ...]) -> str:
     """The cure, if these may be the pieces of a number such as 67,108,864."""
-    if len(parts) < 2 or not all(
-        isinstance(p, numbers.Real) and 0 <= float(p) < 1000 for p in parts
-    ):
+    if len(parts) < 2 or not all(isinstance(p, int | float) and abs(p) < 1000 for p in parts):
         return ""
     first, *others = parts
     return f"{_COMMAS} Write {first}{''.join(f'_{part:03}' for part in others)}."
@@ -33,9 +31,7 @@ def _subscripted(frame: FrameType, offset: int) -> str:
 
 def function_as_kernel(error: BaseException) -> str:
     """The cause, if the error came of launching a plain Python function with brackets."""
-    if not isinstance(error, TypeError) or "'function' object is not subscriptable" not in str(
-        error
-    ):
+    if not isinstance(error, TypeError) or str(error) != _NO_BRACKETS:
         return ""
     place = error.__traceback__
     while place and place.tb_next:

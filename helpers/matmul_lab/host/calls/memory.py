@@ -57,7 +57,8 @@ def _freeable(c: Context, address: int, name: str) -> Block:
     if address != block.address:
         raise c.refuse(
             Code.INVALID_VALUE,
-            f"This pointer is {counted(address - block.address, 'byte')} into {c.described(block)}.",
+            f"This pointer is {counted(address - block.address, 'byte')} into "
+            f"{c.described(block)}.",
             f"keep the pointer that {made_by} gave, and free that.",
         )
     return block
