@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
+from ...display.numerals import counted
 from ...display.progress import waiting
 from ...errors import TooLarge, Unsupported
 from ...runtime.launch import Launch
@@ -77,8 +78,9 @@ class Simulator:
     def _require_few_threads(self, launch: Launch) -> None:
         if (threads := launch.blocks * max(launch.threads, WARP)) > MOST_THREADS:
             raise TooLarge(
-                f"This launch has {launch.blocks:,} blocks of {launch.threads:,} threads, and the "
-                f"simulator runs at most {MOST_THREADS:,} threads. Use a smaller grid, or a GPU.",
+                f"This launch has {launch.blocks:,} blocks of {counted(launch.threads, 'thread')}, "
+                f"and the simulator runs at most {MOST_THREADS:,} threads. Use a smaller grid, or "
+                "a GPU.",
                 threads / MOST_THREADS,
             )
 
