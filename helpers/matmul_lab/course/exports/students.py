@@ -13,8 +13,9 @@ from . import own
 from .publishing import staged
 
 _SHARED = (
-    ".gitignore", "LICENSE", "MANIFEST.in", "README.md", "environment.yml", "pyproject.toml",
-    "start.py", "docs/*.*", "helpers/matmul_lab/**/*", "kernels/*/*.cu*", "labextension/**/*",
+    ".gitignore", "CHANGELOG.md", "LICENSE", "MANIFEST.in", "README.md", "environment.yml",
+    "pyproject.toml", "start.py", "docs/*.*", "helpers/matmul_lab/**/*", "kernels/*/*.cu*",
+    "labextension/**/*",
 )  # fmt: skip
 
 
