@@ -48,10 +48,62 @@ def test_a_matrix_that_is_too_small():
     assert not traced(naive, a, b, c, 5, 7, 3).faults
 
 
-@pytest.mark.parametrize("guard", ["", "if (i <= n)"])
-def test_a_missing_guard_is_still_the_kernels_fault(guard):
+@pytest.mark.parametrize(
+    ("guard", "opening"), [("", "test the index"), ("if (i <= n)", "the condition on line 2 lets")]
+)
+def test_a_missing_guard_is_still_the_kernels_fault(guard, opening):
     f = body(GUARDED.replace("if (i < n)", guard))[1, 128]
-    assert cure(traced(f, ones(100), lab.empty(100), 100)).startswith("test the index")
+    assert cure(traced(f, ones(100), lab.empty(100), 100)).startswith(opening)
+
+
+@pytest.mark.parametrize("shape", [(1, 8), (8,), (4, 4), (2, 8)])
+def test_a_guarded_kernel_is_not_told_to_add_a_guard(shape):
+    f = lab.load("matvec/thread_per_row")["thread_per_row"][1, 32]
+    advice = cure(traced(f, ones(shape), ones(8), lab.empty(4), 4, 8))
+    assert "M * N = 32" in advice and "allocate more" in advice and "test the" not in advice
+    assert not traced(f, ones((4, 8)), ones(8), lab.empty(4), 4, 8).faults
+
+
+STRETCH = "int i = 42900 + threadIdx.x;\nint j = i * n / 100000;\ny[threadIdx.x] = x[j];"
+
+
+def test_an_index_that_overflows():
+    args = ones(50_000), lab.empty(64), 50_000
+    advice = cure(traced(body(STRETCH)[1, 64], *args))
+    assert advice.startswith("42,950 * 50,000, on line 3, overflows") and "(size_t)" in advice
+    assert not traced(body(STRETCH.replace("i * n", "(size_t)i * n"))[1, 64], *args).faults
+
+
+def test_an_overflow_is_not_blamed_where_a_wider_type_would_not_help():
+    text = "y[0] = x[(threadIdx.x + 7u) * 2654435761u % n];"
+    assert "overflow" not in cure(traced(body(text)[1, 1], ones(2), ones(1), 1000))
+
+
+@pytest.mark.parametrize("index", ["i * n", "i * n / 8 * 8"])
+def test_an_overflow_in_a_launch_that_is_only_predicted(index):
+    text = f"int i = blockIdx.x * 32 + threadIdx.x; if (i < n) y[i] = x[{index}];"
+    with lab.predict():
+        args = lab.empty((60_000, 60_000)), lab.empty(60_000), 60_000
+        body(text.replace("i * n", "(size_t)i * n"))[1875, 32](*args)
+        with pytest.raises(lab.KernelFault, match="overflows"):
+            body(text)[1875, 32](*args)
+
+
+def test_a_fragment_that_is_loaded_from_a_local_array():
+    text = """#include <mma.h>
+        using namespace nvcuda::wmma;
+        __global__ void f(const half* x, float* y) {
+            half tile[256];
+            for (int i = threadIdx.x; i < 256; i += 32) tile[i] = x[i];
+            fragment<matrix_a, 16, 16, 16, half, row_major> a;
+            load_matrix_sync(a, tile, 16);
+            y[threadIdx.x] = a.x[0];
+        }"""
+    args = np.ones(256, np.float16), lab.empty(32)
+    (fault,) = (t := traced(kernel(text)[1, 32], *args)).faults
+    assert fault.line == 7 and "__shared__ __align__(32)" in cure(t) and "__syncwarp" in cure(t)
+    text = text.replace("half tile", "__shared__ __align__(32) half tile")
+    assert not traced(kernel(text.replace("x[i];", "x[i]; __syncwarp();"))[1, 32], *args).faults
 
 
 @pytest.mark.parametrize("tile", [8, 15, 17, 32])

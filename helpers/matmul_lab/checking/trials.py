@@ -144,6 +144,8 @@ class Trial:
         else:
             arrays = [*map(to_device, inputs), self.device_output()]
             out = as_buffer(arrays[-1])
+            for array in arrays:
+                as_buffer(array).allocation.is_given = True
         try:
             with tracing(trace) if trace else contextlib.nullcontext(), np.errstate(all="ignore"):
                 launcher(*arrays)

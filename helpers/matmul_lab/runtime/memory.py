@@ -53,6 +53,7 @@ class Allocation:
     size: int
     data: Any  # the owner's own handle on them
     unwritten: Array | bool = False  # their shadow; or True for all of them, False for none
+    is_given: bool = False  # whether a check chose its size, which the learner then cannot change
 
     def unwritten_bits(self) -> Array | None:
         """A copy of the shadow; None if every byte is written."""
@@ -197,6 +198,7 @@ def duplicate(source: Buffer, owner: Allocator) -> Buffer:
     if source.owner is HOST and source.allocation.unwritten is False:
         return owner.upload(source.array)
     target = owner.allocate(source.shape, source.dtype, Fill.ANYTHING, source.address % ALIGNMENT)
+    target.allocation.is_given = source.allocation.is_given
     copy(source, target)
     return target
 

@@ -2,7 +2,8 @@
 
 `patterns` says where the bad elements lie. `slips` finds a usual mistake that gives this very
 output. `story` follows one wrong element back to its inputs, and sets them beside those that
-`expected` finds in the reference. None of it runs unless a check has failed.
+`expected` finds in the reference. `unwritten` follows the thread that should have written an
+element. None of it runs unless a check has failed.
 """
 
 import contextlib
@@ -12,8 +13,8 @@ from typing import Any
 
 from ...launch.trace import Trace, launches_of
 from ..problems import OnCpu
-from ..trials import Failure, Trial
-from . import patterns, rebinding, slips, story
+from ..trials import UNWRITTEN, Failure, Trial
+from . import patterns, rebinding, slips, story, unwritten
 
 # Both the launcher and the reference are the user's code, and may not care to be run again, or on
 # other data. The verdict stands all the same, with as much explanation as there is by then.
@@ -30,9 +31,11 @@ def explain(
     summary = [failure.reason, *patterns.describe(output, trial.problem.names[-1], launches)]
     summary += rebinding.find(launcher, len(trial.problem.names) - 1)
     paragraphs: list[str] = []
-    if output.cell is not None:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(*TOLERATED):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(*TOLERATED):
+        if output.cell is not None:
             summary += slips.find(trial, launcher, output, is_simulated=trace is not None)
             if launches:
                 paragraphs.extend(story.tell(trial, launcher, output, output.cell))
+        if launches and (output.cells == UNWRITTEN).any():
+            paragraphs += unwritten.tell(trial, launcher, output.cells)
     return "\n\n".join(["\n".join(summary), *paragraphs])

@@ -41,6 +41,6 @@ def costliest_lines(trace: Trace, name: str, unit: str = "") -> list[str]:
         place = f"line {line}" + f" in `{namer.program.name}`" * has_kernels
         quoted += [
             f"  {round(figure, 1):,.10g}{unit} on {place}:",
-            f"{line:>5} | {namer.code(line)}",
+            namer.quote(line),
         ]
     return quoted

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...devices.simulator.explain.naming import Namer
+from ...devices.simulator.explain.naming import Namer, by, listed
+from ...display.numerals import counted
 from ...runtime.memory import Array
 from ..trials import RIGHT, UNWRITTEN, WRONG, Output
-from .wording import count
 
 _FEW = 3  # that are simply listed
 
@@ -22,7 +22,7 @@ def _span(noun: str, chosen: Array) -> str:
     if steps == {1} and len(numbers) > 2:
         return f"{noun}s {numbers[0]} to {numbers[-1]}"
     if len(numbers) <= _FEW:
-        return f"{noun}s {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}"
+        return f"{noun}s {listed(numbers)}"
     return f"{noun}s {numbers[0]}, {numbers[1]}, ... {numbers[-1]}" if len(steps) == 1 else ""
 
 
@@ -67,10 +67,10 @@ def _covers(launch: Namer, cells: Array) -> bool:
 def _launch(last: Namer) -> str:
     threads = _threads(last)
     axes = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
-    grid, block, whole = (" x ".join(map(str, e[:axes])) for e in (last.grid, last.block, threads))
+    grid, block, whole = by(last.grid[:axes]), by(last.block[:axes]), by(threads[:axes], "thread")
     return (
         f"`{last.program.name}` was launched with a grid of {grid} and blocks of {block}, which "
-        f"makes {whole} threads{', x first' if axes > 1 else ''}."
+        f"makes {whole}{', x first' if axes > 1 else ''}."
     )
 
 
@@ -81,9 +81,9 @@ def describe(output: Output, name: str, launches: Sequence[Namer] | None) -> lis
     if launches is not None and not launches:
         lines.append("The launcher launched no kernel.")
     elif launches and (cells == UNWRITTEN).any():
-        size = count(cells.size, "element")
+        size = counted(cells.size, "element")
         if cells.ndim == 2:
-            size = f"{count(len(cells), 'row')} and {count(cells.shape[1], 'column')}"
+            size = f"{counted(len(cells), 'row')} and {counted(cells.shape[1], 'column')}"
         lines.append(f"{name} has {size}. {_launch(launches[-1])}")
         if _covers(launches[-1], cells) and (cells != UNWRITTEN).any():
             lines.append(f"Those are enough, so look at the guard, and at the index into {name}.")

@@ -12,18 +12,31 @@ from ...devices.simulator.provenance.log import Log
 from ...devices.simulator.provenance.sources import Sources
 from ...launch import routing
 from ...launch.arrays import as_buffer, to_device
-from ...runtime.device import using
+from ...runtime.device import Outcome, using
+from ...runtime.launch import Launch
 from ...runtime.memory import Allocation, Array, Buffer
 from ..trials import Trial
 
 
-def _logged(trial: Trial, launcher: Callable[..., Any]) -> tuple[Log, list[Buffer]]:
-    log = Log()
+def rerun(
+    trial: Trial, launcher: Callable[..., Any], run: Callable[[Launch, Buffer], Outcome]
+) -> list[Buffer]:
+    """Give each launch to `run`, along with the output. Returns the trial's arrays."""
     with using(SIMULATOR), np.errstate(all="ignore"):
         arrays = [*map(to_device, trial.inputs()), trial.device_output()]
-        with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, log.follow, True)):
+        buffers = list(map(as_buffer, arrays))
+
+        def handle(launch: Launch) -> Outcome:
+            return routing.run_on(SIMULATOR, launch, lambda near: run(near, buffers[-1]), True)
+
+        with routing.diverted(handle):
             launcher(*arrays)
-    return log, list(map(as_buffer, arrays))
+    return buffers
+
+
+def _logged(trial: Trial, launcher: Callable[..., Any]) -> tuple[Log, list[Buffer]]:
+    log = Log()
+    return log, rerun(trial, launcher, lambda launch, _: log.follow(launch))
 
 
 def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]:

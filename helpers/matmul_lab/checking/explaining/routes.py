@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...devices.simulator.provenance.log import Lost
-from ...devices.simulator.provenance.readers import of_element
+from ...devices.simulator.provenance.readers import of_element, unread_stores
 from ...devices.simulator.provenance.sources import Done, Element, Hop, Value
 from ...devices.simulator.provenance.terms import Algebra, Term
 from .wording import Wording, times
@@ -13,6 +13,7 @@ from .wording import Wording, times
 _MOST_SLOTS = 1 << 13  # of a shared array, that are searched for an element
 _MOST_PRODUCTS = 5000  # of one thread, likewise
 _MOST_READERS = 1 << 14
+_MOST_STORES = 64  # that nothing reads, which are searched for a term
 _CHECK_BOUNDS = "Check the index, the guards, and where the loops start and end."
 
 
@@ -67,15 +68,15 @@ class Routes:
         words, elements = self.words, term.elements or ()
         if not elements:
             found = words.quote(
-                f"A {term.scale:.6g} that comes from no input is taken in", term.done
+                f"A {term.scale:.6g} that comes from no input is added in", term.done
             )
             return f"{found}\nDoes the sum start at zero, and is any padding zero?"
         # The term that it stands for is the first of those that have most in common with it.
         alike = (m for m in missing if [e.array for e in m] == [e.array for e in elements])
         wanted = min(alike, key=lambda m: len(set(m) - set(elements)), default=())
-        took = f"{term.done.who} takes in {words.product(elements, term.scale)}"
-        took += f" in place of {words.product(wanted, 1)}" if wanted else ""
-        parts = [words.quote(f"They first part where {took}", term.done)]
+        first = f"The first wrong term is {words.product(elements, term.scale)}"
+        first += f", in place of {words.product(wanted, 1)}" if wanted else ""
+        parts = [words.quote(f"{first}. It is added by {term.done.who}", term.done)]
         if not term.scale:
             parts.append("Zero times an infinity is not zero, but NaN.")
         for factor in term.factors:
@@ -105,8 +106,36 @@ class Routes:
                     return done
         return None
 
-    def missing_term(self, factors: Sequence[Element], writer: Done) -> Iterator[str]:
+    def _unread(self, factors: Sequence[Element], readers: list[list[Done]], output: Hop) -> str:
+        """Of a partial result that holds a term, and that nothing reads."""
+        assert output.region and output.region.allocation
+        threads = [{done.thread for done in found} for found in readers]
+        blocks = [{(stage, row) for stage, (row, _) in found} for found in threads]
+
+        def distance(store: Hop) -> tuple[int, int]:
+            stage, (row, _) = thread = store.done.thread
+            return sum((stage, row) not in b for b in blocks), sum(thread not in t for t in threads)
+
+        stores = unread_stores(self.sources.log, output.region.allocation)
+        algebra, words = Algebra(self.sources), self.words
+        for store in sorted(itertools.islice(stores, _MOST_READERS), key=distance)[:_MOST_STORES]:
+            with contextlib.suppress(Lost):
+                assert store.region
+                value = self.sources.held(store.region, store.offset, store.region.itemsize, None)
+                if algebra.elements([value]).keys() >= set(factors):
+                    sentence = (
+                        f"{words.product(factors, 1)} is part of what {store.done.who} stores in "
+                        f"{words.place(store)}"
+                    )
+                    return (
+                        f"{words.quote(sentence, store.done)}\nBut no kernel reads that afterwards. "
+                        "Check that the next launch is passed this array, and its whole length."
+                    )
+        return ""
+
+    def missing_term(self, factors: Sequence[Element], store: Hop) -> Iterator[str]:
         """How far a term got. Threads near those that made the sum are asked first."""
+        writer = store.done
         words, met = self.words, self.algebra.threads | {writer.thread}
         blocks = {(stage, row) for stage, (row, _) in met}
 
@@ -120,6 +149,9 @@ class Routes:
             if not found:
                 yield f"No thread ever reads {words.element(element)}. {_CHECK_BOUNDS}"
                 return
+        if factors and (unread := self._unread(factors, readers, store)):
+            yield unread
+            return
         nearest = [min(found, key=distance) for found in readers]
         if len(factors) > 1:
             common = set.intersection(*({done.thread for done in found} for found in readers))

@@ -1,4 +1,4 @@
-"""Follow one wrong element back: who wrote it, what went into it, and what should have."""
+"""Follow one wrong element back: who wrote it, what it is made of, and what it should be."""
 
 import contextlib
 import math
@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ...devices.simulator.provenance import readers
+from ...devices.simulator.provenance import not_finite, readers
 from ...devices.simulator.provenance.log import Lost
 from ...devices.simulator.provenance.sources import Element, Hop, Value
 from ...devices.simulator.provenance.terms import Algebra, Rounding, Term, Typed, kind_of, number
+from ...display.numerals import counted
 from ...runtime.memory import Shape
 from ..trials import WRONG, Output, Trial
+from . import fragments
 from .expected import Expected, Terms, owner_of
+from .not_finite import describe
 from .replays import replay
 from .routes import Routes
-from .wording import Wording, count, some, tally, times
+from .wording import Wording, some, tally, times
 
 _SHARE_OF_ERROR = 0.05  # that roundings must account for, to be blamed
 _SAME_CONSTANT = 2e-3  # relative: a constant may have been rounded to float16
@@ -54,6 +57,8 @@ class _Story:
         yield self._writer()
         value = self.sources.held(self.region, self.offset, self.size, None)
         yield from self._overwritten(value)
+        if cause := self._not_finite(value):
+            yield cause
         terms = self.algebra.terms([Typed(value, self.kind)], self.stores[0].done)
         elements = self.algebra.elements([factor for term in terms for factor in term.factors])
         rounding, lines = self._worst_rounding(value), self.words.lines(self.algebra.steps)
@@ -69,14 +74,16 @@ class _Story:
         if first := next(differences, ""):
             yield first
             yield from differences
+        elif cause:
+            return
         elif rounding:
-            yield f"The right {what} go in, but a type is wrong. {self.words.rounding(rounding)}"
-        elif culprit := self._winning_constant(value) or self._not_finite():
-            yield f"The right {what} go in, but {culprit}"
+            yield f"It has the right {what}, but a type is wrong. {self.words.rounding(rounding)}"
+        elif culprit := self._winning_constant(value):
+            yield f"It has the right {what}, but {culprit}"
         elif steering:
             yield _ALL_IN_PLACE
         elif lines:
-            yield f"The right {what} go in, so check what is done with them, on {lines}."
+            yield f"It has the right {what}, so check what is done with them, on {lines}."
 
     def _writer(self) -> str:
         last, name = self.stores[0].done, self.name
@@ -97,13 +104,13 @@ class _Story:
         found = self.words.quote(f"a {constant} that comes from no input beats them", won[1])
         return f"{found}\nThe starting value, and any spare slot, must hold what can never win."
 
-    def _not_finite(self) -> str:
-        if np.isfinite(self.output.got[self.cell]) or not (step := self.algebra.first_not_finite()):
-            return ""
-        done, result = step
-        cause = "an overflow, or a division by zero" if math.isinf(result) else "0 / 0, or the like"
-        found = self.words.quote(f"{done.who} makes {result} of finite numbers", done)
-        return f"{found}\nThat is {cause}. Look at the size of what goes into that line."
+    def _not_finite(self, final: Value) -> str:
+        got, typed = float(self.output.got[self.cell]), Typed(final, self.kind)
+        makings = []
+        with contextlib.suppress(Lost):
+            if not math.isfinite(got):
+                makings = not_finite.makings(Algebra(self.sources), typed, got)
+        return describe(makings, self.words) if makings else ""
 
     def _overwritten(self, final: Value) -> Iterator[str]:
         """An earlier store of a number of its own, of which the last store takes no notice."""
@@ -140,18 +147,23 @@ class _Story:
             return
         went = [self.words.product(key, got[key]) for key in (*extra, *scaled)]
         due = [self.words.product(key, wanted[key]) for key in (*missing, *scaled)]
-        opening = tally(len(wanted) - len(due), len(wanted), "term")
-        opening += " But more went in too." * (bool(wanted) and not due)
+        opening = tally(len(wanted) - len(due), len(wanted))
+        opening += " But it has others too." * (bool(wanted) and not due)
         yield self.words.comparison(opening, went, due)
         if extra:
             if owner := owner_of(got, self.trial, self.output):
                 other = self.words.subscripted(self.trial.problem.names[-1], owner)
                 yield f"That is what belongs in {other}, so the reads and the store disagree."
+            if owner and (stores := self.algebra.fragment_stores):
+                advice = "Check the corner, the leading dimension and the layout of the store"
+                yield self.words.quote(advice, stores[0].done)
             yield self.routes.wrong_term(groups[extra[0]][0], missing)
+            if cure := fragments.cure(self.algebra, terms, wanted, self.words):
+                yield cure
         elif scaled:
             yield self.routes.reweighed(groups[scaled[0]], lines)
         elif not self.is_overwritten:
-            yield from self.routes.missing_term(missing[0], self.stores[0].done)
+            yield from self.routes.missing_term(missing[0], self.stores[0])
 
     def _by_elements(
         self, elements: dict[Element, Value], expected: Expected, steering: dict[Element, Value]
@@ -160,17 +172,17 @@ class _Story:
         extra = [element for element in sorted(elements) if expected.ignores(element)]
         if not (extra or missing):
             return
-        opening = "The right answer depends on more elements than went in."
+        opening = "The right answer depends on more elements than were used."
         if extra:
-            strays = count(len(extra), "element")
-            opening = f"It took in {strays} on which the right answer does not depend."
+            strays = counted(len(extra), "element")
+            opening = f"It uses {strays} on which the right answer does not depend."
         went, due = (list(map(self.words.element, group)) for group in (extra, missing))
         yield self.words.comparison(opening, went, due)
         if extra:
             wanted = next((element for element in missing if element.array == extra[0].array), None)
             yield self.routes.wrong_factor(elements[extra[0]], wanted)
         elif not self.is_overwritten:
-            yield from self.routes.missing_term(missing[:1], self.stores[0].done)
+            yield from self.routes.missing_term(missing[:1], self.stores[0])
 
     def _by_choices(self, expected: Expected, steering: dict[Element, Value]) -> Iterator[str]:
         """As in a histogram, the inputs may only say where a number goes, or whether."""
@@ -188,7 +200,7 @@ class _Story:
             f"looked at {some(shown, 6)}. Is each element dealt with by exactly one thread?"
         )
         for element in sorted(expected.elements - readers.elements_read(self.sources))[:1]:
-            yield from self.routes.missing_term([element], self.stores[0].done)
+            yield from self.routes.missing_term([element], self.stores[0])
 
     def _worst_rounding(self, final: Value) -> Rounding | None:
         """The largest loss in a type that does not suit the output's, if such losses matter."""

@@ -4,32 +4,34 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ...devices.simulator.explain.naming import Namer, listed
 from ...devices.simulator.provenance.log import Log
 from ...devices.simulator.provenance.sources import Done, Element, Hop, Value
 from ...devices.simulator.provenance.terms import Rounding
+from ...display.numerals import counted
 from ...runtime.memory import Array
 
 _MOST_LISTED, _MOST_LINES = 3, 8
 _TYPES = {"f": "float", "bf": "bfloat", "s": "int", "u": "uint", "b": "uint"}
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def times(n: int) -> str:
-    return "twice" if n == 2 else count(n, "time")
+    return "twice" if n == 2 else counted(n, "time")
 
 
-def tally(right: int, whole: int, noun: str) -> str:
-    """A sentence on how many went in rightly."""
+def tally(right: int, whole: int) -> str:
+    """A sentence on how many of a sum's terms are right."""
     if not whole:
-        return "Nothing should go into it."
+        return "The sum should have no terms."
     if whole == 1:
-        return f"Its one {noun} {'went' if right else 'did not go'} in as it should."
+        return f"The sum's one term is {'right' if right else 'wrong'}."
     share = {0: "None", whole: "Each"}.get(right, f"{right:,}")
-    pronoun = "it" if right in (0, 1, whole) else "they"
-    return f"{share} of its {count(whole, noun)} went in as {pronoun} should."
+    verb = "is" if right in (0, 1, whole) else "are"
+    return f"{share} of the sum's {whole:,} terms {verb} right."
+
+
+def quoted(sentence: str, namer: Namer, lines: Iterable[int]) -> str:
+    return "\n".join([sentence, *(namer.quote(line) for line in lines if line)])
 
 
 def some(items: Sequence[str], most: int = _MOST_LISTED) -> str:
@@ -48,6 +50,9 @@ class Wording:
     @staticmethod
     def subscripted(name: str, index: Sequence[int]) -> str:
         return f"{name}[{', '.join(map(str, index))}]"
+
+    def name(self, array: int) -> str:
+        return self._names[array]
 
     def element(self, element: Element) -> str:
         index = np.unravel_index(element.position, self._inputs[element.array].shape)
@@ -87,10 +92,10 @@ class Wording:
             return "".join(f"line {place}{common}" for place in places)
         if len(places) > _MOST_LINES + 1:
             return f"lines {some(places, _MOST_LINES)}{common}"
-        return f"lines {', '.join(places[:-1])} and {places[-1]}{common}"
+        return f"lines {listed(places)}{common}"
 
     def _code(self, done: Done) -> str:
-        return f"{done.line:>5} | {done.event.stage.namer.code(done.line)}"
+        return done.event.stage.namer.quote(done.line)
 
     def quote(self, sentence: str, done: Done) -> str:
         """A sentence, and the line that it leads up to."""
@@ -102,17 +107,18 @@ class Wording:
 
     @staticmethod
     def comparison(opening: str, went: Sequence[str], due: Sequence[str]) -> str:
-        """What went in and should not have, beside what should have and did not."""
-        labels = ("went in:    ", "should have:") if went and due else ("extra:", "missing:")
+        """What a result has and should not, beside what it should have and does not."""
+        labels = ("it has:     ", "should have:") if went and due else ("extra:", "missing:")
         rows = zip(labels, (went, due), strict=True)
         return "\n".join([opening, *(f"  {label} {some(items)}" for label, items in rows if items)])
 
     def _deed(self, hop: Hop, element: Element, is_first: bool) -> str:
+        into = " into a fragment" if hop.cell else ""
         if is_first:
-            return f"reads {self.element_at(element, hop)}"
+            return f"reads {self.element_at(element, hop)}{into}"
         if hop.region is None:
             return "gets it by a shuffle"
-        return f"{'stores it in' if hop.is_store else 'reads it from'} {self.place(hop)}"
+        return f"{'stores it in' if hop.is_store else 'reads it from'} {self.place(hop)}{into}"
 
     def route(self, value: Value) -> str:
         """The lines by which an element came, each with what a thread did there."""

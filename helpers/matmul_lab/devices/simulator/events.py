@@ -49,6 +49,7 @@ class Rule(enum.Enum):
     INSIDE_AXIS = Kind.OUT_OF_BOUNDS, "an index lies inside its axis"
     KNOWN_ADDRESS = Kind.OUT_OF_BOUNDS, "an address belongs to some array"
     IN_SHARED = Kind.OUT_OF_BOUNDS, "`ldmatrix` reads shared memory"
+    FRAGMENT_SPACE = Kind.OUT_OF_BOUNDS, "WMMA uses shared or global memory"
     ALIGNED = Kind.MISALIGNED, "an address is a multiple of its access's width"
     FRAGMENT_POINTER = Kind.MISALIGNED, "a fragment starts on 32 bytes"
     FRAGMENT_STRIDE = Kind.MISALIGNED, "a fragment's rows start on 16 bytes"

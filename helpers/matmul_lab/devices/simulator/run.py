@@ -26,6 +26,7 @@ from .checks.unwritten import UnwrittenMemory
 from .counting import Counting
 from .events import Finding, Rule
 from .explain import diagnose
+from .explain.indexing import Follower
 from .explain.naming import Namer
 from .layout import shared_layout
 from .loader import Executable, load
@@ -188,7 +189,12 @@ def _simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None)
         blocks = np.arange(launch.blocks) if count else blocks_to_run(launch)
     first.go(blocks, part.most_steps if part else None, limited=not part)
     search, namer = _Search(first, new_pass, blocks, part), Namer.of(launch)
-    diagnoses = diagnose(search.findings(), namer)
+
+    def rerun(follower: Follower) -> None:
+        build = follower.instrumented(checking_build(launch.program))
+        new_pass(build, [follower], True).go(np.array(follower.thread[:1]), _GLANCE)
+
+    diagnoses = diagnose(search.findings(), namer, rerun)
     first.memory.swap()
     first.memory.commit()
     caveat = f"In this launch of `{launch.program.name}`, {'; '.join(search.caveats)}."

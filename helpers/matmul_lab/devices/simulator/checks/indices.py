@@ -99,7 +99,6 @@ def check(instruction: Instruction) -> Step:
                     # An unsigned index that fell below zero is shown as the negative number meant.
                     indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
                     extents=[at(extent, place) for extent in extents],
-                    highest=int(np.broadcast_to(index, batch.shape)[who].max()),
                 )
 
     return step

@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 
 from ....errors import Fault
 from ..events import Finding, Kind, Rule
-from . import control, memory, threads
-from .naming import Namer, Words, coordinates
+from . import bounds, control, memory, threads
+from .indexing import Rerun
+from .naming import Namer, Words, coordinates, listed
 
 WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
-    Rule.INSIDE_ARRAY: memory.address,
-    Rule.INSIDE_AXIS: memory.index,
+    Rule.INSIDE_ARRAY: bounds.address,
+    Rule.INSIDE_AXIS: bounds.index,
     Rule.KNOWN_ADDRESS: memory.wild,
     Rule.IN_SHARED: memory.not_shared,
-    Rule.ALIGNED: memory.address,
+    Rule.FRAGMENT_SPACE: memory.fragment_space,
+    Rule.ALIGNED: memory.misaligned,
     Rule.MEMORY_WRITTEN: memory.unwritten,
     Rule.ORDERED: threads.race,
     Rule.COPY_AWAITED: threads.unawaited_copy,
@@ -44,7 +46,7 @@ def _places(findings: list[Finding]) -> str:
     parts = [
         f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()
     ]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return listed(parts)
 
 
 def paragraphs(words: Sequence[str]) -> list[str]:
@@ -53,7 +55,9 @@ def paragraphs(words: Sequence[str]) -> list[str]:
     return [textwrap.fill(text, 92, break_on_hyphens=False) for text in texts]
 
 
-def _fault(namer: Namer, f: Finding, echoes: list[Finding]) -> Fault:
+def _fault(namer: Namer, f: Finding, echoes: list[Finding], rerun: Rerun) -> Fault:
+    if f.rule in bounds.RULES:
+        bounds.investigate(f, rerun)
     what, why, cure = WORDS[f.rule](namer, f)
     if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE):
         what += f" In all, {f.threads:,} threads do this."
@@ -61,9 +65,11 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding]) -> Fault:
         what += f" The function was called from line {f.facts['caller']}."
     if echoes:
         what += f" The same mistake shows on {_places(echoes)}."
-    quoted = sorted({f.line, *(f.facts.get(key) or f.line for key in _RELATED_LINES)})
-    parts = [f"{f.kind.value} on line {f.line} of {namer.program.name}"]
-    parts += [f"{line:>5} | {namer.code(line)}" for line in quoted]
+    related = (*map(f.facts.get, _RELATED_LINES), *f.facts.get("quoted", ()))
+    quoted = sorted(filter(None, {f.line, *related}))
+    place = f"on line {f.line} of" if f.line else "in"
+    parts = [f"{f.kind.value} {place} {namer.program.name}"]
+    parts += map(namer.quote, quoted)
     parts += paragraphs((what[0].upper() + what[1:], why, cure))
     block, thread = coordinates(f.thread[0], namer.grid), coordinates(f.thread[1], namer.block)
     return Fault(f.kind.value, f.line, block, thread, "\n".join(parts))
@@ -115,7 +121,7 @@ def _follows_from(effect: Finding, cause: Finding) -> bool:
     )
 
 
-def diagnose(findings: list[Finding], namer: Namer) -> list[tuple[Fault, Finding]]:
+def diagnose(findings: list[Finding], namer: Namer, rerun: Rerun) -> list[tuple[Fault, Finding]]:
     """One fault for each mistake, in the order in which they were made."""
     groups: list[list[Finding]] = []
     # A loop is known to be endless only long after it has run off the end of its arrays.
@@ -132,4 +138,4 @@ def diagnose(findings: list[Finding], namer: Namer) -> list[tuple[Fault, Finding
                 break
         else:
             groups.append([finding])
-    return [(_fault(namer, group[0], group[1:]), group[0]) for group in groups]
+    return [(_fault(namer, group[0], group[1:], rerun), group[0]) for group in groups]

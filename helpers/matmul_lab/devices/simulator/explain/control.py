@@ -23,20 +23,27 @@ def loop(namer: Namer, f: Finding) -> Words:
     stuck = f"{namer.who(f.thread)} can never leave this loop"
     if f.facts["reason"] is Reason.RUNS_AWAY:
         return (
-            f"{stuck}: its turns do not bring its counter to its limit.",
+            f"{stuck}: its iterations do not bring its counter to its limit.",
             "on a GPU the launch would go on until the counter overflowed, if not for ever.",
             "check the direction and the size of the step. Look for `--` in place of `++`, a step "
             "of 0, or a `!=` that the counter steps over.",
         )
     return (
-        f"{stuck}: its turns change nothing that its condition depends on.",
+        f"{stuck}: its iterations change nothing that its condition depends on.",
         "on a GPU the launch would never end, and the notebook would hang.",
-        "check that every turn brings the condition closer to false. Look for a counter that "
+        "check that every iteration brings the condition closer to false. Look for a counter that "
         "is not advanced, a step that rounds to 0, or an unsigned one tested with `>= 0`.",
     )
 
 
 def assertion(namer: Namer, f: Finding) -> Words:
+    if not namer.is_python and not re.search(r"assert|trap", namer.program.source):
+        return (
+            f"{namer.who(f.thread)} reaches a trap that the compiler put in place of some code.",
+            "the compiler does that with code that cannot work, such as WMMA on a local array, or "
+            "a store through a null pointer. On a GPU it stops the launch.",
+            "read the compiler's warnings, and run a small launch inside lab.trace().",
+        )
     does = "fails an assertion, or raises an exception" if namer.is_python else "fails an assertion"
     return (
         f"{namer.who(f.thread)} {does}.",

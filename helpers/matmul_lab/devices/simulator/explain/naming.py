@@ -1,12 +1,13 @@
 """Name threads, lines and elements as the learner's source does."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ....compiler.program import Program
+from ....display.numerals import counted
 from ....errors import Index3
 from ....runtime.launch import Launch
 from ..events import Thread
@@ -30,6 +31,19 @@ _CALLS = {
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 
 
+def by(axes: Sequence[int], noun: str = "") -> str:
+    """Such as "16 x 16", "16 x 16 threads" or "1 thread"."""
+    if noun and tuple(axes) == (1,):
+        return counted(1, noun)
+    return f"{' x '.join(map(str, axes))} {noun}{'s' * bool(noun)}".rstrip()
+
+
+def listed(items: Sequence[object]) -> str:
+    """Such as "3, 5 and 8"."""
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
 def coordinates(number: int, extent: Index3) -> Index3:
     z, y, x = np.unravel_index(number, extent[::-1])
     return int(x), int(y), int(z)
@@ -49,7 +63,6 @@ class Namer:
     grid: Index3
     block: Index3
     sizes: Mapping[str, int]  # the whole numbers among its arguments
-    shapes: Mapping[str, tuple[int, ...]]  # of its arrays
 
     @classmethod
     def of(cls, launch: Launch) -> "Namer":
@@ -57,8 +70,7 @@ class Namer:
         sizes = {
             parameter.name: int(arg) for parameter, arg in pairs if isinstance(arg, np.integer)
         }
-        shapes = {pointer.name: pointer.buffer.shape for pointer in launch.pointers()}
-        return cls(launch.program, launch.grid, launch.block, sizes, shapes)
+        return cls(launch.program, launch.grid, launch.block, sizes)
 
     @property
     def threads(self) -> int:
@@ -79,6 +91,9 @@ class Namer:
     def code(self, line: int) -> str:
         lines = self.program.source.split("\n")
         return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+
+    def quote(self, line: int) -> str:
+        return f"{line:>5} | {self.code(line)}"
 
     def subscript(self, name: str, indices: list[int]) -> str:
         return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"

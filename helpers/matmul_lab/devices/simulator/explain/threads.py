@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ....display.numerals import counted
 from ....runtime.specs import WARP
 from ..events import Finding
 from .memory import wild
@@ -32,7 +33,7 @@ def _race_cure(namer: Namer, f: Finding) -> str:
     if facts["crosses_blocks"]:
         return _between_blocks(namer, f)
     if one_line and "store_matrix_sync" in namer.code(f.line):
-        return "check each fragment's corner and the pitch of its rows, so that none overlap."
+        return "check each fragment's corner and its leading dimension, so that none overlap."
     if facts["verb"] == facts["other_verb"] and facts["other_line"] < f.line:
         return (
             f"if line {f.line} is meant to replace what line {facts['other_line']} stored, put "
@@ -108,6 +109,10 @@ def _parting(f: Finding) -> str:
     return f" It went another way on line {f.facts['parting']}." if f.facts["parting"] else ""
 
 
+def _reach(f: Finding) -> str:
+    return "reaches" if f.facts["arrived"] == 1 else "reach"
+
+
 def named_lanes(namer: Namer, f: Finding) -> Words:
     return (
         f"warp {f.thread[1] // WARP} waits here for {namer.who(f.thread)}, which its mask names, "
@@ -128,7 +133,7 @@ def barrier(namer: Namer, f: Finding) -> Words:
         instead = f"waits at the one on line {f.facts['other_line']}"
         why = "Otherwise a GPU may hang, or let threads go on too early."
     return (
-        f"only {f.facts['arrived']} of a block's {namer.threads} threads reach this barrier; "
+        f"only {f.facts['arrived']} of a block's {namer.threads} threads {_reach(f)} this barrier; "
         f"{namer.who(f.thread)} {instead}.{_parting(f)}",
         f"every thread of a block must reach the same barrier. {why}",
         "keep every thread going. Guard its loads and stores, and leave the barrier outside "
@@ -148,7 +153,7 @@ def shuffle(namer: Namer, f: Finding) -> Words:
 def fragment_lanes(namer: Namer, f: Finding) -> Words:
     warp = f"warp {f.thread[1] // WARP} of block {spell(f.thread[0], namer.grid)}"
     return (
-        f"only {f.facts['arrived']} of the 32 lanes of {warp} reach this call.",
+        f"only {f.facts['arrived']} of the 32 lanes of {warp} {_reach(f)} this call.",
         "a fragment is spread over a whole warp. Without all of it, a GPU may hang.",
         "launch blocks of whole warps, and guard the call only with a condition that is the "
         "same for all 32 lanes.",
@@ -170,7 +175,7 @@ def fragment_pointer(namer: Namer, f: Finding) -> Words:
     offset = f.facts["offset"]
     return (
         f"{namer.who(f.thread)} has a fragment start at {namer.element(f.region, offset)}, "
-        f"which is {(offset + f.region.start) % 32} bytes past a multiple of 32.",
+        f"which is {counted((offset + f.region.start) % 32, 'byte')} past a multiple of 32.",
         "load_matrix_sync and store_matrix_sync need an address that is a multiple of 32.",
         "declare a shared tile with __align__(32), and start each fragment a multiple of 32 "
         "bytes into it. Copy any other tile to such a place first.",
@@ -179,7 +184,7 @@ def fragment_pointer(namer: Namer, f: Finding) -> Words:
 
 def fragment_stride(namer: Namer, f: Finding) -> Words:
     return (
-        f"{namer.who(f.thread)} passes a leading dimension of {f.facts['stride']} bytes.",
+        f"{namer.who(f.thread)} passes a leading dimension of {counted(f.facts['stride'], 'byte')}.",
         "a fragment's rows, or its columns, must be a multiple of 16 bytes apart.",
         "make the leading dimension a multiple of 8 halves or 4 floats. If the matrix's own "
         "is not, copy the tile to shared memory first.",

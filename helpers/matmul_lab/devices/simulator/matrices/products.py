@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
@@ -12,7 +13,16 @@ from ..arithmetic.modifiers import Modifiers
 from ..batch import Batch, Step, implements
 from ..instruction import Instruction
 from . import tensor_cores
-from .fragments import ELEMENTS, FLOATS, Shape, fragment, take_shape, warp_wide, whole_warps
+from .fragments import (
+    ELEMENTS,
+    FLOATS,
+    Fragment,
+    Shape,
+    fragment,
+    take_shape,
+    warp_wide,
+    whole_warps,
+)
 
 OPERATIONS = ("wmma.mma", "mma")
 WMMA_SHAPES = ("m16n16k16", "m32n8k16", "m8n32k16", "m16n16k8", "m8n8k4")
@@ -31,6 +41,12 @@ class _Product:
     shape: Shape
     kinds: tuple[str, ...]  # the types of D, A, B and C
     multiply: Callable[[Array, Array, Array], Array]
+
+
+class Operand(NamedTuple):
+    matrix: Fragment
+    kind: str  # the PTX type of its elements
+    first: int  # of the instruction's registers that hold it
 
 
 def _arithmetic(
@@ -63,15 +79,21 @@ def flops(instruction: Instruction) -> int:
     return 2 * math.prod(product.shape) // WARP if product.kinds[0] in FLOATS else 0
 
 
+def operands(instruction: Instruction) -> list[Operand]:
+    """D, which is the results; and then A, B and C, which share the arguments."""
+    product, first = _product(instruction), 0
+    found = [Operand(fragment("d", product.shape, product.kinds[0]), product.kinds[0], 0)]
+    for role, kind in zip("abc", product.kinds[1:], strict=True):
+        found.append(Operand(matrix := fragment(role, product.shape, kind), kind, first))
+        has_copies = instruction.op == "wmma.mma" and kind == "f16" and role != "c"
+        first += _WMMA_HALF_REGISTERS if has_copies else matrix.registers
+    return found
+
+
 @implements(*OPERATIONS)
 def multiply(instruction: Instruction) -> Step:
-    product, operands, collectors = _product(instruction), instruction.args, []
-    d = fragment("d", product.shape, product.kinds[0])
-    for role, kind in zip("abc", product.kinds[1:], strict=True):
-        matrix = fragment(role, product.shape, kind)
-        has_copies = instruction.op == "wmma.mma" and kind == "f16" and role != "c"
-        collectors.append(matrix.collector(operands))
-        operands = operands[_WMMA_HALF_REGISTERS if has_copies else matrix.registers :]
+    product, ((d, _, _), *inputs) = _product(instruction), operands(instruction)
+    collectors = [matrix.collector(instruction.args[first:]) for matrix, _, first in inputs]
 
     def step(batch: Batch) -> None:
         whole_warps(batch, instruction)

@@ -10,21 +10,21 @@ from ..instruction import Instruction
 from ..values import BITS, U32
 from .fragments import Fragment, numbering, warp_wide, whole_warps
 
-_SIDE = 8
+SIDE = 8
 _ROW_BYTES = 16
 
 
-def _squares(count: int) -> Fragment:
+def stacked(count: int) -> Fragment:
     """This many squares, one below another. Each takes one register."""
-    rows = count * _SIDE
-    return Fragment(rows, _SIDE, BITS[2], numbering(rows, _SIDE, run=2, band=_SIDE))
+    rows = count * SIDE
+    return Fragment(rows, SIDE, BITS[2], numbering(rows, SIDE, run=2, band=SIDE))
 
 
 @implements("ldmatrix")
 def load(instruction: Instruction) -> Step:
     """Lane i gives the address of row i, and it is that lane which is taken to read it."""
     modifiers = warp_wide(instruction)
-    squares = _squares(int(modifiers.require(("x1", "x2", "x4"))[1]))
+    squares = stacked(int(modifiers.require(("x1", "x2", "x4"))[1]))
     transposes = modifiers.has("trans")
     modifiers.has("shared")
     modifiers.finish(allowing=("m8n8", "b16"))
@@ -41,7 +41,7 @@ def load(instruction: Instruction) -> Step:
         values = accesses.fetch(batch, instruction, targets, U32, _ROW_BYTES // U32.itemsize)
         batch.mask = running
         rows = np.stack([spread(value, batch.shape) for value in values], axis=-1)
-        loaded = rows.view(squares.dtype).reshape(-1, WARP // _SIDE, _SIDE, _SIDE)
+        loaded = rows.view(squares.dtype).reshape(-1, WARP // SIDE, SIDE, SIDE)
         squares.deal(batch, loaded.swapaxes(2, 3) if transposes else loaded, instruction.writes)
 
     return step
@@ -50,7 +50,7 @@ def load(instruction: Instruction) -> Step:
 @implements("movmatrix")
 def transpose(instruction: Instruction) -> Step:
     warp_wide(instruction).finish(allowing=("m8n8", "trans", "b16"))
-    square = _squares(1)
+    square = stacked(1)
     collect = square.collector(instruction.args)
 
     def step(batch: Batch) -> None:

@@ -53,7 +53,9 @@ def _pieces(matrix: Fragment, by_columns: bool) -> _Pieces:
     return _Pieces(count * size, length, lines, starts * size, elements)
 
 
-class _Transfer:
+class Transfer:
+    """One `wmma.load` or `wmma.store`."""
+
     def __init__(self, instruction: Instruction) -> None:
         self.instruction, self.is_load = instruction, instruction.op == "wmma.load"
         modifiers = warp_wide(instruction)
@@ -86,6 +88,8 @@ class _Transfer:
             batch.report(rule, instruction.line, who, region, caller=instruction.caller, **facts)
             return both(mask, ~batch.warps(who).any(axis=1).repeat(WARP).reshape(batch.shape))
 
+        if (private := accesses.in_space(batch, pointer, "local")).any():
+            mask = stop(Rule.FRAGMENT_SPACE, private)
         for value in (pointer, stride):
             if value.shape[1] > 1 and (differs := value != value[:, ::WARP].repeat(WARP, 1)).any():
                 mask = stop(Rule.SAME_FRAGMENT, differs)
@@ -132,4 +136,4 @@ class _Transfer:
 
 @implements("wmma.load", "wmma.store")
 def transfer(instruction: Instruction) -> Step:
-    return _Transfer(instruction).step
+    return Transfer(instruction).step

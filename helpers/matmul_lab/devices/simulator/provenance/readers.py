@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....runtime.memory import Allocation
-from ..events import Access, both, pick, spread
+from ..events import Access, at, both, pick, spread
 from .log import Event, Log
 from .sources import Done, Element, Hop, Sources
 
@@ -37,6 +37,26 @@ def is_read_after(log: Log, store: Hop) -> bool:
     assert store.region and store.region.allocation
     readers = _of_byte(log, store.region.allocation, store.offset)
     return any(load.event.time > store.done.event.time for load in readers)
+
+
+def unread_stores(log: Log, besides: Allocation) -> Iterator[Hop]:
+    """The stores to global memory, apart from one array, whose bytes no kernel reads afterwards."""
+    for allocation, events in log.stores.items():
+        if not isinstance(allocation, Allocation) or allocation is besides:
+            continue
+        last_read = np.full(allocation.size, -1)
+        for event, access in _reads(log, allocation):
+            starts = pick(access.offset, access.mask, event.stage.shape)
+            last_read[starts[:, None] + np.arange(access.width)] = event.time
+        for event in events:
+            for access in event.accesses:
+                if access.kind == "read" or access.region.allocation is not allocation:
+                    continue
+                unread = last_read.take(access.offset, mode="clip") < event.time
+                who = spread(both(access.mask, unread), event.stage.shape)
+                for row, thread in np.argwhere(who).tolist():
+                    offset = at(access.offset, (row, thread))
+                    yield Hop(Done(event, (row, thread)), True, access.region, offset)
 
 
 def elements_read(sources: Sources) -> set[Element]:

@@ -14,12 +14,16 @@ from ....runtime.memory import Allocation, Array
 from ....runtime.specs import WARP
 from ..events import Access, at, both, spread
 from ..instruction import Immediate, Operand
+from ..matrices.products import OPERATIONS as MATRIX_PRODUCTS
 from ..memory import Region
 from ..values import BITS, TYPES
+from . import lanes
+from .lanes import Cell, Slot
 from .log import Event, Log, Lost, Place, Stage, before, home
 
 _MOST_STEPS = 300_000
 _LOW_BYTES = (Immediate(0xFF), Immediate(0xFFFF))
+_PACKING = ("or", "and", "shl", "shr", "cvt")
 _LEAST_TELLING = 8  # bytes: a shorter array may look like a copy of an input by chance
 
 
@@ -56,6 +60,14 @@ class Hop(NamedTuple):
     is_store: bool
     region: Region | None
     offset: int
+    cell: Cell | None = None  # for the load of a fragment
+
+
+class Dot(NamedTuple):
+    """One of the sums that a warp's matrix product leaves in a thread's registers."""
+
+    done: Done
+    slot: Slot
 
 
 class Updated(NamedTuple):
@@ -68,7 +80,7 @@ class Updated(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Value:
     bits: int
-    origin: Element | Done | Updated | None  # None for a number that came from no input
+    origin: Element | Done | Dot | Updated | None  # None for a number that came from no input
     route: tuple[Hop, ...] = ()  # from the origin on
 
 
@@ -135,7 +147,19 @@ class Sources:
             if instruction.op in ("ld", "ldu"):
                 loaded = self._loaded(done, which, start, size)
                 return Value(bits, loaded.origin, loaded.route + route)
-            if instruction.op == "mov":  # which may pack several into one, or unpack one
+            slot = Slot(done.place, which, start)
+            if instruction.op in MATRIX_PRODUCTS:
+                return Value(bits, Dot(done, slot), route)
+            if instruction.op in lanes.LOADS:
+                place, access, offset, cell = lanes.loaded_from(event, slot, size)
+                load = Hop(Done(event, place), False, access.region, offset, cell)
+                loaded = self._read(load, size, bits)
+                return Value(bits, loaded.origin, loaded.route + route)
+            if instruction.op == "movmatrix":
+                place, _, start = lanes.transposed_from(slot)
+                route, operand = (Hop(done, False, None, 0), *route), args[0]
+                done = Done(event, place)
+            elif instruction.op == "mov":  # which may pack several into one, or unpack one
                 whole = TYPES[instruction.mods[-1]].itemsize
                 index, start = divmod(
                     start + which * whole // len(event.results), whole // len(args)
@@ -158,15 +182,41 @@ class Sources:
                 if _part(bits_at(event.args[0], done.place), 0, size) != bits:
                     return Value(bits, done, route)
                 operand = args[0]  # it only clears the rest of a narrow number's register
+            elif packed := self._unpacked(done, size, start):
+                return Value(bits, packed.origin, packed.route + route)
             elif instruction.is_pure and not start:
                 return Value(bits, done, route)
             else:
                 raise Lost
         return Value(bits, None, route)
 
-    def _lane_read(self, shuffle: Done, lanes: Array) -> Place:
+    def _unpacked(self, done: Done, size: int, start: int) -> Value | None:
+        """Part of a word that is put together or taken apart by hand, as in `low | high << 16`."""
+        event, place = done
+        op, kind = event.instruction.op, event.instruction.mods[-1]
+        if op not in _PACKING or "f" in "".join(event.instruction.mods) or kind not in TYPES:
+            return None
+        if (width := event.results[0].itemsize) < 4 or size >= width:
+            return None
+        if op == "or":
+            parts = [self.argument(done, i, size, start) for i in (0, 1)]
+            rest = [part for part in parts if part.origin or part.bits] or parts[:1]
+            return rest[0] if len(rest) == 1 else None
+        amount = bits_at(event.args[-1], place)  # a shift, or a mask
+        if op == "and" and (mask := _part(amount, start, size)) != _part(-1, 0, size):
+            return None if mask or self.argument(done, 1, size, start).origin else Value(0, None)
+        if op in ("shl", "shr"):
+            if amount % (8 * size):
+                return None
+            start += amount // 8 * (1 if op == "shr" else -1)
+        if 0 <= start <= TYPES[kind].itemsize - size:
+            return self.argument(done, 0, size, start)
+        is_zero = start % size == 0 and size <= TYPES[kind].itemsize and kind[0] != "s"
+        return Value(0, None) if is_zero else None
+
+    def _lane_read(self, shuffle: Done, read: Array) -> Place:
         (row, thread), width = shuffle.place, shuffle.event.stage.shape[1]
-        lane = at(np.atleast_2d(lanes), ((row * width + thread) // WARP, thread % WARP))
+        lane = at(np.atleast_2d(read), ((row * width + thread) // WARP, thread % WARP))
         if not shuffle.event.has(source := (row, thread - thread % WARP + lane)):
             raise Lost
         return source
@@ -236,6 +286,10 @@ class Sources:
     def stored(self, store: Hop, size: int) -> Value:
         """Where the bytes that a store put at its `offset` came from."""
         event, place = store.done
+        if event.instruction.op == "wmma.store":
+            place, register, start = lanes.stored_from(event, place, store.offset, size)
+            value = self.argument(Done(event, place), register, size, start)
+            return replace(value, route=(*value.route, store))
         access, instruction = _access_of(event, place, is_store=True), event.instruction
         if not access or instruction.op not in ("st", "cp.async"):
             raise Lost

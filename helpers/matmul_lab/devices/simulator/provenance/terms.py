@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....runtime.memory import DType
-from ..events import at
 from ..instruction import Instruction, Operand, Register
 from ..values import BITS, TYPES
+from . import lanes
 from .log import Lost, Place, Stage
-from .sources import Done, Element, Sources, Updated, Value, bits_at
+from .sources import Done, Dot, Element, Hop, Sources, Updated, Value, bits_at
 
 _SUMS, _PRODUCTS = ("add", "sub", "fma", "mad"), ("mul", "neg", "cvt", "div")
 _NOT_PLAIN = {"sat", "hi", "relu", "pack"}  # modifiers that do more than round
@@ -69,8 +69,12 @@ def number(bits: int, kind: str) -> float:
     return found
 
 
+def _held_as(kind: str) -> str:
+    return "f32" if kind == "tf32" else kind
+
+
 def _result_kind(instruction: Instruction) -> str:
-    kind = instruction.mods[-2 if instruction.op == "cvt" else -1]
+    kind = _held_as(instruction.mods[-2 if instruction.op == "cvt" else -1])
     return f"{kind[0]}{2 * int(kind[1:])}" if "wide" in instruction.mods else kind
 
 
@@ -111,6 +115,33 @@ class Algebra:
         self.roundings: set[Rounding] = set()
         self.steps: set[Done] = set()  # the arithmetic
         self.threads: set[tuple[Stage, Place]] = set()
+        self.fragment_stores: list[Hop] = []
+
+    def _dot_product(self, dot: Dot) -> list[list[Typed]]:
+        """The factors of each addend of a tensor core's sum."""
+        self.steps.add(dot.done)
+        event, addends = dot.done.event, []
+        for factors in lanes.dot_product(event.instruction, dot.slot):
+            addends.append([self._element(dot, slot, _held_as(kind)) for slot, kind in factors])
+        kind = addends[-1][0].kind
+        exact = sum(math.prod(number(v.bits, k) for v, k in factors) for factors in addends)
+        bits = bits_at(event.results[dot.slot.register], dot.slot.place) >> 8 * dot.slot.start
+        if (kept := number(bits, kind)) != exact and math.isfinite(exact):
+            self.roundings.add(Rounding(dot.done, kind, exact, kept))
+        return addends
+
+    def _element(self, dot: Dot, slot: lanes.Slot, kind: str) -> Typed:
+        holder = Done(dot.done.event, slot.place)
+        return Typed(self.sources.argument(holder, slot.register, _size(kind), slot.start), kind)
+
+    def operands(self, origin: Done | Dot | Updated, kind: str) -> tuple[Done, list[Typed]]:
+        """The instruction that made a value of this type, and all that it was made from."""
+        if isinstance(origin, Dot):
+            return origin.done, [each for factors in self._dot_product(origin) for each in factors]
+        if isinstance(origin, Done):
+            return origin, self._arguments(origin)
+        added = [each for hop in origin.updates for each in self._updating(hop.done, kind)]
+        return origin.updates[-1].done, [Typed(origin.earlier, kind), *added]
 
     def _arguments(self, done: Done) -> list[Typed]:
         self.sources.spend()
@@ -135,6 +166,9 @@ class Algebra:
 
     def _meet(self, value: Value) -> None:
         self.threads.update(hop.done.thread for hop in value.route)
+        self.fragment_stores += [
+            hop for hop in value.route if hop.done.event.instruction.op == "wmma.store"
+        ]
 
     def _product(self, pending: list[Typed]) -> tuple[float, list[Typed]]:
         """A product as a constant and its other factors."""
@@ -172,6 +206,8 @@ class Algebra:
     def _addends(self, typed: Typed, user: Done) -> list[tuple[float, list[Typed], Done]] | None:
         """The products that a value is the sum of, each with its sign; None if it is no sum."""
         origin = typed.value.origin
+        if isinstance(origin, Dot):
+            return [(1.0, factors, origin.done) for factors in self._dot_product(origin)]
         if isinstance(origin, Updated):
             if any("add" not in hop.done.event.instruction.mods for hop in origin.updates):
                 return None
@@ -210,7 +246,8 @@ class Algebra:
                 pending += [(scale * sign, parts, done) for sign, parts, done in addends]
             else:
                 found.append(Term(scale, tuple(value for value, _ in factors), user))
-        return sorted(found, key=lambda term: (term.done.event.time, term.done.place))
+        # Those of one matrix product were found last first.
+        return sorted(found[::-1], key=lambda term: (term.done.event.time, term.done.place))
 
     def element_in(self, value: Value) -> Element | None:
         """The element that a value is, perhaps converted or scaled."""
@@ -222,7 +259,11 @@ class Algebra:
         """What one multiplication works out."""
         return self.terms(self._arguments(done)[:2], done)
 
-    def _inner(self, origin: Done | Updated) -> Iterator[Term]:
+    def _inner(self, origin: Done | Dot | Updated) -> Iterator[Term]:
+        if isinstance(origin, Dot):
+            for factors in self._dot_product(origin):
+                yield from self.terms(factors, origin.done)
+            return
         if isinstance(origin, Updated):
             kind = origin.updates[0].done.event.instruction.mods[-1]
             yield from self.terms([Typed(origin.earlier, kind)], origin.updates[0].done)
@@ -244,7 +285,7 @@ class Algebra:
                 found.setdefault(origin, value)
             elif (
                 origin
-                and (key := origin if isinstance(origin, Done) else origin.updates) not in seen
+                and (key := origin.updates if isinstance(origin, Updated) else origin) not in seen
             ):
                 seen.add(key)
                 pending += [factor for term in self._inner(origin) for factor in term.factors]
@@ -261,17 +302,6 @@ class Algebra:
                 break
             typed, found = same[0], (same[0].value, done)
         return found
-
-    def first_not_finite(self) -> tuple[Done, float] | None:
-        """The first of the steps met so far to make NaN or an infinity of finite floats."""
-        for done in sorted(self.steps, key=lambda step: (step.event.time, step.place)):
-            if done.event.instruction.is_pure and done.event.results[0].dtype.kind == "f":
-                result = float(at(done.event.results[0], done.place))
-                if not math.isfinite(result) and all(
-                    self._is_finite(arg) for arg in self._arguments(done)
-                ):
-                    return done, result
-        return None
 
     def steering(self) -> dict[Element, Value]:
         """The elements that chose a branch or an address for any thread that has been met."""

@@ -15,11 +15,12 @@ from ....errors import KernelFault, Unsupported
 from ....runtime.launch import Launch, Pointer
 from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from ....runtime.specs import WARP
-from ..batch import Batch, Run
+from ..batch import Batch, Run, Watcher
 from ..costs import Cost, costs, predicated
 from ..device import SIMULATOR
 from ..events import Kind
 from ..explain import diagnose
+from ..explain.indexing import Follower
 from ..explain.naming import Namer
 from ..flow import BasicBlock
 from ..instruction import Instruction
@@ -117,11 +118,14 @@ def _run(
     blocks: Array,
     contents: Contents,
     is_frugal: bool,
+    *watchers: Watcher,
 ) -> tuple[Tally, Run]:
     memory, registers = _lay_out(launch, executable, contents)
     tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
     batch = Batch(
-        Run(memory, launch.threads, [tally]), blocks, registers | block_registers(launch, blocks)
+        Run(memory, launch.threads, [tally, *watchers]),
+        blocks,
+        registers | block_registers(launch, blocks),
     )
     skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed, is_frugal)
     lines = {loop.end: loop.line for loop in executable.loops}
@@ -205,7 +209,12 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         )
         if findings:
             raise Unsupported(f"There is no prediction for `{launch.program.name}`. {caveats[0]}")
-    if faults := tuple(fault for fault, _ in diagnose(findings, Namer.of(launch))):
+
+    def rerun(follower: Follower) -> None:
+        followed = strip(executable, follower.wrap)
+        _run(launch, executable, followed, blocks, contents, count == 1, follower)
+
+    if faults := tuple(fault for fault, _ in diagnose(findings, Namer.of(launch), rerun)):
         raise KernelFault("\n\n".join(fault.message for fault in faults), faults)
     if tally.skipper.has_guessed:
         caveats.append(

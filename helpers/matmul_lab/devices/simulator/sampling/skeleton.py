@@ -3,6 +3,7 @@
 Its time depends on how often each instruction runs and where each access goes, not on the sums.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import accesses
@@ -69,14 +70,16 @@ def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
     return [BUILDERS[instruction.op](instruction)] if is_needed or instruction.addresses else []
 
 
-def strip(executable: Executable) -> Skeleton:
+def strip(
+    executable: Executable, wrap: Callable[[Instruction, Step], Step] = lambda _, step: step
+) -> Skeleton:
     needed = _needed(code := list(executable.instructions))
     loads = (i for i in code if i.addresses and "param" not in i.mods)
     edges = ((source, result) for i in code for source in i.reads for result in i.writes)
     loaded = closure(edges, (name for load in loads for name in load.writes))
     indirect = {i for i in code if loaded.intersection(names(a.base for a in i.addresses))}
     steps: Steps = {
-        block: [(step, ()) for i in block.body for step in _steps(i, i in needed)]
+        block: [(wrap(i, step), ()) for i in block.body for step in _steps(i, i in needed)]
         for block in executable.blocks
     }
     return Skeleton(steps, needed, indirect)

@@ -1,0 +1,84 @@
+"""The usual mistakes in loading a fragment. One is named only if mending it gives the right terms."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from ...devices.simulator.provenance import lanes
+from ...devices.simulator.provenance.log import Lost
+from ...devices.simulator.provenance.sources import Element, Hop, Value
+from ...devices.simulator.provenance.terms import Algebra, Term
+from .expected import Terms
+from .wording import Wording
+
+_STRIDES = range(16, 1024 + 16, 16)  # bytes, that are tried besides the array's own
+
+Change = Callable[[Hop], int]  # the offset that a load would read instead
+
+
+def _load_of(factor: Value) -> Hop | None:
+    return next((hop for hop in reversed(factor.route) if hop.cell), None)
+
+
+def _transposed(load: Hop) -> int:
+    assert load.cell
+    return lanes.offset_in(*load.done, lanes.Cell(load.cell.position, load.cell.line))
+
+
+def _strided(stride: int, load: Hop) -> int:
+    assert load.cell
+    return lanes.offset_in(*load.done, load.cell, stride)
+
+
+def _changes(load: Hop, itemsize: int) -> Iterator[tuple[Change, str]]:
+    """Each with its words."""
+    assert load.region
+    mods, region = load.done.event.instruction.mods, load.region
+    if load.done.event.instruction.op == "ldmatrix":
+        mend = "Remove .trans from" if "trans" in mods else "Add .trans to"
+        yield _transposed, f"Each 8 x 8 square is loaded transposed. {mend} the ldmatrix"
+        return
+    has, needs = ("row_major", "col_major") if "row" in mods else ("col_major", "row_major")
+    yield _transposed, f"The fragment is loaded transposed. Use {needs}, not {has}, in the load"
+    given = lanes.leading_dimension(*load.done)
+    own = [length * region.itemsize for length in region.shape[1:][-1:]]
+    for stride in (*own, *_STRIDES):
+        words = f"The leading dimension must be {stride // itemsize:,}, not {given:,}, in the load"
+        yield partial(_strided, stride), words
+
+
+def _mends(
+    algebra: Algebra, uses: Sequence[tuple[Term, Value, Hop]], change: Change, wanted: Terms
+) -> bool:
+    """Whether each of these terms would then be right, or zero, and one that is wrong be right."""
+    sources, is_better = algebra.sources, False
+    for term, factor, load in uses:
+        assert load.region and isinstance(factor.origin, Element)
+        size = sources.inputs[factor.origin.array].itemsize
+        if not 0 <= (offset := change(load)) < load.region.size:
+            return False
+        value = sources.held(load.region, offset, size, load.done)
+        if (element := algebra.element_in(value)) is None and not value.bits:
+            continue  # padding
+        others = [e for e in term.elements or () if e.array != factor.origin.array]
+        if element is None or tuple(sorted([element, *others])) not in wanted:
+            return False
+        is_better |= term.elements not in wanted
+    return is_better
+
+
+def cure(algebra: Algebra, terms: Sequence[Term], wanted: Terms, words: Wording) -> str:
+    """The change to a fragment's load that would mend these terms, if there is one."""
+    loads = defaultdict[tuple[int, int], list[tuple[Term, Value, Hop]]](list)
+    for term in terms:
+        for factor in term.factors:
+            if (load := _load_of(factor)) and isinstance(factor.origin, Element):
+                loads[load.done.line, factor.origin.array].append((term, factor, load))
+    for (_, array), uses in loads.items():
+        load = uses[0][2]
+        for change, advice in _changes(load, algebra.sources.inputs[array].itemsize):
+            with contextlib.suppress(Lost):
+                if _mends(algebra, uses, change, wanted):
+                    return words.quote(f"{advice} that reads {words.name(array)}", load.done)
+    return ""
