@@ -1,6 +1,7 @@
 """A verdict's cure is tested by applying it: it names the change, and the changed kernel passes."""
 
 import functools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,6 @@ def intolerant(monkeypatch):
 
 def said(verdict):
     assert not verdict
-    print(verdict.details)
     return " ".join(verdict.details.split())
 
 
@@ -186,7 +186,8 @@ def test_the_trail_leads_through_ldmatrix_and_mma(name, changes, cure):
     source, shapes = sheets()[name].cuda, [(16, 16, 16)]
     words = said(attempt(name, source, shapes, *changes))
     assert cure in words and "into a fragment" in words
-    assert (".trans " in words) == (".trans " in cure)
+    assert (".trans to" in words or ".trans from" in words) == (".trans " in cure)
+    assert 'asm volatile("ldmatrix' in words
     assert attempt(name, source, shapes)
 
 
@@ -236,5 +237,7 @@ def by_wmma(*changes):
     ],
 )
 def test_the_trail_leads_through_wmma(changes, cure):
-    assert cure in said(by_wmma(*changes))
+    words = said(by_wmma(*changes))
+    assert cure in words
+    assert "reads A" not in cure or not re.search(r"B\[\d+, \d+\] came this way", words)
     assert by_wmma()

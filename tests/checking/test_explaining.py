@@ -1,5 +1,7 @@
 """A wrong number is followed back to its inputs, and nothing false is said of it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -22,7 +24,8 @@ SAYS = {
     ],
     "transposed operand": [
         "B read transposed",
-        "A[0, 1] * B[0, 1] in place of A[0, 1] * B[1, 0], on line 11",
+        "A[0, 1] * B[0, 1], in place of A[0, 1] * B[1, 0]",
+        "on line 11",
     ],
     "swapped": ["This is B @ A"],
     "row stride": ["stride for B: 3 (K)", "needs B[1, 0] (at index 7)"],
@@ -31,7 +34,7 @@ SAYS = {
     "doubled": ["A[0, 0] * B[0, 0] is added in twice", "line 9"],
     "starts at one": ["extra: 1", "start at zero"],
     "sign": ["-1 * A[0, 0] * B[0, 0]", "sign is wrong"],
-    "added, not multiplied": ["None of its 3 terms"],
+    "added, not multiplied": ["None of the sum's 3 terms"],
     "int sum": ["right terms", "in int32, on line 11"],
     "half sum": ["in float16, on line 12"],
     "float sum": ["in float32, on line 11"],
@@ -45,28 +48,28 @@ SAYS = {
         "lines 17 and 21",
     ],
     "tile never moves": ["A[0, 16] was nowhere in tile_a", "filled, on line 16"],
-    "tile reversed": ["B[15, 0] in place of A[0, 0] * B[0, 0], on line 21"],
+    "tile reversed": ["B[15, 0], in place of A[0, 0] * B[0, 0]", "on line 21"],
     "short phase": ["missing: A[0, 15] * B[15, 0]", "their product never reaches"],
     "last tile": ["only the first 16 terms of its 20"],
     "sum reset": ["only the last 4 terms", "reset inside a loop"],
     "infinity": ["0 * A[4, 0]", "NaN", "rows 1 to 3"],
     "padded with ones": ["extra: 13"],
-    "register tile": ["belongs in C[2, 0]", "B[0, 2], on line 42"],
-    "shuffles stop": ["20 of its 40 terms", "worked out by thread (1, 0)"],
+    "register tile": ["belongs in C[2, 0]", "* B[0, 2]. It is added", "on line 42"],
+    "shuffles stop": ["20 of the sum's 40 terms", "worked out by thread (1, 0)"],
     "shuffles repeat": ["added in twice: first by thread (16, 0)"],
-    "tree stops": ["128 of its 200 terms", "worked out by thread (64, 0)"],
-    "tensor cores": ["B read transposed", "written by thread 0"],
+    "tree stops": ["128 of the sum's 200 terms", "worked out by thread (64, 0)"],
+    "tensor cores": ["B read transposed", "Use row_major, not col_major"],
     "atomics": ["5 atomic updates", "A[0, 1] * x[1], on line 5 in `parts`"],
     "not zeroed": ["added in twice, though worked out once"],
     "zeroed too late": ["line 2 in `clear`", "That overwrites what thread 4"],
-    "asynchronous copy": ["x[0] in place of x[4]", "stores it in held[1]"],
+    "asynchronous copy": ["x[0], in place of x[4]", "stores it in held[1]"],
     "softmax stops": ["missing: X[0, 5]"],
     "softmax's row": ["should have: X[1, 1]"],
-    "softmax's formula": ["The right elements go in"],
-    "flipped mask": ["x[0] * mask[2] in place of x[0] * mask[0]"],
+    "softmax's formula": ["It has the right elements"],
+    "flipped mask": ["x[0] * mask[2], in place of x[0] * mask[0]"],
     "wrong bins": ["6 atomic updates", "text[7] = 12"],
-    "bias by row": ["went in:     bias[0]", "should have: bias[1]"],
-    "weights from the host": ["went in:     3 * x[0]", "should have: x[0]"],
+    "bias by row": ["it has:      bias[0]", "should have: bias[1]"],
+    "weights from the host": ["it has:      3 * x[0]", "should have: x[0]"],
     "wrong weight": ["0.27 * rgb[0, 1]", "should have: 0.72 * rgb[0, 1]"],
     "minimum of one tile": ["elements of D are wrong", "No thread ever reads A[0, 16]"],
     "zeros win": ["The one element of D is wrong", "a 0 that comes from no input beats them"],
@@ -106,14 +109,58 @@ def test_a_wrong_kernel_is_explained(case):
         ("matmul/tiled_dynamic", (20, 18, 35)),
         ("matmul/wide_loads", (4, 8, 12)),
         ("matvec/row_pieces", (2, 600)),
+        ("tensor/wmma_direct", (17, 19, 35)),
+        ("tensor/wmma_tiled", (5, 7, 11)),
+        ("tensor/mma_swizzled", (9, 16, 40)),
+        ("tensor/mma_stages", (9, 16, 40)),
     ],
 )
 def test_the_terms_of_a_right_kernel_are_the_references(name, shape):
-    trial = Trial(PROBLEMS[name.split("/")[0]], shape, FLOAT, WHOLE)
-    sources, out = replays.replay(trial, lab.launcher(name))
-    region, offset = sources.log.region_of(out.allocation), out.nbytes - 4
-    last = next(sources.stores_to(region, offset, 4, None)).done
-    terms = Algebra(sources).terms([Typed(sources.held(region, offset, 4, None), "f32")], last)
+    dtype = np.dtype("f2") if name.startswith("tensor") else FLOAT
+    trial = Trial(PROBLEMS["matmul" if len(shape) == 3 else "matvec"], shape, dtype, WHOLE)
+    require_reference_terms(trial, lab.launcher(name))
+
+
+FRAGMENTS = """#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void f(const T* A, const T* B, OUT* C) {
+    fragment<matrix_a, M, N, K, ELEMENT, row_major> a;
+    fragment<matrix_b, M, N, K, ELEMENT, row_major> b;
+    fragment<accumulator, M, N, K, OUT> sum;
+    fill_fragment(sum, 0);
+    load_matrix_sync(a, A, K), load_matrix_sync(b, B, N);
+    ROUND
+    mma_sync(sum, a, b, sum);
+    store_matrix_sync(C, sum, N, mem_row_major);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("shape", "element", "dtype"),
+    [
+        ((32, 8, 16), "half", "f2"),
+        ((8, 32, 16), "half", "f2"),
+        ((16, 16, 8), "precision::tf32", "f4"),
+        ((8, 8, 4), "double", "f8"),
+    ],
+)
+def test_the_terms_of_each_kind_of_fragment_are_the_references(shape, element, dtype):
+    plain = "float" if dtype == "f4" else element
+    rounding = "for (auto& x : a.x) x = __float_to_tf32(x);" * (dtype == "f4")
+    source = FRAGMENTS.replace("ROUND", rounding)
+    names = dict(zip("MNK", shape, strict=True), T=plain, OUT=plain, ELEMENT=element)
+    source = re.sub(r"\w+", lambda word: str(names.get(word[0], word[0])), source)
+    trial = Trial(PROBLEMS["matmul"], shape, np.dtype(dtype), WHOLE)
+    require_reference_terms(trial, kernel(source)[1, 32])
+
+
+def require_reference_terms(trial, launcher):
+    sources, out = replays.replay(trial, launcher)
+    size = out.dtype.itemsize
+    region, offset = sources.log.region_of(out.allocation), out.nbytes - size
+    last = next(sources.stores_to(region, offset, size, None)).done
+    value = Typed(sources.held(region, offset, size, None), f"f{8 * size}")
+    terms = Algebra(sources).terms([value], last)
     wanted = expected.Expected(trial, tuple(n - 1 for n in out.shape)).terms
     assert sorted((term.elements, term.scale) for term in terms) == sorted(wanted.items())
 
@@ -133,7 +180,7 @@ def test_no_length_is_guessed_for_a_few_sums():
     source = lab.source("matvec/thread_per_row").replace("col < N", "col < 32")
     launcher = launcher_for("matvec/thread_per_row", kernel(source))
     details = lab.check(launcher, "matvec", shapes=[(1, 40)]).details
-    assert "32 of its 40 terms" in details and "Each sum" not in details
+    assert "32 of the sum's 40 terms" in details and "Each sum" not in details
 
 
 def test_numbers_that_the_host_made_are_not_followed():

@@ -1,9 +1,10 @@
-"""The usual mistakes in loading a fragment. One is named only if mending it gives the right terms."""
+"""The usual mistakes in loading a fragment. One is named only if its cure gives the right terms."""
 
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from ...devices.simulator.provenance import lanes
 from ...devices.simulator.provenance.log import Lost
@@ -15,6 +16,12 @@ from .wording import Wording
 _STRIDES = range(16, 1024 + 16, 16)  # bytes, that are tried besides the array's own
 
 Change = Callable[[Hop], int]  # the offset that a load would read instead
+
+
+class Cure(NamedTuple):
+    words: str
+    term: Term  # the first wrong one
+    mended: tuple[Element, ...]  # the factors that it would have
 
 
 def _load_of(factor: Value) -> Hop | None:
@@ -48,27 +55,28 @@ def _changes(load: Hop, itemsize: int) -> Iterator[tuple[Change, str]]:
         yield partial(_strided, stride), words
 
 
-def _mends(
+def _mended(
     algebra: Algebra, uses: Sequence[tuple[Term, Value, Hop]], change: Change, wanted: Terms
-) -> bool:
-    """Whether each of these terms would then be right, or zero, and one that is wrong be right."""
-    sources, is_better = algebra.sources, False
+) -> tuple[Term, tuple[Element, ...]] | None:
+    """The first term that a change would mend, if it makes each of these right or zero."""
+    sources, first = algebra.sources, None
     for term, factor, load in uses:
         assert load.region and isinstance(factor.origin, Element)
         size = sources.inputs[factor.origin.array].itemsize
         if not 0 <= (offset := change(load)) < load.region.size:
-            return False
+            return None
         value = sources.held(load.region, offset, size, load.done)
         if (element := algebra.element_in(value)) is None and not value.bits:
             continue  # padding
         others = [e for e in term.elements or () if e.array != factor.origin.array]
-        if element is None or tuple(sorted([element, *others])) not in wanted:
-            return False
-        is_better |= term.elements not in wanted
-    return is_better
+        if element is None or (factors := tuple(sorted([element, *others]))) not in wanted:
+            return None
+        if not first and term.elements not in wanted:
+            first = term, factors
+    return first
 
 
-def cure(algebra: Algebra, terms: Sequence[Term], wanted: Terms, words: Wording) -> str:
+def cure(algebra: Algebra, terms: Sequence[Term], wanted: Terms, words: Wording) -> Cure | None:
     """The change to a fragment's load that would mend these terms, if there is one."""
     loads = defaultdict[tuple[int, int], list[tuple[Term, Value, Hop]]](list)
     for term in terms:
@@ -79,6 +87,7 @@ def cure(algebra: Algebra, terms: Sequence[Term], wanted: Terms, words: Wording)
         load = uses[0][2]
         for change, advice in _changes(load, algebra.sources.inputs[array].itemsize):
             with contextlib.suppress(Lost):
-                if _mends(algebra, uses, change, wanted):
-                    return words.quote(f"{advice} that reads {words.name(array)}", load.done)
-    return ""
+                if mended := _mended(algebra, uses, change, wanted):
+                    sentence = f"{advice} that reads {words.name(array)}"
+                    return Cure(words.quote(sentence, load.done), *mended)
+    return None

@@ -128,8 +128,9 @@ class Routes:
                         f"{words.place(store)}"
                     )
                     return (
-                        f"{words.quote(sentence, store.done)}\nBut no kernel reads that afterwards. "
-                        "Check that the next launch is passed this array, and its whole length."
+                        f"{words.quote(sentence, store.done)}\nBut no kernel reads that "
+                        "afterwards. Check that the next launch is passed this array, and its "
+                        "whole length."
                     )
         return ""
 

@@ -150,7 +150,10 @@ class _Story:
         opening = tally(len(wanted) - len(due), len(wanted))
         opening += " But it has others too." * (bool(wanted) and not due)
         yield self.words.comparison(opening, went, due)
-        if extra:
+        if extra and (cure := fragments.cure(self.algebra, terms, wanted, self.words)):
+            yield self.routes.wrong_term(cure.term, [cure.mended])
+            yield cure.words
+        elif extra:
             if owner := owner_of(got, self.trial, self.output):
                 other = self.words.subscripted(self.trial.problem.names[-1], owner)
                 yield f"That is what belongs in {other}, so the reads and the store disagree."
@@ -158,8 +161,6 @@ class _Story:
                 advice = "Check the corner, the leading dimension and the layout of the store"
                 yield self.words.quote(advice, stores[0].done)
             yield self.routes.wrong_term(groups[extra[0]][0], missing)
-            if cure := fragments.cure(self.algebra, terms, wanted, self.words):
-                yield cure
         elif scaled:
             yield self.routes.reweighed(groups[scaled[0]], lines)
         elif not self.is_overwritten:

@@ -40,6 +40,9 @@ def investigate(f: Finding, rerun: Rerun) -> None:
         if operand.overflow and 0 <= place + operand.excess < limit:
             f.facts |= {"overflow": operand.overflow, "quoted": [operand.overflow.line]}
             return
+    if f.rule is Rule.INSIDE_ARRAY and place < 0 <= place + (f.region.itemsize << 32) < limit:
+        f.facts["overflow"] = Overflow(0, "the index", 32)  # as in iterations that a sample skips
+        return
     indices = frozenset().union(*(operand.indices for operand in operands))
     guards = [
         g for g in thread.guards() if g.comparisons and (g.indices & indices or not g.indices)
@@ -72,11 +75,12 @@ def fragment_cure(namer: Namer, f: Finding) -> str:
 
 def _overflow_cure(namer: Namer, overflow: Overflow) -> str:
     line, expression, bits = overflow
+    place = f", on line {line}," if line else ""
     widen = "int64(i) * n" if namer.is_python else "(size_t)i * n"
     return (
-        f"{expression}{f', on line {line},' if line else ''} overflows a {bits}-bit integer. Compute "
-        f"the index in 64 bits: widen an operand before the arithmetic, as in `{widen}`, and keep "
-        "the result in a 64-bit variable."
+        f"{expression}{place} overflows a {bits}-bit integer. Compute the index in 64 bits: widen "
+        f"an operand before the arithmetic, as in `{widen}`, and keep the result in a 64-bit "
+        "variable."
     )
 
 
@@ -189,7 +193,7 @@ def _cure(namer: Namer, f: Finding) -> str:
         return _guard_cure(region)
     if region.space == "global":
         return " Also ".join(
-            filter(None, [_global_cure(namer, f, region), fragment_cure(namer, f)])
+            filter(None, [fragment_cure(namer, f), _global_cure(namer, f, region)])
         )
     return (not region.is_dynamic and fragment_cure(namer, f)) or _private_cure(namer, region)
 

@@ -39,6 +39,8 @@ _EXACT: dict[str, tuple[Callable[..., int], str]] = {
     "rem": (lambda a, b: a - b * _quotient(a, b), "{:,} % {:,}"),
     "shl": (lambda a, b: a << b % 64, "{:,} << {}"),
     "shr": (lambda a, b: a >> b % 64, "{:,} >> {}"),
+    "and": (lambda a, b: a & b, "{:,} & {:,}"),
+    "or": (lambda a, b: a | b, "{:,} | {:,}"),
     "neg": (lambda a: -a, "-({:,})"),
     "min": (min, "min({:,}, {:,})"),
     "max": (max, "max({:,}, {:,})"),

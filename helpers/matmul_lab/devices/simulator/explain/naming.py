@@ -93,7 +93,11 @@ class Namer:
         return lines[line - 1].strip() if 0 < line <= len(lines) else ""
 
     def quote(self, line: int) -> str:
-        return f"{line:>5} | {self.code(line)}"
+        """A numbered line. An `asm` statement is known by its last, and is quoted whole."""
+        first = line
+        while not self.is_python and self.code(first).startswith((":", '"')):
+            first -= 1
+        return "\n".join(f"{n:>5} | {self.code(n)}" for n in range(first, line + 1))
 
     def subscript(self, name: str, indices: list[int]) -> str:
         return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"

@@ -184,7 +184,8 @@ def fragment_pointer(namer: Namer, f: Finding) -> Words:
 
 def fragment_stride(namer: Namer, f: Finding) -> Words:
     return (
-        f"{namer.who(f.thread)} passes a leading dimension of {counted(f.facts['stride'], 'byte')}.",
+        f"{namer.who(f.thread)} passes a leading dimension of "
+        f"{counted(f.facts['stride'], 'byte')}.",
         "a fragment's rows, or its columns, must be a multiple of 16 bytes apart.",
         "make the leading dimension a multiple of 8 halves or 4 floats. If the matrix's own "
         "is not, copy the tile to shared memory first.",
