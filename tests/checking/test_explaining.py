@@ -59,7 +59,7 @@ SAYS = {
     "shuffles repeat": ["added in twice: first by thread (16, 0)"],
     "tree stops": ["128 of the sum's 200 terms", "worked out by thread (64, 0)"],
     "tensor cores": ["B read transposed", "Use row_major, not col_major"],
-    "atomics": ["5 atomic updates", "A[0, 1] * x[1], on line 5 in `parts`"],
+    "atomics": ["5 atomic updates", "of A[0, 1] * x[1]", "on line 5 in `parts`"],
     "not zeroed": ["added in twice, though worked out once"],
     "zeroed too late": ["line 2 in `clear`", "That overwrites what thread 4"],
     "asynchronous copy": ["x[0], in place of x[4]", "stores it in held[1]"],
