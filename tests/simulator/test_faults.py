@@ -59,7 +59,7 @@ FAULTY = [
     ("barrier-divergence", "mask", "if (t < 16)\n__syncwarp(); //!\n__syncthreads();"),
     (
         "endless-loop",
-        "turns",
+        "iterations",
         "float s = 0;\nfor (int i = 0; i < n; i *= 2) //!\ns += in[t];\nout[t] = s;",
     ),
     ("endless-loop", "never leave", "for (int i = 0; i < n; i += t) //!\nout[t] = i;"),

@@ -47,7 +47,10 @@ def investigate(f: Finding, rerun: Rerun) -> None:
     guards = [
         g for g in thread.guards() if g.comparisons and (g.indices & indices or not g.indices)
     ]
-    if f.region.space == "global" and indices <= frozenset().union(*(g.indices for g in guards)):
+    # A matrix is guarded only if the row and the column are each below some limit.
+    tests = [c for g in guards for c in g.comparisons if c.is_below or len(f.region.shape) < 2]
+    tested = frozenset().union(*(comparison.origin.indices for comparison in tests))
+    if f.region.space == "global" and indices <= tested:
         f.facts["guards"] = f.facts["quoted"] = sorted({guard.line for guard in guards} - {0})
 
 
@@ -165,15 +168,15 @@ def _global_cure(namer: Namer, f: Finding, region: Region) -> str:
             else "the conditions on lines {} let"
         )
         allows = f", and the kernel goes up to {limit}" if limit else ""
-        size = (
-            f"The size of {name} is set by the check, so also look at the sizes that you pass."
-            if is_given
-            else f"If those are right, {name} is too short: allocate more, or pass its true size."
-        )
-        return (
+        cure = (
             f"{lets.format(listed(guards))} this thread through{allows}. Check that each limit "
-            f"is that of {name}, and check the index itself. {size}"
+            f"is that of {name}, and check the index itself."
         )
+        if is_given:
+            return f"{cure} The check sets the size of {name}, so look at the sizes you pass too."
+        if limit or not _is_described(namer, region):
+            cure += f" If those are right, {name} is too short: allocate more, or pass its size."
+        return cure
     return _guard_cure(region)
 
 

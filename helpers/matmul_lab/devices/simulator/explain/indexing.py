@@ -67,6 +67,7 @@ class Origin(NamedTuple):
 class Comparison(NamedTuple):
     values: tuple[int, ...]
     origin: Origin  # of both together
+    is_below: bool  # whether the one that varies between threads is the smaller
 
 
 class Decision(NamedTuple):
@@ -199,7 +200,7 @@ class Follower(Watcher):
         if origin.indices and line:
             origin = origin._replace(lines=origin.lines | {line})
         if op == "setp" and not origin.tests:
-            self._note_comparison(instruction, Comparison(tuple(values[:2]), origin))
+            self._note_comparison(instruction, values[:2], origin)
             origin = origin._replace(tests=frozenset([line]))
         is_packing = op == "mov" and len(values) + len(instruction.results) > 2
         if values and op in _EXACT and not is_packing and "sat" not in mods:
@@ -208,12 +209,14 @@ class Follower(Watcher):
             origin = origin._replace(overflow=None)
         self._origins.update(dict.fromkeys(instruction.writes, origin))
 
-    def _note_comparison(self, instruction: Instruction, comparison: Comparison) -> None:
-        if comparison.values:
-            latest = self._comparisons.setdefault(instruction.line, {})
-            latest[instruction] = comparison
-            if len(latest) > _MOST_COMPARISONS:  # as in an unrolled loop
-                del latest[next(iter(latest))]
+    def _note_comparison(self, instruction: Instruction, values: list[int], origin: Origin) -> None:
+        if not values:  # they are floats
+            return
+        index, limit = values if self._origin(instruction.args[0]).indices else values[::-1]
+        latest = self._comparisons.setdefault(instruction.line, {})
+        latest[instruction] = Comparison(tuple(values), origin, index < limit)
+        if len(latest) > _MOST_COMPARISONS:  # as in an unrolled loop
+            del latest[next(iter(latest))]
 
     def _with_excess(
         self, batch: Batch, instruction: Instruction, origin: Origin, values: list[int], kind: str
