@@ -191,6 +191,14 @@ def test_the_trail_leads_through_ldmatrix_and_mma(name, changes, cure):
     assert attempt(name, source, shapes)
 
 
+def test_the_trail_leads_through_movmatrix():
+    move = 'asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(b[j]));'
+    source = edited(sheets()["mma-by-hand"].cuda, ".x2.trans", ".x2", 'asm("mma', move + 'asm("mma')
+    words = said(attempt("mma-by-hand", source, [16], "start < K", "start < K - 8"))
+    assert "8 of the sum's 16 terms are right. missing: A[0, 8] * B[8, 0]" in words
+    assert attempt("mma-by-hand", source, [16])
+
+
 WMMA = """#include <mma.h>
 using namespace nvcuda::wmma;
 __global__ void tile(const half* A, const half* B, half* C) {

@@ -64,6 +64,15 @@ def test_a_guarded_kernel_is_not_told_to_add_a_guard(shape):
     assert not traced(f, ones((4, 8)), ones(8), lab.empty(4), 4, 8).faults
 
 
+def test_a_guard_that_needs_both_indices_to_be_outside():
+    text = """int row = threadIdx.y, col = threadIdx.x;
+        if (row >= n && col >= n) return;
+        y[row * n + col] = 1;"""
+    args = ones(1), lab.empty((4, 4)), 4
+    assert cure(traced(body(text)[1, (4, 16)], *args)).startswith("test the row and the column")
+    assert not traced(body(text.replace("&&", "||"))[1, (4, 16)], *args).faults
+
+
 STRETCH = "int i = 42900 + threadIdx.x;\nint j = i * n / 100000;\ny[threadIdx.x] = x[j];"
 
 
