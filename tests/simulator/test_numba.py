@@ -49,7 +49,7 @@ def early_return(A, out):
 
 def stuck(A, out):
     t, step = cuda.threadIdx.x, 0
-    while step < A.shape[1]:  # endless-loop turns
+    while step < A.shape[1]:  # endless-loop iterations
         out[t] = A[0, step]
         step *= 2
 

@@ -46,7 +46,11 @@ def describe(makings: list[Making], words: Wording) -> str:
     nan = next((making for making in makings if math.isnan(making.result)), None)
     parts = []
     if nan:
-        how = f"computes {_expression(nan)}" if _expression(nan) else "makes it of other numbers"
+        how = (
+            f"computes {_expression(nan)}"
+            if _expression(nan)
+            else "calls a function, or adds up a sum"
+        )
         parts.append(words.quote(f"The first NaN arises where {nan.done.who} {how}", nan.done))
     if (first := makings[0]) is nan:
         return "\n".join([*parts, _cure(first)])

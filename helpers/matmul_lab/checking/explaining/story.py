@@ -109,7 +109,7 @@ class _Story:
         makings = []
         with contextlib.suppress(Lost):
             if not math.isfinite(got):
-                makings = not_finite.makings(Algebra(self.sources), typed, got)
+                makings = not_finite.makings(Algebra(self.sources), typed, got, self.stores[0].done)
         return describe(makings, self.words) if makings else ""
 
     def _overwritten(self, final: Value) -> Iterator[str]:

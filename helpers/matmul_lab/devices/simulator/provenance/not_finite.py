@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .sources import Done, Dot, Element, Updated
+from .sources import Done, Element, Updated
 from .terms import Algebra, Typed, number
 
 
@@ -22,30 +22,26 @@ def _float(typed: Typed) -> float:
     )
 
 
-def makings(algebra: Algebra, final: Typed, result: float) -> list[Making]:
-    """Those that lead to a result, in order of time. None, if an input was not finite itself."""
-    found, seen, pending = [], set[object](), [(final, result)]
+def makings(algebra: Algebra, final: Typed, result: float, store: Done) -> list[Making]:
+    """Those that lead to a stored result, earliest first; none if an input is to blame."""
+    found, seen, pending = [], set[object](), [(final, result, store)]
     while pending:
-        typed, result = pending.pop()
+        typed, result, user = pending.pop()
         origin = typed.value.origin
         if isinstance(origin, Element):
             return []
-        if (
-            origin is None
-            or (key := origin.updates if isinstance(origin, Updated) else origin) in seen
-        ):
+        if origin is None:
+            if math.isnan(result):  # a library's function returns it as a constant
+                found.append(Making(user, [], result))
+            continue
+        if (key := origin.updates if isinstance(origin, Updated) else origin) in seen:
             continue
         seen.add(key)
         done, args = algebra.operands(origin, typed.kind)
         values = list(map(_float, args))
-        if not any(map(math.isnan, values)) and (
-            math.isnan(result) or all(map(math.isfinite, values))
-        ):
-            found.append(Making(done, [] if isinstance(origin, Dot | Updated) else values, result))
         has_nan = any(map(math.isnan, values))
-        pending += [
-            (arg, value)
-            for arg, value in zip(args, values, strict=True)
-            if (math.isnan(value) if has_nan else math.isinf(value))
-        ]
+        if not has_nan and (math.isnan(result) or all(map(math.isfinite, values))):
+            found.append(Making(done, values if isinstance(origin, Done) else [], result))
+        is_cause = math.isnan if has_nan else math.isinf
+        pending += [(arg, x, done) for arg, x in zip(args, values, strict=True) if is_cause(x)]
     return sorted(found, key=lambda making: (making.done.event.time, making.done.place))
