@@ -22,6 +22,7 @@ from matmul_lab.runtime.memory import Fill
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
 TYPES = ["float16", "float32", "float64", "int32"]
+UNKNOWN_INSTRUCTION = 'asm volatile("pmevent 1;")'  # to the simulator; a GPU only counts it
 SIDE = 46_400  # its square is a little over 2**31
 HOPPER = [name for name in NAMES if name.startswith("hopper/")]
 TENSOR = [name for name in NAMES if name.startswith("tensor/")]

@@ -26,6 +26,8 @@ def launcher_of(kernel):
     return lambda x, y, z: kernel[lab.cdiv(len(x), 32), 32](x, y, z, len(x))
 def check(launcher):
     return lab.check(launcher, "add", shapes=[40])
+def timed(launcher):
+    return lab.benchmark({"mine": launcher}, [4096], "add", cublas=False)
 arrays = lab.zeros(8), lab.zeros(8), lab.zeros(8)
 """
 OLD = "This is an old `add`"
@@ -58,16 +60,98 @@ def run(capsys):
         "kept.resources()",
     ],
 )
-def test_a_replaced_kernel_says_so_once_in_each_cell_that_uses_it(run, use):
+def test_a_replaced_kernel_is_refused_until_its_cell_is_restored(run, use):
     run(ADD)
     run("kept, held, variant = add, launcher_of(add), launcher_of(add.with_defines(STEP='(1)'))")
-    run(ADD + "\n")
+    run(ADD + "\n// a comment")
     assert OLD not in run(use)
     run(EDITED)
-    assert [run(use).count(OLD) for _ in range(2)] == [1, 1]
+    assert OLD in (shown := run(use)) and "Passed" not in shown
     assert OLD not in run("check(launcher_of(add))")
     run(ADD)
     assert OLD not in run(use)
+
+
+def test_the_advice_for_keeping_an_old_version_works(run):
+    run(ADD)
+    run('old = lab.compile(add.source)["add"]')
+    run(EDITED)
+    assert "Passed" in run("check(launcher_of(old))")
+
+
+EARLIER = "an earlier version of `add`"
+
+
+@pytest.mark.parametrize(
+    ("making", "showing"),
+    [
+        ("made = check(launcher_of(add))", "made"),
+        ("with lab.trace() as made: launcher_of(add)(*arrays)", "made.counts"),
+        ("with lab.trace() as made: launcher_of(add)(*arrays)", "made.show_source()"),
+        ("with lab.predict() as made: launcher_of(add)(*arrays)", "made"),
+        ("with lab.predict() as made: launcher_of(add)(*arrays)", "made.seconds"),
+        ("made = timed(launcher_of(add))", "made"),
+        ("made = timed(launcher_of(add))", "made['mine', 4096].rate"),
+        ("made = timed(launcher_of(add))", "' '.join(made.plot().get_supxlabel().split())"),
+        ("made = timed(launcher_of(add))", "' '.join(made.ladder().get_supxlabel().split())"),
+    ],
+)
+def test_a_result_says_when_its_kernel_has_been_changed(simulator, run, making, showing):
+    run(ADD)
+    run(making)
+    assert EARLIER not in run(showing)
+    for edit in (EDITED, BROKEN):
+        run(edit)
+        assert EARLIER in run(showing)
+    run(ADD)
+    assert EARLIER not in run(showing)
+
+
+def test_no_title_or_point_is_drawn_from_the_time_of_an_earlier_version(simulator, run):
+    run(ADD)
+    run("made = timed(launcher_of(add)); row = made['mine', 4096]")
+    roofline = "lab.ceilings().plot({'mine': (1, row)}).get_supxlabel()"
+    assert "No point" not in run(roofline)
+    run(EDITED)
+    assert "Out of date: mine" in run("made.plot(title='The best yet').get_suptitle()")
+    assert "No point for mine" in run(roofline)
+    assert "True" in run("import pickle; pickle.loads(pickle.dumps(row)) == row")
+
+
+def test_a_result_says_when_its_launcher_has_been_changed(simulator, run):
+    run(ADD)
+    launcher = "def mine(x, y, z):\n    add[lab.cdiv(len(x), 32), 32](x, y, z, len(x))"
+    run(launcher)
+    run("made = timed(mine)")
+    run(launcher + "  # a comment")
+    assert "earlier version" not in run("made")
+    run(launcher.replace("32", "64"))
+    assert "an earlier version of `mine`" in run("made")
+
+
+def test_a_prediction_opens_with_any_doubt_about_the_result(simulator, run):
+    predict = "with lab.predict() as p: launcher_of(add)(*arrays)\nprint(p)"
+    run(ADD.replace("x[i] + y", "x[i] - 3 * y"))
+    assert "has not passed" in run(predict).splitlines()[0]
+    run("check(launcher_of(add))")
+    assert "failed its last check" in run(predict).splitlines()[0]
+    run(ADD)
+    run("check(launcher_of(add))")
+    assert "check" not in run(predict)
+
+
+PROGRAM = """%%cuda_program --as mine
+#include <cstdio>
+__global__ void greet() { printf("first\\n"); }
+int main() { greet<<<1, 1>>>(); cudaDeviceSynchronize(); }"""
+
+
+@pytest.mark.parametrize("cell_id", [None, "one"])
+def test_a_program_that_has_been_pasted_over_is_refused(run, cell_id):
+    run(PROGRAM, cell_id)
+    assert "first" in run("lab.run(mine)")
+    run(PROGRAM.replace(" --as mine", "").replace("first", "second"), cell_id)
+    assert "This is an old `mine`" in (shown := run("lab.run(mine)")) and "first" not in shown
 
 
 def test_a_kernel_that_has_been_renamed_is_old_too(run):
@@ -157,12 +241,12 @@ def test_the_counts_of_a_faulty_launch_come_with_its_fault(capsys):
     assert t.faults[0].message in said
 
 
-def test_a_real_kernel_shows_the_warning_above_the_verdict(tmp_path):
+def test_a_real_kernel_fails_the_check_of_an_old_kernel(tmp_path):
     sources = [HELPERS, "# mine\n" + ADD, "held = launcher_of(add)", EDITED, "check(held)"]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     NotebookClient(notebook, timeout=120).execute(cwd=str(tmp_path))
     shown = [output.data["text/html"] for output in notebook.cells[-1].outputs if output.data]
-    assert OLD in shown[0] and "Passed" in shown[1]
+    assert OLD in shown[0] and "Failed" in shown[0]
 
 
 def test_a_learners_copy_has_no_outputs_and_the_courses_own_keeps_them(tmp_path):

@@ -16,8 +16,10 @@ from .errors import CompileError, InputError, KernelFault, LaunchError, SetupErr
 from .ladder.catalog import launcher
 from .ladder.products import matmul, matvec
 from .ladder.sources import load, source
+from .ladder.speeds import multiprocessors
 from .launch.arrays import DeviceArray, empty, to_device, zeros
 from .launch.kernel import Kernel, cdiv, compile, from_numba
+from .launch.preflight import unchecked
 from .launch.tensor_maps import tensor_map
 from .launch.trace import trace
 from .programs import run
@@ -31,8 +33,8 @@ __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "Operation", "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
     "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "on_cpu", "predict", "read_matrix", "run", "source", "sweep", "tensor_map",
-    "to_device", "trace", "with_copies", "zeros",
+    "matvec", "multiprocessors", "on_cpu", "predict", "read_matrix", "run", "source", "sweep",
+    "tensor_map", "to_device", "trace", "unchecked", "with_copies", "zeros",
 ]  # fmt: skip
 
 _magic.register_if_in_ipython()

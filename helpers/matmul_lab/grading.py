@@ -13,11 +13,12 @@ from .checking.operations import Operation
 from .checking.problems import problem
 from .checking.transposed import Transposed
 from .course.program_check import check_program
-from .course.sealed import Sealed, is_from_course
+from .course.sealed import Sealed
 from .course.surplus import Surplus
 from .devices.simulator.device import SIMULATOR
 from .devices.simulator.ration import Ration, rationed
 from .errors import InputError, LabError
+from .ladder.sources import is_from_course
 from .launch.kernel import Kernel
 from .results.verdict import Status, Verdict
 from .runtime.device import using
@@ -85,7 +86,7 @@ def require(
     require_launcher(launcher)
     if not isinstance(kernel, Kernel):
         raise NotPassed(f"Expected a kernel, not {kernel!r}. Has something else taken its name?")
-    if is_from_course(kernel):
+    if is_from_course(kernel.source):
         raise NotPassed(
             f"{kernel.name} is one of the course's kernels. Only your own kernel earns points."
         )

@@ -1,18 +1,23 @@
 """The cell magics `%%cuda`, `%%cuda_program` and `%%gpu_only`."""
 
 import argparse
+import contextlib
 import keyword
 import shlex
 import sys
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from . import programs
+from .compiler.cuda_cpp import compile_module
+from .compiler.fingerprints import digest
 from .compiler.lexer import lex
 from .course import cell_magics, gpu_only
 from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
-from .launch.kernel import compile
-from .launch.origins import CudaCells
+from .launch import preflight
+from .launch.kernel import Kernel
+from .launch.origins import Page, ProgramText, note_syntax_error
 from .launch.slips import explain_cell
 from .results.runs import ProgramRun
 
@@ -25,7 +30,7 @@ class _Options(argparse.ArgumentParser):
         )
 
 
-def _cuda_program(line: str, cell: str, namespace: dict[str, Any]) -> ProgramRun | None:
+def _program_options(line: str) -> argparse.Namespace:
     programs.add_options(parser := _Options(add_help=False))
     parser.add_argument("--stdin", default="")
     parser.add_argument("--as", dest="name")
@@ -35,80 +40,97 @@ def _cuda_program(line: str, cell: str, namespace: dict[str, Any]) -> ProgramRun
     except ValueError as error:
         parser.error(str(error).lower())
     options = parser.parse_intermixed_args(words)
-    text = "\n" + cell  # the magic's own line counts as line 1
     if (name := options.name) is not None:
         if args or options != parser.parse_args([f"--as={name}"]):
             parser.error("--as only keeps the text, so give the rest to lab.run")
         if not name.isidentifier() or keyword.iskeyword(name):
             parser.error(f"{name!r} cannot be the name of a Python variable")
-        namespace[name] = text
-        return None
-    return programs.run(
-        text,
-        options.args + args,
-        dict(options.defines),
-        stdin=options.stdin,
-        include=options.include,
-        seconds=options.seconds,
-    )
+    options.args += args
+    return options
 
 
 class _Notebook:
-    """Follows a shell's cells as they run, to know which of its kernels are out of date."""
+    """Runs a shell's cells of CUDA, and follows which kernels and programs they now define."""
 
-    def __init__(self) -> None:
-        self.cells = CudaCells()
-        self.running: str | None = None  # the id of the cell
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._page = shell, Page()
+        self._cell: str | None = None  # the id of the one that is running
 
     def before_cell(self, info: Any) -> None:
-        self.running = getattr(info, "cell_id", None)
+        self._cell = getattr(info, "cell_id", None)
         forget_warnings()
+        preflight.FROM_PYTHON.renew_allowances()
 
     def after_cell(self, result: Any) -> None:
-        if result and result.error_before_exec:  # as when its `%%cuda` has been deleted
-            self.cells.failed(self.running)
+        if result and result.error_before_exec:
+            source = result.info.raw_cell
+            note_syntax_error(source, self._shell.user_ns)
+            # A cell of CUDA whose `%%cuda` has been deleted is taken for Python.
+            self._page.note_failure(self._cell, source if "__global__" in source else "")
+
+    @contextlib.contextmanager
+    def _noting_failure(self, source: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:  # an interrupt too leaves the old code
+            self._page.note_failure(self._cell, source)
+            raise
+
+    def cuda(self, line: str, cell: str) -> None:
+        """Compile the cell. Each `__global__` function becomes a Kernel of that name."""
+        with self._noting_failure(f"{line}\n{cell}"):
+            if line.strip():
+                raise InputError(
+                    f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
+                )
+            if not (tokens := lex(cell)):  # only comments, as in an exercise yet to be begun
+                return self._page.define_kernels(self._cell, (), None)
+            module = compile_module("\n" + cell, {})  # the magic's own line counts as line 1
+        # The same code makes the same kernels, unless they have variables, which start afresh.
+        fingerprints = (kernel.fingerprint for kernel in module.kernels.values())
+        code = digest(*(token.text for token in tokens), *fingerprints)
+        self._page.define_kernels(
+            self._cell, module.kernels, object() if module.variables else code
+        )
+        for name, definition in module.kernels.items():
+            self._shell.user_ns[name] = Kernel(definition, (self._page.version_of(name),))
+        if module.warnings:
+            aside(f"The compiler warns:\n{module.warnings}")
+        if module.notes:
+            aside(module.notes)
+
+    def cuda_program(self, line: str, cell: str) -> ProgramRun | None:
+        """Build and run the cell, a whole program. With `--as NAME`, only keep its text in NAME."""
+        text = "\n" + cell  # the magic's own line counts as line 1
+        with self._noting_failure(text):
+            options = _program_options(line)
+        self._page.define_program(self._cell, name := options.name, text)
+        if name:
+            self._shell.user_ns[name] = ProgramText.of(text, self._page.version_of(name))
+            return None
+        return programs.run(
+            text,
+            options.args,
+            dict(options.defines),
+            stdin=options.stdin,
+            include=options.include,
+            seconds=options.seconds,
+        )
 
 
 def register(shell: Any) -> None:
-    notebook = _Notebook()
+    notebook = _Notebook(shell)
     shell.events.register("pre_run_cell", notebook.before_cell)
     shell.events.register("post_run_cell", notebook.after_cell)
     shell.events.register("post_run_cell", explain_cell)
     shell.input_transformers_cleanup.insert(0, cell_magics.lift)
 
-    def cuda(line: str, cell: str) -> None:
-        """Compile the cell. Each `__global__` function becomes a Kernel of that name."""
-        try:
-            if line.strip():
-                raise InputError(
-                    f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
-                )
-            if not lex(cell):  # only comments, as in an exercise that is yet to be begun
-                notebook.cells.compiled(notebook.running, (), cell)
-                return
-            kernels = compile("\n" + cell)  # the magic's own line counts as line 1
-        except BaseException:  # an interrupt too leaves the old kernels
-            notebook.cells.failed(notebook.running, f"{line}\n{cell}")
-            raise
-        # The same text makes the same kernels, unless they have variables, which start afresh.
-        version = object() if kernels.has_variables else cell.rstrip()
-        kernels.guard_with(notebook.cells.compiled(notebook.running, kernels, version))
-        shell.user_ns.update(kernels)
-        if kernels.compiler_warnings:
-            aside(f"The compiler warns:\n{kernels.compiler_warnings}")
-        if kernels.notes:
-            aside(kernels.notes)
-
-    def cuda_program(line: str, cell: str) -> ProgramRun | None:
-        """Build and run the cell, a whole program. With `--as NAME`, only keep its text in NAME."""
-        return _cuda_program(line, cell, shell.user_ns)
-
     def only_on_gpu(line: str, cell: str) -> Shown:
         """Run the cell if this machine can, and otherwise show its recorded output."""
         return gpu_only.run(line, shell.transform_cell("pass\n" + cell), shell.user_ns)
 
-    shell.register_magic_function(cuda, "cell", "cuda")
-    shell.register_magic_function(cuda_program, "cell", "cuda_program")
+    shell.register_magic_function(notebook.cuda, "cell", "cuda")
+    shell.register_magic_function(notebook.cuda_program, "cell", "cuda_program")
     shell.register_magic_function(only_on_gpu, "cell", "gpu_only")
 
 

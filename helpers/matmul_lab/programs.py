@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import IO
 
 from .compiler.defines import spell_all
@@ -14,7 +15,9 @@ from .host import server, sources
 from .host.process import Terminal
 from .host.sources import Source
 from .launch import devices
+from .launch.origins import versions_in
 from .results.runs import ProgramRun
+from .results.versions import require_current
 from .timing.stopwatches import Measured, Predicted
 
 SECONDS = 30
@@ -57,10 +60,12 @@ def run(
     """Run a program with a `main`, given as text, as its file's path, or as a list of paths."""
     if not isinstance(stdin, str | bytes):
         raise InputError(f"stdin is the text that the program reads, not {type(stdin).__name__}.")
+    require_current(versions := versions_in(source))
     with tempfile.TemporaryFile() as file:
         file.write(stdin.encode() if isinstance(stdin, str) else stdin)
         file.seek(0)
-        return execute(source, args, defines or {}, include, seconds, file)
+        outcome = execute(source, args, defines or {}, include, seconds, file)
+    return replace(outcome, versions=versions)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import pytest
 import matmul_lab as lab
 from matmul_lab import grading
 from matmul_lab.ladder.catalog import launcher_for
-from support import kernel
+from support import UNKNOWN_INSTRUCTION, kernel
 
 
 def naive_with(old, new, **defines):
@@ -58,14 +58,17 @@ def test_a_launcher_that_raises_or_does_nothing_fails():
 
 
 def test_what_the_simulator_cannot_run_is_not_checked(simulator):
-    verdict = lab.check(naive_with("T sum = 0", "T sum = clock64() == 0"))
-    assert not verdict and verdict.status == "not checked" and "clock64" in verdict.details
+    verdict = lab.check(naive_with("T sum = 0", f"T sum = 0; {UNKNOWN_INSTRUCTION}"))
+    assert not verdict and verdict.status == "not checked" and "pmevent" in verdict.details
 
 
-def test_more_shared_memory_than_the_simulator_has_is_not_checked(simulator):
+@pytest.mark.parametrize(("size", "passes"), [(200_000, True), (240_000, False)])
+def test_shared_memory_is_limited_as_on_the_largest_gpu(simulator, size, passes):
     naive = lab.load("matmul/naive")["naive"]
-    verdict = lab.check(lambda A, B, C: naive[1, 1](A, B, C, 1, 1, 1, shared_bytes=100_000))
-    assert verdict.status == "not checked" and "100,000 bytes" in verdict.details
+    verdict = lab.check(
+        lambda A, B, C: naive[1, 1](A, B, C, 1, 1, 1, shared_bytes=size), shapes=[1]
+    )
+    assert verdict.status == ("passed" if passes else "failed")
 
 
 def test_a_budget_grades_the_method():

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from matmul_lab.errors import InputError
 from matmul_lab.results.timings import Timing, Timings, Untimed
 from matmul_lab.results.verdict import Status, Verdict
 
@@ -33,7 +32,7 @@ def test_versus_says_what_the_times_say():
     assert timings.versus("a", "b") == "“a” takes 3.0 times as long as “b” at 16"
     assert timings.versus("b", "a") == "“b” is 3.0 times as fast as “a” at 16"
     assert "no times" in timings.versus("a", "wrong")
-    with pytest.raises(InputError, match="'c'"):
-        timings.versus("a", "c")
+    assert timings.versus("a", "b", 8) == "“a” is 4.0 times as fast as “b” at 8"
+    assert timings.versus("a", "c") == timings.versus("a", "b", 32) == ""
     mixed = Timings((rows[0], row("b", 8, 4.0, True)), "GB/s", "", beside=(row("a", 8, 2.0, True),))
     assert mixed.versus("b", "a") == "“b” takes ≈ 2.0 times as long as “a”"

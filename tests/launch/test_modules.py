@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.launch.kernel import module_of
 from support import kernel, traced
 
 COUNTER = """__device__ int total = 5;
@@ -163,4 +164,4 @@ def test_a_structs_own_constants_are_no_variables():
             __device__ static int twice() { return 2 * SIDE; }
         };
         __global__ void k(int* out) { *out = Tile<4>::twice(); }""")
-    assert not kernels.has_variables
+    assert not module_of(kernels["k"]).variables

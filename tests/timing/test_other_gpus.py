@@ -6,6 +6,7 @@ import pytest
 import matmul_lab as lab
 import stand_in
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.results.timings import NEEDS_ANOTHER_GPU, Reason
 from matmul_lab.timing import measure, recordings
 from matmul_lab.timing.clock import Duration
 from matmul_lab.timing.contenders import key_of
@@ -18,7 +19,7 @@ LAUNCHERS = {"hopper": lambda A, B, C: HOPPER[1, 128](C), "best": lab.matmul}
 @pytest.fixture(autouse=True)
 def t4(tmp_path, monkeypatch):
     stand_in.install(monkeypatch, "T4", 75)
-    outcome = {"best": Duration(9, 9, 9)}, {"hopper": "It needs sm_90a."}
+    outcome = {"best": Duration(9, 9, 9)}, {"hopper": Reason(NEEDS_ANOTHER_GPU, "It needs sm_90a.")}
     monkeypatch.setattr(measure, "on_gpu", lambda *args: outcome)
     monkeypatch.setattr(recordings, "user_folder", lambda: tmp_path)
     monkeypatch.setattr(recordings, "IS_CHECKOUT", False)

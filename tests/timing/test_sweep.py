@@ -33,7 +33,10 @@ def recorded(monkeypatch):
 def test_the_fastest_of_those_that_compile_is_best(recorded, kernel):
     sweep = lab.sweep(kernel, 8, TILE=[4, 128, 8, 4, "8"])
     assert sweep.options == {"TILE": (4, 128, 8)} and sweep.best == {"TILE": 8}
-    assert [row.name for row in sweep.timings.rows] == ["TILE=4", "TILE=8", "cuBLAS"]
+    assert [row.name for row in sweep.timings.rows] == ["TILE=4", "TILE=8", "cuBLAS", "TILE=128"]
+    assert sweep.timings["TILE=128", 8].origin == "does not compile"
+    for shown in (repr(sweep), sweep.plot().get_supxlabel()):
+        assert "131,072 bytes of shared memory" in " ".join(shown.split())
     assert repr(sweep).index("TILE=8") < repr(sweep).index("TILE=4")
 
 
@@ -98,6 +101,7 @@ def made_up():
         row("BK=8, TM=4, TN=8", 33_000),
         row("BK=8, TM=8, TN=4", origin=Untimed.WRONG),
         row("BK=8, TM=8, TN=8", 45_000),
+        row("BK=16, TM=4, TN=4", origin=Untimed.NOT_COMPILED),
         row("BK=16, TM=4, TN=8", 37_000),
         row("BK=16, TM=8, TN=4", origin=Untimed.NOT_MEASURED),
         row("BK=16, TM=8, TN=8", 25_000),

@@ -1,31 +1,44 @@
 """`lab.check`: try a launcher on many shapes, in the simulator first and then on the GPU."""
 
+import contextlib
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ..compiler.architectures import Architecture
+from ..compiler.program import Program
 from ..display.progress import waiting
-from ..errors import InputError, Unsupported
-from ..launch import devices
+from ..errors import InputError, KernelFault, MayNotEnd, TooLarge, Unsupported
+from ..launch import devices, preflight, routing
 from ..launch.kernel import Kernel
-from ..launch.trace import Trace, printed_in
+from ..launch.origins import NotCompiled, OutOfDate, launcher_versions
+from ..launch.trace import Trace, printed_in, programs_in
 from ..results.counts import Counts
 from ..results.verdict import Status, Verdict
+from ..results.versions import collecting
+from ..runtime.launch import Launch
 from ..runtime.memory import Shape
 from .budgets import Budget, bounds, require_budget
-from .dry_runs import illegal_launch
+from .dry_runs import dry_run, illegal_launch
 from .explaining import explain
 from .explaining.costs import costliest_lines, meaning, spending
+from .full_size import InDoubt, failure_at
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
 from .trials import Failure, Trial
 
 _LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
 _MOST_ON_CPU = 1 << 28  # elements, of all the arrays together
+_OVER_BUDGET = "Right answers, but over budget"
+# The instructions by which a thread can wait for another, apart from `__syncthreads()`.
+_WAITS = re.compile(r"mbarrier|barrier\.cluster|bar(rier)?\.arrive|\batom\.|\.volatile|\.acquire")
+# What the last check of each kernel found, by its fingerprint, for a prediction to tell.
+last_checks: dict[str, Status] = {}
 
 
 def require_launcher(launcher: Any) -> None:
@@ -41,11 +54,16 @@ def require_seed(seed: Any) -> None:
         raise InputError(f"seed must be a whole number, and not negative; not {seed!r}.")
 
 
+def out_of_date(refusal: OutOfDate, what: str) -> Verdict:
+    why = "did not compile" if isinstance(refusal, NotCompiled) else "is not the one on the page"
+    return Verdict(Status.FAILED, f"Failed: the {what} {why}.", str(refusal))
+
+
 def _failed(
     trial: Trial, launcher: Callable[..., Any], failure: Failure, trace: Trace | None
 ) -> Verdict:
-    if not failure.is_compiled:
-        return Verdict(Status.FAILED, "Failed: the kernel did not compile.", failure.reason)
+    if isinstance(failure.error, OutOfDate):
+        return out_of_date(failure.error, "kernel")
     where = "" if trace else " on the GPU"
     heading = f"Failed{where} at {trial.problem.describe(trial.shape)}, with {trial.kind}."
     details, printed = explain(trial, launcher, failure, trace), printed_in(trace) if trace else ""
@@ -84,7 +102,7 @@ def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None
                 excess += costliest_lines(trace, "global_load_bytes", " bytes loaded")
     if not counts.global_store_bytes:
         excess = ["No kernel was seen to write the result, so there was nothing to count."]
-    heading = f"Right answers, but over budget at {task.describe(task.budget_shape)}."
+    heading = f"{_OVER_BUDGET} at {task.describe(task.budget_shape)}."
     return Verdict(Status.FAILED, heading, "\n".join(excess)) if excess else None
 
 
@@ -105,34 +123,67 @@ class _Check:
     task: Operation
     dtype: np.dtype[Any]
     trials: list[Trial]
-    refusal: str = ""  # why the simulator could not run it, if it could not
+    refusals: dict[Trial, Unsupported] = field(default_factory=dict)  # by the simulator
+    programs: dict[Program, None] = field(default_factory=dict)  # that it launched
     caveats: dict[str, None] = field(default_factory=dict)
     printed: str = ""  # in the first trial that printed anything
+
+    def _simulate(self, trial: Trial) -> Verdict | None:
+        trace = Trace(quiet=True, count=False)
+        try:
+            failure = trial.run(self.launcher, trace)
+        finally:
+            self.programs |= dict.fromkeys(programs_in(trace))
+        self.caveats |= dict.fromkeys(trace.caveats)
+        if failure:
+            self.printed = ""  # which would pass for this trial's
+            return _failed(trial, self.launcher, failure, trace)
+        self.printed = self.printed or printed_in(trace)
+        return None
 
     def simulate(self) -> Verdict | None:
         for trial in self.trials:
             try:
-                failure = trial.run(self.launcher, trace := Trace(quiet=True, count=False))
+                if (verdict := self._simulate(trial)) is not None:
+                    return verdict
             except Unsupported as error:
-                self.refusal = str(error)
-                if devices.gpu():
-                    continue
-                return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", self.refusal)
-            self.caveats |= dict.fromkeys(trace.caveats)
-            if failure:
-                self.printed = ""  # which would pass for this trial's
-                return _failed(trial, self.launcher, failure, trace)
-            self.printed = self.printed or printed_in(trace)
+                self.refusals[trial] = error
+                if isinstance(error, MayNotEnd) and not (devices.gpu() and preflight.is_waived()):
+                    return _kept_off("Not checked: it may never end.", error)
+                if not devices.gpu():
+                    return Verdict(Status.NOT_CHECKED, "Not checked: this needs a GPU.", str(error))
+        return None
+
+    def simulate_other_arms(self) -> Verdict | None:
+        """Try the code that newer GPUs would compile, under `#if __CUDA_ARCH__`."""
+        for arm in arms_of(self.programs):
+            where = f"as {arm.example} (sm_{arm}) would compile it"
+            try:
+                with routing.compiled_for(arm.number):
+                    for trial in (each for each in self.trials if each not in self.refusals):
+                        if (verdict := self._simulate(trial)) is not None:
+                            return replace(verdict, heading=f"{verdict.heading[:-1]}, {where}.")
+            except Unsupported as error:
+                return Verdict(Status.NOT_CHECKED, f"Not checked {where}.", str(error))
         return None
 
     def launch_large(self) -> Verdict | None:
         if (shape := self.task.large_shape) is None:
             return None
+        size = self.task.describe(shape)
         if reason := illegal_launch(self.launcher, self.task, shape, self.dtype):
-            heading = f"Right on small shapes, but cannot launch at {self.task.describe(shape)}."
+            heading = f"Right on small shapes, but cannot launch at {size}."
             advice = "The brackets take the grid first, and only the grid may grow with the arrays."
             return Verdict(Status.FAILED, heading, f"{reason}\n{advice}")
-        return None
+        try:
+            failure = failure_at(self.launcher, self.task, shape, self.dtype, compares=False)
+        except KernelFault as fault:
+            failure = Failure(str(fault))
+        except InDoubt as doubt:
+            heading = f"Right on small shapes, but not checked at {size}."
+            return Verdict(Status.NOT_CHECKED, heading, str(doubt))
+        heading = f"Right on small shapes, but wrong at {size}."
+        return Verdict(Status.FAILED, heading, failure.reason) if failure else None
 
     def count(self, budget: Budget) -> Verdict | None:
         try:
@@ -148,20 +199,53 @@ class _Check:
             return Verdict(Status.PASSED, passed)
         if not (gpu := devices.gpu()):
             return Verdict(Status.PASSED, passed, note="Checked in the simulator.")
+        # Of a launch that is only too large, the preflight simulates a part.
+        unknown = (error for error in self.refusals.values() if not isinstance(error, TooLarge))
+        refusal, launches = next(unknown, None), self._unsimulated_launches()
+        if launches and all(launch.is_trusted for launch in launches):
+            refusal = None
+        elif refusal and not preflight.is_waived() and any(map(_may_wait, launches)):
+            return _kept_off("Not checked: its threads may wait for ever.", refusal)
         try:
             for trial in self.trials:
-                if failure := trial.run(self.launcher, None):
-                    return _failed(trial, self.launcher, failure, None)
+                with contextlib.nullcontext() if trial in self.refusals else preflight.unchecked():
+                    if failure := trial.run(self.launcher, None):
+                        return _failed(trial, self.launcher, failure, None)
         except Unsupported as error:
-            if self.refusal:
-                heading = "Not checked: this needs another GPU."
-                return Verdict(Status.NOT_CHECKED, heading, str(error))
+            if self.refusals:
+                return Verdict(
+                    Status.NOT_CHECKED, "Not checked: this needs another GPU.", str(error)
+                )
             return Verdict(Status.PASSED, passed, note=f"Checked in the simulator alone: {error}")
-        if self.refusal:
-            note = f"Checked on the {gpu.name} alone: {self.refusal}"
-            return Verdict(Status.PASSED, passed, note=note)
+        if refusal:
+            heading = f"Right answers on the {gpu.name}, but not checked for races or other faults."
+            return Verdict(Status.NOT_CHECKED, heading, str(refusal))
         note = f"Checked in the simulator, and on the {gpu.name}."
+        if self.refusals:
+            note = f"Checked on the {gpu.name}, and in the simulator as far as it could go."
         return Verdict(Status.PASSED, passed, note=note)
+
+    def _unsimulated_launches(self) -> list[Launch]:
+        with contextlib.suppress(Exception):  # such as for a launcher that looks into its arrays
+            trials = self.refusals
+            return [
+                x for t in trials for x in dry_run(self.launcher, self.task, t.shape, self.dtype)
+            ]
+        return []
+
+
+def _may_wait(launch: Launch) -> bool:
+    return bool(_WAITS.search(launch.program.ptx().text))
+
+
+def _kept_off(heading: str, error: Unsupported) -> Verdict:
+    note = f"It was kept off the GPU. {preflight.TO_RUN_ANYWAY}" if devices.gpu() else ""
+    return Verdict(Status.NOT_CHECKED, heading, str(error), note=note)
+
+
+def arms_of(programs: Iterable[Program]) -> list[Architecture]:
+    arms = {arm for program in programs for arm in program.arms}
+    return sorted(arms, key=lambda arm: arm.number)
 
 
 @waiting("Checking")
@@ -189,14 +273,19 @@ def check(
     trials = [Trial(task, shape, dtype, kind, seed) for shape, kind in task.cases(tried, dtype)]
     stages = _Check(launcher, task, dtype, trials)
 
-    verdict = stages.simulate()
-    if verdict is None and shapes is None and not isinstance(launcher, OnCpu):
-        verdict = stages.launch_large()
-    if verdict is None and budget:
-        verdict = stages.count(budget)
-    if verdict is None:
-        passed = f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}"
-        verdict = stages.finish(passed + (", and within budget." if budget else "."))
-    return replace(
-        verdict, caveats=tuple(stages.caveats), printed=verdict.printed or stages.printed
-    )
+    with collecting(set(launcher_versions(launcher))) as versions:
+        verdict = stages.simulate()
+        if verdict is None:
+            verdict = stages.simulate_other_arms()
+        if verdict is None and shapes is None and not isinstance(launcher, OnCpu):
+            verdict = stages.launch_large()
+        if verdict is None and budget:
+            verdict = stages.count(budget)
+        if verdict is None:
+            passed = f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}"
+            verdict = stages.finish(passed + (", and within budget." if budget else "."))
+    is_right = bool(verdict) or verdict.heading.startswith(_OVER_BUDGET)
+    for program in stages.programs:
+        last_checks[program.fingerprint] = Status.PASSED if is_right else verdict.status
+    printed = verdict.printed or stages.printed
+    return replace(verdict, caveats=tuple(stages.caveats), printed=printed, versions=versions)

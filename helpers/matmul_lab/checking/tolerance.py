@@ -64,15 +64,30 @@ def _nudge(array: Array, epsilon: float, relative: float) -> Array:
     return np.asarray(np.where(np.isfinite(array), distance, 0))
 
 
+def _precision(inputs: Sequence[Array], got: Array) -> tuple[float, float]:
+    """The epsilon that a kernel works with, and the share of a result that it may then lose."""
+    floats = [array.dtype for array in (*inputs, got) if is_float(array.dtype)]
+    epsilon, _ = _gap(np.dtype("f8" if all(dtype == np.float64 for dtype in floats) else "f4"))
+    terms = max((max(*a.shape, a.size // max(got.size, 1), 1) for a in inputs), default=1)
+    return epsilon, epsilon * (_FUNCTIONS + _EACH_ROOT_OF_TERMS * math.sqrt(terms))
+
+
+def are_all_near(inputs: Sequence[Array], plain: Array, got: Array) -> bool:
+    """Whether each float is off by no more than that share of itself and of the average one."""
+    if not is_float(got.dtype):
+        return False
+    differs = got != plain
+    theirs, ours = plain[differs].astype(np.float64), got[differs].astype(np.float64)
+    relative, size = _precision(inputs, got)[1], np.abs(theirs)
+    slack = (relative + 2 * _gap(got.dtype)[0]) * size + relative * size.mean()
+    return bool(np.isfinite(slack).all() and (np.abs(ours - theirs) <= slack).all())
+
+
 def within_rounding(
     reference: Reference, inputs: Sequence[Array], plain: Array, expected: Array, got: Array
 ) -> Array:
     """Which elements of `got` are as near to `expected` as a right kernel's would be."""
-    floats = [array.dtype for array in (*inputs, got) if is_float(array.dtype)]
-    epsilon, _ = _gap(np.dtype("f8" if all(dtype == np.float64 for dtype in floats) else "f4"))
-    terms = max((max(*a.shape, a.size // max(got.size, 1), 1) for a in inputs), default=1)
-    relative = epsilon * (_FUNCTIONS + _EACH_ROOT_OF_TERMS * math.sqrt(terms))
-
+    epsilon, relative = _precision(inputs, got)
     size = np.where(np.isfinite(expected), np.abs(expected), 0)
     stored, least = _gap(got.dtype)
     slack = (relative + 2 * stored) * size + least

@@ -12,7 +12,6 @@ from ..devices.simulator.allocator import require_room
 from ..errors import KernelFault, LaunchError, SetupError, Unsupported
 from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device, zeros
-from ..launch.origins import NotCompiled
 from ..launch.trace import Trace, tracing
 from ..runtime.memory import HOST, Array, Buffer, Fill, Shape
 from .operations import RANDOM, Operation
@@ -35,7 +34,7 @@ class Output:
 class Failure:
     reason: str
     output: Output | None = None
-    is_compiled: bool = True  # false if the kernel is left over from before a failed compilation
+    error: Exception | None = None  # that the launcher raised
 
     @property
     def cells(self) -> Array | None:
@@ -152,10 +151,8 @@ class Trial:
             *after, got = (each if isinstance(each, np.ndarray) else each.get() for each in arrays)
         except (Unsupported, SetupError):
             raise
-        except NotCompiled as error:
-            return Failure(str(error), is_compiled=False)
         except Exception as error:  # the learner's own code, so any error is part of the verdict
-            return Failure(_reason(error) + self._widening(error))
+            return Failure(_reason(error) + self._widening(error), error=error)
         if trace and trace.faults:
             return Failure("\n\n".join(fault.message for fault in trace.faults))
         for name, before, now in zip(self.problem.names, inputs, after, strict=False):

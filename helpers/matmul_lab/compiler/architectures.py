@@ -44,6 +44,13 @@ _IN_ORDER = (
     Architecture(120, "a", "an RTX 5090"),
 )
 
+
+def newer_than(oldest: Architecture) -> list[Architecture]:
+    """The others whose GPUs can run what `oldest` does."""
+    newer = (arch for arch in _IN_ORDER if arch.number > oldest.number and not arch.suffix)
+    return [] if oldest.suffix else list(newer)
+
+
 _NAMED = re.compile(r"(?:requires \.target sm|before_SM|supported_\w*SM)_(\d+a?)")
 # What else the log of a failed compilation holds when the source needs at least this architecture.
 _SIGNS = {

@@ -1,5 +1,7 @@
 """The front end for CUDA C++: a module for each compilation, and its kernels."""
 
+import contextlib
+import copy
 import functools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 from ..errors import CompileError, LaunchError
 from . import choice, dwarf, headers, identity, messages, overloads, signature
 from . import defines as defining
-from .architectures import AMPERE, HOPPER, TURING, Architecture
+from .architectures import AMPERE, HOPPER, TURING, Architecture, newer_than
 from .declarations import Kind
 from .fingerprints import digest
 from .program import Cubin, Defines, Definition, Global, Program, Ptx
@@ -135,18 +137,32 @@ class CudaModule:
         ptx = self.build(Build.OPTIMISED, str(AMPERE)).ptx
         return AMPERE if "cp.async" in ptx else TURING
 
-    def machine_code(self, arch: int) -> Output:
+    @functools.cached_property
+    def arms(self) -> list[Architecture]:
+        """Each newer architecture that compiles other code than those before it do.
+
+        The course's headers are tested on their own, so only the source's own `#if`s count.
+        """
+        if not any("__CUDA_ARCH" in text for text in self.files.own.values()):
+            return []
+        texts = {self.translation.live_text(str(self.simulated)): self.simulated}
+        for arch in newer_than(self.simulated):
+            with contextlib.suppress(CompileError):  # it has an `#error`, or is new to the compiler
+                texts.setdefault(self.translation.live_text(str(arch)), arch)
+        return list(texts.values())[1:]
+
+    def build_for(self, build: Build, arch: int) -> Output:
         try:
-            return self.build(Build.MACHINE, f"{arch}{self.needs.suffix}")
+            return self.build(build, f"{arch}{self.needs.suffix}")
         except CompileError:
             if arch < HOPPER.number or self.needs.suffix:
                 raise
         # `#if __CUDA_ARCH__ >= 900` can hide instructions that only this architecture has.
-        return self.build(Build.MACHINE, f"{arch}a")
+        return self.build(build, f"{arch}a")
 
     def image(self, arch: int) -> bytes:
         choice.require_machine_code()
-        return self.machine_code(arch).cubin
+        return self.build_for(Build.MACHINE, arch).cubin
 
     def text(self) -> str:
         return self.build(Build.OPTIMISED, str(self.needs)).ptx
@@ -186,6 +202,8 @@ class CudaKernel:
         self.source = module.files.texts[self._file]
         self.fingerprint = module.fingerprint(instance)
         self._ptx: dict[bool, Ptx] = {}
+        self._arm: Architecture | None = None  # whose code it has, if not the oldest GPU's
+        self._variants: dict[Architecture | None, CudaKernel] = {None: self}
         output = module.translation.output
         self.parameters = (
             ()
@@ -197,19 +215,30 @@ class CudaKernel:
     def needs(self) -> Architecture:
         return self.module.needs
 
+    @property
+    def arms(self) -> list[Architecture]:
+        return self.module.arms
+
+    def on(self, arch: int) -> Program:
+        arm = next((arm for arm in reversed(self.arms) if arm.number <= arch), None)
+        if arm not in self._variants:
+            variant = self._variants[arm] = copy.copy(self)
+            variant._arm, variant._ptx = arm, {}
+        return self._variants[arm]
+
     def _symbol(self, output: Output) -> str:
         return output.symbols[self.module.code.expressions.index(self.instance.expression)]
 
     def ptx(self, checking: bool = False) -> Ptx:
         if checking not in self._ptx:
             style = Build.CHECKING if checking else Build.OPTIMISED
-            output = self.module.build(style, str(self.module.simulated))
+            output = self.module.build_for(style, (self._arm or self.module.simulated).number)
             names = dwarf.read(output.ptx) if checking else ((), {})
             self._ptx[checking] = Ptx(output.ptx, self._symbol(output), self._file, *names)
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:
-        output = self.module.machine_code(arch)
+        output = self.module.build_for(Build.MACHINE, arch)
         return Cubin(output.cubin, self._symbol(output), output.log)
 
     def program_for(self, args: Sequence[Any] | None) -> Program:

@@ -119,6 +119,7 @@ class NumbaProgram:
 
     language = "numba"
     needs = TURING
+    arms = ()
 
     def __init__(
         self, kernel: NumbaKernel, names: Sequence[str], kinds: Sequence[ArgumentType]
@@ -139,6 +140,9 @@ class NumbaProgram:
     @property
     def variables(self) -> dict[str, Global]:
         return {}
+
+    def on(self, arch: int) -> Program:
+        return self
 
     def image(self, arch: int) -> bytes:
         choice.require_machine_code()

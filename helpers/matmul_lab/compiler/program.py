@@ -134,6 +134,13 @@ class Program(Protocol):
     def needs(self) -> Architecture:
         """The lowest architecture for which the source compiles."""
 
+    @property
+    def arms(self) -> Sequence[Architecture]:
+        """Each newer architecture for which `__CUDA_ARCH__` gives the source other code."""
+
+    def on(self, arch: int) -> "Program":
+        """The same kernel, with the arms of each `#if` that `sm_<arch>` would compile."""
+
     def ptx(self, checking: bool = False) -> Ptx:
         """The optimised build, or one that keeps every access just as the source has it."""
 

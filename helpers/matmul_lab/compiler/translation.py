@@ -107,6 +107,12 @@ class Translation:
                 raise CompileError(messages.explain(found, self.files.texts)) from None
         return self._outlines[arch]
 
+    def live_text(self, arch: str) -> tuple[str, ...]:
+        """The tokens and directives that one architecture compiles."""
+        code = self._outline(arch).code
+        words = tuple(token.text for token in (*code.tokens, *code.directives))
+        return (*words, arch) if any("__CUDA_ARCH" in t.text for t in code.tokens) else words
+
     def _code_for(self, arch: str) -> DeviceCode:
         return DeviceCode(self._outline(arch), self._defines, self._rejections, wanted=self._wanted)
 

@@ -22,9 +22,11 @@ from ..display.notebook import Shown, block, panel, remark, text_table
 from ..errors import InputError
 from ..files import user_path
 from ..launch import slips
+from ..launch.origins import versions_in
 from ..results.counts import NAMES, Counts
 from ..results.timings import Reason, Timings
 from ..results.verdict import Status, Verdict
+from ..results.versions import outdated
 from ..runtime.launch import Launch
 from ..timing.benchmark import benchmark
 from ..timing.contenders import spelling
@@ -104,6 +106,8 @@ class Exercise:
         if answer is None or answer is ... or _is_blank(answer):
             return True
         if self._sheet.program and isinstance(answer, str):
+            if outdated(versions_in(answer)):
+                return False
             return not lex(tidy(answer)) or marks(self._sheet, answer)[0] in self._sheet.untouched
         if not self._sheet.untouched or not callable(answer):
             return False

@@ -4,7 +4,7 @@ import contextlib
 import math
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import programs
 from ..checking.budgets import Budget, require_budget
-from ..checking.check import over_budget, require_seed
+from ..checking.check import out_of_date, over_budget, require_seed
 from ..checking.explaining import patterns
 from ..checking.matrix_files import read_matrix
 from ..checking.operations import RANDOM, Operation
@@ -22,6 +22,7 @@ from ..display.progress import waiting
 from ..display.runs import account
 from ..errors import CompileError, InputError, Unsupported
 from ..launch import routing
+from ..launch.origins import OutOfDate, versions_in
 from ..launch.trace import Trace, launches_of, tracing
 from ..results.runs import ProgramRun
 from ..results.verdict import Status, Verdict
@@ -178,7 +179,12 @@ def check_program(
                 raise InputError('headers gives texts by file name, as in {"kernel.cuh": text}.')
             (folder / name).write_text(text, encoding="utf-8")
         try:
-            return _ProgramCheck(program, task, folder, seed, strict).verdict(tried, budget or {})
+            verdict = _ProgramCheck(program, task, folder, seed, strict).verdict(
+                tried, budget or {}
+            )
+            return replace(verdict, versions=versions_in(program))
+        except OutOfDate as error:
+            return out_of_date(error, "program")
         except CompileError as error:
             return Verdict(Status.FAILED, "Failed: the program did not compile.", str(error))
         except Unsupported as error:

@@ -5,7 +5,6 @@ and only then made again on the real arrays.
 """
 
 import contextlib
-import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +15,6 @@ from typing import Any
 from ..compiler.fingerprints import of_cpp_structure
 from ..devices.dry_run import NoMemory
 from ..errors import LaunchError
-from ..ladder import sources
 from ..launch import routing
 from ..launch.arrays import DeviceArray, as_buffer
 from ..launch.kernel import Kernel
@@ -29,16 +27,6 @@ _SEALED = NoMemory(
     "A graded launcher cannot read or write its arrays from Python. It works out the grid from "
     "their shapes, and your kernel does the arithmetic."
 )
-
-
-@functools.cache
-def _course_structures() -> frozenset[str]:
-    return frozenset(of_cpp_structure(sources.source(name)) for name in sources.paths())
-
-
-def is_from_course(kernel: Kernel) -> bool:
-    """Whether this is one of the course's files, perhaps renamed or with other constants."""
-    return of_cpp_structure(kernel.source) in _course_structures()
 
 
 @contextlib.contextmanager

@@ -178,9 +178,18 @@ class Gpu:
             function = self._functions.get(program) or self._load(program)
         return function.static_bytes, function.most_threads
 
+    def admit(self, launch: Launch) -> None:
+        """Refuse a launch that this GPU cannot make."""
+        static_bytes, most_threads = self.block_limits(launch.program)
+        launch.require(self.name, static_bytes, self.spec.block_shared_bytes, most_threads)
+
+    def is_capturing(self) -> bool:
+        """Whether launches are being collected into a CUDA graph, in place of being run."""
+        streams = getattr(self.cupy.cuda, "get_current_stream", None)
+        return bool(streams and (stream := streams()).ptr and stream.is_capturing())
+
     def _admit(self, launch: Launch, function: _Function) -> None:
-        most_bytes = self.spec.block_shared_bytes
-        launch.require(self.name, function.static_bytes, most_bytes, function.most_threads)
+        self.admit(launch)
         if launch.shared_bytes > function.dynamic_bytes:
             driver = self.cupy.cuda.driver
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import Index3
@@ -51,8 +52,10 @@ def _grid(rows: Sequence[Sequence[str]], styles: Sequence[str]) -> str:
 
 
 def _headline(prediction: Prediction) -> list[_Part]:
+    doubts = " ".join(f"`{name}` {doubt}." for name, doubt in prediction.doubts.items())
     lead = f"About {rough_duration(prediction.seconds)}, {prediction.origin}."
-    parts = [_paragraph(lead, f"The limit is {prediction.limited_by}.")]
+    parts = [_paragraph("This may be the time of a wrong result.", doubts)] if doubts else []
+    parts.append(_paragraph(lead, f"The limit is {prediction.limited_by}."))
     if prediction.observed:
         seconds, origin = prediction.observed
         ratio = f"The prediction is {prediction.seconds / seconds:.0%} of that."
@@ -184,7 +187,7 @@ def _parts(prediction: Prediction) -> list[_Part]:
 
 
 def show_prediction(prediction: Prediction) -> Shown:
-    parts = _parts(prediction)
+    parts = _parts(replace(prediction, versions=set()))  # of which the reader is told once
     frame = "border-left:4px dashed #999;padding:0 10px;max-width:62em"  # dashed, as in the plots
     markup = f'<div style="{frame}">{"".join(part.markup for part in parts)}</div>'
     return Shown("\n".join(part.text for part in parts), markup, _SUMMARY)

@@ -4,12 +4,21 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ..results.timings import Reason, Timing, Timings
+from ..results.timings import Reason, Timing, Timings, Untimed
+from ..results.versions import outdated
 from .numerals import counted, roughly
 
 _MOST_NAMES = 70  # letters, of the launchers that one origin lists
 _MOST_REASONS, _MOST_LETTERS = 4, 240  # under a plot; and the letters of each
 _ALIKE = 0.05  # predictions that differ by less than this share are called the same
+_BECAUSE = {
+    Untimed.WRONG: "the result is wrong",
+    Untimed.CANNOT_LAUNCH: "it cannot launch",
+    Untimed.NOT_COMPILED: "it does not compile",
+    Untimed.OUT_OF_DATE: "it is not the code on the page",
+    Untimed.NOT_CHECKED: "the result could not be checked",
+    Untimed.IMPOSSIBLE: "it is faster than the GPU can be",
+}
 
 
 def origins(timings: Timings) -> list[str]:
@@ -42,10 +51,21 @@ def yardstick(timings: Timings) -> str:
     return ""
 
 
-def wrong_finding(groups: Sequence[Timings]) -> str:
-    """The headline if a launcher is wrong, which overrules a title written for a right one."""
-    names = list(dict.fromkeys(name for timings in groups for name in timings.wrong))
-    return f"No time for {_listed(names)}: the result is wrong" if names else ""
+def overruling(groups: Sequence[Timings]) -> str:
+    """The headline if a time is withheld or out of date, in place of a title that expects it."""
+    withheld = {name: why for timings in groups for name, why in timings.withheld.items()}
+    if withheld:
+        first = next(iter(withheld.values()))
+        names = [name for name, why in withheld.items() if why == first]
+        return f"No time for {_listed(names)}: {_BECAUSE[first]}"
+    old = [row.name for timings in groups for row in timings.rows if row.is_outdated]
+    return f"Out of date: {_listed(list(dict.fromkeys(old)))} has been changed since" if old else ""
+
+
+def withheld_in(groups: Sequence[Timings]) -> list[str]:
+    """The launchers whose own mistakes cost them a time. This is alike on every machine."""
+    withheld = {name: why for timings in groups for name, why in timings.withheld.items()}
+    return [f"{name}: {why}" for name, why in withheld.items()]
 
 
 def predicted_finding(timings: Timings) -> str:
@@ -87,13 +107,14 @@ def footnotes(groups: Sequence[Timings], look: str) -> list[str]:
     for timings in groups:
         for (name, _), reason in timings.reasons.items():
             reasons.setdefault(name, reason)
-    lines = [
-        f"No time for {name} ({reason.label}). {_opening(reason)}"
-        for name, reason in reasons.items()
-    ]
+    names: dict[str, list[str]] = {}  # of the launchers that share each reason
+    for name, reason in reasons.items():
+        names.setdefault(f"({reason.label}). {_opening(reason)}", []).append(name)
+    lines = [f"No time for {_listed(who)} {why}" for why, who in names.items()]
     if len(lines) > _MOST_REASONS:
         rest = len(lines) - _MOST_REASONS
         lines[_MOST_REASONS:] = [f"The table gives the reasons for these, and for {rest} more."]
+    lines += filter(None, [outdated(v for timings in groups for v in timings.versions)])
     if any(timings.has_predictions for timings in groups):
         lines.append(key_to(look))
     return lines

@@ -8,6 +8,7 @@ from matplotlib.patches import Rectangle
 
 from ..results.sweeps import Settings, Sweep
 from ..results.timings import Untimed
+from ..results.versions import outdated
 from .canvas import GREY, INK, WINE, Canvas, chart, literal
 from .captions import footnotes
 from .numerals import roughly, rounded
@@ -30,11 +31,11 @@ def _words(sweep: Sweep, settings: Settings) -> tuple[str, str]:
     """What a cell says, and its colour if the cell has no rate to be coloured by."""
     row, rate = sweep.row(settings), sweep.rate(settings)
     if not row:
-        return "does not\ncompile", GREY
+        return "", GREY
     if not row.rate:
         reason = sweep.timings.reasons.get((row.name, row.shape))
         text = textwrap.fill(reason.label if reason else row.origin, _CELL_LETTERS)
-        return text, WINE if reason else GREY
+        return text, WINE if reason and reason.kind != Untimed.NOT_COMPILED else GREY
     if not sweep.timings.has_predictions:
         return rounded(rate), INK
     lines = [f"≈ {roughly(rate)}"] if rate else []
@@ -75,10 +76,13 @@ def plot_sweep(sweep: Sweep, title: str | None) -> Canvas:
     y_label, x_label = (literal(" × ".join(side)) for side in sides)
     chart(axes, ", ".join([origin, *origins]), x_label, y_label)
     axes.grid(False)
-    canvas.headline(title if title and sweep.best else _finding(sweep))
+    finding = title if title and sweep.best else _finding(sweep)
+    canvas.headline(
+        "Out of date: the code has been changed" if outdated(sweep.versions) else finding
+    )
     notes = footnotes([timings], "Hatched")
     variants = (row for row in timings.rows if row.name != timings.baseline)
     real = {row.origin: 0 for row in variants if row.rate and not row.is_predicted}
     notes += [f"In brackets: {origin}." for origin in real if timings.has_predictions]
-    canvas.footnote(notes, is_alarming=bool(timings.reasons))
+    canvas.footnote(notes, is_alarming=bool(timings.wrong))
     return canvas

@@ -7,9 +7,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from ..results.ceilings import Ceilings
-from ..results.timings import Timing, Timings, Untimed
+from ..results.timings import Timing, Timings, is_same_gpu
 from .canvas import GREY, INK, PALE, Canvas, bar_style, chart, colours, literal, plain_numbers
-from .captions import compared, footnotes, key_to, predicted_finding, wrong_finding, yardstick
+from .captions import (
+    compared,
+    footnotes,
+    key_to,
+    overruling,
+    predicted_finding,
+    withheld_in,
+    yardstick,
+)
 from .numerals import roughly, rounded
 
 _LINE = 0.048  # the height of a label, as a share of the axes'
@@ -74,16 +82,25 @@ def _best(timings: Timings, rows: list[Timing]) -> Timing | None:
     return max(own, key=lambda row: row.rate or 0, default=None)
 
 
+def _on_one_gpu(groups: Sequence[Timings]) -> tuple[list[Timings], list[str]]:
+    """The benchmarks of the first GPU among these, and a line on each other GPU."""
+    gpus = [next((row.gpu for row in group.rows if row.gpu), "") for group in groups]
+    first = next(filter(None, gpus), "")
+    others = dict.fromkeys(gpu for gpu in gpus if gpu and not is_same_gpu(gpu, first))
+    kept = [group for group, gpu in zip(groups, gpus, strict=True) if gpu not in others]
+    return kept, [f"Times for the {gpu} are left out: these are the {first}'s." for gpu in others]
+
+
 def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
     """On one scale, the steps between CPU and GPU would dwarf those between kernels."""
+    groups, left_out = _on_one_gpu(groups)
+    title = None if left_out else title
     rungs = [_rungs(timings) for timings in groups]
     everyone = [row for rows in rungs for row in rows]
-    wrong = "".join(
-        f"; {row.name}: {row.origin}" for row in everyone if row.origin == Untimed.WRONG
-    )
+    about = "; ".join(["timings", *withheld_in(groups)])
     earlier = [None, *map(_best, groups[:-1], rungs)]
     heights = [len(rows) + bool(best) for rows, best in zip(rungs, earlier, strict=True)]
-    canvas = Canvas(8, 0.7 + 0.55 * len(groups) + 0.24 * sum(heights), f"timings{wrong}", True)
+    canvas = Canvas(8, 0.7 + 0.55 * len(groups) + 0.24 * sum(heights), about, True)
     panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for flight in zip(panels, groups, rungs, earlier, strict=True):
         _flight(*flight)
@@ -92,9 +109,9 @@ def plot_ladder(groups: Sequence[Timings], title: str | None) -> Canvas:
     brackets = f"; in brackets, the share of {peers}" if peers else ""
     panels[-1].set_xlabel(f"speed ({groups[0].unit}){scales}{brackets}")
     timed = [row for row in everyone if row.rate]
-    canvas.headline(wrong_finding(groups) or title or _span(groups, timed))
+    canvas.headline(overruling(groups) or title or _span(groups, timed))
     notes = [*footnotes(groups, "Hatched"), *filter(None, dict.fromkeys(map(yardstick, groups)))]
-    canvas.footnote(notes, is_alarming=any(group.reasons for group in groups))
+    canvas.footnote(notes + left_out, is_alarming=any(group.reasons for group in groups))
     return canvas
 
 
@@ -135,6 +152,7 @@ def plot_roofline(
     roof: Ceilings,
     kernels: Mapping[str, tuple[float | None, float]],
     predicted: Collection[str],
+    left_out: Mapping[str, str],
     title: str | None,
 ) -> Canvas:
     is_crowded = len(kernels) > 4
@@ -168,6 +186,7 @@ def plot_roofline(
     origin = roof.origin[0].upper() + roof.origin[1:]
     chart(axes, origin, "operations per byte loaded (FLOP/B)", "speed (GFLOP/s)")
     finding = f"Below {ridge:.0f} operations per byte, memory cannot keep the arithmetic busy"
-    canvas.headline(title or finding)
-    canvas.footnote([key_to("Hollow")] if predicted else [], is_alarming=False)
+    canvas.headline(title if title and not left_out else finding)
+    notes = [f"No point for {name}: {why}." for name, why in left_out.items()]
+    canvas.footnote(notes + [key_to("Hollow")] * bool(predicted), is_alarming=bool(left_out))
     return canvas

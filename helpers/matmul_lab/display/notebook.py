@@ -79,13 +79,17 @@ def aside(text: str) -> None:
         print(text, file=sys.stderr)
 
 
+def _warning(text: str) -> str:
+    return panel(AMBER, "<b>Warning</b>" + block(text))
+
+
 def warn(text: str, about: Hashable = None) -> None:
     """Say that what follows may mislead: on any machine, and once in a cell."""
     if (text, about) in _warned:
         return
     _warned.add((text, about))
     if in_notebook():
-        publish({"text/plain": text, "text/html": panel(AMBER, "<b>Warning</b>" + block(text))})
+        publish({"text/plain": text, "text/html": _warning(text)})
     else:
         print(f"Warning: {text}", file=sys.stderr)
 
@@ -100,6 +104,13 @@ class Shown:
     def __init__(self, text: str, markup: str | None = None, summary: str | None = None) -> None:
         """With a `summary`, the content varies between machines and nbval compares only that."""
         self._text, self._markup, self._summary = text, markup or block(text), summary
+
+    def under(self, warning: str) -> "Shown":
+        """The same with a warning above it, if there is one."""
+        if not warning:
+            return self
+        summary = self._summary and f"{warning}\n{self._summary}"
+        return Shown(f"{warning}\n{self._text}", _warning(warning) + self._markup, summary)
 
     def __repr__(self) -> str:
         return self._text

@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from ..results.timings import ON_THIS_CPU, Timing, Timings, Untimed
+from ..results.timings import ON_THIS_CPU, Timing, Timings
 from .canvas import GREY, INK, Canvas, bar_style, chart, colours, literal, plain_numbers
-from .captions import at_size, footnotes, origins, predicted_finding, wrong_finding
+from .captions import at_size, footnotes, origins, overruling, predicted_finding, withheld_in
 from .numerals import roughly, rounded
 
 Series = dict[str, list[Timing]]
@@ -123,13 +123,12 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
             label = _label(row.name, row.is_predicted)
             series.setdefault(label, []).append(row)
             palette[label] = kernel_colours[row.name]
-    wrong = "".join(f"; {name}: {Untimed.WRONG}" for name in timings.wrong)
     shapes = {row.shape for row in timings.rows}
     as_lines = len(shapes) > 1 and all(len(set(shape)) == 1 for shape in shapes)
     width = 8.0
     if timings.has_predictions and not as_lines:  # which about doubles the number of bars
         width = min(max(width, _BAR_INCHES * len(shapes) * (len(series) + 1)), _WIDEST)
-    canvas = Canvas(width, 4.8, f"timings{wrong}", varies=True)
+    canvas = Canvas(width, 4.8, "; ".join(["timings", *withheld_in([timings])]), varies=True)
     axes = canvas.subplots()
     values = [_value(row, y)[0] for rows in series.values() for row in rows]
     if values and as_lines and (y == "time" or max(values) > 12 * min(values)):
@@ -153,7 +152,7 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     axes.yaxis.set_major_formatter(plain_numbers())
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
     chart(axes, "\n".join(origins(timings)), "size n" if as_lines else "", y_label)
-    canvas.headline(wrong_finding([timings]) or title or _finding(timings, series))
+    canvas.headline(overruling([timings]) or title or _finding(timings, series))
     canvas.footnote(
         footnotes([timings], "Dotted" if as_lines else "Hatched"), is_alarming=bool(timings.reasons)
     )

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..results.ceilings import Ceilings
 from ..results.predictions import Prediction
 from ..results.runs import ProgramRun
-from ..results.showing import as_bundle, as_figure, as_text
+from ..results.showing import Showable, as_bundle, as_figure, as_text, warn_of
 from ..results.sweeps import Sweep
 from ..results.timings import Ladder, Timings
 from ..results.verdict import Verdict
+from ..results.versions import outdated
 from .breakdowns import show_prediction
-from .notebook import Shown
+from .notebook import Shown, warn
 from .runs import show_run
 from .tables import show_ceilings, show_timings
 from .verdicts import show_verdict
@@ -22,14 +23,18 @@ from .verdicts import show_verdict
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Record = TypeVar("Record")
+Record = TypeVar("Record", bound=Showable)
 
 
 def _register(kind: type[Record], show: Callable[[Record], Shown]) -> None:
-    as_text.register(kind, lambda record: repr(show(record)))
-    as_bundle.register(kind, lambda record: show(record)._repr_mimebundle_())
+    def shown(record: Record) -> Shown:
+        return show(record).under(outdated(record.versions))
+
+    as_text.register(kind, lambda record: repr(shown(record)))
+    as_bundle.register(kind, lambda record: shown(record)._repr_mimebundle_())
 
 
+warn_of.register(str, lambda notice: warn(notice) if notice else None)
 _register(Verdict, show_verdict)
 _register(Timings, show_timings)
 _register(Sweep, lambda sweep: show_timings(sweep.ranking))

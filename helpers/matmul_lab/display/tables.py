@@ -1,14 +1,14 @@
 """Timings and ceilings as tables, in text and in HTML."""
 
 from ..results.ceilings import Ceilings
-from ..results.timings import Row, Timing, Timings, Untimed
-from .captions import origins, yardstick
+from ..results.timings import Row, Timing, Timings
+from .captions import origins, withheld_in, yardstick
 from .notebook import Shown, block, remark, table, text_table
 from .numerals import duration, rough_duration, roughly, rounded
 
 _ON_PREDICTIONS = (
-    "≈ marks a prediction, whose result was checked only on small shapes. Compare it with other "
-    "predictions, which share much of the model's error, and not with real times."
+    "≈ marks a prediction. Compare it with other predictions, which share much of the model's "
+    "error, and not with real times."
 )
 
 
@@ -58,7 +58,7 @@ def show_timings(timings: Timings) -> Shown:
         remarks.append(f"{_ON_PREDICTIONS} {yardstick(timings)}".strip())
     text = "\n".join([text_table(cells), *remarks, *timings.notes])
     markup = table(cells) + "".join(map(remark, remarks)) + "".join(map(block, timings.notes))
-    summary = "<Timings>" + "".join(f"\n{name}: {Untimed.WRONG}" for name in timings.wrong)
+    summary = "\n".join(["<Timings>", *withheld_in([timings])])
     return Shown(text, markup, summary)
 
 

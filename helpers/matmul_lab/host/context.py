@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..devices.gpu import Gpu
+from ..launch.preflight import Preflights
 from .channel import Channel
 from .heap import NAMELESS, PAGE, Block, Heap
 from .lines import LineTable
 from .modules import Modules
 from .process import Process
-from .rehearsal import Rehearsals
 from .repeats import Repeats
 from .report import Code, Failure, Mistake, Report
 from .sources import NOWHERE, Place
@@ -44,7 +44,7 @@ class Context:
     stopwatch: Stopwatch
     timeline: Timeline = field(default_factory=Timeline)
     repeats: Repeats = field(init=False)
-    rehearsals: Rehearsals = field(init=False)
+    preflights: Preflights = field(default_factory=Preflights)
     place: Place = NOWHERE  # of the call in progress
     last_error: Code = Code.SUCCESS
     # After a kernel's fault, every call fails. But the host hears of it only when it next waits.

@@ -12,7 +12,7 @@ from ..display.numerals import counted
 from ..errors import KernelFault, TooLarge, Unsupported
 from ..launch import devices
 from ..runtime.launch import Launch
-from . import diagnoses
+from . import diagnoses, preflight
 from .context import Context
 from .heap import Block, Space
 from .jobs import Effects, Job, Use
@@ -57,7 +57,7 @@ def simulate(c: Context, job: Job) -> Effects:
 
 def _on_gpu(c: Context, job: Job) -> tuple[Effects, float]:
     assert c.gpu
-    gpu, effects = c.gpu, c.rehearsals.rehearse(job)
+    gpu, effects = c.gpu, preflight.try_out(c, c.gpu, job)
     if effects:
         diagnoses.explain(c, job, effects)
     else:

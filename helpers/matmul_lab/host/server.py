@@ -23,7 +23,6 @@ from .heap import Heap
 from .lines import LineTable
 from .modules import Modules
 from .process import Process, Terminal
-from .rehearsal import Rehearsals
 from .repeats import Repeats
 from .report import Code, Failure, Mistake, Report, Stop
 from .sources import NOWHERE, Sources
@@ -93,7 +92,7 @@ def _context(sources: Sources, process: Process, executable: Path, stopwatch: St
     heap = Heap(gpu or SIMULATOR, channel, executable.parent)
     modules, lines = Modules(sources, gpu or SIMULATOR, heap), LineTable(executable, sources.texts)
     c = Context(process, channel, Report(sources), lines, heap, modules, gpu, stopwatch)
-    c.repeats, c.rehearsals = Repeats(functools.partial(running.simulate, c)), Rehearsals(heap)
+    c.repeats = Repeats(functools.partial(running.simulate, c))
     return c
 
 

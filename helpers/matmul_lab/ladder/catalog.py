@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError, LaunchError
 from ..launch.arrays import call_with_tensors, has_tensors
-from ..launch.kernel import Kernel, cdiv
+from ..launch.kernel import Kernel, cdiv, trusted
 from . import hopper, parts, pipelines, vectors
 from .sources import Constants, Launcher, constants_of, load, source
 
@@ -122,20 +122,27 @@ def _name_of(kernel: str | Kernel) -> str:
     return name
 
 
+def _launcher(file: str, kernel: Kernel, is_unchanged: bool, has_defines: bool) -> Launcher:
+    # A kernel that is tested as it stands, or that asserts its needs, need not be tried first.
+    is_safe = file == "matmul/pipelined" or (not has_defines and file != "matmul/tiled_whole")
+    launch = launcher_for(file, trusted(kernel, is_safe and is_unchanged))
+    vars(launch)["is_course_kernel"] = is_safe and is_unchanged
+    return launch
+
+
 @functools.lru_cache(maxsize=1024)
+def _course_launcher(file: str, **defines: Any) -> Launcher:
+    return _launcher(file, load(file, defines)[file.split("/")[1]], True, bool(defines))
+
+
 def launcher(name: str | Kernel, **defines: Any) -> Launcher:
     """A launcher for one of the course's kernels, such as `launcher("matmul/tiled", TILE=32)`.
 
     In place of a name it takes your own copy of that kernel, such as a lesson's cell has made.
     """
     file = _name_of(name)
-    if isinstance(name, Kernel):
-        is_unchanged = name.source.strip() == source(file).strip()
-        kernel = name.with_defines(**defines) if defines else name
-    else:
-        is_unchanged, kernel = True, load(file, defines)[file.split("/")[1]]
-    launch = launcher_for(file, kernel)
-    # A benchmark need not rehearse a kernel that is tested as it stands, or that asserts its needs.
-    is_safe = file == "matmul/pipelined" or (not defines and file != "matmul/tiled_whole")
-    vars(launch)["is_course_kernel"] = is_safe and is_unchanged
-    return launch
+    if not isinstance(name, Kernel):
+        return _course_launcher(file, **defines)
+    is_unchanged = name.source.strip() == source(file).strip()
+    kernel = name.with_defines(**defines) if defines else name
+    return _launcher(file, kernel, is_unchanged, bool(defines))

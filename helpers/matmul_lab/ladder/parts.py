@@ -13,7 +13,7 @@ from ..runtime.launch import TensorMap
 from ..runtime.memory import Buffer, DType
 from .forms import WIDEST_LOAD, Layout, Product
 from .pipelines import multiprocessors
-from .sources import C_TYPES, HALF_TYPES, Launcher, constants_of, load
+from .sources import C_TYPES, HALF_TYPES, Launcher, constants_of, course_kernel
 
 Run = Callable[[Buffer, Buffer, Buffer], None]  # on A and B as they are stored, and C
 Make = Callable[..., Kernel]  # a kernel, with some more defines
@@ -32,11 +32,6 @@ def c_type(dtype: DType) -> str:
 
 def sum_type(dtype: DType) -> DType:
     return _FLOAT32 if dtype.itemsize == 2 else dtype
-
-
-@functools.cache
-def course_kernel(name: str, **defines: Any) -> Kernel:
-    return load(name, defines)[name.split("/")[1]]
 
 
 def whole_parts(phases: int, most: int) -> int:

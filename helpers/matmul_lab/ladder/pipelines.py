@@ -8,7 +8,7 @@ from ..launch import devices
 from ..launch.arrays import address, scratch
 from ..launch.kernel import Kernel, cdiv, siblings_of
 from ..runtime.specs import H100
-from .sources import C_TYPES, Constants, Launcher, constants_of, load
+from .sources import C_TYPES, Constants, Launcher, constants_of, course_kernel
 
 LEAST_SHARE = 16  # phases: a shorter share would spend its time on starting and storing
 _PIECE, _MOST_PIECES = 16384, 1024  # elements of a row, and pieces to a row
@@ -62,7 +62,7 @@ def stream_k(kernel: Kernel, least_share: int = LEAST_SHARE) -> Launcher:
     @functools.cache
     def whole_tiles(dtype: Any, width: int) -> tuple[Kernel, int]:
         defines = {"T": C_TYPES[dtype.name], "WIDTH": width, **tile}
-        plain = load("matmul/pipelined", defines)["pipelined"]
+        plain = course_kernel("matmul/pipelined", **defines)
         return plain, threads_of(constants_of(plain))
 
     def launch(A: Any, B: Any, C: Any) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 from ..launch.arrays import DeviceArray, workspace
 from ..runtime.memory import Buffer
 from . import choice, costs, parts, vectors
-from .catalog import launcher
+from .catalog import launcher_for
 from .forms import Product
 from .parts import Run
+from .sources import course_kernel
 from .speeds import Target
 from .variants import PLAIN_ONLY
 
@@ -19,7 +20,9 @@ def prepare(way: choice.Way, product: Product, target: Target) -> Run:
     variant, dtype = way.variant, product.dtype
     types = {"T": parts.c_type(dtype)}
     if variant.name in PLAIN_ONLY:
-        launch = launcher(variant.file, **types, **variant.settings)
+        launch = launcher_for(
+            variant.file, course_kernel(variant.file, **types, **variant.settings)
+        )
         copiers = (
             parts.copier(cols, rows, 1, dtype, transposes=True) if is_copied else None
             for (rows, cols), is_copied in zip(product.stored, way.copies, strict=True)
@@ -27,7 +30,7 @@ def prepare(way: choice.Way, product: Product, target: Target) -> Run:
         return parts.with_copies(lambda *buffers: launch(*map(DeviceArray, buffers)), *copiers)
     if variant.name != "split_k":
         types["OUT"] = types["T"]
-    make = functools.partial(parts.course_kernel, variant.file, **types, **variant.settings)
+    make = functools.partial(course_kernel, variant.file, **types, **variant.settings)
     blocks_each = costs.blocks_each(variant, target.speeds)
     return parts.prepare(make, variant.name, product, way.parts, way.copies, blocks_each)
 

@@ -73,7 +73,7 @@ def nominal(gpu: Gpu) -> Speeds:
 
 
 @functools.cache
-def _of(gpu: Gpu | None) -> Speeds:
+def of_gpu(gpu: Gpu | None) -> Speeds:
     if gpu is None:
         return calibrated(calibrations.find(H100.name))
     own = (found for found in calibrations.available() if found.gpu == gpu.name)
@@ -92,9 +92,14 @@ class Target:
 
 @functools.lru_cache(maxsize=16)
 def _target(source: Gpu | Calibration | None, is_real: bool) -> Target:
-    speeds = calibrated(source) if isinstance(source, Calibration) else _of(source)
+    speeds = calibrated(source) if isinstance(source, Calibration) else of_gpu(source)
     limits = speeds.spec if is_real else SIMULATOR.spec
     return Target(speeds, is_real and speeds.spec.arch == 90, limits.block_shared_bytes)
+
+
+def multiprocessors() -> int:
+    """How many this GPU has; with none, the GPU whose times are shown."""
+    return target().speeds.spec.multiprocessors
 
 
 def target() -> Target:

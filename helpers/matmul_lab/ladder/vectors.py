@@ -7,8 +7,8 @@ from ..launch.kernel import Kernel, Prepared, cdiv
 from ..runtime.memory import Buffer, DType
 from ..runtime.specs import WARP, GpuSpec
 from .forms import WIDEST_LOAD
-from .parts import Run, adder, c_type, course_kernel
-from .sources import Launcher, constants_of
+from .parts import Run, adder, c_type
+from .sources import Launcher, constants_of, course_kernel
 
 _THREADS = 256
 _LOADS_A_LANE = 5  # at most, until a row has a whole warp

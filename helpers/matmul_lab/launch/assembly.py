@@ -5,6 +5,7 @@ import dataclasses
 from ..compiler import choice, disassembly, recorded
 from ..compiler.cuda_cpp import CudaModule
 from ..compiler.program import Program
+from ..compiler.toolchain import Build
 from ..errors import InputError
 from ..results.assembly import Assembly
 from ..runtime import specs
@@ -22,7 +23,7 @@ def assembly_of(program: Program, gpu: str) -> Assembly:
         return found
     ptx, disassembler = program.ptx(), None if is_clang else disassembly.disassembler()
     if isinstance(program.module, CudaModule):  # where `#if __CUDA_ARCH__` can change the PTX
-        ptx = dataclasses.replace(ptx, text=program.module.machine_code(spec.arch).ptx)
+        ptx = dataclasses.replace(ptx, text=program.module.build_for(Build.MACHINE, spec.arch).ptx)
     machine_code = (
         disassembly.machine_statements(disassembler, program.cubin(spec.arch), ptx.file)
         if disassembler

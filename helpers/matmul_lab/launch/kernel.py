@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ..compiler.cuda_cpp import CudaModule, compile_module
+from ..compiler.fingerprints import of_numba
 from ..compiler.numba_cuda import NumbaKernel
+from ..compiler.numba_functions import with_callees
 from ..compiler.program import Defines, Definition
 from ..display import assembly
 from ..display.notebook import Shown, warn
 from ..errors import InputError, LaunchError
+from ..results.versions import Version, require_current
 from ..runtime import resources, specs
 from ..runtime.launch import Launch, TensorMap
 from ..runtime.memory import Buffer
@@ -18,7 +21,7 @@ from . import arguments
 from .arrays import DeviceArray, call_with_tensors, has_tensors
 from .assembly import assembly_of
 from .extents import extent
-from .origins import Guard, numba_guard
+from .origins import function_versions
 from .routing import dispatch
 from .variables import DeviceVariable
 
@@ -33,8 +36,11 @@ def _byte_count(shared_bytes: Any) -> int:
 class Kernel:
     """A compiled kernel. Launch it with `kernel[grid, block](*args)`."""
 
-    def __init__(self, definition: Definition, guard: Guard | None = None) -> None:
-        self._definition, self._guard = definition, guard
+    def __init__(
+        self, definition: Definition, versions: tuple[Version, ...] = (), is_trusted: bool = False
+    ) -> None:
+        """`versions` are those of the cells that define it. The course's own are trusted."""
+        self._definition, self._versions, self._is_trusted = definition, versions, is_trusted
         self._converter: arguments.Converter | None = None  # for the program launched last
 
     @property
@@ -49,9 +55,9 @@ class Kernel:
         return f"<Kernel {self.name}>"
 
     def _current(self) -> Definition:
-        """Its definition, after a warning if a notebook's cell has replaced it."""
-        if self._guard:
-            self._guard(self._definition.name)
+        """Its definition, unless a notebook's cell has replaced it."""
+        if self._versions:
+            require_current(self._versions)
         return self._definition
 
     def __call__(self, *args: Any, **options: Any) -> None:
@@ -81,13 +87,13 @@ class Kernel:
             if converter is None or converter.program is not program:
                 converter = self._converter = arguments.Converter(program)
             converted = converter.convert(args)
-            dispatch(Launch(program, grid, block, shared_bytes, converted))
+            dispatch(Launch(program, grid, block, shared_bytes, converted, self._is_trusted))
 
         return launch
 
     def with_defines(self, **defines: object) -> "Kernel":
         """The same source with other values for its macros, constants or template parameters."""
-        return Kernel(self._definition.with_defines(defines), self._guard)
+        return Kernel(self._current().with_defines(defines), self._versions, self._is_trusted)
 
     def constant(self, name: str) -> int:
         """The value of a macro or a constant of the source, from which a launcher can take it."""
@@ -138,38 +144,35 @@ class Prepared:
         shared_bytes: int = 0,
         is_early: bool = False,
     ) -> None:
-        self._program = kernel._current().program_for(None)
+        self._kernel, self._program = kernel, kernel._current().program_for(None)
         self._shape = extent(grid, "grid"), extent(block, "block"), shared_bytes
         self._numbers, self._is_early, self._is_checked = numbers, is_early, False
 
     def __call__(self, *arrays: Buffer | TensorMap) -> None:
+        if (kernel := self._kernel)._versions:
+            require_current(kernel._versions)
         if not self._is_checked:
             given = [DeviceArray(array) if type(array) is Buffer else array for array in arrays]
             converted = arguments.Converter(self._program).convert((*given, *self._numbers))
             self._numbers, self._is_checked = converted[len(arrays) :], True
-        dispatch(Launch(self._program, *self._shape, arrays + self._numbers, self._is_early))
+        args = arrays + self._numbers
+        dispatch(Launch(self._program, *self._shape, args, kernel._is_trusted, self._is_early))
 
 
 class Kernels(dict[str, Kernel]):
     """The kernels of one module by name, and what the compiler had to say about it."""
 
-    def __init__(self, module: CudaModule) -> None:
-        super().__init__({name: Kernel(kernel) for name, kernel in module.kernels.items()})
-        self.compiler_warnings, self.notes = module.warnings, module.notes
+    def __init__(
+        self, module: CudaModule, versions: tuple[Version, ...] = (), is_trusted: bool = False
+    ) -> None:
+        kernels = module.kernels.items()
+        super().__init__({name: Kernel(each, versions, is_trusted) for name, each in kernels})
         self._module = module
-
-    @property
-    def has_variables(self) -> bool:
-        return bool(self._module.variables)
-
-    def guard_with(self, guard: Guard | None) -> None:
-        for kernel in self.values():
-            kernel._guard = guard
 
     @property
     def warnings(self) -> str:
         """The compiler's warnings, and then what was left out, such as `main()`."""
-        return "\n".join(filter(None, (self.compiler_warnings, self.notes)))
+        return "\n".join(filter(None, (self._module.warnings, self._module.notes)))
 
     def __missing__(self, name: str) -> Kernel:
         raise KeyError(f"There is no kernel {name!r} in this source, only {', '.join(self)}.")
@@ -188,7 +191,7 @@ def fingerprint_of(kernel: Kernel) -> str:
 
 def module_of(kernel: Kernel) -> CudaModule:
     """The compilation that a CUDA C++ kernel is part of, which has its siblings and constants."""
-    module = kernel._definition.module
+    module = kernel._current().module
     if not isinstance(module, CudaModule):
         raise InputError(f"`{kernel.name}` is not written in CUDA C++.")
     return module
@@ -196,21 +199,21 @@ def module_of(kernel: Kernel) -> CudaModule:
 
 def siblings_of(kernel: Kernel, **defines: object) -> Kernels:
     """All the kernels of a kernel's source, perhaps with other defines."""
-    siblings = Kernels(module_of(kernel).with_defines(defines))
-    siblings.guard_with(kernel._guard)
-    return siblings
+    return Kernels(module_of(kernel).with_defines(defines), kernel._versions, kernel._is_trusted)
 
 
-def _python_function(kernel: Any) -> Any:
-    """The function inside a `@cuda.jit` function or its Kernel; None for anything else."""
-    if isinstance(kernel, Kernel):
-        kernel = getattr(kernel._definition, "dispatcher", None)
-    return getattr(kernel, "py_func", None)
+def trusted(kernel: Kernel, is_trusted: bool = True) -> Kernel:
+    """The same kernel, as one of the course's own, which goes to a GPU with no preflight."""
+    return Kernel(kernel._definition, kernel._versions, is_trusted)
 
 
 def from_numba(f: Any) -> Kernel:
     """A Kernel from an ordinary `@cuda.jit` function."""
-    return Kernel(NumbaKernel(f), numba_guard(f.py_func, _python_function))
+    definition = NumbaKernel(f)
+    cure = "For the new one, run `lab.from_numba` and its launcher again."
+    return Kernel(
+        definition, function_versions(with_callees(f.py_func), lambda g: of_numba(g, {}), cure)
+    )
 
 
 def cdiv(a: int, b: int) -> int:

@@ -1,85 +1,249 @@
-"""Tell when a kernel is no longer the one that the notebook shows.
+"""Tell when a kernel, a launcher or a program is no longer the one that the notebook shows.
 
 Running a cell again makes new kernels, but a launcher that was made earlier may hold an old one.
-It would go on passing its checks, and being timed, under the name of the code on the page.
+It would go on passing its checks, and being timed, under the name of the code on the page. So an
+old kernel refuses to run.
 """
 
+import dataclasses
+import functools
 import itertools
+import re
+import weakref
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, Self
 
 from ..compiler.lexer import lex
-from ..display.notebook import warn
 from ..errors import CompileError, LaunchError
 
-# Called with a kernel's name before each use. It warns or raises if the kernel is out of date.
-Guard = Callable[[str], None]
+_RUN_AGAIN = (
+    "Run again each cell that puts it in a launcher, or that puts that launcher in a list or a "
+    "dict."
+)
 
 
-class NotCompiled(CompileError, LaunchError):
-    """A kernel was used although its cell has since failed to compile."""
+class OutOfDate(LaunchError):
+    """Code was used although its cell has since been changed."""
 
 
-def _warn_replaced(name: str, cure: str) -> None:
-    warn(
-        f"This is an old `{name}`: its cell has been run again since, but this code still "
-        f"holds the kernel from before. What follows is about the old one. {cure}"
+class NotCompiled(OutOfDate, CompileError):
+    """Code was used although its cell has since failed to compile."""
+
+
+def _not_compiled(name: str) -> NotCompiled:
+    return NotCompiled(
+        f"The cell that defines `{name}` did not compile when it was last run, so the only "
+        f"`{name}` is one from before. Mend that cell, and run it again."
     )
 
 
-class CudaCells:
-    """What the `%%cuda` cells of one notebook define. Only some front ends give cells an id."""
+def _replaced(name: str, cure: str) -> OutOfDate:
+    return OutOfDate(f"This is an old `{name}`: its cell has been changed since. {cure}")
+
+
+def _called(source: str) -> set[str]:
+    """The words of some C++ that stand before a bracket, as the name of a kernel does."""
+    pairs = itertools.pairwise(token.text for token in lex(source))
+    return {word for word, following in pairs if following == "("}
+
+
+class _Entry(NamedTuple):
+    code: Hashable
+    cell: str | None  # its id
+    kernels: frozenset[str] | None  # the names of a program's; None for a kernel
+
+
+class Page:
+    """The kernels and programs that a notebook's cells now define, by name.
+
+    Only some front ends give cells an id. Without one, a cell is known by the names in it.
+    """
 
     def __init__(self) -> None:
-        self._versions: dict[str, Hashable] = {}  # of each kernel, as the page now shows it
-        self._homes: dict[str, str | None] = {}  # the id of each kernel's cell
-        self._failed: dict[str, str | None] = {}  # that of the cell that failed to redefine it
+        self.entries: dict[str, _Entry] = {}
+        self.failures: dict[str, str | None] = {}  # the id of the cell that failed to redefine each
+        self._last_program = ""
 
     def _defined_in(self, cell: str | None) -> list[str]:
-        return [name for name, home in self._homes.items() if cell and home == cell]
+        return [name for name, entry in self.entries.items() if cell and entry.cell == cell]
 
-    def compiled(self, cell: str | None, names: Iterable[str], version: Hashable) -> Guard:
-        """Note a cell's new kernels, and return their guard."""
+    def _pasted_over(self, source: str) -> list[str]:
+        """The program that was kept last, if this source has one of its kernels."""
+        entry = self.entries.get(self._last_program)
+        is_alike = entry and not entry.cell and entry.kernels and entry.kernels & _called(source)
+        return [self._last_program] if is_alike else []
+
+    def _define(self, cell: str | None, entries: dict[str, _Entry]) -> None:
         for name in self._defined_in(cell):
-            del self._versions[name], self._homes[name]
-        self._failed = {name: at for name, at in self._failed.items() if not cell or at != cell}
-        for name in names:
-            self._versions[name], self._homes[name] = version, cell
-            self._failed.pop(name, None)
-        return lambda name: self._vouch(name, version)
+            del self.entries[name]
+        self.entries |= entries
+        self.failures = {
+            name: at
+            for name, at in self.failures.items()
+            if name not in entries and not (cell and at == cell)
+        }
 
-    def failed(self, cell: str | None, source: str = "") -> None:
-        """Note that a cell did not compile. Its kernels are those that it had, or that it names."""
-        pairs = itertools.pairwise(token.text for token in lex(source))
-        named = {word for word, following in pairs if following == "("}
-        for name in {*self._defined_in(cell), *named.intersection(self._versions)}:
-            self._failed[name] = cell
+    def define_kernels(self, cell: str | None, names: Iterable[str], code: Hashable) -> None:
+        self._define(cell, dict.fromkeys(names, _Entry(code, cell, None)))
 
-    def _vouch(self, name: str, version: Hashable) -> None:
-        if name in self._failed:
-            raise NotCompiled(
-                f"The cell that defines `{name}` did not compile when it was last run, so the only "
-                f"`{name}` is one from before. Mend that cell, and run it again."
-            )
-        if name not in self._versions:
-            _warn_replaced(name, f"The cell no longer has a `{name}`: has it a new name?")
-        elif self._versions[name] != version:
-            _warn_replaced(
-                name,
-                "For the new one, run again each cell that puts it in a launcher, or that puts "
-                "that launcher in a list or a dict.",
-            )
+    def define_program(self, cell: str | None, name: str | None, source: str) -> None:
+        """Note a cell that holds a whole program, and keeps it under `name` or only runs it."""
+        if name is None:
+            for replaced in self._pasted_over(source):
+                del self.entries[replaced]
+            return self._define(cell, {})
+        kernels = frozenset(re.findall(r"__global__\s+void\s+(\w+)", source))
+        self._define(cell, {name: _Entry(tuple(t.text for t in lex(source)), cell, kernels)})
+        self._last_program = name
+
+    def note_failure(self, cell: str | None, source: str) -> None:
+        """Note a cell that did not compile. It stands for what it held, and for what it names."""
+        kernels = (name for name, entry in self.entries.items() if entry.kernels is None)
+        named = _called(source).intersection(kernels)
+        pasted_over = self._pasted_over(source) if "main" in _called(source) else []
+        self.failures |= dict.fromkeys([*self._defined_in(cell), *named, *pasted_over], cell)
+
+    def version_of(self, name: str) -> "CellVersion":
+        entry = self.entries[name]
+        return CellVersion(self, name, entry.code, entry.kernels is not None)
 
 
-def numba_guard(function: Any, function_of: Callable[[Any], Any]) -> Guard | None:
-    """The guard of a function that a cell defined. `function_of` finds the one in a kernel."""
-    namespace, name = function.__globals__, function.__qualname__
-    if "get_ipython" not in namespace or name not in namespace:
-        return None
+@dataclasses.dataclass(frozen=True, eq=False)
+class CellVersion:
+    """A kernel of a `%%cuda` cell, or the text of a `%%cuda_program` cell."""
 
-    def vouch(_: str) -> None:
-        latest = function_of(namespace.get(name))
-        if latest and latest is not function and latest.__code__ != function.__code__:
-            _warn_replaced(name, "For the new one, run `lab.from_numba` and its launcher again.")
+    page: Page
+    name: str
+    code: Hashable
+    is_program: bool
 
-    return vouch
+    @property
+    def is_current(self) -> bool:
+        entry = self.page.entries.get(self.name)
+        if entry is None or self.name in self.page.failures:
+            return False
+        return entry.code is self.code or entry.code == self.code
+
+    def refusal(self) -> Exception:
+        name = self.name
+        if name in self.page.failures:
+            return _not_compiled(name)
+        if self.is_program:
+            return _replaced(name, f"Begin the cell with `%%cuda_program --as {name}`, and run it.")
+        if name not in self.page.entries:
+            return _replaced(name, f"The cell no longer has a `{name}`: has it a new name?")
+        return _replaced(
+            name,
+            f"{_RUN_AGAIN} To keep an earlier version for comparison, compile a copy of it: "
+            f'`old = lab.compile({name}.source)["{name}"]`.',
+        )
+
+
+class ProgramText(str):
+    """What `%%cuda_program --as NAME` keeps in NAME."""
+
+    version: CellVersion
+
+    @classmethod
+    def of(cls, text: str, version: CellVersion) -> Self:
+        kept = cls(text)
+        kept.version = version
+        return kept
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)  # a stored copy is plain text
+
+
+def versions_in(text: object) -> tuple[CellVersion, ...]:
+    return (text.version,) if isinstance(text, ProgramText) else ()
+
+
+# Functions in Python
+
+_unmended = weakref.WeakSet[FunctionType]()  # those whose cell has since had a syntax error
+
+
+def _function_in(value: Any) -> FunctionType | None:
+    """A function itself, or the one inside a `@cuda.jit` function or its Kernel."""
+    value = getattr(getattr(value, "_definition", None), "dispatcher", value)
+    function = getattr(value, "py_func", value)
+    return function if isinstance(function, FunctionType) else None
+
+
+def note_syntax_error(source: str, namespace: dict[str, Any]) -> None:
+    """A cell of Python could not be run, so the functions that it defines are as they were."""
+    names = re.findall(r"^def\s+(\w+)", source, re.MULTILINE)
+    _unmended.update(filter(None, (_function_in(namespace.get(name)) for name in names)))
+
+
+def _instructions(code: CodeType) -> Hashable:
+    constants = (_instructions(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts)
+    return code.co_code, code.co_names, *constants
+
+
+def _meaning(function: FunctionType) -> Hashable:
+    """What a function does, whatever its comments and spacing."""
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    plain = (value for value in defaults if isinstance(value, int | float | str | tuple))
+    return _instructions(function.__code__), *map(repr, plain)
+
+
+class FunctionVersion:
+    """A function that a cell defined. It is old once a cell gives its name other code.
+
+    Functions that one `def` makes in a loop are variants, and none replaces another.
+    """
+
+    def __init__(
+        self, function: FunctionType, meaning: Callable[[FunctionType], Hashable], cure: str
+    ) -> None:
+        self.name, self._function, self._cure = function.__name__, function, cure
+        self._meaning = functools.lru_cache(maxsize=1)(meaning)
+        self._own = meaning(function)
+
+    def _latest(self) -> FunctionType:
+        return _function_in(self._function.__globals__.get(self.name)) or self._function
+
+    @property
+    def is_current(self) -> bool:
+        if (latest := self._latest()) in _unmended:
+            return False
+        return latest.__code__ is self._function.__code__ or self._meaning(latest) == self._own
+
+    def refusal(self) -> Exception:
+        is_broken = self._latest() in _unmended
+        return _not_compiled(self.name) if is_broken else _replaced(self.name, self._cure)
+
+
+def _functions_behind(launcher: Any, found: dict[FunctionType, None]) -> None:
+    """Add a launcher's function, those that it wraps, and those that they call by name."""
+    if isinstance(launcher, functools.partial):
+        return _functions_behind(launcher.func, found)
+    if dataclasses.is_dataclass(launcher):  # as `on_cpu` and `with_copies` make
+        for inner in filter(callable, vars(launcher).values()):
+            _functions_behind(inner, found)
+    function = _function_in(launcher)
+    if function and function not in found and "get_ipython" in function.__globals__:
+        found[function] = None
+        for name in function.__code__.co_names:
+            if isinstance(callee := function.__globals__.get(name), FunctionType):
+                _functions_behind(callee, found)
+
+
+def launcher_versions(launcher: Any) -> tuple[FunctionVersion, ...]:
+    _functions_behind(launcher, found := dict[FunctionType, None]())
+    return function_versions(found)
+
+
+def function_versions(
+    functions: Iterable[Any],
+    meaning: Callable[[FunctionType], Hashable] = _meaning,
+    cure: str = _RUN_AGAIN,
+) -> tuple[FunctionVersion, ...]:
+    """The versions of those of these functions that a notebook's cells define."""
+    return tuple(
+        FunctionVersion(function, meaning, cure)
+        for function in filter(None, map(_function_in, functions))
+        if "get_ipython" in function.__globals__ and function.__qualname__ in function.__globals__
+    )

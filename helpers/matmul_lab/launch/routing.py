@@ -1,21 +1,26 @@
 """Send a launch where it is to run, and bring its arrays along."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import TypeVar
 
+from ..devices.gpu import Gpu
 from ..devices.simulator.device import SIMULATOR
 from ..display.notebook import aside
 from ..errors import KernelFault, LaunchError
 from ..runtime.device import UNEVENTFUL, Device, Outcome
 from ..runtime.launch import Launch, Pointer, TensorMap
 from ..runtime.memory import HOST, Buffer, copy, duplicate
-from . import devices, variables
+from . import devices, preflight, variables
 from .devices import Handler
 from .slips import function_as_kernel
 
 T = TypeVar("T", bound=Outcome)
+_arch: ContextVar[int | None] = ContextVar("arch", default=None)
 
 
 @contextlib.contextmanager
@@ -30,6 +35,16 @@ def diverted(handler: Handler) -> Iterator[None]:
         raise
     finally:
         devices.diversion.reset(token)
+
+
+@contextlib.contextmanager
+def compiled_for(arch: int | None) -> Iterator[None]:
+    """Inside this block, a diverted launch has the code that `sm_<arch>` would compile."""
+    token = _arch.set(arch)
+    try:
+        yield
+    finally:
+        _arch.reset(token)
 
 
 def _is_within_reach(device: Device, launch: Launch) -> bool:
@@ -99,13 +114,21 @@ def run_on(device: Device, launch: Launch, run: Callable[[Launch], T], keep_faul
     return outcome
 
 
+def _run(device: Device, launch: Launch) -> Outcome:
+    if type(device) is Gpu and preflight.FROM_PYTHON.is_due(launch):
+        preflight.require_no_fault(device, launch)
+    return device.run(launch)
+
+
 def dispatch(launch: Launch) -> None:
-    """An ordinary launch, which raises the faults that its device finds."""
+    """An ordinary launch, which raises the faults that its device or its preflight finds."""
     if handler := devices.diversion.get():
-        handler(launch)
+        arch = _arch.get()
+        handler(replace(launch, program=launch.program.on(arch)) if arch else launch)
         return
     device = devices.current()
-    if (outcome := run_on(device, launch, device.run, False)) is UNEVENTFUL:
+    run = device.run if launch.is_trusted else functools.partial(_run, device)
+    if (outcome := run_on(device, launch, run, False)) is UNEVENTFUL:
         return
     print(outcome.printed, end="")
     if outcome.faults:

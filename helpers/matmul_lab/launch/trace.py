@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..compiler.program import Program
 from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.explain.naming import Namer
 from ..devices.simulator.run import Simulation
 from ..display.notebook import Shown, warn
 from ..errors import Fault, InputError
 from ..results.counts import Counts, total
+from ..results.versions import Version, collecting, outdated
 from ..runtime.launch import Launch
 from ..runtime.memory import duplicate
 from . import routing
@@ -33,6 +35,7 @@ class Trace:
         self._traced: list[Traced] = []
         self._quiet, self._count = quiet, count
         self._room = 0 if quiet else _KEPT_BYTES
+        self._versions: set[Version] = set()
         self._name = object()  # by which its warnings are told from another trace's
 
     def _simulate(self, launch: Launch) -> Simulation:
@@ -52,11 +55,16 @@ class Trace:
     @property
     def faults(self) -> list[Fault]:
         """One diagnosis for each mistake, with the root cause first."""
+        self._warn_if_outdated()
         found: dict[tuple[str, str, int], Fault] = {}
         for traced in self._traced:
             for fault in traced.outcome.faults:
                 found.setdefault((traced.program.fingerprint, fault.kind, fault.line), fault)
         return list(found.values())
+
+    def _warn_if_outdated(self) -> None:
+        if notice := outdated(self._versions):
+            warn(notice)
 
     def _warn_if_faulty(self) -> None:
         """Counts are easily read without a look at the faults, which make nonsense of them."""
@@ -97,10 +105,17 @@ class Trace:
         count = len(self._traced)
         clean = [f"No faults in {count} launch{'' if count == 1 else 'es'}."]
         clean += itertools.islice(self._hidden_doubles(), 1)
+        clean += dict.fromkeys(
+            f"This ran the arms of `#if __CUDA_ARCH__` that the oldest GPU compiles. `lab.check` "
+            f"tries the others of `{program.name}` too."
+            for program in programs_in(self)
+            if program.arms
+        )
         findings = [fault.message for fault in self.faults] or clean
         return "\n\n".join(findings + self.caveats)
 
     def _last(self) -> Traced:
+        self._warn_if_outdated()
         if not self._traced:
             raise InputError("Nothing was launched inside this trace, so there is nothing to show.")
         return self._traced[-1]
@@ -157,12 +172,17 @@ class Trace:
         """The first race as two threads' timelines, with the place of the missing barrier."""
         from . import pictures
 
+        self._warn_if_outdated()
         return pictures.race(self._traced)
 
 
 def launches_of(trace: Trace) -> list[Namer]:
     """The kernel and the shape of each launch."""
     return [traced.outcome.namer for traced in trace._traced]
+
+
+def programs_in(trace: Trace) -> list[Program]:
+    return list(dict.fromkeys(traced.program for traced in trace._traced))
 
 
 def printed_in(trace: Trace) -> str:
@@ -190,8 +210,11 @@ def tracing(into: Trace) -> Iterator[Trace]:
     """A check's trace is quiet. A launcher that has a trace of its own hides nothing from it."""
     outer, token = _innermost.get(), _innermost.set(into)
     try:
-        with routing.diverted(
-            lambda launch: routing.run_on(SIMULATOR, launch, into._simulate, True)
+        with (
+            collecting(into._versions),
+            routing.diverted(
+                lambda launch: routing.run_on(SIMULATOR, launch, into._simulate, True)
+            ),
         ):
             yield into
     finally:

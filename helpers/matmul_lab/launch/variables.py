@@ -37,16 +37,25 @@ def _is_portable(variable: Global) -> bool:
     )
 
 
-def bring_to(device: Device, module: Module) -> None:
-    """Have a module's variables follow its kernels, as from a GPU into a trace and back."""
-    place = _modules.setdefault(module, _Whereabouts(device))
-    if place.device is device:
+def copy_to(device: Device, module: Module) -> None:
+    """Give a device today's values of a module's variables."""
+    place = _modules.get(module)
+    if place is None or place.device is device:
         return
     for name, variable in module.variables.items():
         can_have_changed = variable.space != "const" or name in place.assigned
         if can_have_changed and _is_portable(variable):
             device.variable(module, variable).write(place.device.variable(module, variable).read())
-    place.device = device
+
+
+def bring_to(device: Device, module: Module) -> None:
+    """Have a module's variables follow its kernels, as from a GPU into a trace and back."""
+    copy_to(device, module)
+    _modules.setdefault(module, _Whereabouts(device)).device = device
+
+
+def hold_addresses(module: Module) -> bool:
+    return not all(map(_is_portable, module.variables.values()))
 
 
 def _has_bit_fields(fields: tuple[Parameter, ...]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .showing import Showable, as_figure
-from .timings import Timing
+from .timings import Timing, gpu_of, is_same_gpu
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,10 +27,22 @@ class Ceilings(Showable):
         A kernel whose operations per byte are None is drawn as a level line. In place of its
         GFLOP/s give its row of a benchmark, and a prediction is drawn as one.
         """
-        points, predicted = {}, set()
+        points, predicted, left_out = {}, set(), {}
         for name, (x, y) in (kernels or {}).items():
-            if rate := y.rate if isinstance(y, Timing) else y:
+            if isinstance(y, Timing) and (why := self._objection(y)):
+                left_out[name] = why
+            elif rate := y.rate if isinstance(y, Timing) else y:
                 points[name] = (x, rate)
-            if isinstance(y, Timing) and y.is_predicted:
-                predicted.add(name)
-        return as_figure(self, kernels=points, predicted=predicted, title=title)
+                if isinstance(y, Timing) and y.is_predicted:
+                    predicted.add(name)
+        return as_figure(self, kernels=points, predicted=predicted, left_out=left_out, title=title)
+
+    def _objection(self, row: Timing) -> str:
+        """Why a row does not belong under these ceilings, if it does not."""
+        if not row.seconds:
+            return f"it has no time ({row.origin})"
+        if row.is_outdated:
+            return "its time is an earlier version's. Run its benchmark again"
+        if row.gpu and not is_same_gpu(row.gpu, gpu_of(self.origin)):
+            return f"its time is {row.origin}, which is another GPU"
+        return ""

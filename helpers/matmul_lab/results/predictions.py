@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..errors import Index3, InputError
-from .showing import Showable, Word
+from .showing import Showable, Word, warn_of
+from .versions import Version, outdated
 
 
 class Resource(Word):
@@ -66,6 +67,8 @@ class Prediction(Showable):
     launches: list[LaunchTime] = field(default_factory=list)
     # A real time to show beside it, and that time's origin, such as "measured on NVIDIA H100".
     observed: tuple[float, str] | None = None
+    doubts: dict[str, str] = field(default_factory=dict)  # why a kernel's result may be wrong
+    versions: set[Version] = field(default_factory=set)
 
     @property
     def origin(self) -> str:
@@ -74,6 +77,7 @@ class Prediction(Showable):
     def _require_launches(self) -> None:
         if not self.launches:
             raise InputError("Nothing was launched inside this prediction, so it has no time.")
+        warn_of(outdated(self.versions))
 
     @property
     def seconds(self) -> float:

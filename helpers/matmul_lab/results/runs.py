@@ -1,9 +1,11 @@
 """The result of running a whole program."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..errors import Fault
 from .showing import Showable
+from .versions import Version
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,6 +18,7 @@ class ProgramRun(Showable):
     warnings: tuple[Fault, ...] = ()  # of things that a right program may do too
     caveats: tuple[str, ...] = ()  # what was left unchecked
     note: str = ""  # where it ran and where its times come from, which differs between machines
+    versions: Collection[Version] = ()
 
     def __bool__(self) -> bool:
         return self.status == 0 and not self.faults

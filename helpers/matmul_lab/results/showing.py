@@ -5,7 +5,10 @@ Each function here is empty until `display/records.py` registers a version for a
 
 import enum
 import functools
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
+
+from .versions import Version
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,8 +32,16 @@ def as_figure(record: object, **options: Any) -> "Figure":
     raise NotImplementedError(type(record))
 
 
+@functools.singledispatch
+def warn_of(notice: object) -> None:
+    """Tell the reader of a record's parts that they may mislead."""
+    raise NotImplementedError(type(notice))
+
+
 class Showable:
     """A record that shows itself. Declare a dataclass of it with `repr=False`."""
+
+    versions: Collection[Version] = ()  # of the code that it is about
 
     def __repr__(self) -> str:
         return as_text(self)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .showing import Showable, as_figure
 from .timings import Timing, Timings
+from .versions import Version
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +23,11 @@ def label(settings: Mapping[str, Any]) -> str:
 @dataclass(frozen=True, repr=False)
 class Sweep(Showable):
     options: dict[str, tuple[Any, ...]]
-    timings: Timings  # named by `label`; a combination that did not compile has no row
+    timings: Timings  # named by `label`
+
+    @property
+    def versions(self) -> set[Version]:  # type: ignore[override]
+        return self.timings.versions
 
     def combinations(self, names: list[str]) -> list[Settings]:
         """Every way to set the named options."""

@@ -1,18 +1,30 @@
 """The result of a benchmark."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import astuple, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import InputError
 from .predictions import Prediction
-from .showing import Showable, Word, as_figure
+from .showing import Showable, Word, as_figure, warn_of
+from .versions import Version, outdated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ON_THIS_CPU = "measured on this CPU"
+UNPREDICTABLE, NEEDS_ANOTHER_GPU = "cannot be predicted", "cannot run here"
 Row = tuple[str, tuple[int, ...]]  # a launcher's name, and a shape
+
+
+def gpu_of(origin: str) -> str:
+    """The GPU in an origin such as "recorded on NVIDIA H100 80GB HBM3"."""
+    return origin.split(", plus ")[0].split(" ", 2)[-1]
+
+
+def is_same_gpu(one: str, other: str) -> bool:
+    """A prediction gives only the model's name, and the driver a longer one."""
+    return f" {one} " in f" {other} " or f" {other} " in f" {one} "
 
 
 class Untimed(Word):
@@ -20,6 +32,11 @@ class Untimed(Word):
 
     NOT_MEASURED = "not measured"
     WRONG = "wrong result"
+    CANNOT_LAUNCH = "cannot launch"
+    NOT_COMPILED = "does not compile"
+    OUT_OF_DATE = "out of date"
+    NOT_CHECKED = "not checked"
+    IMPOSSIBLE = "faster than is possible"
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,13 @@ class Reason:
     label: str  # a few words, such as "race on line 15"
     message: str
     where: str = ""  # the shape at which it was tried, if that is not the row's own
+
+    @property
+    def kind(self) -> Untimed:
+        """Any other label names a fault."""
+        if self.label in (UNPREDICTABLE, NEEDS_ANOTHER_GPU):
+            return Untimed.NOT_MEASURED
+        return Untimed(self.label) if self.label in list(Untimed) else Untimed.WRONG
 
     @property
     def in_full(self) -> str:
@@ -46,6 +70,27 @@ class Timing:
     seconds: float | None = None  # the median
     low: float | None = None  # a prediction has no spread
     high: float | None = None
+    versions = frozenset[Version]()  # not a field, so that a row is stored as plain data
+
+    def about(self, versions: Iterable[Version]) -> Self:
+        vars(self)["versions"] = frozenset(versions)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), astuple(self)
+
+    def is_at(self, size: Any) -> bool:
+        return self.shape == size or set(self.shape) == {size}
+
+    @property
+    def gpu(self) -> str:
+        """The GPU that its time is for; "" if it has none, or has a CPU's."""
+        return gpu_of(self.origin) if self.seconds and self.origin != ON_THIS_CPU else ""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it has a time, for code that has since been changed."""
+        return bool(self.seconds and outdated(self.versions))
 
     @property
     def is_predicted(self) -> bool:
@@ -80,9 +125,14 @@ class Timings(Showable):
     def __getitem__(self, key: tuple[str, Any]) -> Timing:
         name, size = key
         for row in (*self.rows, *self.beside):
-            if row.name == name and (row.shape == size or set(row.shape) == {size}):
+            if row.name == name and row.is_at(size):
+                warn_of(outdated(row.versions))
                 return row
         raise InputError(f"There is no timing of {name!r} at {size}.")
+
+    @property
+    def versions(self) -> set[Version]:  # type: ignore[override]
+        return {version for row in self.rows if row.seconds for version in row.versions}
 
     @property
     def has_predictions(self) -> bool:
@@ -113,12 +163,16 @@ class Timings(Showable):
         peers = [r.rate for r in rows if (r.name, r.shape) == (self.baseline, row.shape)]
         return row.rate / peers[0] if row.rate and peers and peers[0] else None
 
-    def versus(self, name: str, rival: str) -> str:
-        """A sentence on two launchers at the last size that they share: a title that stays true."""
+    def versus(self, name: str, rival: str, size: Any = None) -> str:
+        """A sentence on two launchers at one size, or their last: a title that stays true.
+
+        It is "" if any of these is no longer in the benchmark, so that a plot finds its own title.
+        """
         rows = self.like_with_like().rows
-        if unknown := [asked for asked in (name, rival) if all(r.name != asked for r in rows)]:
-            raise InputError(f"There is no timing of {unknown[0]!r}.")
-        rivals = {row.shape: row for row in rows if row.name == rival and row.seconds}
+        at_size = [row for row in rows if size is None or row.is_at(size)]
+        if not {name, rival} <= {row.name for row in at_size}:
+            return ""
+        rivals = {row.shape: row for row in at_size if row.name == rival and row.seconds}
         shared = [row for row in rows if row.name == name and row.seconds and row.shape in rivals]
         if not shared:
             return f"“{name}” and “{rival}” have no times to compare"
@@ -127,8 +181,9 @@ class Timings(Showable):
         about = "≈ " if ours.is_predicted or theirs.is_predicted else ""
         times = f"{about}{max(ratio, 1 / ratio):.1f} times"
         finding = f"takes {times} as long" if ratio > 1 else f"is {times} as fast"
-        size = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
-        return f"“{name}” {finding} as “{rival}”{size}"
+        at = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
+        warn_of(outdated([*ours.versions, *theirs.versions]))
+        return f"“{name}” {finding} as “{rival}”{at}"
 
     def explain(self, name: str, size: Any) -> Prediction:
         """The model's account of one launcher's time, with any real time beside it."""
@@ -141,7 +196,7 @@ class Timings(Showable):
         if not prediction:
             raise InputError("Only the timings that lab.benchmark returned can be explained.")
         observed = (row.seconds, row.origin) if row.seconds and not row.is_predicted else None
-        return replace(prediction, observed=observed)
+        return replace(prediction, observed=observed, versions=set(row.versions))
 
     @property
     def origin(self) -> str:
@@ -152,6 +207,15 @@ class Timings(Showable):
         if len(names) == 1:
             return next(iter(names))[:1].upper() + next(iter(names))[1:]
         return "\n".join(f"{', '.join(who)}: {origin}" for origin, who in names.items())
+
+    @property
+    def withheld(self) -> dict[str, Untimed]:
+        """The launchers that were refused a time at some size, each with the first reason why."""
+        refused = (row for row in self.rows if not row.seconds)
+        found: dict[str, Untimed] = {}
+        for row in (row for row in refused if row.origin != Untimed.NOT_MEASURED):
+            found.setdefault(row.name, Untimed(row.origin))
+        return found
 
     @property
     def wrong(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..compiler.program import Program
 from ..errors import Index3, LaunchError, Unsupported
-from .memory import Array, Buffer
+from .memory import ALIGNMENT, HOST, Array, Buffer
 from .specs import SHARED_BYTES_OF_ANY_GPU
 
 
@@ -63,6 +63,14 @@ def unsuited(reason: str) -> Unsupported:
     return _NeedsOtherGpu(reason)
 
 
+def _form(buffer: Buffer, places: dict[int, int]) -> tuple[object, ...]:
+    allocation = buffer.allocation
+    address = allocation.address + buffer.offset
+    place = places.setdefault(id(buffer) if allocation.data is None else address, len(places))
+    start = 0 if allocation.owner is HOST else address % ALIGNMENT
+    return place, start, buffer.shape, buffer.dtype, allocation.unwritten is False
+
+
 @dataclass(slots=True)  # never changed, but a frozen one takes five times as long to make
 class Launch:
     """One launch, checked and ready."""
@@ -72,6 +80,7 @@ class Launch:
     block: Index3
     shared_bytes: int
     args: tuple[Any, ...]  # each a NumPy scalar, a Buffer, a Struct or a TensorMap
+    is_trusted: bool = False  # whether it is the course's own, and so needs no preflight
     is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
 
     @property
@@ -96,6 +105,24 @@ class Launch:
         """The size of its arrays together."""
         return sum({p.buffer.identity: p.buffer.nbytes for p in self.pointers()}.values())
 
+    def form(self, floats: bool = True) -> tuple[object, ...]:
+        """All about it, apart from its kernel, where its arrays are and what they hold."""
+        parts: list[object] = [self.grid, self.block, self.shared_bytes]
+        places: dict[int, int] = {}  # so that an array which is passed twice is known to be
+        for arg in self.args:
+            if type(arg) is Buffer:
+                parts.append(_form(arg, places))
+            elif type(arg) is Struct:
+                parts += (
+                    arg.numbers,
+                    *(_form(pointer.buffer, places) for _, pointer in arg.pointers),
+                )
+            elif type(arg) is TensorMap:
+                parts += _form(arg.matrix, places), *arg[1:]
+            elif floats or arg.dtype.kind in "biu":
+                parts.append(arg.item())
+        return tuple(parts)
+
     def with_buffers(self, make: Callable[[Pointer], Buffer]) -> "Launch":
         """The same launch on other buffers. An array that is passed twice is replaced once."""
         new: dict[int, Buffer] = {}
@@ -110,7 +137,7 @@ class Launch:
             return new[arg.identity] if type(arg) is Buffer else arg
 
         args = tuple(map(replaced, self.args))
-        return Launch(self.program, self.grid, self.block, self.shared_bytes, args)
+        return Launch(self.program, self.grid, self.block, self.shared_bytes, args, self.is_trusted)
 
     def values(self) -> Iterator[Any]:
         """The arguments as the PTX lists them."""

@@ -182,9 +182,13 @@ def poison(raw: Any) -> None:
 def _holds_poison(contents: Array) -> Array:
     """For each byte, whether its whole word does. A shorter match is too often a real number."""
     raw, word = as_bytes(contents), max(contents.itemsize, 4)
-    poison(pattern := np.empty_like(raw))
-    words = np.pad(raw == pattern, (0, -len(raw) % word), constant_values=True).reshape(-1, word)
-    return np.asarray(words.all(axis=1)).repeat(word)[: len(raw)]
+    poison(pattern := np.empty(word, np.uint8))
+    whole = len(raw) // word * word
+    kind = f"u{word}" if word in (4, 8) else f"V{word}"
+    matches = np.empty(len(raw), bool)
+    matches[:whole] = (raw[:whole].view(kind) == pattern.view(kind)).repeat(word)
+    matches[whole:] = (raw[whole:] == pattern[: len(raw) - whole]).all()
+    return matches
 
 
 def copy(source: Buffer, target: Buffer) -> None:

@@ -13,15 +13,18 @@ from ..checking.dry_runs import Launcher
 from ..checking.operations import Operation
 from ..checking.problems import BuiltIn, OnCpu, problem
 from ..display.progress import Progress, waiting
-from ..errors import InputError, Unsupported
+from ..errors import InputError, MayNotEnd, Unsupported
+from ..launch.origins import launcher_versions
+from ..launch.preflight import is_waived
 from ..results.predictions import Prediction
 from ..results.timings import ON_THIS_CPU, Reason, Row, Timing, Timings, Untimed
+from ..results.versions import Version, collecting
 from ..runtime.memory import DType, Shape
 from . import measure
 from .contenders import key_of, library, library_name
 from .gpu_times import Found, Time, times_of
-from .rehearsal import rehearse
 from .unrecorded import prediction_of
+from .vetting import vet
 
 _LARGEST_ON_CPU = 4096**3  # multiplications
 
@@ -39,30 +42,36 @@ def _on_cpu(
     }
 
 
-def _rehearsed(
-    launchers: Mapping[str, Launcher], task: Operation, shapes: list[Shape], dtype: DType
-) -> tuple[dict[str, Reason], dict[str, str]]:
+def _vetted(
+    launchers: Mapping[str, Launcher],
+    task: Operation,
+    shapes: list[Shape],
+    dtype: DType,
+    versions: Mapping[str, set[Version]],
+) -> tuple[dict[str, Reason], dict[str, Reason]]:
     """Why some launchers fail in the simulator, and why it cannot try some others."""
-    failures, untried = {}, {}
+    failures, untried = dict[str, Reason](), dict[str, Reason]()
     with Progress("Checking") as bar:
         for done, (name, launcher) in enumerate(launchers.items()):
             bar.update(done / len(launchers))
             try:
-                if reason := rehearse(launcher, task, shapes, dtype):
-                    failures[name] = reason
+                with collecting(versions[name]):
+                    if reason := vet(launcher, task, shapes, dtype):
+                        failures[name] = reason
             except Unsupported as error:
-                untried[name] = str(error)
+                may_hang = isinstance(error, MayNotEnd) and not is_waived()
+                (failures if may_hang else untried)[name] = Reason(Untimed.NOT_CHECKED, str(error))
     return failures, untried
 
 
-def _notes(found: Found, untried: Mapping[str, str]) -> tuple[str, ...]:
+def _notes(found: Found, untried: Mapping[str, Reason]) -> tuple[str, ...]:
     first_reasons: dict[str, Reason] = {}
     for (name, _), reason in found.reasons.items():
         first_reasons.setdefault(name, reason)
     notes = [f"{name} was not timed. {reason.in_full}" for name, reason in first_reasons.items()]
+    for name in untried.keys() - first_reasons if found.is_live else ():
+        notes.append(f"{name} gave the right result, but was not checked for faults.")
     for (name, _), prediction in found.predictions.items():
-        if name in untried:
-            notes.append(f"The result of {name} was not checked. {untried[name]}")
         notes += [f"{name}: {text}" for launch in prediction.launches for text in launch.caveats]
     return tuple(dict.fromkeys(notes + found.notes))
 
@@ -109,21 +118,22 @@ def benchmark(
             on_cpu |= _on_cpu(name, launcher, task, shapes, dtype)
         else:
             for_gpu[name] = launcher
-    failures, untried = _rehearsed(for_gpu, task, shapes, dtype)
+    versions = {name: set[Version](launcher_versions(each)) for name, each in launchers.items()}
+    failures, untried = _vetted(for_gpu, task, shapes, dtype, versions)
     for_gpu = {name: launcher for name, launcher in for_gpu.items() if name not in failures}
     baseline = library_name(task, dtype) if cublas and isinstance(task, BuiltIn) else ""
     if baseline and baseline not in launchers:
         for_gpu[baseline] = library
-    found = times_of(for_gpu, task, shapes, dtype, predict) if for_gpu else Found()
+    found = times_of(for_gpu, task, shapes, dtype, predict, untried) if for_gpu else Found()
     failed = {(name, shape): reason for name, reason in failures.items() for shape in shapes}
     found.reasons = failed | found.reasons
-    times = on_cpu | dict.fromkeys(failed, (Untimed.WRONG, ())) | found.times
+    times = on_cpu | {row: (reason.kind, ()) for row, reason in failed.items()} | found.times
 
     work = {shape: task.work(shape, dtype) for shape in shapes}
 
     def timing(row: Row, time: Time) -> Timing:
         (name, shape), (origin, seconds) = row, time
-        return Timing(name, shape, origin, work[shape], *seconds)
+        return Timing(name, shape, origin, work[shape], *seconds).about(versions.get(name, ()))
 
     order = [(name, shape) for name in {**launchers, **for_gpu} for shape in shapes]
     return Timings(

@@ -6,7 +6,7 @@ from ..devices.gpu import Gpu
 from ..errors import InputError
 from ..launch import devices
 from ..launch.arrays import as_buffer, zeros
-from ..launch.kernel import compile
+from ..launch.kernel import compile, trusted
 from ..results.ceilings import Ceilings
 from . import clock, recordings
 
@@ -28,7 +28,7 @@ __global__ void arithmetic(float* out, float a, float b) {{
 
 def _measure(gpu: Gpu) -> list[float]:
     source, target = zeros(_COPY_BYTES // 4), zeros(_COPY_BYTES // 4)
-    kernel = compile(_ARITHMETIC)["arithmetic"][_BLOCKS, _THREADS]
+    kernel = trusted(compile(_ARITHMETIC)["arithmetic"])[_BLOCKS, _THREADS]
     works: list[clock.Work] = [
         lambda: gpu.cupy.copyto(as_buffer(target).array, as_buffer(source).array),
         lambda: kernel(source, 0.999, 0.5),

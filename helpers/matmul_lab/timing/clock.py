@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..devices.driver import explained
 from ..devices.gpu import Gpu
-from ..launch.kernel import Kernel, compile
+from ..launch.kernel import Kernel, compile, trusted
 
 Work = Callable[[], object]
 _SAMPLES, _FEW_SAMPLES, _LONG = 9, 3, 0.05  # work of more than _LONG seconds is sampled less
@@ -57,7 +57,7 @@ def wall_clock(work: Work) -> Duration:
 
 @functools.cache
 def _pause() -> Kernel:
-    return compile(_PAUSE)["pause"]
+    return trusted(compile(_PAUSE)["pause"])
 
 
 def batch(gpu: Gpu, work: Work, count: int, issue_seconds: float) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from ..checking.operations import Operation
 from ..devices.gpu import Gpu
 from ..launch import devices
 from ..results.predictions import Prediction
-from ..results.timings import Reason, Row, Untimed
+from ..results.timings import NEEDS_ANOTHER_GPU, Reason, Row, Untimed
 from ..runtime.memory import DType, Shape
 from . import measure, recordings, unrecorded
 from .contenders import key_of, library
@@ -30,6 +30,9 @@ class Found:
     predictions: dict[Row, Prediction] = field(default_factory=dict)
     reasons: dict[Row, Reason] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    def refuse(self, row: Row, reason: Reason) -> None:
+        self.times[row], self.reasons[row] = (reason.kind, ()), reason
 
 
 def _keys(
@@ -61,7 +64,8 @@ def _measured(
     """Live times, or else recorded ones throughout: one plot never mixes two GPUs."""
     found = Found(gpu.name, keys, is_live=True)
     for shape in dict.fromkeys(shape for _, shape in keys):
-        times, refusals = measure.on_gpu(gpu, launchers, task, shape, dtype)
+        times, reasons = measure.on_gpu(gpu, launchers, task, shape, dtype)
+        refusals = {n: why.message for n, why in reasons.items() if why.label == NEEDS_ANOTHER_GPU}
         if refusals and (recording := _stand_in(keys, refusals)):
             found = _recorded(recording, keys)
             found.notes.append(
@@ -72,13 +76,8 @@ def _measured(
         for name in launchers:
             if name in times:
                 found.times[name, shape] = f"measured on {gpu.name}", astuple(times[name])
-            elif name in refusals:
-                found.times[name, shape] = Untimed.NOT_MEASURED, ()
-                found.reasons[name, shape] = Reason("cannot run here", refusals[name])
             else:
-                found.times[name, shape] = Untimed.WRONG, ()
-                why = f"Its result on the GPU is wrong at {task.describe(shape)}."
-                found.reasons[name, shape] = Reason(Untimed.WRONG, why)
+                found.refuse((name, shape), reasons[name])
     return found
 
 
@@ -117,12 +116,16 @@ def _predicted(
     task: Operation,
     shapes: list[Shape],
     dtype: DType,
+    untried: Mapping[str, Reason],
 ) -> Found:
     """Fill the gaps with predictions. Then predict the rest too, to compare like with like."""
     keys = real.keys
     recording = unrecorded.recording_to_join(list(keys.values()))
     forecast = unrecorded.Forecast(recording, task, dtype)
-    forecast.add(_gaps(real, launchers))
+    forecast.refusals = {row: untried[row[0]] for row in keys if row[0] in untried}
+    forecast.add_unrecorded(
+        {r: f for r, f in _gaps(real, launchers).items() if r[0] not in untried}
+    )
     found = real
     if forecast.times:
         found = _recorded(recording, keys)
@@ -145,8 +148,7 @@ def _predicted(
         else:
             found.beside.append((row, (origin, (seconds,))))
     for row in filter(forecast.refusals.__contains__, gaps):
-        why, found.reasons[row] = forecast.refusals[row]
-        found.times[row] = why, ()
+        found.refuse(row, forecast.refusals[row])
     found.predictions = forecast.predictions
     return found
 
@@ -157,8 +159,12 @@ def times_of(
     shapes: list[Shape],
     dtype: DType,
     predict: bool,
+    untried: Mapping[str, Reason],
 ) -> Found:
-    """A time for each launcher at each size, or why there is none."""
+    """A time for each launcher at each size, or why there is none.
+
+    A launcher that the simulator left `untried` has a time only if a GPU has checked its result.
+    """
     keys = _keys(launchers, task, shapes, dtype)
     if gpu := devices.gpu():
         found = _measured(gpu, launchers, keys, task, dtype)
@@ -166,5 +172,5 @@ def times_of(
         found = _recorded(recordings.best_for(list(keys.values())), keys)
     _journal(found, task, dtype)
     if predict and not gpu and _gaps(found, launchers):
-        return _predicted(found, launchers, task, shapes, dtype)
+        return _predicted(found, launchers, task, shapes, dtype, untried)
     return found

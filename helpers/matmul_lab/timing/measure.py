@@ -12,12 +12,17 @@ from ..checking.problems import WHOLE, BuiltIn, OnCpu, numbers
 from ..checking.trials import Trial
 from ..devices.driver import explained
 from ..devices.gpu import Gpu
-from ..errors import Unsupported
+from ..errors import KernelFault, LaunchError, MayNotEnd, Unsupported
+from ..ladder import speeds
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
+from ..launch.preflight import unchecked
+from ..results.timings import NEEDS_ANOTHER_GPU, Reason, Untimed
 from ..runtime.memory import Array, Shape
 from . import clock
 from .clock import Duration
 from .contenders import WithCopies, library
+from .limits import too_fast
+from .vetting import reason_from
 
 _STOCK = 4_194_301  # a prime, so that repeating these numbers repeats no row or column
 
@@ -78,31 +83,44 @@ def _made_on_host(trial: Trial) -> _Data:
     )
 
 
+def _failure(launcher: Launcher, data: _Data, trial: Trial) -> Reason | None:
+    """Run it once, which is also the warm-up."""
+    out, where = trial.device_output(), trial.problem.describe(trial.shape)
+    try:
+        launcher(*data.checked, out)
+    except MayNotEnd as error:
+        return Reason(Untimed.NOT_CHECKED, str(error))
+    except Unsupported as error:
+        return Reason(NEEDS_ANOTHER_GPU, str(error))
+    except (KernelFault, LaunchError) as error:
+        return reason_from(error, where=where)
+    if data.is_right(out):
+        return None
+    return Reason(Untimed.WRONG, f"Its result on the GPU is wrong at {where}.")
+
+
 def on_gpu(
     gpu: Gpu, launchers: Mapping[str, Launcher], task: Operation, shape: Shape, dtype: np.dtype[Any]
-) -> tuple[dict[str, Duration], dict[str, str]]:
-    """The times of the launchers that are right at this size, and why some cannot run."""
-    trial, right, refusals = Trial(task, shape, dtype, RANDOM), {}, {}
+) -> tuple[dict[str, Duration], dict[str, Reason]]:
+    """The times of the launchers that are right at this size, and why the rest have none."""
+    trial = Trial(task, shape, dtype, RANDOM)
     with explained():
         data = _made_on_gpu(gpu, trial) if isinstance(task, BuiltIn) else _made_on_host(trial)
-        for name, launcher in launchers.items():
-            out = trial.device_output()
-            try:
-                launcher(*data.checked, out)  # also the warm-up
-            except Unsupported as error:
-                refusals[name] = str(error)
-                continue
-            if data.is_right(out):
-                right[name] = launcher
-        inputs = data.timed()
+        reasons = {n: why for n, f in launchers.items() if (why := _failure(f, data, trial))}
+        inputs, out = data.timed(), trial.device_output()
+    right = {name: launcher for name, launcher in launchers.items() if name not in reasons}
     resident = {n: f for n, f in right.items() if not isinstance(f, WithCopies)}
     works = [functools.partial(launcher, *inputs, out) for launcher in resident.values()]
-    times = dict(zip(resident, clock.events(gpu, works), strict=True))
-    for name in right.keys() - resident:
-        trip = functools.partial(_round_trip, right[name], [a.get() for a in inputs], out)
-        trip()
-        times[name] = clock.wall_clock(trip)
-    return times, refusals
+    with unchecked():
+        times = dict(zip(resident, clock.events(gpu, works), strict=True))
+        for name in right.keys() - resident:
+            trip = functools.partial(_round_trip, right[name], [a.get() for a in inputs], out)
+            trip()
+            times[name] = clock.wall_clock(trip)
+    for name, duration in times.items():
+        if why := too_fast(duration.median, speeds.of_gpu(gpu), task, shape, dtype):
+            reasons[name] = why
+    return {name: time for name, time in times.items() if name not in reasons}, reasons
 
 
 def on_cpu(function: OnCpu, task: Operation, shape: Shape, dtype: np.dtype[Any]) -> Duration | None:

@@ -13,7 +13,7 @@ from ..launch import routing
 from ..runtime import calibrations
 from ..runtime.launch import Launch
 from . import clock, recordings
-from .prediction.predict import form_of, predict
+from .prediction.predict import predict
 from .unrecorded import copy_seconds
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Predicted:
         return prediction.seconds
 
     def launch(self, launch: Launch, run: Callable[[], T]) -> tuple[T, float]:
-        result, form = run(), form_of(launch)
+        result, form = run(), (launch.program, launch.form())
         shape = launch.program, launch.grid, launch.block
         if form not in self._known and self._forms[shape] < _MOST_FORMS:
             self._forms[shape] += 1

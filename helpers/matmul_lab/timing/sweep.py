@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..errors import CompileError, InputError
 from ..ladder.catalog import launcher
 from ..launch.kernel import Kernel
 from ..results.sweeps import Sweep, label
+from ..results.timings import Reason, Timing, Timings, Untimed
 from .benchmark import benchmark
 
 _MOST_VARIANTS = 500
@@ -54,6 +56,23 @@ def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -
         ) from None
 
 
+def _with_failures(timings: Timings, failures: dict[str, CompileError]) -> Timings:
+    """Add a row for each combination that does not compile, and a note for each cause."""
+    shape, work = timings.rows[0].shape, timings.rows[0].work
+    causes = {name: str(error).partition("\n")[0] for name, error in failures.items()}
+    notes = [
+        f"{'; '.join(name for name in causes if causes[name] == cause)} did not compile: {cause}"
+        for cause in dict.fromkeys(causes.values())
+    ]
+    reasons = {(name, shape): Reason(Untimed.NOT_COMPILED, why) for name, why in causes.items()}
+    return replace(
+        timings,
+        rows=(*timings.rows, *(Timing(name, shape, Untimed.NOT_COMPILED, work) for name in causes)),
+        reasons={**timings.reasons, **reasons},
+        notes=(*timings.notes, *notes),
+    )
+
+
 @waiting("Sweeping")
 def sweep(
     kernel: str | Kernel | Callable[..., Launcher],
@@ -65,7 +84,6 @@ def sweep(
     """Time a kernel with each combination of the `options`, as in `TM=[4, 8], TN=[4, 8]`.
 
     `kernel` is what `launcher` takes, or a function from settings to a launcher.
-    A combination that does not compile is left out.
     """
     make = functools.partial(launcher, kernel) if isinstance(kernel, str | Kernel) else kernel
     if not callable(make):
@@ -90,4 +108,6 @@ def sweep(
     }
     if not launchers:
         raise CompileError(f"No combination compiles. With {label(variants[0])}:\n{built[0]}")
-    return Sweep(choices, benchmark(launchers, [size], op, dtype))
+    errors = zip(map(label, variants), built, strict=True)
+    failures = {name: error for name, error in errors if isinstance(error, CompileError)}
+    return Sweep(choices, _with_failures(benchmark(launchers, [size], op, dtype), failures))

@@ -14,19 +14,20 @@ from ..checking.trials import Trial
 from ..devices.dry_run import NoContents
 from ..display.progress import Progress
 from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
-from ..ladder import catalog
+from ..ladder import catalog, speeds
 from ..ladder.products import matmul, matvec
 from ..ladder.sources import C_TYPES
 from ..launch.arrays import DeviceArray, to_device
 from ..results.predictions import Prediction
-from ..results.timings import Reason, Row, Untimed
+from ..results.timings import UNPREDICTABLE, Reason, Row
 from ..runtime import calibrations
 from ..runtime.memory import DType, Shape
 from . import recordings
 from .contenders import WithCopies, key_of
+from .limits import too_fast
 from .prediction.predict import predict
 from .recordings import Recording
-from .rehearsal import ILLEGAL, reason_for, rehearse
+from .vetting import reason_from, vet, vet_at_size
 
 DEFAULT_GPU = "H100"
 _MOST_REAL_BYTES = 256 << 20
@@ -64,6 +65,7 @@ def prediction_of(
     arrays = _arrays(task, shape, dtype)
     with predict(gpu=gpu) as prediction:
         launcher(*arrays)
+    prediction.doubts.clear()  # a benchmark has vetted the launcher
     return prediction
 
 
@@ -110,18 +112,17 @@ def namesakes(
         for file in catalog.NAMES:
             if (name := file.split("/")[1]) in kernels:
                 original = catalog.launcher(file, **defines)
-                if not rehearse(original, task, shapes, dtype):
+                if not vet(original, task, shapes, dtype):
                     found[f"the course's {name}"] = original
     return found
 
 
-def _refusal(error: Exception) -> tuple[Untimed, Reason]:
-    if isinstance(error, KernelFault):
-        return Untimed.WRONG, reason_for(str(error), error.faults)
-    if isinstance(error, LaunchError) and not isinstance(error, Unsupported | NoContents):
-        return Untimed.WRONG, Reason(ILLEGAL, str(error))
+def _refusal(error: Exception) -> Reason:
+    is_models = isinstance(error, Unsupported | NoContents)
+    if isinstance(error, KernelFault | LaunchError) and not is_models:
+        return reason_from(error)
     why = str(error) if isinstance(error, LabError) else f"It raised {error!r} on empty arrays."
-    return Untimed.NOT_MEASURED, Reason("cannot be predicted", why)
+    return Reason(UNPREDICTABLE, why)
 
 
 @dataclass
@@ -133,10 +134,21 @@ class Forecast:
     dtype: DType
     times: dict[Row, tuple[float, str]] = field(default_factory=dict)  # seconds, and their origin
     predictions: dict[Row, Prediction] = field(default_factory=dict)
-    refusals: dict[Row, tuple[Untimed, Reason]] = field(default_factory=dict)
+    refusals: dict[Row, Reason] = field(default_factory=dict)
 
     def has_tried(self, row: Row) -> bool:
         return row in self.times or row in self.refusals
+
+    def add_unrecorded(self, launchers: Mapping[Row, Launcher]) -> None:
+        """No GPU has run these, so first make sure that each does its job at its size."""
+        by_name = {name: launcher for (name, _), launcher in launchers.items()}
+        with Progress("Checking at full size") as bar:
+            for done, (name, launcher) in enumerate(by_name.items()):
+                bar.update(done / len(by_name))
+                shapes = [shape for own, shape in launchers if own == name]
+                reasons = vet_at_size(launcher, self.task, shapes, self.dtype)
+                self.refusals |= {(name, shape): reason for shape, reason in reasons.items()}
+        self.add({row: each for row, each in launchers.items() if not self.has_tried(row)})
 
     def add(self, launchers: Mapping[Row, Launcher]) -> None:
         with Progress("Predicting") as bar:
@@ -153,6 +165,10 @@ class Forecast:
         shape = row[1]
         prediction = prediction_of(launcher, self.task, shape, self.dtype, self.recording.gpu)
         seconds, origin = prediction.seconds, prediction.origin
+        limits = speeds.calibrated(calibrations.find(self.recording.gpu))
+        if reason := too_fast(seconds, limits, self.task, shape, self.dtype):
+            self.refusals[row] = reason
+            return
         if isinstance(launcher, WithCopies):
             copies = copy_seconds(self.recording, self.task.nbytes(shape, self.dtype))
             if copies is None:

@@ -185,8 +185,10 @@ def _simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None)
     first = new_pass(executable, counters or [], False)
     if part:
         blocks = part.blocks
-    else:  # counts need every block
-        blocks = np.arange(launch.blocks) if count else blocks_to_run(launch)
+    elif count:  # counts need every block
+        blocks = np.arange(launch.blocks)
+    else:
+        blocks = blocks_to_run(launch)
     first.go(blocks, part.most_steps if part else None, limited=not part)
     search, namer = _Search(first, new_pass, blocks, part), Namer.of(launch)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...launch.arrays import zeros
-from ...launch.kernel import cdiv, compile, module_of
+from ...launch.kernel import cdiv, compile, module_of, trusted
 from ...runtime.specs import WARP, GpuSpec
 
 SOURCE = Path(__file__).with_name("probes.cu")
@@ -46,7 +46,8 @@ class Probes:
     """The kernels and their arrays, on the device in use."""
 
     def __init__(self, spec: GpuSpec, far_bytes: int = FAR_BYTES) -> None:
-        self.kernels = compile(SOURCE.read_text(encoding="utf-8"))
+        kernels = compile(SOURCE.read_text(encoding="utf-8"))
+        self.kernels = {name: trusted(kernel) for name, kernel in kernels.items()}
         names = ("STEPS", "LOADS", "ACCESSES", "PRODUCTS")
         constants = module_of(self.kernels["nothing"]).constants(names)
         self.steps, self.loads, self.accesses, self.products = (constants[name] for name in names)

@@ -3,9 +3,11 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from ...checking.check import last_checks
 from ...compiler.program import Global, Module
 from ...devices.dry_run import NoContents
 from ...devices.simulator.allocator import MOST_BYTES
@@ -17,15 +19,19 @@ from ...display.progress import waiting
 from ...errors import LaunchError
 from ...launch import devices, routing, variables
 from ...results.predictions import LaunchTime, Prediction
+from ...results.verdict import Status
+from ...results.versions import collecting
 from ...runtime import calibrations, resources, specs
 from ...runtime.device import UNEVENTFUL, Device, Outcome, using
-from ...runtime.launch import Launch, Struct
-from ...runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer, DType, Fill, Shape
+from ...runtime.launch import Launch
+from ...runtime.memory import Allocation, Array, Buffer, DType, Fill, Shape
 from ...runtime.rates import Calibration
 from . import model
 from .case import Case
 from .hidden_costs import hidden_costs
 from .schedule import Schedule
+
+_DOUBTS = ("has not passed `lab.check` as it now stands", "failed its last check")
 
 
 class _LazyMemory:
@@ -52,22 +58,6 @@ class _LazyMemory:
 
     def write(self, buffer: Buffer, array: Array) -> None:
         buffer.array = array
-
-
-def form_of(launch: Launch) -> tuple[object, ...]:
-    """All about a launch, apart from the values in its arrays."""
-
-    def form(arg: object) -> object:
-        if isinstance(arg, Buffer):
-            start = 0 if arg.owner is HOST else arg.address % ALIGNMENT
-            return order.setdefault(arg.identity, len(order)), arg.shape, arg.dtype, start
-        if isinstance(arg, Struct):
-            return arg.numbers, tuple(form(pointer.buffer) for _, pointer in arg.pointers)
-        return np.asarray(arg).tobytes()
-
-    order: dict[int, int] = {}
-    args = tuple(map(form, launch.args))
-    return launch.program, launch.grid, launch.block, launch.shared_bytes, args
 
 
 class _Predictor:
@@ -129,8 +119,12 @@ class _Predictor:
         return time, sampled
 
     def run(self, launch: Launch) -> Outcome:
+        launch = replace(launch, program=launch.program.on(self.calibration.spec.arch))
         SIMULATOR.require_known(launch.program)
-        known = self._known.get(form := form_of(launch))
+        status = last_checks.get(launch.program.fingerprint)
+        if status != Status.PASSED and not launch.is_trusted:
+            self._prediction.doubts[launch.program.name] = _DOUBTS[status == Status.FAILED]
+        known = self._known.get(form := (launch.program, launch.form()))
         if known is None or known[1].reads_data:
             with waiting(f"Predicting {launch.program.name}"):
                 known = self._known[form] = self._model(launch)
@@ -149,5 +143,5 @@ def predict(gpu: str = "H100") -> Iterator[Prediction]:
     calibration = calibrations.find(gpu)
     prediction = Prediction(specs.model_of(calibration.gpu))
     predictor = _Predictor(calibration, prediction, devices.current())
-    with using(predictor), routing.diverted(predictor.run):
+    with using(predictor), routing.diverted(predictor.run), collecting(prediction.versions):
         yield prediction

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....errors import KernelFault, Unsupported
+from ....errors import Fault, KernelFault, Unsupported
 from ....runtime.launch import Launch, Pointer
 from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from ....runtime.specs import WARP
 from ..batch import Batch, Run, Watcher
 from ..costs import Cost, costs, predicated
 from ..device import SIMULATOR
-from ..events import Kind
+from ..events import Finding, Kind
 from ..explain import diagnose
 from ..explain.indexing import Follower
 from ..explain.naming import Namer
@@ -57,13 +57,25 @@ class Sample:
     costs: dict[Instruction, Cost]
     runs: dict[BasicBlock, float]  # how many times a warp runs each, over all its warps
     requests: dict[Stream, Requests]
-    footprints: list[Footprint]
+    touched: list[Footprint]  # by any block that was run, even one that has no share of the grid
     contention: dict[Stream, float]  # the steps that the whole grid asks of one slice of L2
     path: list[Visit]
     shares: Array  # of the grid, that each sampled block stands for
     indirect: set[Instruction]  # the accesses whose addresses come from memory
     reads_data: bool  # whether it would differ for other values in the arrays
     caveats: list[str]
+
+    @property
+    def footprints(self) -> list[Footprint]:
+        return [footprint for footprint in self.touched if footprint.bytes]
+
+
+class SampledFault(KernelFault):
+    """The faults of a sample, with the findings that they were made from."""
+
+    def __init__(self, diagnoses: Sequence[tuple[Fault, Finding]]) -> None:
+        faults, self.findings = zip(*diagnoses, strict=True)
+        super().__init__("\n\n".join(fault.message for fault in faults), faults)
 
 
 class _TooLong(Exception):
@@ -214,8 +226,8 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         followed = strip(executable, follower.wrap)
         _run(launch, executable, followed, blocks, contents, count == 1, follower)
 
-    if faults := tuple(fault for fault, _ in diagnose(findings, Namer.of(launch), rerun)):
-        raise KernelFault("\n\n".join(fault.message for fault in faults), faults)
+    if diagnoses := diagnose(findings, Namer.of(launch), rerun):
+        raise SampledFault(diagnoses)
     if tally.skipper.has_guessed:
         caveats.append(
             "A loop that can end early was taken to run its course, once it had run long."
@@ -232,7 +244,7 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         cost,
         runs,
         requests,
-        [footprint for footprint in prints if footprint.bytes],
+        prints,
         {stream: steps for stream, steps in contention.items() if stream in requests},
         tally.path,
         shares,

@@ -25,6 +25,7 @@ class Footprint:
     new_sectors: dict[Stream, float]  # those that the block has not touched lately
     lines_a_sector: float  # from a quarter, if those come in whole lines, to 1
     bytes: float  # in whole bursts
+    most_bytes: float  # of any block that was sampled
     passes: float  # how many times it goes over them, if each long loop starts afresh
     overlaps: tuple[float, ...]  # the share that it has in common with the next block on each axis
 
@@ -87,6 +88,7 @@ def footprint(touches: Sequence[Touch], shares: Array, neighbours: Sequence[int]
         {stream: sectors for stream, sectors in new_sectors.items() if sectors},
         float(average @ starts_line / max(average.sum(), 1e-9)),
         BURST * float(distinct @ shares),
+        BURST * float(distinct.max()),
         max(float(average[afresh].sum() / max(distinct @ shares, 1e-9)), 1),
         overlaps,
     )

@@ -3,7 +3,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.trials import Trial
-from matmul_lab.timing import rehearsal
+from matmul_lab.timing import vetting
 from support import kernel
 
 pytestmark = pytest.mark.usefixtures("simulator")
@@ -18,7 +18,7 @@ def naive(A, B, C):
 def trials(monkeypatch):
     tried, run = [], Trial.run
     monkeypatch.setattr(Trial, "run", lambda *args: tried.append(args[0].shape) or run(*args))
-    monkeypatch.setattr(rehearsal, "_passed", set())
+    monkeypatch.setattr(vetting, "_passed", set())
     return tried
 
 
