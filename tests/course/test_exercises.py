@@ -87,7 +87,7 @@ def test_fragments_stored_with_the_wrong_pitch_are_said_to_overlap():
     )
     launch = lab.compile(source)["four_fragments"][1, 32]
     verdict = lab.check(lambda *a: launch(*a, 32, 32, 32), dtype="f2", shapes=[32])
-    assert not verdict and "pitch" in verdict.details
+    assert not verdict and "leading dimension" in " ".join(verdict.details.split())
 
 
 def test_an_answer_that_is_half_done_is_told_which_half_is_left(simulator):

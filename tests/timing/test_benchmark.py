@@ -85,7 +85,7 @@ def test_format_1_opens_with_its_keys_unchanged(own_folder):
     assert lab.benchmark({"f": kernel(source)[1, 1]}, [1], "add", cublas=False)["f", 1].seconds == 2
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "newer"), ('{"form', "damaged")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 3}', "newer"), ('{"form', "damaged")])
 def test_an_unreadable_recording_is_named(own_folder, text, message):
     (own_folder / "bad.json").write_text(text)
     with pytest.raises(lab.InputError, match=f"bad.json.*{message}"):
