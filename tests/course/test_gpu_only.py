@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import sys
+import types
 from types import SimpleNamespace as Bag
 
 import nbformat
@@ -12,7 +13,7 @@ import pytest
 import matmul_lab as lab
 import stand_in
 from matmul_lab.compiler import fingerprints
-from matmul_lab.course import gpu_only, lessons
+from matmul_lab.course import cell_uses, gpu_only, lessons
 from matmul_lab.timing import recordings
 from shell import new_notebook
 
@@ -166,3 +167,12 @@ def test_a_teachers_cell_of_format_1_is_shown_but_vouches_for_no_other_code(own_
     first, second = repr(gpu_only.run("", "print(mine())", {"mine": int})).splitlines()
     assert "which `mine` it ran" in first and second.startswith("its output")
     assert "has no recording" in repr(gpu_only.run("", "print(mine)", {"mine": int}))
+
+
+def test_a_package_is_a_library_wherever_it_is_installed(tmp_path):
+    modules = {}
+    for name in ("installed", "own"):
+        modules[name] = types.ModuleType(name)
+        modules[name].__file__ = str(tmp_path / name / "package" / "__init__.py")
+    (tmp_path / "installed" / "package-1.0.dist-info").mkdir(parents=True)
+    assert list(cell_uses.uses(compile("installed, own", "", "eval"), modules)) == ["own"]

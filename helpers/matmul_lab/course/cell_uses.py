@@ -11,9 +11,10 @@ import dis
 import functools
 import hashlib
 import linecache
-import re
+import os
 import sysconfig
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,10 +24,7 @@ from ..compiler.fingerprints import digest, of_python
 from ..files import PACKAGE
 from ..launch.kernel import Kernel, fingerprint_of
 
-_LIBRARY_FILE = re.compile(
-    rf"{re.escape(str(PACKAGE))}|{re.escape(sysconfig.get_path('stdlib'))}"
-    r"|.*[/\\](site|dist)-packages[/\\]|<frozen "
-)
+_LIBRARIES = (str(PACKAGE), sysconfig.get_path("stdlib"), "<frozen ")
 
 
 def _names_read(code: CodeType) -> set[str]:
@@ -41,8 +39,16 @@ def _names_read(code: CodeType) -> set[str]:
     return read | (set[str]().union(*inner) - assigned)
 
 
+@functools.cache
+def _holds_packages(folder: Path) -> bool:
+    return any(folder.glob("*.dist-info"))
+
+
 def _is_users(file: str | None) -> bool:
-    return file is not None and not _LIBRARY_FILE.match(file)
+    """Whether a file is neither Python's own nor part of an installed package."""
+    if file is None or os.path.realpath(file).startswith(_LIBRARIES) or file.startswith(_LIBRARIES):
+        return False
+    return not (os.path.isabs(file) and any(map(_holds_packages, Path(file).parents)))
 
 
 def uses(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,8 +123,6 @@ def _parts(value: Any) -> list[Any]:
             return list(value.items())
         case list() | tuple():
             return list(value)
-        case set() | frozenset():
-            return sorted(map(fingerprint, value))
         case np.ndarray():
             return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         case ModuleType():
@@ -145,6 +149,9 @@ def _spelling(value: Any, outer: tuple[int, ...]) -> Iterator[str]:
         yield ascii(value)
     elif id(value) in outer:  # as when a function calls itself
         yield f"outer {outer.index(id(value))}"
+    elif isinstance(value, set | frozenset):
+        members = (digest(*_spelling(member, (*outer, id(value)))) for member in value)
+        yield from _spelling(sorted(members), ())
     else:
         yield "("
         for part in _parts(value):
