@@ -19,7 +19,8 @@ def _run(launch, shape, dtype=np.float32, filled=False):
     a, b, out = operands(shape, dtype, whole=True)
     if not filled:
         out = lab.DeviceArray(GPU_MEMORY.allocate(out.shape, np.dtype(dtype), Fill.ANYTHING))
-    launch(lab.to_device(a), lab.to_device(b), out)
+    with lab.unchecked():  # or initcheck would see the output being copied to the simulator
+        launch(lab.to_device(a), lab.to_device(b), out)
     assert np.array_equal(out.get(), exact(a, b)), (launch, shape)
 
 

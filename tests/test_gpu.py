@@ -100,7 +100,8 @@ def test_a_poisoned_context_asks_for_a_restart():
         import matmul_lab as lab
         wild = lab.compile("__global__ void wild(float* a) { a[1LL << 40] = 1; }")["wild"]
         a = lab.zeros(1)
-        wild[1, 1](a)
+        with lab.unchecked():
+            wild[1, 1](a)
         for attempt in (a.get, lambda: lab.zeros(1), lambda: wild[1, 1](a)):
             try:
                 attempt()
@@ -115,10 +116,13 @@ def test_check_keeps_a_faulty_kernel_off_the_gpu():
     assert lab.check(lab.launcher(NAMES[0]))
 
 
-def test_what_the_simulator_cannot_run_is_checked_on_the_gpu_alone():
-    source = lab.source("matmul/naive").replace("T sum = 0;", "T sum = clock64() == 0;")
-    verdict = lab.check(launcher_for("matmul/naive", kernel(source)))
-    assert verdict and "alone" in verdict.note
+def test_a_pointer_that_is_stored_on_the_gpu_may_be_followed_but_not_one_to_the_host():
+    follow = kernel("__global__ void k(const size_t* to) { **(float* const*)to = 7; }")
+    target, on_host = lab.zeros(1), np.zeros(1, np.float32)
+    with pytest.raises(lab.KernelFault, match="off the GPU"):
+        follow[1, 1](np.array([on_host.ctypes.data], np.uint64))
+    follow[1, 1](np.array([target.__cuda_array_interface__["data"][0]], np.uint64))
+    assert target.get() == 7
 
 
 def test_a_result_that_is_wrong_only_at_full_size_is_not_timed():

@@ -185,8 +185,14 @@ class Gpu:
 
     def is_capturing(self) -> bool:
         """Whether launches are being collected into a CUDA graph, in place of being run."""
-        streams = getattr(self.cupy.cuda, "get_current_stream", None)
-        return bool(streams and (stream := streams()).ptr and stream.is_capturing())
+        stream = self.cupy.cuda.get_current_stream()
+        return bool(stream.ptr and stream.is_capturing())
+
+    def reaches(self, address: int) -> bool:
+        """Whether an address lies in memory that the driver has given out."""
+        return (
+            0 < address < 1 << 63 and self.cupy.cuda.runtime.pointerGetAttributes(address).type > 0
+        )
 
     def _admit(self, launch: Launch, function: _Function) -> None:
         self.admit(launch)

@@ -77,7 +77,8 @@ class Kernel:
                     f"A launch does not take {', '.join(others)}=. Give the kernel's arguments in "
                     "order; the only keyword is shared_bytes."
                 )
-            shared_bytes = _byte_count(shared_bytes)
+            if type(shared_bytes) is not int or shared_bytes < 0:
+                shared_bytes = _byte_count(shared_bytes)
             if has_tensors(args):
                 # Not `launch` itself: a closure that names itself waits for the garbage collector.
                 again = functools.partial(self[grid, block], shared_bytes=shared_bytes)

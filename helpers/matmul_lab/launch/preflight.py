@@ -22,7 +22,7 @@ from ..devices.simulator.run import Part, Simulation, telling_blocks
 from ..devices.simulator.sampling import SampledFault, sample
 from ..display.notebook import aside
 from ..errors import KernelFault, MayNotEnd, Unsupported
-from ..runtime.launch import Launch, Pointer
+from ..runtime.launch import Launch, Pointer, Struct, TensorMap
 from ..runtime.memory import ALIGNMENT, Allocation, Buffer, Fill, as_bytes
 from . import variables
 
@@ -32,7 +32,6 @@ _MOST_WORK = 1e8  # instructions times threads
 _MOST_BYTES = 1 << 30  # of the arrays that are copied
 # A kernel that is launched in ever new ways, as in a loop, is tried only so often in one cell.
 _ALLOWANCE, _LARGE_COST, _LARGE_BYTES = 64, 4, 1 << 20
-_GPU_ADDRESSES = range(1 << 32, 1 << 48)
 
 _is_waived = ContextVar("is_waived", default=False)
 
@@ -57,19 +56,27 @@ class _History:
 
     ways: set[tuple[object, ...]] = field(default_factory=set)
     spent: int = 0  # of its allowance
+    last: list[object] = field(default_factory=list)  # a launch that is one of those ways
 
 
 class Preflights(weakref.WeakKeyDictionary[Program, _History]):
     """The launches that have been tried: those from Python, or those of one run of a program."""
 
     def is_due(self, launch: Launch) -> bool:
-        """Every launch on a GPU asks, so this must be quick."""
+        """Every launch on a GPU asks, so one that repeats the last is known at a glance."""
         if launch.is_trusted or _is_waived.get():
             return False
-        history = self.get(launch.program)
-        return history is None or (
-            history.spent < _ALLOWANCE and launch.form(floats=False) not in history.ways
-        )
+        if (history := self.get(launch.program)) is None:
+            return True
+        glance = [weakref.ref(arg) if type(arg) is Buffer else arg for arg in launch.args]
+        glance += launch.grid, launch.block, launch.shared_bytes
+        if glance == history.last or history.spent >= _ALLOWANCE:
+            return False
+        if launch.form(floats=False) not in history.ways:
+            return True
+        if not any(type(arg) in (Struct, TensorMap) for arg in launch.args):  # which hold arrays
+            history.last = glance
+        return False
 
     def note(self, launch: Launch) -> None:
         history = self.setdefault(launch.program, _History())
@@ -165,7 +172,7 @@ def simulate(gpu: Gpu, launch: Launch, twins: Twins) -> Simulation:
     if not simulation.faults and not simulation.is_finished:
         simulation = _with_later_faults(simulation, launch)
     wild = (f.facts["address"] for f in simulation.findings if f.rule is Rule.KNOWN_ADDRESS)
-    if any(address in _GPU_ADDRESSES for address in wild):
+    if any(map(gpu.reaches, wild)):
         raise Unsupported("It follows a pointer that is stored in the GPU's memory.")
     return simulation
 

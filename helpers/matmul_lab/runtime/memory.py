@@ -62,7 +62,7 @@ class Allocation:
         return self.unwritten.copy()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Buffer:
     """A row-major array that begins `offset` bytes into an allocation."""
 
