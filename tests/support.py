@@ -91,6 +91,24 @@ def traced(launch, *args, **options):
     return t
 
 
+def edited(source, *edits):
+    """The only kernel of a source, with each of some texts replaced by the one after it."""
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        assert old in source
+        source = source.replace(old, new)
+    return kernel(source)
+
+
+def clean(t):
+    assert not t.faults and not t.caveats, t
+
+
+def only_fault(t, kind, line, *phrases):
+    assert [(fault.kind, fault.line) for fault in t.faults] == [(kind, line)], t
+    words = " ".join(t.faults[0].message.split())
+    assert all(phrase in words for phrase in phrases), words
+
+
 def on_both(launch, *inputs, out_shape, dtype):
     """What a launch writes in the simulator, and what it writes on the device."""
     results = []

@@ -77,9 +77,19 @@ def test_a_grid_must_be_whole_clusters(hopper):
         pairs[3, 1](out)
 
 
-def test_a_hopper_kernel_is_checked_on_the_gpu_alone(hopper):
-    verdict = lab.check(naive(WGMMA), dtype=np.float16)
-    assert verdict and "alone" in verdict.note, verdict
+def test_a_hopper_kernel_is_checked_in_the_simulator_too(hopper):
+    verdict = lab.check(lab.launcher("hopper/wgmma"), dtype=np.float16, shapes=[8, 136])
+    assert verdict and "alone" not in verdict.note, verdict
+
+
+def test_a_kernel_with_a_grid_wide_barrier_is_launched_cooperatively():
+    f = kernel("""#include <cooperative_groups.h>
+        __global__ void f(int* data, int* out) {
+            data[blockIdx.x] = blockIdx.x;
+            cooperative_groups::this_grid().sync();
+            out[blockIdx.x] = data[gridDim.x - 1 - blockIdx.x]; }""")
+    f[8, 1](lab.empty(8, "i4"), out := lab.empty(8, "i4"))
+    assert out.get().tolist() == list(range(8))[::-1]
 
 
 @pytest.mark.parametrize("tool", sanitized.TOOLS)

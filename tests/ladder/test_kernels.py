@@ -48,8 +48,9 @@ def test_course_kernels_pass(name):
 
 
 @pytest.mark.parametrize("name", HOPPER)
-def test_hopper_kernels_are_left_to_a_gpu(name):
-    assert lab.check(lab.launcher(name), dtype="f2", shapes=[8]).status == "not checked"
+def test_hopper_kernels_pass(name):
+    verdict = lab.check(lab.launcher(name), dtype="f2", shapes=[8, (136, 264, 328)])
+    assert verdict and not verdict.caveats, verdict
 
 
 @pytest.mark.parametrize("which", range(3), ids=list("ABC"))

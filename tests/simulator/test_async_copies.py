@@ -84,5 +84,5 @@ def test_a_copy_that_a_barrier_object_awaits_is_not_run_as_a_plain_one(simulator
             init(&arrived, 1);
             cuda::memcpy_async(&s, in, sizeof s, arrived);
             *out = s; }""")
-    with pytest.raises(lab.Unsupported, match="cuda::barrier"):
+    with pytest.raises(lab.KernelFault, match="race on line 7"):
         f[1, 1](VALUES, lab.empty(1))

@@ -174,20 +174,15 @@ def load_one(text):
         "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%f1}, {%r1}, {%r2}, {%f1}",
         "mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1}, {%r1}, {%r2}, {%f1}, %r3, 0",
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%r1, %r2}, [%r3]",
-        "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%r2}",
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        " [%r1], [%rd1, {%r2, %r3}], [%r4]",
-        "mbarrier.init.shared::cta.b64 [%r1], 1",
-        "mbarrier.try_wait.parity.shared::cta.b64 %p1, [%r1], %r2",
-        "wgmma.fence.sync.aligned",
-        "wgmma.wait_group.sync.aligned 0",
-        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f1, %f2}, %rd1, %rd2, p, 1, 1, 0, 1",
-        "setmaxnreg.inc.sync.aligned.u32 232",
+        "cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        " [%r1], [%rd1, {%r2, %r3, %r3}], [%r4], {%r1}",
+        "wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3 {%f1, %f2}, %rd1, %rd2, p, 1, 1",
+        "tcgen05.fence::before_thread_sync",
         "ld.param.b128 %r1, [map]",
     ],
 )
 def test_newer_instructions_are_refused(text):
-    with pytest.raises(lab.Unsupported, match="cannot run (the instruction|an asynchronous)"):
+    with pytest.raises(lab.Unsupported, match="cannot run the instruction"):
         load_one(text)
 
 

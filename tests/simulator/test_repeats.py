@@ -18,7 +18,7 @@ def faults(f, values, n=0):
 
 def test_other_numbers_alone_need_no_second_search(monkeypatch):
     runs, execute = [], machine.Machine.execute
-    monkeypatch.setattr(machine.Machine, "execute", lambda *args: runs.append(execute(*args)))
+    monkeypatch.setattr(machine.Machine, "execute", lambda *args: runs.append(1) or execute(*args))
     f = kernel(HEAD + TILE + "__syncwarp(); out[t] = s[t ^ 1] * 2; }")
     assert faults(f, ZEROS) == faults(f, RAMP) == []
     assert len(runs) == 3

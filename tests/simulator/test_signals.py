@@ -102,9 +102,13 @@ def test_blocks_take_turns_at_a_lock(fence, kinds):
     assert [fault.kind for fault in t.faults] == kinds and count.get()[0] == 9
 
 
-def test_a_lock_between_the_threads_of_a_block_is_refused(simulator):
-    with pytest.raises(lab.Unsupported, match="line 2: .*spin-wait"):
-        kernel(LOCK.replace("FENCE", FENCE))[1, 2](lab.zeros(1, "i4"), lab.zeros(1, "i4"))
+@pytest.mark.parametrize(("fence", "kinds"), [(FENCE, []), ("", ["race"])])
+@pytest.mark.parametrize(("blocks", "threads"), [(1, 2), (3, 40)])
+def test_so_do_the_threads_of_a_block(fence, kinds, blocks, threads):
+    lock, count = lab.zeros(1, "i4"), lab.zeros(1, "i4")
+    t = traced(kernel(LOCK.replace("FENCE", fence))[blocks, threads], lock, count)
+    assert [fault.kind for fault in t.faults] == kinds and t.caveats == []
+    assert count.get()[0] == blocks * threads
 
 
 CHAIN = """__global__ void f(int* flags, int* sums, int* out) {

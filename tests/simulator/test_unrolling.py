@@ -62,8 +62,9 @@ def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
     steps, execute = [], machine.Machine.execute
 
     def counted(self, *args):
-        execute(self, *args)
+        has_ended = execute(self, *args)
         steps.append(self.steps)
+        return has_ended
 
     monkeypatch.setattr(machine.Machine, "execute", counted)
     t, expected, c = launch(TILES)

@@ -19,11 +19,12 @@ _FATAL = {700: "an illegal address", 710: "a failed assertion", 702: "a time-out
 _FATAL |= dict.fromkeys((714, 715, 717, 718), "an illegal instruction") | {
     716: "a misaligned address"
 }
-_BAD_CLUSTER = 912
+_BAD_CLUSTER, _NOT_RESIDENT = 912, 720
 _MAJOR, _MINOR = 75, 76  # the attributes that make up a compute capability
 # The driver's numbers for the element types of a tensor map. Others go as unsigned, by their size.
 _ELEMENTS = {"u1": 0, "u2": 1, "u4": 2, "i4": 3, "u8": 4, "i8": 5, "f2": 6, "f4": 7, "f8": 8}
-_NO_INTERLEAVE, _SWIZZLE_128B, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 3, 2, 0
+_NO_INTERLEAVE, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 2, 0
+_SWIZZLES = (0, 32, 64, 128)  # their spans in bytes, by the driver's number for each
 # A CUlaunchAttribute that allows programmatic stream serialization.
 _MAY_START_EARLY = ctypes.create_string_buffer(struct.pack("iii", 6, 0, 1), 72)
 
@@ -83,6 +84,11 @@ def translate(error: Exception) -> Exception:
             "The GPU cannot form this kernel's clusters. Along each axis, the grid must be a "
             "multiple of the kernel's __cluster_dims__, and a cluster has at most 8 blocks."
         )
+    if status == _NOT_RESIDENT:
+        return LaunchError(
+            "A kernel with a grid-wide barrier needs all its blocks to be resident at once, and "
+            "this GPU cannot hold so many. Launch fewer, and let each loop over its share."
+        )
     if isinstance(error, MemoryError):
         return LaunchError(f"The GPU has too little free memory for this. {error}")
     return error
@@ -98,22 +104,23 @@ def explained() -> Iterator[None]:
 
 
 def encode(
-    address: int, shape: tuple[int, int], dtype: np.dtype[Any], box: tuple[int, int], swizzle: bool
+    address: int, shape: tuple[int, ...], dtype: np.dtype[Any], box: tuple[int, ...], swizzle: int
 ) -> Array:
     """The 128 bytes of a tensor map, as an array of one element. The driver lists x before y."""
     raw = np.zeros(256, np.uint8)
     encoded = raw[-raw.ctypes.data % 128 :][:128]
+    axes, strides = len(shape), np.cumprod(shape[::-1]) * dtype.itemsize
     status = _driver().cuTensorMapEncodeTiled(
         ctypes.c_void_p(encoded.ctypes.data),
         _ELEMENTS.get(f"{dtype.kind}{dtype.itemsize}", _ELEMENTS[f"u{dtype.itemsize}"]),
-        len(shape),
+        axes,
         ctypes.c_void_p(address),
-        (ctypes.c_uint64 * 2)(shape[1], shape[0]),
-        (ctypes.c_uint64 * 1)(shape[1] * dtype.itemsize),  # from one row to the next
-        (ctypes.c_uint32 * 2)(box[1], box[0]),
-        (ctypes.c_uint32 * 2)(1, 1),  # every element of the box
+        (ctypes.c_uint64 * axes)(*shape[::-1]),
+        (ctypes.c_uint64 * axes)(*strides.tolist()),  # from one row, or one plane, to the next
+        (ctypes.c_uint32 * axes)(*box[::-1]),
+        (ctypes.c_uint32 * axes)(*[1] * axes),  # every element of the box
         _NO_INTERLEAVE,
-        _SWIZZLE_128B if swizzle else 0,
+        _SWIZZLES.index(swizzle),
         _L2_PROMOTION_128B,
         _FILL_WITH_ZEROS,
     )

@@ -189,7 +189,7 @@ def explain(c: Context, job: Job, effects: Effects) -> None:
             )
         ):
             _kernel_fault(c, job, fault, finding, block)
-    if any(finding.kind is Kind.ENDLESS for _, finding, _ in effects.findings):
+    if any(finding.kind in (Kind.ENDLESS, Kind.DEADLOCK) for _, finding, _ in effects.findings):
         raise Stop
 
 

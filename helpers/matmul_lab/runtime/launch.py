@@ -17,13 +17,17 @@ class TensorMap(NamedTuple):
     """A matrix, and the box that one TMA copy moves. A GPU encodes it when it is launched."""
 
     matrix: Buffer
-    box: tuple[int, int]
-    swizzle: bool
+    box: tuple[int, ...]
+    swizzle: int  # its span in bytes; True stands for 128, and False for none
+
+    @property
+    def span(self) -> int:
+        return 128 if self.swizzle is True else int(self.swizzle)
 
     @property
     def description(self) -> tuple[Any, ...]:
         """All that the driver needs to encode it."""
-        return self.matrix.address, self.matrix.shape, self.matrix.dtype, self.box, self.swizzle
+        return self.matrix.address, self.matrix.shape, self.matrix.dtype, self.box, self.span
 
     def __repr__(self) -> str:
         return (
@@ -93,12 +97,14 @@ class Launch:
         return math.prod(self.block)
 
     def pointers(self) -> Iterator[Pointer]:
-        """Its arrays, those inside structs included."""
+        """Its arrays, those inside structs and tensor maps included."""
         for parameter, arg in zip(self.program.parameters, self.args, strict=True):
             if type(arg) is Buffer:
                 yield Pointer(parameter.name, arg, parameter.is_const, parameter.dtype is None)
             elif type(arg) is Struct:
                 yield from (pointer for _, pointer in arg.pointers)
+            elif type(arg) is TensorMap:
+                yield Pointer(parameter.name, arg.matrix)
 
     @property
     def nbytes(self) -> int:
@@ -134,6 +140,8 @@ class Launch:
             if type(arg) is Struct:
                 moved = ((at, p._replace(buffer=new[p.buffer.identity])) for at, p in arg.pointers)
                 return Struct(arg.numbers, tuple(moved))
+            if type(arg) is TensorMap:
+                return arg._replace(matrix=new[arg.matrix.identity])
             return new[arg.identity] if type(arg) is Buffer else arg
 
         args = tuple(map(replaced, self.args))

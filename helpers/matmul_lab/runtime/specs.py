@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..errors import InputError
 
 WARP = 32  # threads
+WARPGROUP = 4 * WARP  # the threads that share one of Hopper's products
 MOST_THREADS = 1024  # in a block, on every GPU
 _KB, _MB = 1 << 10, 1 << 20
 DEFAULT_SHARED_BYTES = 48 * _KB  # of a block, on every GPU, unless its program asks for more

@@ -9,7 +9,7 @@ from ...runtime.memory import Array
 from .batch import Batch, Step, implements
 from .events import Access, Mask, Rule, Span, at, first, pick
 from .instruction import Address, Instruction, names
-from .memory import WINDOW, AddressRange, Region, shorten, widen
+from .memory import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
 from .values import BITS, I64, TYPES, Type, as_type, reader, uniform
 
 _MOST_RANGES = 32
@@ -24,6 +24,14 @@ class Target(NamedTuple):
     span: Span
 
 
+def _across_cluster(cluster: Array, region: Region, address: Array) -> tuple[Array, Array]:
+    """Each address's offset in the block that it means, and how far off that block's copy is."""
+    rank, own = rank_of(address), np.arange(len(cluster))[:, None]
+    rank = np.where(rank < cluster.shape[1], rank, -1)
+    rows = np.where(rank < 0, own, cluster[own, rank])
+    return address - region.address - (rank + 1 << RANK_SHIFT), (rows - own) * region.stride
+
+
 def _sort_out(
     batch: Batch, instruction: Instruction, kind: str, address: Array, width: int
 ) -> Iterator[Target]:
@@ -36,6 +44,9 @@ def _sort_out(
         batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind, address=at(address, first(lost)))
     for region in regions:
         here, offset = batch.active & (windows == region.number), address - region.address
+        elsewhere: Array | int = 0
+        if batch.cluster is not None and region.space == "shared":
+            offset, elsewhere = _across_cluster(batch.cluster, region, address)
         outside = here & ((offset < 0) | (offset + width > region.size))
         crooked = here & (address % width != 0)
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
@@ -45,7 +56,7 @@ def _sort_out(
                 region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
             region.note(kind, (int(offset[good].min()), int(offset[good].max()) + width))
-            yield Target(region, np.where(good, offset, 0), good, (0, region.size))
+            yield Target(region, np.where(good, offset + elsewhere, 0), good, (0, region.size))
 
 
 def _range(batch: Batch, base: Array, is_shared: bool) -> AddressRange:
@@ -103,6 +114,15 @@ def locator(
     return find
 
 
+def only_shared(batch: Batch, instruction: Instruction, targets: list[Target]) -> list[Target]:
+    """Those that are in shared memory. The rest are reported."""
+    for region, _, who, _ in targets:
+        if region.space != "shared":
+            name = instruction.op.removeprefix("cp.async.").partition(".")[0]
+            batch.report(Rule.IN_SHARED, instruction.line, batch.spread(who), region, name=name)
+    return [target for target in targets if target.region.space == "shared"]
+
+
 def event(
     batch: Batch,
     instruction: Instruction,
@@ -125,8 +145,9 @@ def tell(
 ) -> None:
     if batch.run.watchers:
         access = event(batch, instruction, kind, target, width, values)
+        by_unit = instruction.opcode.by_unit
         for watcher in batch.run.watchers:
-            watcher.access(batch, access)
+            (watcher.unit_access if by_unit else watcher.access)(batch, access)
 
 
 def fetch(
@@ -217,7 +238,7 @@ def test_space(instruction: Instruction) -> Step:
     return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
 
 
-@implements("prefetch", "nanosleep", "griddepcontrol")
+@implements("prefetch", "cp.async.bulk.prefetch", "nanosleep", "griddepcontrol", "setmaxnreg")
 def hint(instruction: Instruction) -> Step:
     """These change only timing. A launch starts here when the one before it has ended."""
     return lambda batch: None

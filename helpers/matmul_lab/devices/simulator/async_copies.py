@@ -3,10 +3,12 @@
 A thread commits the copies that it has started as a group, and later waits for all but its newest
 groups. A GPU may land a copy at any time up to that wait. Here it lands at the wait, which is
 the time at which a kernel that forgets to wait goes most wrong.
+
+Bulk copies and `wgmma` are committed and waited for in the same way, each in a queue of its own.
 """
 
+import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +16,13 @@ from ...runtime.memory import Array
 from . import accesses
 from .accesses import Target
 from .batch import Batch, Step, implements
-from .events import both
+from .events import Access, both
 from .instruction import Immediate, Instruction, Register
 from .values import BITS, BOOL, I64, U32, Registers, reader, uniform
 
 _MODIFIERS = {"ca", "cg", "shared", "global", "L2"}
+COPIES, BULK_READS, BULK_WRITES, PRODUCTS = "copies", "bulk reads", "bulk writes", "products"
+_QUEUES = {"cp.async": (COPIES,), "cp.async.bulk": (BULK_READS, BULK_WRITES), "wgmma": (PRODUCTS,)}
 
 
 def _bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], Array]:
@@ -68,45 +72,61 @@ def start(instruction: Instruction) -> Step:
         words = read(batch)
         for target in find_target(batch):
             access = accesses.event(batch, instruction, "write", target, size, words)
-            batch.copies.append((access, batch.groups))
+            batch.queues[COPIES].start(access.mask, functools.partial(_land, access))
             for watcher in batch.run.watchers:
                 watcher.copy_starts(batch, access)
 
     return step
 
 
-@implements("cp.async.commit_group")
+def _land(access: Access, batch: Batch, mask: Array) -> None:
+    target = Target(access.region, access.offset, mask, access.span)
+    accesses.put(batch, access.instruction, [target], list(access.values))
+
+
+def track(batch: Batch, queue: str, started: int, mask: Array) -> None:
+    """Let these threads wait for the asynchronous accesses made since a time."""
+    times = range(started + 1, batch.run.time + 1)
+
+    def finish(batch: Batch, mask: Array) -> None:
+        for watcher in batch.run.watchers:
+            watcher.complete(batch, times, mask)
+
+    batch.queues[queue].start(mask, finish)
+
+
+def _queues(instruction: Instruction) -> tuple[str, ...]:
+    return (
+        (BULK_READS,) if "read" in instruction.mods else _QUEUES[instruction.op.rsplit(".", 1)[0]]
+    )
+
+
+@implements(*(f"{kind}.commit_group" for kind in _QUEUES))
 def commit(instruction: Instruction) -> Step:
+    queues = _queues(instruction)
+
     def step(batch: Batch) -> None:
-        batch.groups = batch.groups + (1 if batch.mask is None else batch.mask)
+        for queue in queues:
+            batch.queues[queue].commit(batch.mask)
 
     return step
 
 
-@implements("cp.async.wait_group")
+@implements(*(f"{kind}.wait_group" for kind in _QUEUES))
 def wait(instruction: Instruction) -> Step:
-    read_newest = reader(instruction.args[0], I64)
+    queues, read_newest = _queues(instruction), reader(instruction.args[0], I64)
 
     def step(batch: Batch) -> None:
-        copies, batch.copies = batch.copies, []
-        for access, group in copies:
-            is_due = both(batch.mask, group < batch.groups - read_newest(batch.registers))
-            landing, flying = both(access.mask, is_due), both(access.mask, ~is_due)
-            if flying.any():
-                batch.copies.append((access._replace(mask=flying), group))
-            if landing.any():
-                target = Target(access.region, access.offset, landing, access.span)
-                accesses.put(batch, access.instruction, [target], list(access.values))
+        for queue in queues:
+            batch.queues[queue].wait(batch, read_newest(batch.registers))
 
     return step
 
 
 @implements("cp.async.wait_all")
 def wait_all(instruction: Instruction) -> Step:
-    steps = commit(instruction), wait(replace(instruction, args=(Immediate(0),)))
-
     def step(batch: Batch) -> None:
-        for part in steps:
-            part(batch)
+        batch.queues[COPIES].commit(batch.mask)
+        batch.queues[COPIES].wait(batch, 0)
 
     return step

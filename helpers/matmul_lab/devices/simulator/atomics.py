@@ -4,7 +4,9 @@ import numpy as np
 
 from ...runtime.memory import Array
 from . import accesses, atomic_updates
+from .accesses import Target
 from .arithmetic.modifiers import Function
+from .atomic_updates import Update
 from .batch import Batch, Step, implements
 from .events import pick
 from .instruction import Instruction
@@ -52,31 +54,49 @@ def _compare_and_swap(
     return old
 
 
+def apply(
+    batch: Batch, target: Target, updates: Update, values: list[Array], fetches: bool = False
+) -> Array:
+    """Update each thread's element. If it `fetches`, returns what each found, in thread order."""
+    dtype = updates.dtype
+    indices, view = accesses.about_to_write(batch, target, dtype), target.region.view(dtype)
+    operands = [pick(value, target.mask, batch.shape) for value in values]
+    found = before = view[indices]
+    update = updates.function(target.region.space, before, operands)
+    if not fetches and isinstance(update, np.ufunc):
+        update.at(view, indices, *operands)
+    else:
+        in_turn = _compare_and_swap if updates.operation == "cas" else _in_turn
+        found = in_turn(view, indices, update, operands)
+    # Trying for a lock that is taken changes nothing.
+    batch.run.changes += view[indices].tobytes() != before.tobytes()
+    return np.asarray(found)
+
+
 @implements("atom", "red")
 def atomic(instruction: Instruction) -> Step:
     updates = atomic_updates.update(instruction)
-    dtype, apply = updates.dtype, _compare_and_swap if updates.operation == "cas" else _in_turn
+    dtype, fetches = updates.dtype, bool(instruction.results)
     readers = [reader(arg, dtype) for arg in instruction.args]
     find = accesses.locator(instruction, "atomic", dtype.itemsize)
 
     def step(batch: Batch) -> None:
-        result = np.zeros(batch.shape, dtype)
+        result, values = np.zeros(batch.shape, dtype), [read(batch.registers) for read in readers]
         for target in find(batch):
             accesses.tell(batch, instruction, "atomic", target, dtype.itemsize)
-            indices, view = accesses.about_to_write(batch, target, dtype), target.region.view(dtype)
-            operands = [pick(read(batch.registers), target.mask, batch.shape) for read in readers]
-            before = view[indices]
-            update = updates.function(target.region.space, before, operands)
-            if not instruction.results and isinstance(update, np.ufunc):
-                update.at(view, indices, *operands)
-            else:
-                result[batch.spread(target.mask)] = apply(view, indices, update, operands)
-            # Trying for a lock that is taken changes nothing.
-            batch.run.changes += view[indices].tobytes() != before.tobytes()
+            found = apply(batch, target, updates, values, fetches)
+            if fetches:
+                result[batch.spread(target.mask)] = found
         for name in instruction.writes:
             batch.write(name, result)
 
     return step
+
+
+def is_memory_fence(instruction: Instruction) -> bool:
+    """Whether it is a fence for ordinary accesses, and not for another unit's."""
+    is_special = not {"proxy", "mbarrier_init"}.isdisjoint(instruction.mods)
+    return instruction.op in ("membar", "fence") and not is_special
 
 
 @implements("membar", "fence")

@@ -37,6 +37,7 @@ _F32, _INT, _MUL, _F64, _SFU = Pipe.FLOAT32, Pipe.INTEGER, Pipe.MULTIPLY, Pipe.F
 _HALVES = {"f16", "f16x2", "bf16", "bf16x2"}
 _SPECIAL = {"sqrt", "rcp", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh", "div"}
 _VANISHING = {"mov", "cvta", "label", "member", "meet", "divisor", "bar.warp.sync"}
+_VANISHING |= {"sums.start", "sums.use"}
 # The routines that stand for one instruction, by their usual path, as counted in machine code.
 _ROUTINES: dict[tuple[str, str], Cost] = {
     ("div", "f32"): {_SFU: 2, _F32: 5, Pipe.CONTROL: 3},

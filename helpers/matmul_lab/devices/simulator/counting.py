@@ -18,7 +18,7 @@ from .events import Access, Mask
 from .flow import BasicBlock
 from .instruction import Instruction
 from .loader import Executable
-from .matrices import products
+from .matrices import products, warpgroups
 from .merging import merged_widths
 from .overlap import Overlap, UnderWay
 
@@ -31,6 +31,8 @@ def flops(instruction: Instruction) -> int:
     """The floating-point operations of one thread."""
     if instruction.op in products.OPERATIONS:
         return products.flops(instruction)
+    if instruction.op == "wgmma.mma_async":
+        return warpgroups.flops(instruction)
     return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
@@ -151,6 +153,13 @@ class Counting(Watcher):
             needed, conflicts = wavefronts(rows, width, access.kind == "read")
             counts[f"{name}_wavefronts"] += copies * needed
             counts[f"{name}_conflicts"] += copies * conflicts
+
+    def unit_access(self, batch: Batch, access: Access) -> None:
+        if access.region.space == "global":
+            names = {"read": ("global_load", "async_copy"), "write": ("global_store",)}
+            for name in names.get(access.kind, ("global_load", "global_store")):
+                moved = access.width * batch.count(access.mask)
+                self._lines[access.instruction.line][f"{name}_bytes"] += moved
 
     def result(self) -> Counts:
         issuers = {arm: self._warps[test] for arm, test in self._predicated.items()}

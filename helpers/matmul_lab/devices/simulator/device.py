@@ -1,6 +1,8 @@
 """The simulator as a Device: what it admits, its memory, and its modules."""
 
 import functools
+import math
+import operator
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
 from ...display.numerals import counted
 from ...display.progress import waiting
-from ...errors import TooLarge, Unsupported
+from ...errors import LaunchError, TooLarge, Unsupported
 from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
@@ -24,6 +26,7 @@ from .run import Part, Simulation, simulate
 from .values import Registers
 
 MOST_THREADS = 1 << 27  # of a launch
+_LARGEST_CLUSTER = 8  # blocks
 
 
 class Simulator:
@@ -44,21 +47,20 @@ class Simulator:
 
     def admit(self, launch: Launch) -> None:
         """Refuse what it cannot run, before any array is copied for it."""
-        self.require_known(launch.program)
         require_room(launch.nbytes)
 
     def require_known(self, program: Program) -> None:
+        """Refuse a kernel that it can run, but cannot sample or predict."""
         has_maps = any(parameter.is_tensor_map for parameter in program.parameters)
         if has_maps or program.needs.number >= HOPPER.number:
             needs = program.needs if program.needs.number >= HOPPER.number else HOPPER
             raise Unsupported(
                 f"`{program.name}` needs sm_{needs}, a GPU such as {needs.example}. The simulator "
-                "cannot run Hopper's instructions or tensor maps."
+                "cannot predict the time of Hopper's instructions or tensor maps."
             )
 
     def block_limits(self, program: Program) -> tuple[int, int]:
         """A kernel's static shared bytes, and the most threads of its blocks."""
-        self.require_known(program)
         executable = load(program.ptx())
         return shared_layout(executable)[1], executable.most_threads
 
@@ -66,6 +68,13 @@ class Simulator:
         """Refuse a block that no GPU would take. Returns a caveat if only some would."""
         declared, most_threads = self.block_limits(launch.program)
         launch.require("the largest GPU", declared, SHARED_BYTES_OF_ANY_GPU, most_threads)
+        cluster = load(launch.program.ptx()).cluster
+        if any(map(operator.mod, launch.grid, cluster)) or math.prod(cluster) > _LARGEST_CLUSTER:
+            raise LaunchError(
+                f"No GPU can form clusters of {cluster} blocks from the grid {launch.grid}. Along "
+                "each axis, the grid must be a multiple of the kernel's __cluster_dims__, and a "
+                f"cluster has at most {_LARGEST_CLUSTER} blocks."
+            )
         caveats = require_registers(launch.program, launch.threads)
         shared_bytes, most = declared + launch.shared_bytes, T4.block_shared_bytes
         if shared_bytes > most and launch.program.needs.runs_on(T4.arch):

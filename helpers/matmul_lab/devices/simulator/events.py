@@ -1,6 +1,7 @@
 """What happens in a launch: accesses to memory, and broken rules."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from .memory import Region
 
 Mask = Array | None  # which threads take part; None for all
 Span = tuple[int, int]  # offsets between which all the bytes of an access lie
+Place = tuple[int, int]  # a thread's row and column in its batch
 Thread = tuple[int, int]  # a block's number in the grid, and a thread's number in the block
 
 
@@ -38,6 +40,7 @@ class Kind(enum.Enum):
     UNINITIALIZED = "uninitialized-read"
     DIVERGENCE = "barrier-divergence"
     ENDLESS = "endless-loop"
+    DEADLOCK = "deadlock"
     ASSERT = "failed-assert"
     DIVISION = "division-by-zero"
 
@@ -48,13 +51,20 @@ class Rule(enum.Enum):
     INSIDE_ARRAY = Kind.OUT_OF_BOUNDS, "an address lies inside its array"
     INSIDE_AXIS = Kind.OUT_OF_BOUNDS, "an index lies inside its axis"
     KNOWN_ADDRESS = Kind.OUT_OF_BOUNDS, "an address belongs to some array"
-    IN_SHARED = Kind.OUT_OF_BOUNDS, "`ldmatrix` reads shared memory"
+    IN_SHARED = Kind.OUT_OF_BOUNDS, "an instruction for shared memory is given an address there"
+    IN_CLUSTER = Kind.OUT_OF_BOUNDS, "a block's rank lies inside its cluster"
+    TENSOR_MAP = Kind.OUT_OF_BOUNDS, "a tensor copy is given a tensor map"
+    BULK_ALIGNED = Kind.MISALIGNED, "a bulk copy's size, corner and box are aligned"
     FRAGMENT_SPACE = Kind.OUT_OF_BOUNDS, "WMMA uses shared or global memory"
     ALIGNED = Kind.MISALIGNED, "an address is a multiple of its access's width"
     FRAGMENT_POINTER = Kind.MISALIGNED, "a fragment starts on 32 bytes"
     FRAGMENT_STRIDE = Kind.MISALIGNED, "a fragment's rows start on 16 bytes"
     ORDERED = Kind.RACE, "two threads' accesses to one place are in order"
     COPY_AWAITED = Kind.RACE, "an asynchronous copy is waited for before its target is used"
+    ASYNC_ORDERED = Kind.RACE, "nothing else uses what a bulk copy or a `wgmma` may be using"
+    PROXY_FENCED = Kind.RACE, "a proxy fence lies between a store and an asynchronous read"
+    SUMS_AWAITED = Kind.RACE, "a `wgmma` is waited for before its sums are used"
+    BLOCK_OUTLASTS = Kind.RACE, "a block outlasts every use of its shared memory"
     MEMORY_WRITTEN = Kind.UNINITIALIZED, "memory is written before it is read"
     VARIABLE_SET = Kind.UNINITIALIZED, "a variable is set before it is used"
     LANE_PRESENT = Kind.UNINITIALIZED, "what a shuffle took from an absent lane is discarded"
@@ -64,6 +74,8 @@ class Rule(enum.Enum):
     WHOLE_WARP = Kind.DIVERGENCE, "every lane reaches a matrix instruction"
     SAME_FRAGMENT = Kind.DIVERGENCE, "the lanes agree on where a fragment is"
     LOOP_ENDS = Kind.ENDLESS, "a loop ends"
+    WAIT_ENDS = Kind.DEADLOCK, "what a thread waits for can happen"
+    ARRIVALS = Kind.DEADLOCK, "no more threads arrive at an mbarrier than it expects"
     ASSERTION = Kind.ASSERT, "an assertion holds"
     DIVISOR = Kind.DIVISION, "an integer is not divided by zero"
 
@@ -87,6 +99,15 @@ class Finding:
     @property
     def kind(self) -> Kind:
         return self.rule.kind
+
+
+class Poll(NamedTuple):
+    """One look at something that a loop may be waiting for."""
+
+    mask: Mask
+    seen: bytes  # where the threads looked, and what they found
+    describe: Callable[[Place], dict[str, Any]]  # the facts that a diagnosis needs of one thread
+    is_private: bool = False  # whether it is local memory, which no other thread can change
 
 
 def both(mask: Mask, condition: Array) -> Array:

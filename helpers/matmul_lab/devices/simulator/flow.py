@@ -6,6 +6,7 @@ order made here each comes after all that lead to it, and a loop's come together
 that took different paths meet again as soon as they can, as the lanes of a real warp do.
 """
 
+import functools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -25,6 +26,11 @@ class BasicBlock:
     @property
     def instructions(self) -> list[Instruction]:
         return [*self.body, self.ending]
+
+    @functools.cached_property
+    def work(self) -> int:
+        """Its instructions, with each counted by how long the simulator takes over it."""
+        return sum(1 + i.opcode.weight * len(i.results) for i in self.instructions)
 
 
 def _cut(code: list[Instruction]) -> BasicBlock:

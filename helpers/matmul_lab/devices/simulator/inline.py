@@ -36,14 +36,27 @@ def _parameter_moves(instruction: Instruction, parameter: Register) -> Iterator[
             yield Instruction("mov", (kind,), (place,), (instruction.args[i],), line=line)
 
 
-def _barrier(instruction: Instruction) -> Iterator[Instruction]:
-    votes = 1 if instruction.results else 0  # as in __syncthreads_count
-    if not {"arrive", "cluster"}.isdisjoint(instruction.mods) or len(instruction.args) > 1 + votes:
-        what = f"a barrier for part of a block or for a cluster (`{instruction.name}`)"
-        raise refuse(what, instruction.line)
-    yield Instruction("bar", line=instruction.line)
-    if votes:
-        yield replace(instruction, args=instruction.args[1:])
+def _until_open(test: Instruction, label: str) -> Iterator[Instruction]:
+    """A barrier's wait, as a loop that polls it. So the scheduler knows only one kind of wait."""
+    is_open = Register(f"%open{label}", "pred")
+    yield Instruction("label", target=label, line=test.line)
+    yield replace(test, results=(is_open,))
+    yield Instruction("bra", ("guard",), guard=is_open._replace(is_negated=True), target=label)
+
+
+def _barrier(instruction: Instruction, label: str) -> Iterator[Instruction]:
+    votes, line = 1 if instruction.results else 0, instruction.line  # as in __syncthreads_count
+    if len(instruction.args) == 1 + votes:
+        yield Instruction("bar", line=line)
+        yield from [replace(instruction, args=instruction.args[1:])] * votes
+    elif votes:
+        raise refuse(f"a vote of part of a block (`{instruction.name}`)", line)
+    else:
+        phase = Register(f"%phase{label}", "b64")
+        yield Instruction("named.arrive", ("aligned",), (phase,), instruction.args, line=line)
+        if "arrive" not in instruction.mods:
+            args = (instruction.args[0], phase)
+            yield from _until_open(Instruction("named.wait", args=args, line=line), label)
 
 
 def _meeting(instruction: Instruction) -> Iterator[Instruction]:
@@ -87,8 +100,12 @@ class _Flattener:
             yield from _parameter_moves(instruction, base)
         elif instruction.opcode.has_mask and "sync" in instruction.name:
             yield from _meeting(instruction)
-        elif op.split(".")[0] in ("bar", "barrier"):
-            yield from _barrier(instruction)
+        elif op == "barrier.cluster.wait":
+            yield from _until_open(instruction, f"wait#{next(self.serial)}")
+        elif op.removesuffix(".red") in ("bar", "barrier"):
+            yield from _barrier(instruction, f"wait#{next(self.serial)}")
+        elif op == "wgmma.mma_async":  # it adds to its results
+            yield replace(instruction, args=(*instruction.results, *instruction.args))
         elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register
             args = (*instruction.args, _CARRY if op.endswith("c") else ZERO)
             results = (*instruction.results, _CARRY if "cc" in mods else Register("_"))

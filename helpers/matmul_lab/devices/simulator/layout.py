@@ -5,15 +5,17 @@ import re
 
 import numpy as np
 
-from ...runtime.launch import Launch, Pointer, Struct
+from ...runtime.launch import Launch, Pointer, Struct, TensorMap
 from ...runtime.memory import Array, Buffer
 from ...runtime.specs import WARP
+from . import tensor_maps
 from .allocator import LoadedModule, SimulatedMemory
-from .loader import FRAME, RESERVED_SHARED, Executable
+from .batch import Batch, Run
+from .loader import FRAME, GRID_BARRIER, RESERVED_SHARED, Executable
 from .memory import MOST_SHARED_REGIONS, Memory, Region, shorten
 from .ptx import Symbol
 from .refusals import refuse
-from .values import I64, U32, Registers, uniform
+from .values import BOOL, I64, U32, Registers, uniform
 
 
 def _plain_name(symbol: str) -> str:
@@ -30,7 +32,8 @@ def shared_layout(executable: Executable) -> tuple[dict[str, int], int]:
     starts, end = {}, 0
     for symbol in sorted(executable.symbols, key=lambda symbol: symbol.is_external):
         if symbol.space == "shared":
-            starts[symbol.name] = end = end + -end % (16 if symbol.is_external else symbol.align)
+            alignment = max(symbol.align, 16) if symbol.is_external else symbol.align
+            starts[symbol.name] = end = end + -end % alignment
             end += symbol.size
     return starts, end
 
@@ -53,6 +56,12 @@ def _symbol_region(executable: Executable, module: LoadedModule, symbol: Symbol)
         region.itemsize = declared.size // math.prod(declared.shape)
     region.is_temporary = symbol.space == "local" and not variable
     return region
+
+
+def _bytes_of(value: Struct | TensorMap | np.generic) -> Array:
+    if isinstance(value, TensorMap):
+        return tensor_maps.encode(value)
+    return value.packed() if isinstance(value, Struct) else np.frombuffer(value.tobytes(), "u1")
 
 
 def lay_out(
@@ -81,17 +90,17 @@ def lay_out(
         address = uniform(region.address, I64)
         registers[symbol.name] = shorten(address) if symbol.space == "shared" else address
 
+    if executable.is_cooperative:  # the driver gives such a launch a counter for its barrier
+        counter = memory.add(Region("the grid's barrier", "global", 8, data=np.zeros(8, np.uint8)))
+        for name, half in zip(GRID_BARRIER, divmod(counter.address, 1 << 32), strict=True):
+            registers[name] = uniform(half, U32)
     for pointer in launch.pointers():
         memory.attach(_argument_region(pointer), pointer.buffer.allocation)
     for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):
         if isinstance(value, Buffer):
             registers[name] = uniform(value.address, I64)
         elif name in executable.all_symbols:  # a struct, or a number wrapped in one, as `half` is
-            raw = (
-                value.packed()
-                if isinstance(value, Struct)
-                else np.frombuffer(value.tobytes(), "u1")
-            )
+            raw = _bytes_of(value)
             region = Region(
                 launch.program.parameters[i].name, "param", len(raw), len(raw), data=raw
             )
@@ -126,5 +135,36 @@ def _thread_registers(launch: Launch) -> Registers:
     }
 
 
-def block_registers(launch: Launch, blocks: Array) -> Registers:
-    return _coordinates("ctaid", blocks[:, None], launch.grid)
+def clusters(launch: Launch, executable: Executable, blocks: Array) -> Array:
+    """The clusters that hold these blocks: a row for each, with its blocks by rank."""
+    if math.prod(shape := executable.cluster) == 1:
+        return blocks[:, None]
+    grid, sides = launch.grid[::-1], np.array(shape[::-1])[:, None]
+    corners = np.ravel_multi_index(tuple(np.unravel_index(blocks, grid) // sides * sides), grid)
+    members = np.ravel_multi_index(tuple(np.indices(shape[::-1])), grid).ravel()
+    return np.asarray(np.unique(corners)[:, None] + members)
+
+
+def start_batch(
+    run: Run, launch: Launch, executable: Executable, registers: Registers, groups: Array
+) -> Batch:
+    """A batch of these clusters. `registers` are those that are alike for every block."""
+    blocks = np.sort(groups, axis=None)
+    batch = Batch(run, blocks, registers | _coordinates("ctaid", blocks[:, None], launch.grid))
+    if executable.has_clusters:
+        place = np.argsort(groups, axis=None)[:, None]
+        batch.cluster = np.searchsorted(blocks, groups)[place[:, 0] // groups.shape[1]]
+        batch.registers |= {
+            "%cluster_ctarank": (place % groups.shape[1]).astype(U32),
+            "%cluster_nctarank": uniform(groups.shape[1], U32),
+            "%is_explicit_cluster": uniform(groups.shape[1] > 1, BOOL),
+        }
+        for axis, side, blocks_along in zip("xyz", executable.cluster, launch.grid, strict=True):
+            outer, inner = np.divmod(batch.registers[f"%ctaid.{axis}"], np.uint32(side))
+            batch.registers |= {
+                f"%clusterid.{axis}": outer,
+                f"%nclusterid.{axis}": uniform(blocks_along // side, U32),
+                f"%cluster_ctaid.{axis}": inner,
+                f"%cluster_nctaid.{axis}": uniform(side, U32),
+            }
+    return batch

@@ -3,30 +3,53 @@
 import contextlib
 import functools
 import gc
+import math
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ...compiler.program import Ptx, Variable
-from ...errors import Unsupported
+from ...errors import Index3, Unsupported
 
 # Importing these makes their instructions known.
-from . import async_copies, atomics, bundles, computing, flow, matrices, printf  # noqa: F401
+from . import (  # noqa: F401
+    async_copies,
+    atomics,
+    barriers,
+    bulk_copies,
+    bundles,
+    clusters,
+    computing,
+    flow,
+    matrices,
+    mbarriers,
+    printf,
+)
+from .atomics import is_memory_fence
 from .batch import BUILDERS, Step
-from .checks import indices, unset, unwritten
+from .checks import indices, sums, unset, unwritten
 from .flow import BasicBlock
 from .inline import flatten, slot
 from .instruction import Address, Immediate, Instruction, Register, names
-from .loops import Loop
+from .loops import Loop, may_poll
 from .machine import Steps
-from .opcodes import Effect
+from .opcodes import OPCODES, Effect
 from .ptx import Symbol, parse
 from .refusals import refuse_name
+from .rendezvous import reconverge
 from .unrolling import unroll
 
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
 BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
 BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
+_OF_CLUSTERS = {"%cluster_ctarank", "%cluster_nctarank", "%is_explicit_cluster"} | {
+    f"%{name}.{axis}"
+    for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid")
+    for axis in "xyz"
+}
+_CLUSTER_OPS = {"mapa", "getctarank", "barrier.cluster.arrive", "barrier.cluster.wait"}
+GRID_BARRIER = ("%envreg1", "%envreg2")  # the high and the low half of its counter's address
+BUILT_INS |= {*_OF_CLUSTERS, *GRID_BARRIER}
 # Where a GPU keeps shared memory for cooperative groups. Only a checking build asks without need.
 RESERVED_SHARED = "%reserved_smem_offset_1"
 RELEASING = {"release", "acq_rel"}  # the orders that put a fence before an access
@@ -44,6 +67,7 @@ class Executable:
     variables: dict[str, Variable]  # by symbol
     all_symbols: dict[str, Symbol]  # of its module
     most_threads: int
+    cluster: Index3
     is_checking: bool
 
     @property
@@ -56,8 +80,27 @@ class Executable:
 
     @functools.cached_property
     def has_fence(self) -> bool:
-        releases = any(RELEASING.intersection(i.mods) for i in self.instructions)
-        return releases or not self.ops.isdisjoint({"membar", "fence"})
+        return any(
+            RELEASING.intersection(i.mods) if i.op in ("st", "atom", "red") else is_memory_fence(i)
+            for i in self.instructions
+        )
+
+    @functools.cached_property
+    def has_async(self) -> bool:
+        """Whether a barrier may pass while an access is under way, and not order it."""
+        return "cp.async.mbarrier.arrive" in self.ops or any(
+            OPCODES[op].is_async for op in self.ops
+        )
+
+    @functools.cached_property
+    def has_clusters(self) -> bool:
+        uses = self.has_async or not self.ops.isdisjoint(_CLUSTER_OPS)
+        return uses or math.prod(self.cluster) > 1 or bool(_OF_CLUSTERS & self.blocks[0].live)
+
+    @property
+    def is_cooperative(self) -> bool:
+        """Whether it has a grid-wide barrier."""
+        return GRID_BARRIER[0] in self.blocks[0].live
 
     @functools.cached_property
     def has_ticket(self) -> bool:
@@ -72,10 +115,14 @@ class Executable:
     @functools.cached_property
     def polls(self) -> set[Instruction]:
         """The accesses by which a loop may wait for another thread."""
-        may_poll = {"volatile", "acquire", "relaxed"}
-        if not any(i.op == "atom" or may_poll.intersection(i.mods) for i in self.instructions):
+        if not any(map(may_poll, self.instructions)):
             return set()
         return set[Instruction]().union(*(loop.polls for loop in self.loops))
+
+    @functools.cached_property
+    def may_wait_for_blocks(self) -> bool:
+        """Whether it polls memory that may be global."""
+        return any(not (i.opcode.polls or "shared" in i.mods) for i in self.polls)
 
 
 def _step(instruction: Instruction) -> Step:
@@ -188,11 +235,21 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
         code = unwritten.instrument(code, never_set, variables)
     if unrolled:
         code = unroll(code, symbols)
-    blocks = flow.arrange(code)
+    if not checking:
+        code = sums.instrument(code)
+    blocks = flow.arrange(reconverge(code))
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
     steps = {block: steps_of(block) for block in blocks}
     return Executable(
-        blocks, steps, parameters, used, variables, symbols, entry.most_threads, checking
+        blocks,
+        steps,
+        parameters,
+        used,
+        variables,
+        symbols,
+        entry.most_threads,
+        entry.cluster,
+        checking,
     )
 
 

@@ -9,7 +9,7 @@ import enum
 import functools
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ _INTERVAL = 64  # turns from one look at a loop to the next
 _LINEAR = {"mov", "add", "sub", "mul", "mad", "shl", "neg", "cvt", "cvta"}
 _COUNTERS = {f"{letter}{bits}" for letter in "sub" for bits in (32, 64)}
 _OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
+_FRESH = {"volatile", "acquire", "relaxed", "cv"}  # loads that the compiler must repeat
 _READS_MEMORY = (Effect.LOAD, Effect.UPDATE)
 
 
@@ -51,6 +52,7 @@ class _Exit:
     code: list[Instruction]  # all that the test depends on, in order
     test: Instruction
     stays: str  # the comparison that keeps a thread in the loop
+    traps: bool = False  # whether it leads straight to a trap
 
     def _sides(self, registers: Registers) -> Array:
         """Go through one turn, and return the two sides of the test."""
@@ -92,6 +94,13 @@ def _is_linear(instruction: Instruction) -> bool:
     return instruction.op in _LINEAR and is_single and _COUNTERS.issuperset(types)
 
 
+def may_poll(instruction: Instruction) -> bool:
+    """Whether it can see what another thread does while this one runs."""
+    if instruction.opcode.polls or instruction.op == "atom":
+        return True
+    return instruction.op == "ld" and not _FRESH.isdisjoint(instruction.mods)
+
+
 class Loop:
     """What can be told of a loop from its code."""
 
@@ -128,28 +137,50 @@ class Loop:
 
     @functools.cached_property
     def polls(self) -> set[Instruction]:
-        """Those of its conditions that may be waiting for another thread's store."""
-        return {
-            instruction
-            for instruction in self.conditions
-            if instruction.opcode.effect in _READS_MEMORY
-            and (
-                instruction.op == "atom" or {"volatile", "acquire", "relaxed"} & {*instruction.mods}
-            )
-        }
+        """The instructions by which it may be waiting for another thread."""
+        found = set(filter(may_poll, self.conditions))
+        # One thread may look, and tell the rest of its block through shared memory.
+        is_relayed = self._reads and any(block.ending.op == "bar" for block in self.end.loop)
+        if is_relayed and not found and not any(self._counted_exits):
+            return set(filter(may_poll, self.code))
+        return found
+
+    @functools.cached_property
+    def _reads(self) -> set[Instruction]:
+        return {i for i in self.conditions if i.opcode.effect in _READS_MEMORY}
+
+    @functools.cached_property
+    def inputs(self) -> list[Instruction]:
+        """All that brings it news: its polls, and the other loads among its conditions."""
+        return [i for i in self.code if i in self.polls or i in self._reads]
+
+    @functools.cached_property
+    def is_timed(self) -> bool:
+        return any(instruction.op == "clock" for instruction in self.conditions)
+
+    @functools.cached_property
+    def only_marks_time(self) -> bool:
+        """Whether its own state just paces its polls, or ends in a trap if they take too long."""
+        counted = [way for way in self._counted_exits if way]
+        if any(not way.traps for way in counted):
+            return False
+        return self.is_timed or bool(counted) or any(i.op == "nanosleep" for i in self.code)
 
     @functools.cached_property
     def weight(self) -> float:
         """How long its instructions take on average, if arithmetic takes 1."""
         return float(np.mean([_ACCESS_STEPS if i.addresses else 1 for i in self.code]))
 
+    def carried(self, batch: Batch) -> list[Array]:
+        """The registers that take its conditions from one turn to the next."""
+        names = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
+        values = [pick(batch.registers.get(n, UNWRITTEN), batch.mask, batch.shape) for n in names]
+        return [value.view(f"u{value.itemsize}") for value in values]
+
     def state(self, batch: Batch) -> list[Array]:
         """All that its future depends on."""
-        carried = sorted({n for i in self.conditions for n in i.writes if n in self.head.live})
-        values = [pick(batch.registers.get(n, UNWRITTEN), batch.mask, batch.shape) for n in carried]
-        if any(instruction.opcode.effect in _READS_MEMORY for instruction in self.conditions):
-            values.append(np.array(batch.run.changes))
-        return [batch.active, *(value.view(f"u{value.itemsize}") for value in values)]
+        changes = np.array(batch.run.changes if self._reads else 0)
+        return [batch.active, changes, *self.carried(batch)]
 
     def is_linear(self, code: Collection[Instruction]) -> bool:
         """Whether this code moves its results in even steps. It may do anything to constants."""
@@ -190,7 +221,9 @@ class Loop:
         found: list[_Exit | None] = []
         for block in self.exits:
             if (guard := block.ending.guard) and block.ending in self._once_a_turn:
-                found += self._tests(guard, self._holds(block.next[0]) == guard.is_negated)
+                ways = self._tests(guard, self._holds(block.next[0]) == guard.is_negated)
+                traps = any(onward.ending.op == "trap" for onward in block.next)
+                found += [way and replace(way, traps=traps) for way in ways]
             else:
                 found.append(None)
         return found
@@ -270,6 +303,10 @@ class TurnCounter:
         if visit.turns % _INTERVAL == 0 or steps > self._most_steps:
             self._inspect(self._loops[end], visit, steps)
 
+    def restart(self, end: BasicBlock) -> None:
+        """Other threads have run while this loop waited, and their steps are not its own."""
+        self._visits.pop(end, None)
+
     def _visits_left(self, inner: Loop) -> Array:
         """For each thread, how often the loops around this one will come back to it."""
         visits = np.ones(self._batch.shape)
@@ -282,9 +319,8 @@ class TurnCounter:
     def _inspect(self, loop: Loop, visit: _Visit, steps: int) -> None:
         batch, spent = self._batch, steps - visit.began
         most_steps = self._most_steps
-        is_timed = any(instruction.op == "clock" for instruction in loop.conditions)
-        batch.run.cycles += is_timed * visit.turns**3  # so that a long delay soon passes
-        state = [] if visit.is_counted or is_timed else loop.state(batch)
+        batch.run.cycles += loop.is_timed * visit.turns**3  # so that a long delay soon passes
+        state = [] if visit.is_counted or loop.is_timed else loop.state(batch)
         if visit.state and state and all(map(np.array_equal, state, visit.state)):
             raise Stopped(loop, Reason.REPEATS, batch.active, visit.turns)
         if visit.turns.bit_count() == 1:  # ever more rarely, which finds a cycle of any length

@@ -1,19 +1,24 @@
 """Run a kernel for a batch of blocks: each instruction once, for all threads that have reached it.
 
 When a branch splits the threads, each part waits at its basic block under a mask, and the
-earliest basic block runs next (see `flow`). Threads at a barrier wait until nothing else can run.
+earliest basic block runs next (see `flow`). When none can, the scheduler lets threads go on from a
+warp's rendezvous, or else from `__syncthreads`, or else it has those that wait poll again (see
+`waits`).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ...runtime.memory import Array
-from ...runtime.specs import WARP
+from ...runtime.specs import WARP, WARPGROUP
+from . import rendezvous
 from .batch import Batch, Offer, Step
-from .events import Mask, Rule, both
+from .events import Mask, Poll, Rule, both
 from .flow import BasicBlock
+from .loops import Loop
 from .values import BOOL, U32, U64, reader
+from .waits import Spins, Wait, waits_of
 
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
 Groups = dict[BasicBlock, Mask]
@@ -27,43 +32,97 @@ def _join(groups: Groups, block: BasicBlock, mask: Mask) -> None:
     groups[block] = mask
 
 
+def _take(groups: Groups, who: Array) -> Groups:
+    """Remove these threads from the groups, and return them."""
+    taken: Groups = {}
+    for block, mask in list(groups.items()):
+        if (going := both(mask, who)).any():
+            taken[block], groups[block] = going, both(mask, ~who)
+            if not np.any(groups[block]):
+                del groups[block]
+    return taken
+
+
+def _with_peers(meeting: BasicBlock, mask: Array) -> Array:
+    """The whole warps, or warpgroups, that have a thread in the mask."""
+    size, lanes = WARPGROUP if rendezvous.WARPGROUP in meeting.ending.mods else WARP, mask.shape[1]
+    return np.logical_or.reduceat(mask, range(0, lanes, size), axis=1).repeat(size, 1)[:, :lanes]
+
+
 class Machine:
     """The scheduler of one batch."""
 
     def __init__(
-        self, batch: Batch, steps: Steps, on_turn: Callable[[BasicBlock, int], None]
+        self,
+        batch: Batch,
+        entry: BasicBlock,
+        steps: Steps,
+        on_turn: Callable[[BasicBlock, int], None],
+        loops: Collection[Loop] = (),
+        on_wake: Callable[[BasicBlock], None] = lambda end: None,
     ) -> None:
-        """`on_turn` is called at the end of each turn of a loop, with the steps taken so far."""
-        self.batch, self._code, self._on_turn = batch, steps, on_turn
-        self.steps = 0
+        """`on_turn` is called at the end of each turn of a loop, with the steps taken so far.
+
+        Threads may wait in the `loops`. `on_wake` is told of each that they have waited in.
+        """
+        self.batch, self._code, self._on_turn, self._on_wake = batch, steps, on_turn, on_wake
+        self.steps = self.work = 0  # instructions; and the same, with the costly ones weighed
         self.block: BasicBlock | None = None  # the one that is running
-        self._waiting: Groups = {}
+        self.spins = Spins(batch, loops)
+        self._waiting: Groups = {entry: batch.mask}
         self._at_barrier: Groups = {}  # by the basic block that it ends
         self._at_meeting: Groups = {}
         self._named: dict[BasicBlock, Array] = {}  # the lanes that each meeting's masks name
         self._offers: dict[BasicBlock, Offer] = {}  # by the basic block that takes it up
-
-    def execute(self, entry: BasicBlock) -> None:
-        """Run until every thread has ended."""
-        batch = self.batch
         batch.run.memory.start_batch(batch.shape)
         for watcher in batch.run.watchers:
             watcher.begin(batch)
-        self._waiting[entry] = batch.mask
-        while self._waiting or self._release_meetings() or self._release_barriers():
+
+    def execute(self, is_last_resort: bool = False) -> bool:
+        """Run until every thread has ended, and return True; or until the batch stalls."""
+        batch, spins = self.batch, self.spins
+        spins.idle_rounds, spins.is_last_resort = 0, is_last_resort
+        while self._waiting or self._release_meetings() or self._release_barriers() or self._wake():
             # A warp operation that has been let go comes first, while its offer is still good.
             block = self.block = min(self._offers or self._waiting, key=lambda block: block.rank)
+            if spins.is_last_resort and block.ending.op == "trap":
+                return False  # a time-out, which is how a careful kernel ends in a deadlock
             batch.mask, batch.offer = self._waiting.pop(block), self._offers.pop(block, None)
             self._run(block)
             self._leave(block)
+        if spins.parked:
+            return False
+        for watcher in batch.run.watchers:
+            watcher.end(batch)
+        return True
+
+    def waits(self) -> Iterator[Wait]:
+        """Who waits for what, in a batch that has stalled."""
+        yield from self.spins.waits()
+        for what, groups in (("block", self._at_barrier), ("warp", self._at_meeting)):
+            poll = Poll(None, b"", lambda place, what=what: {"what": what})  # type: ignore[misc]
+            for block, mask in groups.items():
+                yield from waits_of(self.batch, block.ending.line, self.batch.spread(mask), poll)
+
+    def _wake(self) -> bool:
+        if not self.spins.parked or self.spins.is_stalled:
+            return False
+        for end in self.spins.parked if not self.spins.idle_rounds else ():
+            self._on_wake(end)
+        for end, mask in self.spins.retry().items():
+            _join(self._waiting, end.next[0], mask)
+        return True
 
     def _run(self, block: BasicBlock) -> None:
-        batch, registers = self.batch, self.batch.registers
-        parked = [ended.next[0] for ended in (*self._at_barrier, *self._at_meeting)]
+        batch, registers, spins = self.batch, self.batch.registers, self.spins
+        parked = [end.next[0] for end in (*self._at_barrier, *self._at_meeting, *spins.parked)]
         kept = batch.kept = frozenset().union(*(b.live for b in (*self._waiting, *parked)))
+        if spins.loops:
+            spins.enter(block)
         for watcher in batch.run.watchers:
             watcher.run(batch, block)
         self.steps += len(block.body) + 1
+        self.work += block.work
         batch.run.cycles += len(block.body) + 1
         for step, dying in self._code[block]:
             step(batch)
@@ -76,7 +135,9 @@ class Machine:
         batch, ending = self.batch, block.ending
         if block.loop:
             self._on_turn(block, self.steps)
-        if ending.guard:
+        if block in self.spins.loops and self.spins.must_park(block):
+            _join(self.spins.parked, block, batch.mask)
+        elif ending.guard:
             self._branch(block, reader(ending.guard, BOOL)(batch.registers))
         elif ending.op == "bar":
             _join(self._at_barrier, block, batch.mask)
@@ -86,6 +147,8 @@ class Machine:
             batch.report(Rule.ASSERTION, ending.line, batch.active)
         elif block.next:
             _join(self._waiting, block.next[0], batch.mask)
+        if self.spins.loops and not block.next:
+            batch.ended = batch.ended | batch.active
 
     def _branch(self, block: BasicBlock, condition: Array) -> None:
         batch = self.batch
@@ -106,26 +169,50 @@ class Machine:
         batch = self.batch
         if batch.mask is None:
             return False
-        members = batch.warps(reader(block.ending.args[0], U32)(batch.registers))
-        members = np.bitwise_or.reduce(members * batch.warps(batch.mask), axis=1, keepdims=True)
-        named = (members >> np.arange(WARP, dtype=U32) & 1).astype(bool).reshape(batch.shape)
+        if block.ending.mods:  # before an aligned instruction
+            named = _with_peers(block, batch.active)
+        else:
+            members = batch.warps(reader(block.ending.args[0], U32)(batch.registers))
+            members = np.bitwise_or.reduce(members * batch.warps(batch.mask), axis=1, keepdims=True)
+            named = (members >> np.arange(WARP, dtype=U32) & 1).astype(bool).reshape(batch.shape)
         if not (named & batch.exists & ~batch.mask).any():
             return False
         self._named[block] = named | self._named.get(block, False)
         return True
 
+    def _meetings_without(self, missing: Callable[[Array], Array]) -> Groups:
+        """Take the warps that name none of the threads that are `missing`, given those present."""
+        taken: Groups = {}
+        for block, mask in list(self._at_meeting.items()):
+            held = _with_peers(block, self._named[block] & missing(self.batch.spread(mask)))
+            taken |= _take(group := {block: self._at_meeting.pop(block)}, ~held)
+            self._at_meeting |= group
+        return taken
+
     def _release_meetings(self) -> bool:
-        batch = self.batch
+        """Those whose lanes are all there go first. Then those who have no lane to wait for."""
+        batch, spins = self.batch, self.spins
+        if not self._at_meeting:
+            return False
+        going = self._meetings_without(lambda here: ~here & ~batch.ended) if spins.loops else {}
+        if not going and spins.parked:
+            going = self._meetings_without(lambda here: spins.mask)
+        elif not going:
+            going, self._at_meeting = self._at_meeting, {}
         alike: dict[str, Groups] = {}
-        for block, batch.mask in self._at_meeting.items():
-            for watcher in batch.run.watchers:
-                watcher.warp_waits(batch, block, self._named[block], self._at_barrier)
+        for block, batch.mask in going.items():
+            named = self._named.pop(block)
+            if block in self._at_meeting:
+                staying = _with_peers(block, batch.spread(self._at_meeting[block]))
+                self._named[block], named = named & staying, named & ~staying
             _join(self._waiting, block.next[0], batch.mask)
-            alike.setdefault(block.ending.target, {})[block] = batch.mask
+            if not block.ending.mods:
+                for watcher in batch.run.watchers:
+                    watcher.warp_waits(batch, block, named, self._at_barrier)
+                alike.setdefault(block.ending.target, {})[block] = batch.mask
         for groups in alike.values():
             self._bring_together(groups)
-        self._at_meeting, self._named = {}, {}
-        return bool(self._waiting)
+        return bool(going)
 
     def _bring_together(self, groups: Groups) -> None:
         """Lanes may meet at different calls of one warp operation, one in each arm of an `if`."""
@@ -145,10 +232,14 @@ class Machine:
             self._offers |= {block.next[0]: Offer(values, batch.mask) for block in groups}
 
     def _release_barriers(self) -> bool:
-        arrivals = [(block.ending, mask) for block, mask in self._at_barrier.items()]
-        for block, mask in self._at_barrier.items():
+        """A block's barrier opens when none of its threads could still come."""
+        if self.spins.parked:
+            going = _take(self._at_barrier, ~self.spins.mask.max(axis=1, keepdims=True))
+        else:
+            going, self._at_barrier = self._at_barrier, {}
+        for block, mask in going.items():
             _join(self._waiting, block.next[0], mask)
-        self._at_barrier = {}
-        for watcher in self.batch.run.watchers if arrivals else ():
+        arrivals = [(block.ending, mask) for block, mask in going.items()]
+        for watcher in self.batch.run.watchers if going else ():
             watcher.barrier(self.batch, arrivals)
-        return bool(self._waiting)
+        return bool(going)

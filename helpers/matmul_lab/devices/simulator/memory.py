@@ -5,7 +5,7 @@ large, is still an address in B's window, and a diagnosis can say which array wa
 allocation keeps its window for life, so a pointer that one launch stores is good in the next.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,18 @@ MAPPABLE = (*range(1, 0x55), *range(0x57, 0x7E))
 _PRIVATE = 1 << 8  # the windows after it are for a launch's shared and local arrays
 FIRST_ALLOCATION = 1 << 16  # and those from here on are for allocations
 _MIDDLE, _SHARED_MIDDLE = 1 << WINDOW - 1, 1 << SHARED_WINDOW - 1
+RANK_SHIFT = 18  # a block's shared memory fits below this bit of an address
+_RANK_BITS = 0x1F << RANK_SHIFT  # one more than the rank of the block that is meant, or 0
+
+
+def in_block(address: Array, rank: Array) -> Array:
+    """The same place in the shared memory of this block of the cluster."""
+    return np.asarray(address.astype(I64) & ~_RANK_BITS | rank.astype(I64) + 1 << RANK_SHIFT)
+
+
+def rank_of(address: Array) -> Array:
+    """The rank that `in_block` gave an ordinary address; otherwise -1, or a very large number."""
+    return np.asarray(np.maximum((address & (1 << WINDOW) - 1) - _MIDDLE >> RANK_SHIFT, 0) - 1)
 
 
 def middle(window: int) -> int:
@@ -79,10 +91,12 @@ class Region:
         self.shadow = replace(self, data=bits, shadow=None, original=None, _views={})
         return self.shadow
 
+    def hold(self, data: Array) -> None:
+        self.data, self._views, self.is_examined = data, {}, False
+
     def allocate(self, copies: int, shadowed: bool) -> None:
         """Make each block's or thread's copy. It holds poison, so that a mistake shows."""
-        self.data = np.full(copies * self.stride // 2 + 16, POISON, np.uint16).view(np.uint8)
-        self._views, self.is_examined = {}, False
+        self.hold(np.full(copies * self.stride // 2 + 16, POISON, np.uint16).view(np.uint8))
         if shadowed:
             bits = self.set_shadow(np.zeros_like(self.data)).data
             bits[: copies * self.stride].reshape(copies, -1)[:, : self.size] = UNWRITTEN_BYTE
@@ -202,6 +216,18 @@ class Memory:
         for region in self.in_space("shared", "local"):
             copies = shape[0] * shape[1] if region.space == "local" else shape[0]
             region.allocate(copies, shadowed=self._is_checked)
+
+    def suspend_batch(self) -> Callable[[], None]:
+        """Let another batch have the regions. Returns a function that brings this one's back."""
+        private = self.in_space("shared", "local")
+        saved = [(region, region.data, region.shadow) for region in private]
+
+        def restore() -> None:
+            for region, data, shadow in saved:
+                region.hold(data)
+                region.shadow = shadow
+
+        return restore
 
     def swap(self) -> None:
         """Take back every store of this run; or, the next time, make them again."""

@@ -30,6 +30,11 @@ class Opcode:
     moved: slice | None = None  # those whose bits reach the results without being computed with
     is_copy: bool = False  # whether they reach them whole
     has_mask: bool = False  # whether the last argument names the lanes that must meet here
+    by_unit: bool = False  # whether its accesses are another unit's, and no request of a warp
+    is_async: bool = False  # whether it is Hopper's, and runs on while its thread does
+    polls: bool = False  # whether it only tests if a barrier has opened
+    is_timed: bool = True  # whether a prediction knows what it costs
+    weight: int = 0  # for each result, the ordinary instructions that take as long to simulate
     flops: int = 0  # for each floating-point number of the result
 
 
@@ -39,6 +44,9 @@ def _rows(names: str, opcode: Opcode) -> dict[str, Opcode]:
 
 _COMPUTE = Opcode(Effect.COMPUTE, data=ALL)
 _EXCHANGE = Opcode(Effect.EXCHANGE)
+_SYNC = Opcode(Effect.ORDER, has_results=False, is_timed=False)
+_MBARRIER = Opcode(Effect.UPDATE, has_results=False, by_unit=True, is_timed=False)
+_BULK = replace(_MBARRIER, is_async=True)
 
 OPCODES: dict[str, Opcode] = {
     **_rows("add sub mul div", replace(_COMPUTE, flops=1)),
@@ -65,6 +73,24 @@ OPCODES: dict[str, Opcode] = {
         "membar fence cp.async.commit_group cp.async.wait_group cp.async.wait_all",
         Opcode(Effect.ORDER, has_results=False),
     ),
+    # Barriers for any set of threads
+    **_rows("mbarrier.init mbarrier.expect_tx mbarrier.complete_tx", _MBARRIER),
+    **_rows("mbarrier.arrive mbarrier.arrive_drop", replace(_MBARRIER, has_results=True)),
+    **_rows(
+        "mbarrier.test_wait mbarrier.try_wait", replace(_MBARRIER, has_results=True, polls=True)
+    ),
+    "cp.async.mbarrier.arrive": _MBARRIER,
+    "mbarrier.pending_count": replace(_SYNC, has_results=True),
+    **_rows("mbarrier.inval barrier.cluster.arrive named.arrive", _SYNC),
+    **_rows("barrier.cluster.wait named.wait", replace(_SYNC, polls=True)),
+    # Hopper
+    **_rows("cp.async.bulk cp.reduce.async.bulk st.async", _BULK),
+    **_rows("cp.async.bulk.commit_group cp.async.bulk.wait_group cp.async.bulk.prefetch", _SYNC),
+    "wgmma.mma_async": replace(_BULK, effect=Effect.LOAD, has_results=True, weight=16),
+    **_rows("wgmma.fence wgmma.commit_group wgmma.wait_group setmaxnreg", _SYNC),
+    **_rows("mapa getctarank", replace(_EXCHANGE, is_timed=False)),
+    "stmatrix": Opcode(Effect.STORE, has_results=False, data=ALL, is_timed=False),
+    "elect": replace(_EXCHANGE, has_mask=True),
     # Threads that work together
     "shfl": replace(_EXCHANGE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
     **_rows("vote match redux", replace(_EXCHANGE, data=slice(1), has_mask=True)),
@@ -78,6 +104,7 @@ OPCODES: dict[str, Opcode] = {
     "meet": Opcode(Effect.CONTROL, data=slice(1, None)),
     "bundle": replace(_COMPUTE, flops=2),
     **_rows("label member index divisor printf", Opcode(Effect.OTHER, has_results=False)),
+    **_rows("sums.start sums.use", Opcode(Effect.OTHER)),
     **_rows("unset.merge unset.use unset.store unset.shfl", Opcode(Effect.OTHER)),
     **_rows("unwritten.ld unwritten.st unwritten.use unwritten.recall", Opcode(Effect.OTHER)),
 }
@@ -87,5 +114,5 @@ UNKNOWN = Opcode(Effect.OTHER)
 def split(name: str) -> tuple[str, tuple[str, ...]]:
     """`wmma.load.a.sync` as its opcode and its modifiers. `shared::cta` is just `shared`."""
     parts = [part.split("::")[0] for part in name.split(".")]
-    length = next((n for n in (3, 2) if ".".join(parts[:n]) in OPCODES), 1)
+    length = next((n for n in (4, 3, 2) if ".".join(parts[:n]) in OPCODES), 1)
     return ".".join(parts[:length]), tuple(parts[length:])

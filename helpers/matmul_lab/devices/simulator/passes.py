@@ -1,75 +1,79 @@
-"""Run one build of a kernel over some or all of a launch's blocks, a batch at a time."""
+"""Run one build of a kernel over some or all of a launch's blocks, a batch at a time.
 
-import weakref
-from collections.abc import Iterator, Sequence
+A batch whose threads all wait is suspended, and the next one starts, for as long as a GPU would
+have room for its blocks. When no batch can go on, that is a deadlock.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ...compiler.program import Ptx
 from ...display.progress import Progress
 from ...errors import MayNotEnd, TooLarge, interruptible
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
-from ...runtime.specs import WARP
-from . import ration
+from ...runtime.resources import oldest_for, resources
+from ...runtime.specs import H100, WARP
+from . import layout, ration
 from .batch import Batch, Run, Watcher
 from .events import Finding, Rule
-from .layout import block_registers
 from .loader import Executable
 from .loops import MOST_WORK, OVERHEAD, Reason, Stopped, TurnCounter
 from .machine import Machine
 from .memory import Memory
 from .values import Registers
+from .waits import MemoryPolls, Wait, blame
 
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
-_CONTENDING_THREADS = 1 << 10  # in a loop of atomics, each success costs a turn for all the rest
-# Kernels whose blocks run one at a time, because each waits for an earlier one's flag or lock.
-IN_TURN = weakref.WeakSet[Ptx]()
-
-
-class SpinWait(MayNotEnd):
-    """Threads wait for something that cannot happen while they do."""
+# Where threads take turns, at a lock or along a chain, each turn costs a step for all the rest.
+_CONTENDING_THREADS = 1 << 10
+_PRODUCT_THREADS = 1 << 13  # with `wgmma`, whose threads have hundreds of registers each
 
 
 class Pass:
-    """When it has gone, its stores have been taken back. `memory.swap` makes them again."""
+    """`go` restores memory before it returns. `memory.swap` makes its stores again."""
 
     def __init__(
         self,
         launch: Launch,
         executable: Executable,
-        layout: tuple[Memory, Registers],
+        laid_out: tuple[Memory, Registers],
         watchers: Sequence[Watcher],
     ) -> None:
         self.launch, self.executable = launch, executable
-        self.memory, self._registers = layout
-        self.run = Run(self.memory, launch.threads, [*ration.watchers(), *watchers])
+        self.memory, self._registers = laid_out
+        polls = [MemoryPolls(executable.loops)] if executable.polls else []
+        watchers = [*ration.watchers(), *polls, *watchers]
+        self.run = Run(self.memory, launch.threads, np.arange(0), watchers)
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
+        self._heaviest = 0  # the same, with the costly ones weighed
         self.endless: Finding | None = None
         self.limit: MayNotEnd | None = None  # what to say of a loop that it gave up on
         self.stopped_in: Array | None = None  # the blocks that were running then
-        self.is_in_turn = launch.program.ptx() in IN_TURN
+        self.is_stalled = False  # whether it stopped because all its threads wait
+        self._gpu = oldest_for(launch.program)  # whose room for blocks it keeps within
+        self._started = 0  # blocks
         self._machine: Machine | None = None
+        self._suspended: dict[Machine, Callable[[], None]] = {}  # with what restores its memory
 
     def work(self, blocks: int) -> int:
         """The instructions times the threads of so many blocks, at the rate seen so far."""
-        return self.longest * blocks * max(self.lanes, OVERHEAD if self.is_in_turn else 0)
+        return self._heaviest * blocks * self.lanes
 
-    def _batches(self, blocks: Array) -> Iterator[Array]:
-        if self.is_in_turn:
-            yield from blocks[:, None]
-            return
+    def _batches(self, clusters: Array) -> Iterator[Array]:
+        executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes
-        contends = any("cas" in instruction.mods for instruction in self.executable.polls)
-        threads = _CONTENDING_THREADS if contends else _BATCH_THREADS
-        size = max(1, min(threads // self.lanes, _BATCH_BYTES // (private + 1)))
-        if len(blocks) * self.lanes > 4 * OVERHEAD:
+        threads = _PRODUCT_THREADS if "wgmma.mma_async" in executable.ops else _BATCH_THREADS
+        if executable.may_wait_for_blocks and not executable.is_cooperative:
+            threads = _CONTENDING_THREADS
+        size = min(threads // self.lanes, _BATCH_BYTES // (private + 1)) // clusters.shape[1] or 1
+        if clusters.size * self.lanes > 4 * OVERHEAD and len(clusters) > 1:
             # The two ends go alone, to show the cost, or an endless loop, while it is still cheap.
-            yield from (blocks[:1], blocks[-1:])
-            blocks = blocks[1:-1]
-        yield from (blocks[start : start + size] for start in range(0, len(blocks), size))
+            yield from (clusters[:1], clusters[-1:])
+            clusters = clusters[1:-1]
+        yield from (clusters[start : start + size] for start in range(0, len(clusters), size))
 
     def _whereabouts(self) -> str:
         program, block = self.launch.program, self._machine and self._machine.block
@@ -87,28 +91,106 @@ class Pass:
                 np.errstate(all="ignore"),
                 Progress(f"Simulating {self.launch.program.name}") as bar,
             ):
-                done = 0
-                for part in self._batches(blocks):
-                    if not self._run_batch(part, most_steps):
+                clusters = layout.clusters(self.launch, self.executable, blocks)
+                self.run.blocks = np.sort(clusters, axis=None)
+                for part in self._batches(clusters):
+                    while len(part) and (room := self._make_room(part.shape[1])):
+                        self._start(part[:room], most_steps)
+                        part = part[room:]
+                    if self.stopped_in is not None:
                         return
-                    done += len(part)
-                    if limited and done == 1:
+                    if limited and self._started == clusters.shape[1]:
                         self._require_affordable(len(blocks))
-                    bar.update(done / len(blocks))
+                    bar.update(self._started / clusters.size)
+                while self._suspended and self.stopped_in is None:
+                    self._resume()
         finally:
             self.memory.swap()
+            self._suspended.clear()
 
-    def _run_batch(self, blocks: Array, most_steps: int | None) -> bool:
-        """Returns whether it ran to its end."""
-        batch = Batch(self.run, blocks, self._registers | block_registers(self.launch, blocks))
-        counter = TurnCounter(batch, self.executable.loops, most_steps)
-        machine = self._machine = Machine(batch, self.executable.steps, counter.count)
+    def _start(self, clusters: Array, most_steps: int | None) -> None:
+        executable = self.executable
+        batch = layout.start_batch(self.run, self.launch, executable, self._registers, clusters)
+        counter = TurnCounter(batch, executable.loops, most_steps)
+        entry, loops = executable.blocks[0], executable.loops if executable.polls else ()
+        machine = Machine(batch, entry, executable.steps, counter.count, loops, counter.restart)
+        self._started += clusters.size
+        self._execute(machine)
+        if machine in self._suspended and not executable.may_wait_for_blocks:
+            self._resume()  # no other block could help it
+
+    def _execute(self, machine: Machine, is_last_resort: bool = False) -> bool:
+        """Run a batch as far as it can go. Returns whether anything new happened."""
+        self._machine, advances = machine, machine.spins.advances
+        if restore := self._suspended.pop(machine, None):
+            restore()
         try:
-            machine.execute(self.executable.blocks[0])
+            if not machine.execute(is_last_resort):
+                self._suspended[machine] = self.memory.suspend_batch()
         except Stopped as stop:
-            self._note_stop(batch, stop)
+            self._note_stop(machine.batch, stop)
         self.longest, self._machine = max(self.longest, machine.steps), None
-        return self.stopped_in is None
+        self._heaviest = max(self._heaviest, machine.work)
+        return machine not in self._suspended or machine.spins.advances > advances
+
+    def _capacity(self) -> int:
+        """How many blocks can be resident at once."""
+        launch = self.launch
+        needs = resources(launch.program, self._gpu, launch.threads, launch.shared_bytes)
+        return self._gpu.multiprocessors * needs.blocks_per_sm
+
+    def _resident(self) -> int:
+        return sum(int((~m.batch.ended).any(axis=1).sum()) for m in self._suspended)
+
+    def _make_room(self, size: int) -> int:
+        """How many clusters of this size may start, once some can. 0 if the pass has stopped."""
+        while self.stopped_in is None:
+            if not self._suspended and not self.executable.is_cooperative:
+                return _BATCH_THREADS
+            if (room := (self._capacity() - self._resident()) // size) > 0:
+                return room
+            if self._gpu is H100:
+                self._resume()
+            elif not self._retry():
+                self.run.caveats.add(
+                    f"blocks wait for more than the {self._capacity():,} that a {self._gpu.name} "
+                    "can hold at once, so that it would hang there or be refused"
+                )
+                self._gpu = H100
+        return 0
+
+    def _retry(self) -> bool:
+        """Let each suspended batch go on. Returns whether any could."""
+        return any([self._execute(m) for m in list(self._suspended) if self.stopped_in is None])
+
+    def _resume(self) -> None:
+        """The same, but if none can, that is a deadlock."""
+        if not self._retry():
+            waits = {machine.batch: list(machine.waits()) for machine in self._suspended}
+            if not any(self._execute(m, is_last_resort=True) for m in list(self._suspended)):
+                self._note_deadlock(waits)
+
+    def _note_deadlock(self, stalled: dict[Batch, list[Wait]]) -> None:
+        batch = min(stalled, key=lambda batch: batch.blocks[0])
+        block = min(wait.thread[0] for wait in stalled[batch])
+        cluster = layout.clusters(self.launch, self.executable, np.array([block]))[0]
+        waits = sorted((wait for wait in stalled[batch] if wait.thread[0] in cluster), key=blame)
+        needs_others = any(
+            w.facts.get("region") and w.facts["region"].space == "global" for w in waits
+        )
+        self.is_stalled, self.stopped_in = True, self.run.blocks if needs_others else cluster
+        if needs_others and self._started == len(self.run.blocks) < self.launch.blocks:
+            self.limit = MayNotEnd(
+                f"line {waits[0].line}: this loop waits for another block, and only some of the "
+                "launch's blocks were simulated. So the simulator cannot tell whether it ends."
+            )
+            return
+        who = np.zeros(batch.shape, bool)
+        who[np.searchsorted(batch.blocks, waits[0].thread[0]), waits[0].thread[1]] = True
+        is_full = needs_others and self._started < len(self.run.blocks)
+        related = [line for wait in waits for line in (wait.line, *wait.facts.get("lines", ()))]
+        facts = {"waits": waits, "quoted": related, "resident": self._resident() * is_full}
+        batch.report(Rule.WAIT_ENDS, waits[0].line, who, None, **facts)
 
     def _require_affordable(self, blocks: int) -> None:
         if (work := self.work(blocks)) > MOST_WORK:
@@ -122,11 +204,6 @@ class Pass:
 
     def _note_stop(self, batch: Batch, stop: Stopped) -> None:
         loop, self.stopped_in = stop.loop, batch.blocks[stop.who.any(axis=1)][:1]
-        if loop.polls and stop.reason is Reason.REPEATS:
-            raise SpinWait(
-                f"line {loop.line}: this loop seems to wait for another thread. The simulator can "
-                "run a spin-wait for an earlier block, but not for a later one or for its own."
-            )
         if stop.reason is Reason.TOO_LONG:
             self.limit = MayNotEnd(
                 f"line {loop.line}: this loop takes at least {stop.turns:,} turns, which is past "

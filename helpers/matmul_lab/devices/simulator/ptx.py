@@ -8,6 +8,7 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
+from ...errors import Index3
 from . import opcodes
 from .instruction import Address, Immediate, Instruction, Operand, Register
 
@@ -22,7 +23,8 @@ _VARIABLE = re.compile(
 )
 _INSTRUCTION = re.compile(r"(?:@(\S+)\s+)?([\w.:]+)\s*(.*)", re.S)
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,\s]+(?:\s*\|\s*[^,\s]+)?")
-_ADDRESS = re.compile(r"\[\s*([^+\s]+)\s*(?:\+\s*(-?\w+))?\s*\]")
+# A tensor map's address is followed by the coordinates of a box.
+_ADDRESS = re.compile(r"\[\s*([^+,\s]+)\s*(?:\+\s*(-?\w+))?\s*(?:,([^\]]*))?\]")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Function:
     parameters: dict[str, int]  # with the size of each that is a struct, and otherwise 0
     returns: list[str]
     most_threads: int
+    cluster: Index3  # its blocks along each axis
     body: list[Instruction]
 
 
@@ -107,8 +110,8 @@ def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
     for group in written:
         if address := _ADDRESS.fullmatch(group):
             addresses.append(Address(operand(address[1]), int(address[2] or "0", 0)))
-        else:
-            groups.append(re.findall(r"[^\s,|(){}\[\]]+", group))
+        if words := address[3] if address else group:
+            groups.append(re.findall(r"[^\s,|(){}\[\]]+", words))
     has_results = opcodes.OPCODES[op].has_results if op in opcodes.OPCODES else False
     if op == "call":
         has_results = written[0].startswith("(")
@@ -185,10 +188,13 @@ class _Functions(dict[str, Function]):
         head = self._heads[name]
         returns, _, parameters, directives, _ = head.groups()
         bound = re.search(r"\.(?:max|req)ntid\s+([\d, ]+)", directives)
+        cluster = re.search(r"\.reqnctapercluster\s+([\d, ]+)", directives)
+        x, y, z, *_ = *map(int, cluster[1].split(",") if cluster else ()), 1, 1, 1
         self[name] = Function(
             {name: int(size or 0) for name, size in _PARAMETER.findall(parameters or "")},
             [name for name, _ in _PARAMETER.findall(returns or "")],
             math.prod(map(int, bound[1].split(","))) if bound else 1024,
+            (x, y, z),
             _body(self._text, head.end(), self._files),
         )
         return self[name]

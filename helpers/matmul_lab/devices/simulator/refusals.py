@@ -2,14 +2,11 @@
 
 from ...errors import Unsupported
 
-_GRID_BARRIER = "a grid-wide barrier, which needs a cooperative launch; launch two kernels instead"
 _RECOGNISED = {  # by how the name of an instruction, a function or a built-in register starts
-    "cudaCG": _GRID_BARRIER,
-    "%envreg": _GRID_BARRIER,
+    "cudaCG": "this form of grid-wide barrier; use CUDA C++'s this_grid().sync(), or two launches",
     "cudaLaunchDevice": "a launch from inside a kernel (dynamic parallelism)",
     "cudaGetParameterBuffer": "a launch from inside a kernel (dynamic parallelism)",
     "__cudaCDP": "a launch from inside a kernel (dynamic parallelism)",
-    "mbarrier": "an asynchronous barrier (`mbarrier`, as in cuda::barrier)",
     "tex.": "a texture fetch",
     "tld4": "a texture fetch",
     "suld": "a surface load",

@@ -34,7 +34,6 @@ class Touches(Watcher):
 
     def begin(self, batch: Batch) -> None:
         self.regions = [r for r in batch.run.memory.in_space("global", "shared") if r.size]
-        self._chosen = np.isin(np.arange(batch.shape[1]), self._threads)
 
     def access(self, batch: Batch, access: Access) -> None:
         region = access.region
@@ -42,7 +41,10 @@ class Touches(Watcher):
             count = -(-region.size // region.itemsize)
             marks = self.steps[-1].setdefault(region, np.zeros(count, np.uint8))
             how = {"read": self.READ, "write": self.WRITE}.get(access.kind, self.READ | self.WRITE)
-            marks[_elements(batch, access, batch.spread(access.mask) & self._chosen)] |= how
+            chosen = (self._threads.start <= batch.threads) & (batch.threads < self._threads.stop)
+            marks[_elements(batch, access, batch.spread(access.mask) & chosen)] |= how
+
+    unit_access = access
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
         """Past the most steps, the rest of the launch is gathered in the last."""
@@ -63,6 +65,8 @@ class Reads(Watcher):
             count = -(-region.size // region.itemsize)
             times = self.times.setdefault(region, np.zeros(count, np.int64))
             np.add.at(times, _elements(batch, access, access.mask), 1)
+
+    unit_access = access
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,13 @@ from .explain.indexing import Follower
 from .explain.naming import Namer
 from .layout import shared_layout
 from .loader import Executable, load
-from .passes import IN_TURN, Pass, SpinWait
+from .passes import Pass
 from .printf import transcript
 from .ration import blocks_to_run
 from .workload import Workload
 
 _CHECKED_WORK = 4e8  # instructions times threads; past this, only a sample of the blocks is checked
+_SAMPLED_BLOCKS = 7
 _SLOWER = 40  # the checking build may take this many times the instructions of the other
 _SLOWER_IN_PART = 2  # and this many, where only the start of a long loop is wanted
 _GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
@@ -75,8 +76,6 @@ def telling_blocks(launch: Launch) -> Array:
     """The blocks in which mistakes show: the corners, their neighbours, and one in the middle."""
     across, last = launch.grid[0], launch.blocks - 1
     chosen = np.array([0, 1, across - 1, across, last // 2, last - across + 1, last])
-    if launch.program.ptx() in IN_TURN:  # each may wait for the one before it
-        chosen = np.arange(len(chosen))
     return np.unique(chosen.clip(0, last))
 
 
@@ -101,12 +100,10 @@ class _Search:
         self._blocks = blocks
         if first.stopped_in is not None:
             self._blocks = first.stopped_in
-        elif first.work(len(blocks)) > _CHECKED_WORK and len(blocks) > 8:
+        elif first.work(len(blocks)) > _CHECKED_WORK and len(blocks) > _SAMPLED_BLOCKS + 1:
             self._blocks = telling_blocks(launch)
-            self.caveats.append(
-                f"every address was checked, but races and unwritten reads were sought only in a "
-                f"sample of {len(self._blocks)} of the {launch.blocks:,} blocks"
-            )
+            if first.executable.may_wait_for_blocks:  # each perhaps for the one before it
+                self._blocks = blocks[:_SAMPLED_BLOCKS]
 
     def _watch(self, build: Executable, most_steps: int) -> Pass:
         race_watcher = races.Races(self._watched, build)
@@ -130,25 +127,36 @@ class _Search:
         if self._part and self.first.limit:
             return self._watch(checking_build(program), _SLOWER_IN_PART * self._part.most_steps)
         # An unrolled loop has lost some of its lines, and its counter.
-        if self.first.stopped_in is not None:
+        if self.first.stopped_in is not None and not self.first.is_stalled:
             return self._watch(checking_build(program, unrolled=False), _GLANCE)
         if not (build := checking_build(program)).is_checking:
             self.caveats.append("faults were sought in optimised code, which can hide some")
         most_steps = _GLANCE + _SLOWER * self.first.longest
         if (second := self._watch(build, most_steps)).endless:
             return self._watch(checking_build(program, unrolled=False), most_steps)
+        if second.limit and second.is_stalled and len(self._blocks) < len(self.first.run.blocks):
+            self._blocks = self.first.run.blocks  # the sample waits for the rest
+            second = self._watch(build, most_steps)
+        if self.first.stopped_in is None and len(self._blocks) < len(self.first.run.blocks):
+            self.caveats.append(
+                f"every address was checked, but races and unwritten reads were sought only in a "
+                f"sample of {len(self._blocks)} of the {self.first.launch.blocks:,} blocks"
+            )
         if second.limit:
             self.caveats.append("the search for faults stopped early, in a very long loop")
         return second
 
     def findings(self) -> list[Finding]:
+        if self.first.limit and self.first.is_stalled:
+            raise self.first.limit
         if self._part and not self._part.seeks_faults and not self.first.run.findings:
             return []
         first, second = self.first, self._second_pass()
         findings = list(second.run.findings.values())
         seen = {finding.kind for finding in findings}
         for finding in first.run.findings.values():
-            if finding.kind not in seen and not (finding.rule in _OPTIMISERS_OWN and findings):
+            is_new = finding.kind not in seen or finding.rule is Rule.SUMS_AWAITED
+            if is_new and not (finding.rule in _OPTIMISERS_OWN and findings):
                 finding.time += second.run.time
                 findings.append(finding)
         if first.limit and not findings and not self._part:
@@ -168,14 +176,6 @@ def _counts(launch: Launch, executable: Executable, lines: Counting, threads: Wo
 
 def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) -> Simulation:
     """Run a launch, or a part of it. If it is refused or interrupted, its buffers are unchanged."""
-    try:
-        return _simulate(launch, new_pass, count, part)
-    except SpinWait:
-        IN_TURN.symmetric_difference_update([launch.program.ptx()])  # try the other way
-        return _simulate(launch, new_pass, count, part)
-
-
-def _simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) -> Simulation:
     executable = load(launch.program.ptx())
     counters = (
         (Counting(executable, shared_layout(executable)[0]), Workload(executable))
@@ -190,7 +190,7 @@ def _simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None)
     else:
         blocks = blocks_to_run(launch)
     first.go(blocks, part.most_steps if part else None, limited=not part)
-    search, namer = _Search(first, new_pass, blocks, part), Namer.of(launch)
+    search, namer = _Search(first, new_pass, first.run.blocks, part), Namer.of(launch)
 
     def rerun(follower: Follower) -> None:
         build = follower.instrumented(checking_build(launch.program))

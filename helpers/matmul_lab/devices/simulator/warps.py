@@ -146,6 +146,20 @@ def active_mask(instruction: Instruction) -> Step:
     return lambda batch: batch.write(instruction.writes[0], _ballot(batch, batch.active))
 
 
+@implements("elect")
+def elect(instruction: Instruction) -> Step:
+    """The lowest lane of the mask is the leader."""
+    read = reader(instruction.args[0], U32)
+
+    def step(batch: Batch) -> None:
+        members = read(batch.registers).astype(I64)
+        leader = np.frexp(members & -members)[1] - 1
+        results = [leader.astype(U32), batch.threads % WARP == leader]
+        batch.write_all(instruction.writes, results)
+
+    return step
+
+
 @implements("member")
 def require_membership(instruction: Instruction) -> Step:
     """A lane that takes part in a warp operation must be named by its own mask."""

@@ -15,18 +15,21 @@ class Barriers(Watcher):
     """Reports only the first such barrier, because all that follows it is a consequence."""
 
     def __init__(self) -> None:
-        self._forks: deque[tuple[int, Array, Array]] = deque(maxlen=256)
+        self._forks: dict[Batch, deque[tuple[int, Array, Array]]] = {}
         self._found: Instruction | None = None
 
     def begin(self, batch: Batch) -> None:
-        self._forks.clear()
+        self._forks[batch] = deque(maxlen=256)
+
+    def end(self, batch: Batch) -> None:
+        del self._forks[batch]
 
     def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
-        self._forks.append((branch.line, taken, rest))
+        self._forks[batch].append((branch.line, taken, rest))
 
-    def _parting(self, one: tuple[int, int], other: tuple[int, int]) -> int:
+    def _parting(self, batch: Batch, one: tuple[int, int], other: tuple[int, int]) -> int:
         """The line of the latest branch that sent two threads different ways."""
-        for line, taken, rest in reversed(self._forks):
+        for line, taken, rest in reversed(self._forks[batch]):
             if (at(taken, one) and at(rest, other)) or (at(rest, one) and at(taken, other)):
                 return line
         return 0
@@ -47,9 +50,9 @@ class Barriers(Watcher):
                     arrived=int(here[place[0]].sum()),
                     other_line=max(elsewhere, default=0),
                     has_ended=not elsewhere,
-                    parting=self._parting(place, (place[0], int(here[place[0]].argmax()))),
+                    parting=self._parting(batch, place, (place[0], int(here[place[0]].argmax()))),
                 )
-        self._forks.clear()
+        self._forks[batch].clear()
 
     def warp_waits(
         self, batch: Batch, meeting: BasicBlock, named: Array, parked: Mapping[BasicBlock, Mask]
@@ -69,5 +72,5 @@ class Barriers(Watcher):
                     meeting.ending.line,
                     stuck,
                     other_line=block.ending.line,
-                    parting=self._parting((row, thread), (row, waiter)),
+                    parting=self._parting(batch, (row, thread), (row, waiter)),
                 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....runtime.memory import Array
+from ..async_copies import COPIES
 from ..batch import Batch, Watcher
 from ..events import Access, Rule, at, both, first, pick
 from ..memory import Region
@@ -17,22 +18,29 @@ def _words(batch: Batch, access: Access) -> list[Array]:
 
 
 class UnawaitedCopies(Watcher):
+    def __init__(self) -> None:
+        # For each word, the line of the copy that is in flight to it, or 0.
+        self._lines: dict[Batch, dict[Region, Array]] = {}
+
     def begin(self, batch: Batch) -> None:
-        self._lines: dict[Region, Array] = {}  # for each word, that of the copy in flight, or 0
+        self._lines[batch] = {}
+
+    def end(self, batch: Batch) -> None:
+        del self._lines[batch]
 
     def _mark(self, batch: Batch, access: Access, line: int) -> None:
-        if access.region not in self._lines:
-            self._lines[access.region] = np.zeros(len(access.region.data) // _WORD + 1, np.int32)
+        if access.region not in (lines := self._lines[batch.whole]):
+            lines[access.region] = np.zeros(len(access.region.data) // _WORD + 1, np.int32)
         for words in _words(batch, access):
-            self._lines[access.region][pick(words, access.mask, batch.shape)] = line
+            lines[access.region][pick(words, access.mask, batch.shape)] = line
 
     def copy_starts(self, batch: Batch, access: Access) -> None:
         self._mark(batch, access, max(access.instruction.line, 1))
 
     def access(self, batch: Batch, access: Access) -> None:
-        if not batch.copies and access.instruction.op != "cp.async":
+        if not batch.queues[COPIES].pending and access.instruction.op != "cp.async":
             return
-        if (lines := self._lines.get(access.region)) is None:
+        if (lines := self._lines[batch.whole].get(access.region)) is None:
             return
         if access.instruction.op == "cp.async":  # it has landed
             return self._mark(batch, access, 0)
@@ -49,3 +57,5 @@ class UnawaitedCopies(Watcher):
                     other_line=at(copied_on, first(who)),
                 )
                 return
+
+    unit_access = access

@@ -6,9 +6,9 @@ from ....runtime.memory import Array
 from ..events import Access, Span
 from ..values import I64
 
-TIME_BITS = 36
+TIME_BITS = 34
 _TIMES = (1 << TIME_BITS) - 1
-_LAST_THREAD = (1 << 26) - 1
+_LAST_THREAD = (1 << 29) - 1
 
 
 class History:

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ....runtime.launch import Launch, Struct
+from ....runtime.launch import Launch, Struct, TensorMap
 from ....runtime.memory import Array, Buffer
 from ..instruction import backward_slice
 from ..loader import Executable
@@ -36,11 +36,13 @@ def _unwritten(region: Region) -> bytes:
 def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
     """All about a launch, apart from the numbers in its arrays."""
 
-    def form(arg: Buffer | Struct | np.generic) -> Hashable:
+    def form(arg: Buffer | Struct | TensorMap | np.generic) -> Hashable:
         if isinstance(arg, Buffer):
             return memory.regions[arg.address >> WINDOW].rank, arg.offset, arg.shape
         if isinstance(arg, Struct):
             return arg.numbers, tuple((at, form(pointer.buffer)) for at, pointer in arg.pointers)
+        if isinstance(arg, TensorMap):
+            return form(arg.matrix), arg.description[2:]
         return arg.tobytes()
 
     regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))

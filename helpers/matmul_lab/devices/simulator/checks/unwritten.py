@@ -19,12 +19,15 @@ from ..accesses import Target
 from ..batch import Batch, Step, Watcher, implements
 from ..events import Access, Rule, at, both, first, pick
 from ..instruction import ZERO, Instruction, Operand, Register, closure, names
+from ..matrices.warpgroups import accumulates
 from ..memory import Region
 from ..opcodes import Effect
 from ..values import BITS, I64, TYPES, U64, Type, reader, uniform
 
 CARRIES = "carries"  # the modifier of such a load
 UNSET = "unset"  # that of a store whose unwritten bits come from a variable, not from memory
+# That of a load in a kernel with `wgmma`, whose sums need no first value if it is told to ignore it
+_MAY_BE_SUMS = "sums"
 _OFFSETTING = ("mov", "cvt", "cvta", "add")  # what makes a pointer of a pointer
 
 
@@ -60,7 +63,8 @@ def _shadow(register: Register) -> Register:
 
 class _Instrumenter:
     def __init__(self, code: list[Instruction], variables: Mapping[str, Variable]) -> None:
-        self._plain_stores = _plain_stores(code, variables)
+        self._has_sums = any(instruction.op == "wgmma.mma_async" for instruction in code)
+        self._plain_stores = set() if self._has_sums else _plain_stores(code, variables)
         moves = [
             (source, result)
             for instruction in code
@@ -87,6 +91,8 @@ class _Instrumenter:
         """The arguments that may hold unwritten bits without harm."""
         if instruction.op in ("st", "shfl", "meet") and instruction not in self._plain_stores:
             return instruction.opcode.data
+        if instruction.op == "wgmma.mma_async":
+            return slice(len(instruction.results))
         return _moved(instruction)
 
     def shadow(self, operand: Operand) -> Operand:
@@ -97,9 +103,17 @@ class _Instrumenter:
         for name in instruction.reads_besides(self._passed_on(instruction)):
             if name in self.watched and not instruction.op.startswith("un"):
                 yield Instruction("unwritten.use", args=(_shadow(Register(name)),))
+        if instruction.op == "wgmma.mma_async":
+            for name in self.watched.intersection(
+                names(instruction.args[: len(instruction.results)])
+            ):
+                used, held = Register("%used~", "b64"), _shadow(Register(name))
+                yield Instruction("selp", ("b64",), (used,), (held, ZERO, accumulates(instruction)))
+                yield Instruction("unwritten.use", args=(used,))
         results = tuple(map(_shadow, instruction.results))
         if instruction in self.loads:
-            instruction = replace(instruction, mods=(CARRIES, *instruction.mods))
+            marks = (CARRIES, _MAY_BE_SUMS) if self._has_sums else (CARRIES,)
+            instruction = replace(instruction, mods=(*marks, *instruction.mods))
             yield replace(instruction, op="unwritten.ld", results=results)
         elif (moved := _moved(instruction)) and self.watched.intersection(instruction.writes):
             args = list(instruction.args)
@@ -147,7 +161,8 @@ def _report(batch: Batch, access: Access, bits: Sequence[Array], among: Array | 
             place = first(who)
             lowest = at(part, place) & -at(part, place)
             offset = at(access.offset, place) + i * part.itemsize + (lowest.bit_length() - 1) // 8
-            facts = {"offset": offset, "caller": instruction.caller}
+            facts = {"offset": offset % region.stride, "caller": instruction.caller}
+            facts["is_barrier"] = instruction.opcode.by_unit and not batch.is_async
             if region.shadow and region.space in ("shared", "global"):
                 start = at(region.positions(uniform(0, I64), batch.shape), place)
                 missing = np.count_nonzero(region.shadow.data[start : start + region.size])
@@ -163,7 +178,8 @@ def _judge(batch: Batch, access: Access, bits: list[Array]) -> list[Array]:
     wrong = batch.spread(access.mask)
     if CARRIES in access.instruction.mods:
         batch.carried = access._replace(values=tuple(bits))
-        if region.is_struct:
+        is_sum = region.space == "local" and _MAY_BE_SUMS in access.instruction.mods
+        if region.is_struct or is_sum:
             return bits
         wrong = functools.reduce(np.logical_and, (~part == 0 for part in bits), wrong)
     _report(batch, access, bits, wrong)
@@ -187,6 +203,8 @@ class UnwrittenMemory(Watcher):
         size = min(access.width, 8)
         if bits := _read_shadow(batch, access, BITS[size], access.width // size):
             _judge(batch, access, bits)
+
+    unit_access = access
 
 
 @implements("unwritten.ld")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....errors import Fault
 from ..events import Finding, Kind, Rule
-from . import bounds, control, memory, threads
+from . import bounds, control, memory, threads, waiting
 from .indexing import Rerun
 from .naming import Namer, Words, coordinates, listed
 
@@ -28,6 +28,15 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
     Rule.SAME_FRAGMENT: threads.fragment_arguments,
     Rule.FRAGMENT_POINTER: threads.fragment_pointer,
     Rule.FRAGMENT_STRIDE: threads.fragment_stride,
+    Rule.WAIT_ENDS: waiting.deadlock,
+    Rule.ARRIVALS: waiting.arrivals,
+    Rule.ASYNC_ORDERED: waiting.async_race,
+    Rule.PROXY_FENCED: waiting.proxy_fence,
+    Rule.SUMS_AWAITED: waiting.early_sums,
+    Rule.BLOCK_OUTLASTS: waiting.early_exit,
+    Rule.IN_CLUSTER: waiting.rank,
+    Rule.TENSOR_MAP: waiting.tensor_map,
+    Rule.BULK_ALIGNED: waiting.bulk_alignment,
     Rule.VARIABLE_SET: control.variable,
     Rule.LOOP_ENDS: control.loop,
     Rule.ASSERTION: control.assertion,
@@ -35,6 +44,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
 }
 _RELATED_LINES = ("other_line", "parting", "caller")
 _BAD_ADDRESSES = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED)
+_OWN_CURES = {Rule.PROXY_FENCED, Rule.SUMS_AWAITED, Rule.BLOCK_OUTLASTS}
 _BAD_VALUES = (Kind.RACE, Kind.UNINITIALIZED)
 
 
@@ -59,7 +69,7 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding], rerun: Rerun) -> Fau
     if f.rule in bounds.RULES:
         bounds.investigate(f, rerun)
     what, why, cure = WORDS[f.rule](namer, f)
-    if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE):
+    if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE, Kind.DEADLOCK):
         what += f" In all, {f.threads:,} threads do this."
     if f.facts.get("caller") not in (None, 0, f.line):
         what += f" The function was called from line {f.facts['caller']}."
@@ -84,8 +94,10 @@ def _space(finding: Finding) -> str:
 
 
 def _same_mistake(a: Finding, b: Finding) -> bool:
-    if a.kind != b.kind:
+    if a.kind != b.kind or (a.rule is not b.rule and not _OWN_CURES.isdisjoint((a.rule, b.rule))):
         return False
+    if a.rule is Rule.SUMS_AWAITED:
+        return True
     if (
         _lines(a) & _lines(b)
         or (a.region is not None and a.region is b.region)
@@ -97,9 +109,23 @@ def _same_mistake(a: Finding, b: Finding) -> bool:
     return _space(a) == _space(b) != ""  # one missing guard, or one tile's twin
 
 
+def _spoils_barrier(cause: Finding) -> bool:
+    """Whether it leaves a barrier with counts that mean nothing."""
+    return bool(cause.facts.get("is_barrier")) or "mbarrier.init" in cause.facts.get("ops", ())
+
+
 def _follows_from(effect: Finding, cause: Finding) -> bool:
-    if effect.rule is Rule.VARIABLE_SET:
+    if effect.rule is Rule.VARIABLE_SET or effect is cause:
         return False
+    if effect.kind is Kind.DEADLOCK:
+        is_miscounted = (effect.rule, cause.rule) == (Rule.WAIT_ENDS, Rule.ARRIVALS)
+        is_lost = cause.kind in (*_BAD_ADDRESSES, Kind.DIVERGENCE) and cause.time < effect.time
+        return is_miscounted or is_lost or _spoils_barrier(cause)
+    if cause.rule is Rule.ARRIVALS or _spoils_barrier(cause):
+        return effect.kind in _BAD_VALUES and not _spoils_barrier(effect)
+    if cause.rule is Rule.ASYNC_ORDERED:
+        is_knock_on = effect.rule in (Rule.MEMORY_WRITTEN, Rule.BLOCK_OUTLASTS)
+        return is_knock_on and effect.region is cause.region and not _spoils_barrier(effect)
     if effect.rule is Rule.DIVISOR:  # a faulty read gives a zero
         return cause.kind in (*_BAD_ADDRESSES, Kind.UNINITIALIZED) and cause.time < effect.time
     if cause.rule in (Rule.VARIABLE_SET, Rule.DIVISOR):  # such an index or pointer leads anywhere

@@ -14,6 +14,8 @@ def _unwritten_cure(namer: Namer, f: Finding) -> str:
     assert f.region
     region = f.region
     slots = region.size // region.itemsize
+    if f.facts["is_barrier"]:
+        return "have one thread initialise the barrier, and pass __syncthreads() before its use."
     if region.space == "const":
         return (
             f'fill it before the launch, with {namer.program.name}.variable("{region.name}")'
@@ -34,6 +36,8 @@ def _unwritten_cure(namer: Namer, f: Finding) -> str:
         return "add up in a variable that starts at 0 and store it once, or clear the array first."
     if region.space == "local" and re.search(r"\b(mma|store_matrix)_sync", namer.code(f.line)):
         return "set every fragment first, with fill_fragment or load_matrix_sync."
+    if region.space == "local" and "wgmma" in namer.code(f.line):
+        return "start the sums at zero, or let the first wgmma replace them, with a scale-d of 0."
     if not region.shape and not region.is_dynamic:
         return f"give {region.name} a value before it is read."
     if region.space == "local":
@@ -80,10 +84,11 @@ def wild(namer: Namer, f: Finding) -> Words:
 
 def not_shared(namer: Namer, f: Finding) -> Words:
     assert f.region
+    name = f.facts["name"]
     return (
-        f"{namer.who(f.thread)} has ldmatrix read {f.region.name}, in {f.region.space} memory.",
-        "ldmatrix can read only shared memory.",
-        "copy the tile to a __shared__ array, and load the fragments from there.",
+        f"{namer.who(f.thread)} gives {name} {f.region.name}, in {f.region.space} memory.",
+        f"{name} can reach only shared memory.",
+        "keep what it works on in a __shared__ array, and give it an address there.",
     )
 
 

@@ -11,6 +11,16 @@ from .naming import VERBS, Namer, Words, spell
 
 def _between_blocks(namer: Namer, f: Finding) -> str:
     facts, fence = f.facts, namer.names["fence"]
+    if f.region and f.region.space == "shared":
+        return (
+            "pass the cluster's barrier, as in cluster.sync(), between the two. It spans its "
+            "blocks."
+        )
+    if facts["verb"] == facts["other_verb"] == "atomic":
+        return (
+            "an atomic such as atomicAdd_block is one only within its block. Use "
+            f"{namer.names['add']}."
+        )
     if facts["was_signalled"]:
         return (
             f"the other block signals with an atomic, but line {facts['other_line']} may not show "
@@ -32,6 +42,20 @@ def _race_cure(namer: Namer, f: Finding) -> str:
     one_line = facts["other_line"] == f.line
     if facts["crosses_blocks"]:
         return _between_blocks(namer, f)
+    if "mbarrier.init" in facts["ops"]:
+        return f"let one thread set the barrier up, and pass {sync} before any other uses it."
+    if facts["has_barriers"] and facts["crosses_warps"] and not one_line:
+        return (
+            f"let the first thread arrive at a barrier after line {facts['other_line']}, and the "
+            f"second wait there before line {f.line}. If they do, check the barrier's number or "
+            "stage, its count and its parity. Where one lane arrives for its warp, put "
+            f"{namer.names['warp']} before that."
+        )
+    if facts["was_signalled"] and not facts["has_fence"]:
+        return (
+            f"an atomic alone does not publish line {facts['other_line']}. If it is a lock or a "
+            f"flag, put {namer.names['fence']} before it is released. Otherwise use {sync}."
+        )
     if one_line and "store_matrix_sync" in namer.code(f.line):
         return "check each fragment's corner and its leading dimension, so that none overlap."
     if facts["verb"] == facts["other_verb"] and facts["other_line"] < f.line:
@@ -152,6 +176,13 @@ def shuffle(namer: Namer, f: Finding) -> Words:
 
 def fragment_lanes(namer: Namer, f: Finding) -> Words:
     warp = f"warp {f.thread[1] // WARP} of block {spell(f.thread[0], namer.grid)}"
+    if (size := f.facts["size"]) > WARP:
+        return (
+            f"only {f.facts['arrived']} of the {size} threads of the warpgroup of {warp} reach "
+            "this call.",
+            "a wgmma is shared by four warps in a row. Without all of them, a GPU may hang.",
+            f"give each role whole warpgroups, which start at a multiple of {size} threads.",
+        )
     return (
         f"only {f.facts['arrived']} of the 32 lanes of {warp} {_reach(f)} this call.",
         "a fragment is spread over a whole warp. Without all of it, a GPU may hang.",
@@ -161,6 +192,13 @@ def fragment_lanes(namer: Namer, f: Finding) -> Words:
 
 
 def fragment_arguments(namer: Namer, f: Finding) -> Words:
+    if f.facts.get("is_descriptor"):
+        return (
+            f"{namer.who(f.thread)} passes another descriptor than the first thread of its "
+            "warpgroup.",
+            "the four warps make one product together, and must agree on where its tiles are.",
+            "work out the tile's corner from the warpgroup's number, not from the warp's.",
+        )
     return (
         f"{namer.who(f.thread)} passes another pointer or leading dimension than the first "
         "lane of its warp.",

@@ -20,7 +20,7 @@ from ....runtime.specs import WARP
 from ..arithmetic.formats import FORMATS, TF32
 from ..arithmetic.modifiers import Modifiers
 from ..batch import Batch
-from ..events import Mask, Rule, first
+from ..events import Mask, Rule, at, first
 from ..instruction import Instruction, Operand
 from ..values import BITS, TYPES, Type, reader
 
@@ -52,17 +52,17 @@ def warp_wide(instruction: Instruction) -> Modifiers:
     return modifiers
 
 
-def whole_warps(batch: Batch, instruction: Instruction) -> Mask:
-    """The running threads, less any whose warp is not all here. Those are reported."""
-    if batch.mask is None:
+def whole_warps(batch: Batch, instruction: Instruction, size: int = WARP) -> Mask:
+    """The running threads, less any whose group of `size` is not all here. Those are reported."""
+    if batch.mask is None and batch.shape[1] % size == 0:
         return None
-    whole = batch.warps(batch.mask).all(axis=1).repeat(WARP).reshape(batch.shape)
-    if (partial := batch.mask & ~whole).any():
-        row, thread = first(partial)
-        lanes = batch.active[row, thread - thread % WARP :][:WARP]
-        facts = {"arrived": int(lanes.sum()), "caller": instruction.caller}
+    starts = range(0, batch.shape[1], size)
+    arrived = np.add.reduceat(batch.active, starts, axis=1, dtype=np.int16).repeat(size, axis=1)
+    whole = arrived[:, : batch.shape[1]] == size
+    if (partial := batch.active & ~whole).any():
+        facts = {"arrived": at(arrived, first(partial)), "size": size, "caller": instruction.caller}
         batch.report(Rule.WHOLE_WARP, instruction.line, partial, None, **facts)
-        return whole
+        return np.asarray(whole)
     return batch.mask
 
 

@@ -49,7 +49,7 @@ class Operand(NamedTuple):
     first: int  # of the instruction's registers that hold it
 
 
-def _arithmetic(
+def arithmetic(
     modifiers: Modifiers, kinds: list[str], depth: int
 ) -> Callable[[Array, Array, Array], Array]:
     d, a, *_ = kinds
@@ -68,7 +68,7 @@ def _product(instruction: Instruction) -> _Product:
     is_wmma = instruction.op == "wmma.mma"
     shape = take_shape(modifiers, WMMA_SHAPES if is_wmma else _MMA_SHAPES[kinds[1]])
     depth = _WMMA_TF32_DEPTH if is_wmma and kinds[1] == "tf32" else shape.k
-    multiply = _arithmetic(modifiers, kinds, depth)
+    multiply = arithmetic(modifiers, kinds, depth)
     modifiers.finish(allowing=("row", "col"))  # in registers, both orders are held alike
     return _Product(shape, tuple(kinds), multiply)
 

@@ -21,7 +21,7 @@ _LOWEST = -133  # the exponent with which terms are lined up when all are below 
 _UNREAD_BITS = F32.fraction_bits - TF32.fraction_bits
 _SMALL = 1 << 12  # whole factors up to this have products of at most 25 bits
 _OVERFLOW = 2.0**128
-_WARPS_AT_ONCE = 8  # so that their terms fit in the processor's cache
+_SUMS_AT_ONCE = 2048  # so that their terms fit in the processor's cache
 
 
 def _exponents(values: Array, form: Format) -> Array:
@@ -50,7 +50,8 @@ def _cut_sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Arr
 def _sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
     if _are_whole(a, _SMALL) and _are_whole(b, _SMALL) and _are_whole(c, _SMALL**2):
         return np.asarray(a @ b.transpose(0, 2, 1) + c)  # nothing would be cut off
-    groups = [slice(first, first + _WARPS_AT_ONCE) for first in range(0, len(a), _WARPS_AT_ONCE)]
+    count = max(_SUMS_AT_ONCE // c[0].size, 1)
+    groups = [slice(first, first + count) for first in range(0, len(a), count)]
     return np.concatenate([_cut_sums(a[g], b[g], c[g], inputs, sums) for g in groups])
 
 

@@ -10,7 +10,8 @@ from ..events import Access, at
 from ..instruction import Instruction
 from ..matrices import products, squares, transfers
 from ..matrices.fragments import Fragment
-from .log import Event, Lost, Place
+from ..events import Place
+from .log import Event, Lost
 
 LOADS = ("ldmatrix", "wmma.load")
 _transfer = functools.lru_cache(maxsize=256)(transfers.Transfer)

@@ -15,7 +15,7 @@ from ....runtime.memory import Allocation, Array
 from .. import warps
 from ..batch import Batch, Step, Watcher
 from ..device import SIMULATOR
-from ..events import Access, Mask, at
+from ..events import Access, Mask, Place, at
 from ..explain.naming import Namer
 from ..instruction import Instruction, Operand, closure
 from ..loader import Executable, steps_of
@@ -26,7 +26,6 @@ from ..ration import blocks_to_run
 from ..run import checking_build
 from ..values import U64, reader
 
-Place = tuple[int, int]  # a thread's row and column in its batch
 _MOST_EVENTS, _MOST_BYTES = 200_000, 256 << 20
 _TOUCHES_MEMORY = (Effect.LOAD, Effect.STORE, Effect.UPDATE)
 
@@ -94,6 +93,7 @@ class Log(Watcher):
         self.loads: defaultdict[Hashable, list[Event]] = defaultdict(list)
         self.initial: dict[Allocation, Array] = {}  # the bytes, when they were first touched
         self._bytes = 0
+        self._stages: dict[Batch, Stage] = {}
 
     def follow(self, launch: Launch) -> Outcome:
         """Run a launch in the build that keeps to its source, and add it to the log."""
@@ -115,7 +115,15 @@ class Log(Watcher):
         raise Lost
 
     def begin(self, batch: Batch) -> None:
-        self._stage = Stage(self.launches[-1], len(self.launches), batch.blocks, batch.shape)
+        stage = Stage(self.launches[-1], len(self.launches), batch.blocks, batch.shape)
+        self._stages[batch] = stage
+
+    def end(self, batch: Batch) -> None:
+        del self._stages[batch]
+
+    def unit_access(self, batch: Batch, access: Access) -> None:
+        if batch.is_async:
+            raise Lost
 
     def access(self, batch: Batch, access: Access) -> None:
         if access.kind == "read" or access.instruction.op != "cp.async":
@@ -139,10 +147,9 @@ class Log(Watcher):
         if len(self.events) > _MOST_EVENTS or self._bytes > _MOST_BYTES:
             raise Lost
         args = [_raw(batch, arg) for arg in instruction.args]
-        self.events.append(
-            event := Event(len(self.events), instruction, self._stage, batch.mask, args)
-        )
-        self._stage.choices += [(event, operand) for operand in choosers]
+        event = Event(len(self.events), instruction, self._stages[batch], batch.mask, args)
+        self.events.append(event)
+        event.stage.choices += [(event, operand) for operand in choosers]
         return event
 
     def _logged(self, instruction: Instruction, step: Step | None, loaded: set[str]) -> Step:
@@ -158,7 +165,7 @@ class Log(Watcher):
             event.results = [batch.registers[name] for name in instruction.writes]
             self._bytes += sum(result.nbytes for result in event.results)
             for name in instruction.writes:
-                self._stage.writers[name].append(event)
+                event.stage.writers[name].append(event)
 
         return logged
 

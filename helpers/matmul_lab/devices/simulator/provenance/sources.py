@@ -12,14 +12,14 @@ import numpy as np
 
 from ....runtime.memory import Allocation, Array
 from ....runtime.specs import WARP
-from ..events import Access, at, both, spread
+from ..events import Access, Place, at, both, spread
 from ..instruction import Immediate, Operand
 from ..matrices.products import OPERATIONS as MATRIX_PRODUCTS
 from ..memory import Region
 from ..values import BITS, TYPES
 from . import lanes
 from .lanes import Cell, Slot
-from .log import Event, Log, Lost, Place, Stage, before, home
+from .log import Event, Log, Lost, Stage, before, home
 
 _MOST_STEPS = 300_000
 _LOW_BYTES = (Immediate(0xFF), Immediate(0xFFFF))

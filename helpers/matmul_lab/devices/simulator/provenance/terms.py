@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....runtime.memory import DType
+from ..events import Place
 from ..instruction import Instruction, Operand, Register
 from ..values import BITS, TYPES
 from . import lanes
-from .log import Lost, Place, Stage
+from .log import Lost, Stage
 from .sources import Done, Dot, Element, Hop, Sources, Updated, Value, bits_at
 
 _SUMS, _PRODUCTS = ("add", "sub", "fma", "mad"), ("mul", "neg", "cvt", "div")

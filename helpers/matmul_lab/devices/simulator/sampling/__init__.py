@@ -15,7 +15,7 @@ from ....errors import Fault, KernelFault, Unsupported
 from ....runtime.launch import Launch, Pointer
 from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from ....runtime.specs import WARP
-from ..batch import Batch, Run, Watcher
+from ..batch import Run, Watcher
 from ..costs import Cost, costs, predicated
 from ..device import SIMULATOR
 from ..events import Finding, Kind
@@ -24,7 +24,7 @@ from ..explain.indexing import Follower
 from ..explain.naming import Namer
 from ..flow import BasicBlock
 from ..instruction import Instruction
-from ..layout import block_registers, shared_layout
+from ..layout import shared_layout, start_batch
 from ..loader import Executable, load
 from ..loops import Reason, Stopped, TurnCounter
 from ..machine import Machine
@@ -134,11 +134,8 @@ def _run(
 ) -> tuple[Tally, Run]:
     memory, registers = _lay_out(launch, executable, contents)
     tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
-    batch = Batch(
-        Run(memory, launch.threads, [tally, *watchers]),
-        blocks,
-        registers | block_registers(launch, blocks),
-    )
+    run = Run(memory, launch.threads, blocks, [tally, *watchers])
+    batch = start_batch(run, launch, executable, registers, blocks[:, None])
     skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed, is_frugal)
     lines = {loop.end: loop.line for loop in executable.loops}
     counter = TurnCounter(batch, executable.loops, most_steps=math.inf)
@@ -155,7 +152,7 @@ def _run(
 
     with np.errstate(all="ignore"):
         try:
-            Machine(batch, skeleton.steps, on_turn).execute(executable.blocks[0])
+            Machine(batch, executable.blocks[0], skeleton.steps, on_turn).execute()
         except Stopped as stop:
             if stop.loop.polls or stop.reason is Reason.TOO_LONG:
                 raise _TooLong(stop.loop.line) from None
@@ -196,6 +193,12 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
     The blocks in `also` are run for their faults alone.
     """
     executable = load(launch.program.ptx())
+    untimed = [i.line for i in executable.instructions if not i.opcode.is_timed]
+    if untimed or executable.has_clusters or executable.is_cooperative:
+        raise Unsupported(
+            f"line {min(untimed, default=1)}: there is no prediction for `{launch.program.name}`, "
+            "whose threads wait for each other, or for copies, in ways that the model lacks."
+        )
     skeleton = strip(executable)
     if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
         contents = lambda buffer: None  # noqa: E731

@@ -1,0 +1,144 @@
+"""Mistakes with Hopper's instructions. Their bits are tested in `test_hardware`."""
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+from matmul_lab.ladder.catalog import launcher_for
+from support import clean, edited, kernel, only_fault, traced
+
+FULL_WAIT, EMPTY_WAIT = "full[s].wait(phase / STAGES);", "empty[s].wait(phase / STAGES - 1);"
+LATE_RELEASE = "phase > 0 && t % 32 == 0) empty[(phase - 1) % STAGES]"
+RING, LAST_SYNC = "producer_consumer", "sync_cluster();       //"
+# The kernel, an edit, the kind of its first fault, a piece of that line, and a piece of the words.
+MISTAKES = [
+    (RING, "init(8)", "init(9)", "deadlock", EMPTY_WAIT, "8 of its 9 arrivals"),
+    (RING, "init(8)", "init(4)", "deadlock", ".arrive()", "8 arrivals reach"),
+    (RING, "(Tiles))", "(Tiles) + 16)", "deadlock", FULL_WAIT, "still expects 16 bytes"),
+    (RING, "(Tiles))", "(Tiles) - 16)", "deadlock", FULL_WAIT, "16 bytes more"),
+    (RING, "(Tiles))", "(Tiles) / 2)", "race", "wgmma_start", "expects all the bytes"),
+    (RING, FULL_WAIT, "", "race", "wgmma_start", "wait on the copy's mbarrier"),
+    (RING, EMPTY_WAIT, "", "race", "tma_load(&tiles[s].a", "refill a stage only when"),
+    (RING, "STAGES - 1", "STAGES", "deadlock", FULL_WAIT, "parity"),
+    (
+        RING,
+        LATE_RELEASE,
+        "t % 32 == 0) empty[s]",
+        "race",
+        "tma_load(&tiles[s].a",
+        "may still be reading",
+    ),
+    (RING, "wgmma_wait<0>(sum);", "", "race", "store_sums", "wgmma.wait_group 0"),
+    (RING, "__syncthreads();", "", "race", "arrive_and_expect", "set the barrier up"),
+    (RING, "t < STAGES", "t < 2", "uninitialized-read", EMPTY_WAIT, "initialise the barrier"),
+    ("wgmma", "[128] = {}", "[128]", "uninitialized-read", "wgmma_start", "start the sums"),
+    ("tma", "__syncthreads", "if (phase < 0) __syncthreads", "race", "].a, A", "refill"),
+    ("persistent", "show_to_tma();", "", "race", "tma_store(", "fence.proxy.async"),
+    ("persistent", "tma_store_wait<1>()", "", "race", "*(half2*)", "wait_group.read"),
+    ("persistent", "tma_store_wait<0>()", "", "race", "tma_store(", "may have ended"),
+    ("persistent", LAST_SYNC, "//", "race", "arrive_in", "cluster.sync()"),
+    ("persistent", "__cluster_dims__(2, 1, 1)", "", "out-of-bounds", "for_both", "rank 1"),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "old", "new", "kind", "code", "words"), MISTAKES)
+def test_mistakes_in_the_course_kernels(name, old, new, kind, code, words):
+    source = lab.source(f"hopper/{name}")
+    A, B = (lab.to_device(np.ones(shape, "f2")) for shape in ((128, 384), (384, 256)))
+    launch = launcher_for(f"hopper/{name}", edited(source, old, new))
+    fault = traced(launch, A, B, lab.empty((128, 256), "f2")).faults[0]
+    assert fault.kind == kind and code in source.split("\n")[fault.line - 1], fault.message
+    assert words in " ".join(fault.message.split()), fault.message
+
+
+THROUGH = """#include "hopper.cuh"
+__global__ void f(const __grid_constant__ TensorMap in, const __grid_constant__ TensorMap out) {
+    __shared__ __align__(128) float tile[8][8];
+    __shared__ Barrier full;
+    int t = threadIdx.x;
+    if (t == 0) full.init(1);
+    __syncthreads();
+    if (t == 0) full.arrive_and_expect(sizeof tile), tma_load(tile, in, 8 * blockIdx.x, 0, full);
+    full.wait(0);
+    tile[t / 8][t % 8] += 1;
+    show_to_tma(); __syncthreads();
+    if (t == 0) tma_store(out, 8 * blockIdx.x, 0, tile), tma_store_wait<0>(); }"""
+MATRIX = np.arange(20 * 4, dtype="f4").reshape(20, 4)
+
+
+def through(*edits):
+    out = lab.empty(MATRIX.shape)
+    maps = (lab.tensor_map(each, (8, 8)) for each in (lab.to_device(MATRIX), out))
+    return traced(edited(THROUGH, *edits)[3, 64], *maps), out.get()
+
+
+def test_boxes_hang_over_the_edges_and_only_their_insides_are_counted():
+    t, out = through()
+    clean(t)
+    assert (out == MATRIX + 1).all()
+    assert t.counts.async_copy_bytes == t.counts.global_store_bytes == MATRIX.nbytes
+
+
+def test_a_proxy_fence_counts_anywhere_between_the_store_and_the_copy():
+    clean(through("show_to_tma(); __syncthreads();", "__syncthreads(); if (!t) show_to_tma();")[0])
+    only_fault(through("show_to_tma();", "if (!t) show_to_tma();")[0], "race", 12, "proxy")
+
+
+@pytest.mark.parametrize(
+    ("edits", "fault"),
+    [
+        (("blockIdx.x, 0, full", "blockIdx.x, 1, full"), ("misaligned", 8, "first column")),
+        (("const __grid_constant__ TensorMap in", "TensorMap in"), ("out-of-bounds", 8, "local")),
+        (("tile[8][8]", "tile[7][8]", "sizeof tile", "256"), ("out-of-bounds", 8, "tile[7][0]")),
+        (("full.wait(0);", "__syncthreads();"), ("race", 10, "copy of line 8")),
+    ],
+)
+def test_mistakes_in_a_copy(edits, fault):
+    only_fault(through(*edits)[0], *fault)
+
+
+NEIGHBOUR = """#include <cooperative_groups.h>
+__global__ void __cluster_dims__(2, 2, 1) f(int* out) {
+    __shared__ int mine[32];
+    auto cluster = cooperative_groups::this_cluster();
+    int block = blockIdx.y * gridDim.x + blockIdx.x;
+    mine[threadIdx.x] = block;
+    cluster.sync(); // all have stored
+    out[32 * block + threadIdx.x] =
+        cluster.map_shared_rank(mine, (cluster.block_rank() + 1) % 4)[threadIdx.x];
+    cluster.sync(); // all have read
+}"""
+
+
+def neighbours(*edits, grid=(4, 2)):
+    return traced(edited(NEIGHBOUR, *edits)[grid, 32], out := lab.empty(256, "i4")), out.get()
+
+
+def test_distributed_shared_memory():
+    t, out = neighbours()
+    clean(t)
+    assert out[::32].tolist() == [1, 4, 3, 6, 5, 0, 7, 2]
+    only_fault(neighbours("cluster.sync(); // all have stored", "")[0], "race", 9, "cluster.sync")
+    only_fault(neighbours("cluster.sync(); // all have read", "")[0], "race", 9, "may have ended")
+    with pytest.raises(lab.LaunchError, match="__cluster_dims__"):
+        neighbours(grid=(4, 1))
+
+
+def test_sums_need_no_first_value_if_the_product_replaces_them():
+    f = kernel(r"""__global__ void f(float* out, int adds) {
+        __shared__ __align__(128) unsigned ones[512];
+        for (int i = threadIdx.x; i < 512; i += 128) ones[i] = 0x3c003c00;
+        asm volatile("fence.proxy.async;" ::: "memory");
+        __syncthreads();
+        float d[4];
+        long long at = __cvta_generic_to_shared(ones) % 262144 / 16 | 8 << 16 | 16ull << 32;
+        asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; wgmma.fence.sync.aligned;"
+            "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, p,1,1,0,0;"
+            "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(at), "r"(adds));
+        out[threadIdx.x] = d[0] + d[3]; }""")
+    clean(traced(f[1, 128], out := lab.empty(128), 0))
+    assert (out.get() == 32).all()
+    assert [fault.kind for fault in traced(f[1, 128], out, 1).faults] == ["uninitialized-read"]
+    assert "barrier-divergence" in [fault.kind for fault in traced(f[1, 96], out, 0).faults]
