@@ -132,3 +132,28 @@ def test_a_kernels_own_fault_is_found_as_in_any_launch():
     source = MENU.replace("if (i < n) x[i] *= 2;", "x[i + 1] = 2;")
     fault = lab.run(source, ["none"]).faults[0]
     assert (fault.kind, fault.line) == ("out-of-bounds", 7)
+
+
+COOPERATIVE = r"""#include <cooperative_groups.h>
+#include <cstdio>
+__global__ void reverse(int* x) {
+    x[blockIdx.x] = blockIdx.x;
+    cooperative_groups::this_grid().sync();
+    if (blockIdx.x == 0) printf("%d\n", x[gridDim.x - 1]);
+}
+int main() {
+    int* x;
+    cudaMalloc(&x, 16);
+    void* args[] = {&x};
+    cudaLaunchCooperativeKernel((void*)reverse, 4, 1, args);
+    reverse<<<4, 1>>>(x);
+    cudaDeviceSynchronize();
+    cudaFree(x);
+}"""
+
+
+@pytest.mark.slow
+def test_only_a_cooperative_launch_may_pass_a_grid_wide_barrier():
+    run = lab.run(COOPERATIVE)
+    assert run.output == "3\n"
+    assert [(fault.kind, fault.line) for fault in run.faults] == [("failed-launch", 13)]

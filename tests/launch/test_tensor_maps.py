@@ -21,13 +21,15 @@ TAKE = kernel("""struct alignas(64) TensorMap { unsigned long long opaque[16]; }
     [
         ((4, 12), (4, 8), False, "takes 24 bytes.*multiple of 8 elements"),
         ((0, 8), (4, 8), False, "not empty"),
-        ((8,), (4, 8), False, "needs a matrix"),
+        ((8,), (4, 8), False, "for each axis"),
+        ((1, 1, 1, 1, 1, 8), (4, 8), False, "1 to 5 axes"),
         ((4, 8), (257, 8), False, "from 1 to 256"),
         ((4, 8), (4, 0), False, "from 1 to 256"),
         ((4, 8), (4, 4), False, "takes 8 bytes"),
         ((4, 8), (4, 72), True, "at most 128"),
         ((4, 8), (4.0, 8), False, "two whole numbers"),
-        ((4, 8), (4, 8), 64, "swizzle is True"),
+        ((4, 8), (4, 40), 64, "at most 64"),
+        ((4, 8), (4, 8), 16, "swizzle is 32, 64 or 128"),
     ],
 )
 def test_what_tma_refuses(shape, box, swizzle, message):
@@ -52,8 +54,9 @@ def test_a_tensor_map_is_for_its_own_parameter_alone():
         TAKE[1, 1](tiles, tiles)
     with pytest.raises(lab.LaunchError, match="is a struct"):
         kernel("struct Big { char c[128]; }; __global__ void f(Big b) {}")[1, 1](tiles)
-    with pytest.raises(lab.Unsupported, match="needs sm_90"), lab.trace():
+    with lab.trace() as t:
         TAKE[1, 1](tiles, 1)
+    assert t.counts.launches == 1
 
 
 def test_a_recording_is_keyed_by_the_box_and_the_swizzle():

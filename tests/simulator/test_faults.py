@@ -173,3 +173,14 @@ def test_dynamic_shared_memory_is_blamed_on_elements_only_if_that_fits(given, cu
     f = kernel("__global__ void f() { extern __shared__ float s[]; s[threadIdx.x] = 1; }")
     (fault,) = traced(lambda: f[1, 64](shared_bytes=given)).faults
     assert cure in " ".join(fault.message.split())
+
+
+@pytest.mark.parametrize(
+    ("access", "faults"),
+    [("s.a[n]", 1), ("s.b[n - 5]", 1), ("s.b[n - 1]", 0), ("((int*)&s)[n]", 0), ("p[1].a[n]", 1)],
+)
+def test_an_index_stays_in_its_own_member_of_a_struct(access, faults):
+    f = kernel(f"""struct Two {{ int a[4], b[4]; }};
+        __global__ void f(int n) {{ __shared__ Two s, p[2];
+            {access} = 1; }}""")
+    assert [(x.kind, x.line) for x in traced(f[1, 1], 4).faults] == [("out-of-bounds", 3)] * faults

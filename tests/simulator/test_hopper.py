@@ -142,3 +142,17 @@ def test_sums_need_no_first_value_if_the_product_replaces_them():
     assert (out.get() == 32).all()
     assert [fault.kind for fault in traced(f[1, 128], out, 1).faults] == ["uninitialized-read"]
     assert "barrier-divergence" in [fault.kind for fault in traced(f[1, 96], out, 0).faults]
+
+
+def test_a_deeper_ring_keeps_the_consumers_from_waiting():
+    def share_of_waits(stages):
+        ring = edited(lab.source(f"hopper/{RING}"), "STAGES 4", f"STAGES {stages}")
+        A, B = (lab.to_device(np.ones(shape, "f2")) for shape in ((128, 512), (512, 256)))
+        t = traced(launcher_for(f"hopper/{RING}", ring), A, B, lab.empty((128, 256), "f2"))
+        (axes,) = t.show_waits().axes
+        rows = [label.get_text() for label in axes.get_yticklabels()]
+        assert rows == ["warps 0 to 7", "warp 8", "copy engine"]
+        bars = [bar for bar in axes.patches if bar.get_y() < 0]
+        return sum(bar.get_width() for bar in bars if bar.get_hatch()) / axes.get_xlim()[1]
+
+    assert share_of_waits(4) < share_of_waits(2) / 2

@@ -1,6 +1,7 @@
 """`lab.check`: try a launcher on many shapes, in the simulator first and then on the GPU."""
 
 import contextlib
+import itertools
 import math
 import numbers
 import re
@@ -17,11 +18,11 @@ from ..errors import InputError, KernelFault, MayNotEnd, TooLarge, Unsupported
 from ..launch import devices, preflight, routing
 from ..launch.kernel import Kernel
 from ..launch.origins import NotCompiled, OutOfDate, launcher_versions
-from ..launch.trace import Trace, printed_in, programs_in
+from ..launch.trace import Trace, printed_in, programs_in, threads_in_any_order
 from ..results.counts import Counts
 from ..results.verdict import Status, Verdict
 from ..results.versions import collecting
-from ..runtime.launch import Launch
+from ..runtime.launch import Launch, Order
 from ..runtime.memory import Shape
 from .budgets import Budget, bounds, require_budget
 from .dry_runs import dry_run, illegal_launch
@@ -34,6 +35,13 @@ from .trials import Failure, Trial
 
 _LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
 _MOST_ON_CPU = 1 << 28  # elements, of all the arrays together
+_MOST_REORDERED = 1 << 16  # threads
+_ANY_ORDER = (
+    "It is right in one order, but a GPU promises none. Here {}. What an atomic returns says who "
+    "came before, not which thread or block this is, and __syncthreads() waits for no other "
+    "block. Where one step needs all of another to be done, use two launches, or let the block "
+    "that is last to finish do the rest."
+)
 _OVER_BUDGET = "Right answers, but over budget"
 # The instructions by which a thread can wait for another, apart from `__syncthreads()`.
 _WAITS = re.compile(r"mbarrier|barrier\.cluster|bar(rier)?\.arrive|\batom\.|\.volatile|\.acquire")
@@ -125,6 +133,7 @@ class _Check:
     trials: list[Trial]
     refusals: dict[Trial, Unsupported] = field(default_factory=dict)  # by the simulator
     programs: dict[Program, None] = field(default_factory=dict)  # that it launched
+    unordered: dict[Trial, int] = field(default_factory=dict)  # threads whose order may matter
     caveats: dict[str, None] = field(default_factory=dict)
     printed: str = ""  # in the first trial that printed anything
 
@@ -139,6 +148,7 @@ class _Check:
             self.printed = ""  # which would pass for this trial's
             return _failed(trial, self.launcher, failure, trace)
         self.printed = self.printed or printed_in(trace)
+        self.unordered[trial] = threads_in_any_order(trace)
         return None
 
     def simulate(self) -> Verdict | None:
@@ -165,6 +175,24 @@ class _Check:
                             return replace(verdict, heading=f"{verdict.heading[:-1]}, {where}.")
             except Unsupported as error:
                 return Verdict(Status.NOT_CHECKED, f"Not checked {where}.", str(error))
+        return None
+
+    def simulate_other_order(self) -> Verdict | None:
+        """Where the order of atomics could matter, try the largest small trial in others."""
+        trials = sorted(filter(self.unordered.get, self.trials), key=self.unordered.__getitem__)
+        small = [trial for trial in trials if self.unordered[trial] <= _MOST_REORDERED]
+        orders = Order.BACKWARD, Order.FORWARD
+        for trial, order in itertools.product(small[-1:] or trials[:1], orders):
+            trace = Trace(quiet=True, count=False, order=order)
+            try:
+                failure = trial.run(self.launcher, trace)
+            except Unsupported as error:
+                return Verdict(Status.NOT_CHECKED, "Not checked in another order.", str(error))
+            if failure:
+                size = trial.problem.describe(trial.shape)
+                heading = f"Failed at {size}, when its threads run in another order."
+                details = f"{failure.reason}\n\n{_ANY_ORDER.format(order.value)}"
+                return Verdict(Status.FAILED, heading, details, failure.cells)
         return None
 
     def launch_large(self) -> Verdict | None:
@@ -275,6 +303,8 @@ def check(
 
     with collecting(set(launcher_versions(launcher))) as versions:
         verdict = stages.simulate()
+        if verdict is None:
+            verdict = stages.simulate_other_order()
         if verdict is None:
             verdict = stages.simulate_other_arms()
         if verdict is None and shapes is None and not isinstance(launcher, OnCpu):

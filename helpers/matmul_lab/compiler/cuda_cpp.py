@@ -234,7 +234,9 @@ class CudaKernel:
             style = Build.CHECKING if checking else Build.OPTIMISED
             output = self.module.build_for(style, (self._arm or self.module.simulated).number)
             names = dwarf.read(output.ptx) if checking else ((), {})
-            self._ptx[checking] = Ptx(output.ptx, self._symbol(output), self._file, *names)
+            self._ptx[checking] = Ptx(
+                output.ptx, self._symbol(output), self._file, *names, self.source
+            )
         return self._ptx[checking]
 
     def cubin(self, arch: int) -> Cubin:

@@ -180,7 +180,13 @@ def element_of(type_: Entry | None) -> tuple[Entry | None, tuple[int, ...]]:
 def _variable(name: str, type_: Entry | None, symbol: str, offset: int = 0) -> Variable:
     element, shape = element_of(type_)
     is_struct = element is not None and element.is_struct and element.name not in _NUMBER_STRUCTS
-    return Variable(name, element.size if element else 0, shape, symbol, offset, is_struct)
+    arrays = tuple(
+        _variable(member.name, member.type, symbol, member.offset)
+        for member in (element.children if element and is_struct else ())
+        if member.tag == Tag.MEMBER and member.offset is not None and element_of(member.type)[1]
+    )
+    size = element.size if element else 0
+    return Variable(name, size, shape, symbol, offset, is_struct, arrays)
 
 
 def _places(location: _Reader | str, lists: _Reader) -> Iterator[_Reader]:

@@ -68,6 +68,7 @@ class Variable:
     symbol: str
     offset: int = 0
     is_struct: bool = False  # whether its elements are structs or unions
+    arrays: tuple["Variable", ...] = ()  # the members of such an element that are arrays
 
     @property
     def size(self) -> int:
@@ -83,6 +84,7 @@ class Ptx:
     file: str  # what the PTX's line numbers call the learner's source
     variables: tuple[Variable, ...] = ()
     registers: Mapping[tuple[str, str], str] = field(default_factory=dict)  # by (function, name)
+    source: str = ""
 
 
 @dataclass(frozen=True, eq=False)

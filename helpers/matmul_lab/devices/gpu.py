@@ -21,6 +21,7 @@ from ..errors import Index3, LaunchError, SetupError
 from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Pointer, Struct, TensorMap, unsuited
 from ..runtime.memory import Array, Buffer
+from ..runtime.resources import has_grid_barrier
 from ..runtime.specs import T4, WARP, GpuSpec
 from .driver import device_attribute, early_launch, encode, explained, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
@@ -50,18 +51,10 @@ class _Function:
     static_bytes: int
     most_threads: int
     prints: bool
-    is_cooperative: bool  # whether it has a grid-wide barrier, and so needs such a launch
+    start: Callable[..., None]  # `call`; or a cooperative launch, if it has a grid-wide barrier
     is_plain: bool  # whether its arguments are only addresses and numbers that CuPy knows
     admitted: tuple[Index3, int] | None = None  # the last block and shared_bytes found to fit
     dynamic_bytes: int = 0  # as much as it has been allowed so far
-
-
-def _has_grid_barrier(program: Program) -> bool:
-    """`grid.sync()` finds its counter through `%envreg`, which only a cooperative launch sets."""
-    if "this_grid" not in program.source:
-        return False
-    ptx = program.ptx()
-    return "%envreg" in ptx.text.partition(f".entry {ptx.entry}(")[2].partition(".entry ")[0]
 
 
 def _spec(properties: dict[str, Any]) -> GpuSpec:
@@ -174,7 +167,9 @@ class Gpu:
             driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, call.ptr),
             driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, call.ptr),
             prints=b"vprintf" in cubin.image,
-            is_cooperative=_has_grid_barrier(program),
+            start=functools.partial(call, enable_cooperative_groups=True)
+            if has_grid_barrier(program)
+            else call,
             is_plain=all(
                 not p.axes if p.is_array else p.dtype is not None and not bfloat16.is_one(p.dtype)
                 for p in program.parameters
@@ -271,12 +266,11 @@ class Gpu:
                 values = [arg.array if type(arg) is Buffer else arg for arg in launch.args]
             else:
                 values = list(map(self._value, launch.values()))
-            how = launch.grid, launch.block, values, launch.shared_bytes, None
             if not function.prints:
-                function.call(*how, function.is_cooperative)
+                function.start(launch.grid, launch.block, values, launch.shared_bytes)
                 return UNEVENTFUL
             with _capturing_output() as output:
-                function.call(*how, function.is_cooperative)
+                function.start(launch.grid, launch.block, values, launch.shared_bytes)
                 self.cupy.cuda.Device().synchronize()
             return Outcome(printed=output.getvalue())
         except RuntimeError as error:

@@ -38,7 +38,6 @@ _LACKING = {
     "3-D copies": r"cuda(Malloc|Memcpy|Memset)3D\w*|cuda(Extent|PitchedPtr)",
     "graphics": r"cudaGraphics\w+|cudaGL\w+",
     "several GPUs": r"cuda\w*Peer\w*|cudaIpc\w+",
-    "cooperative launches": r"cudaLaunchCooperative\w+",
     "the driver API": r"cu(Init|Ctx\w+|Module\w+|DeviceGet\w*|Mem[A-Z]\w+)",
 }
 _ERROR = re.compile(r"^([^:\n]+):(\d+):(?:\d+:)? +(?:(?:fatal )?error: (.*)|.*)", re.M)

@@ -54,6 +54,7 @@ class Context:
     noticed_launches: set[Place] = field(default_factory=set)
     unprinted: list[tuple[Place, str]] = field(default_factory=list)  # by kernels
     stack: int = 0  # an address near the start of the program's
+    is_cooperating: bool = False  # whether the launch that comes next is a cooperative one
     has_read_a_time: bool = False
     _guards: set[tuple[Block, int, int, int]] = field(default_factory=set)
 

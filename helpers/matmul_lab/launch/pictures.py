@@ -16,8 +16,9 @@ from ..devices.simulator.memory import Region
 from ..devices.simulator.merging import merged_widths
 from ..devices.simulator.replays import ActiveLanes, FirstRequests, Reads, Request, Touches
 from ..devices.simulator.run import checking_build
+from ..devices.simulator.schedule import Schedule
 from ..display import cells as cell_pictures
-from ..display import divergence, listing, timelines, warp_requests
+from ..display import divergence, listing, schedules, timelines, warp_requests
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..display.numerals import counted
@@ -98,7 +99,7 @@ def cells(traced: Traced, block: Any, warp: int | None, thread: Any) -> Canvas:
     elif warp is not None:
         first = _warp(launch, warp) * WARP
         who, threads = f"warp {warp} of {who}", range(first, first + WARP)
-    touches = Touches(threads, most_steps=1)
+    touches = Touches(number, threads, most_steps=1)
     SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
     arrays = [region for region in touches.regions if region.space == "global"]
     return cell_pictures.touched(launch.program.name, who, _panels(arrays, touches.steps[0]))
@@ -119,7 +120,7 @@ def reads(all_traced: Sequence[Traced]) -> Canvas:
 def phases(traced: Traced, block: Any) -> Shown:
     launch = _launch(traced)
     number = _number("block", block, launch.grid)
-    touches = Touches(range(launch.threads), _MOST_STEPS)
+    touches = Touches(number, range(launch.threads), _MOST_STEPS)
     SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
     if not touches.barrier_lines:
         raise InputError(
@@ -139,7 +140,8 @@ def phases(traced: Traced, block: Any) -> Shown:
 
 def lanes(traced: Traced, block: Any, warp: int) -> Canvas:
     launch = _launch(traced)
-    number, watcher = _number("block", block, launch.grid), ActiveLanes(_warp(launch, warp))
+    number = _number("block", block, launch.grid)
+    watcher = ActiveLanes(number, _warp(launch, warp))
     as_written = checking_build(launch.program, unrolled=False)
     SIMULATOR.replay(launch, as_written, watcher, np.array([number]))
     steps = [
@@ -148,6 +150,16 @@ def lanes(traced: Traced, block: Any, warp: int) -> Canvas:
     ]
     who = f"warp {warp} of {launch.program.name}"
     return divergence.active_lanes(who, steps, len(watcher.steps) - len(steps))
+
+
+def waits(traced: Traced, block: Any) -> Canvas:
+    launch = _launch(traced)
+    executable, number = load(launch.program.ptx()), _number("block", block, launch.grid)
+    SIMULATOR.replay(
+        launch, executable, watcher := Schedule(number, executable), np.array([number])
+    )
+    who = f"block {spell(number, launch.grid)} of {launch.program.name}"
+    return schedules.waits(who, watcher.rows(), traced.outcome.namer.code)
 
 
 def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
@@ -165,8 +177,10 @@ def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int
     launch = _launch(traced)
     executable, checking = load(launch.program.ptx()), checking_build(launch.program)
     widths = merged_widths(executable, shared_layout(executable)[0])
-    watcher = FirstRequests(space, _warp(launch, warp), widths)
-    SIMULATOR.replay(launch, executable, watcher, np.array([_number("block", block, launch.grid)]))
+    watcher = FirstRequests(
+        space, _number("block", block, launch.grid), _warp(launch, warp), widths
+    )
+    SIMULATOR.replay(launch, executable, watcher, np.array([watcher.block]))
     found = [each for each in watcher.found.values() if line in (None, each.line)]
     if not found:
         lines = sorted({each.line for each in watcher.found.values()})

@@ -56,9 +56,7 @@ def _is_within_reach(device: Device, launch: Launch) -> bool:
                 return False
         elif type(arg) is TensorMap:
             if arg.matrix.allocation.owner is not memory:
-                raise LaunchError(
-                    "The matrix of this tensor map is not on the GPU. Use lab.to_device."
-                )
+                return False
         elif isinstance(arg, tuple):  # a struct
             return False
     return True

@@ -17,7 +17,7 @@ from ..display.notebook import Shown, warn
 from ..errors import Fault, InputError
 from ..results.counts import Counts, total
 from ..results.versions import Version, collecting, outdated
-from ..runtime.launch import Launch
+from ..runtime.launch import Launch, Order
 from ..runtime.memory import duplicate
 from . import routing
 from .traced import Traced
@@ -31,9 +31,11 @@ _KEPT_BYTES = 32 << 20  # of inputs, over all of a trace's launches
 class Trace:
     """The faults, counts and pictures of some launches. A picture shows the last launch."""
 
-    def __init__(self, quiet: bool = False, count: bool = True) -> None:
+    def __init__(
+        self, quiet: bool = False, count: bool = True, order: Order = Order.LOCKSTEP
+    ) -> None:
         self._traced: list[Traced] = []
-        self._quiet, self._count = quiet, count
+        self._quiet, self._count, self._order = quiet, count, order
         self._room = 0 if quiet else _KEPT_BYTES
         self._versions: set[Version] = set()
         self._name = object()  # by which its warnings are told from another trace's
@@ -45,7 +47,7 @@ class Trace:
             inputs = launch.with_buffers(
                 lambda pointer: duplicate(pointer.buffer, SIMULATOR.memory)
             )
-        outcome = SIMULATOR.run(launch, self._count)
+        outcome = SIMULATOR.run(replace(launch, order=self._order), self._count)
         has_doubles = any(pointer.buffer.dtype == np.float64 for pointer in launch.pointers())
         self._traced.append(Traced(launch.program, outcome, inputs, has_doubles))
         if not self._quiet:
@@ -162,6 +164,12 @@ class Trace:
 
         return pictures.lanes(self._last(), block, warp)
 
+    def show_waits(self, block: Any = 0) -> "Figure":
+        """A timeline of one block's warps: when each works, and where it waits for the others."""
+        from . import pictures
+
+        return pictures.waits(self._last(), block)
+
     def show_phases(self, block: Any = 0) -> Shown:
         """One block's work from barrier to barrier, with a control to step through it."""
         from . import pictures
@@ -183,6 +191,11 @@ def launches_of(trace: Trace) -> list[Namer]:
 
 def programs_in(trace: Trace) -> list[Program]:
     return list(dict.fromkeys(traced.program for traced in trace._traced))
+
+
+def threads_in_any_order(trace: Trace) -> int:
+    """The threads of its launches whose results might depend on the order in which they run."""
+    return sum(traced.outcome.unordered_threads for traced in trace._traced)
 
 
 def printed_in(trace: Trace) -> str:

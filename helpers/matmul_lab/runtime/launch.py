@@ -1,5 +1,6 @@
 """One launch, and the kinds of argument that it can have."""
 
+import enum
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -58,6 +59,17 @@ class Struct(NamedTuple):
         return raw
 
 
+class Order(enum.Enum):
+    """Some of the orders in which a GPU could run a launch."""
+
+    LOCKSTEP = "many blocks ran side by side"
+    FORWARD = "the first block and the first warp ran ahead of the rest"
+    BACKWARD = (
+        "the last block ran first, the first block and the first warp ran last, and atomics were "
+        "served from the last thread down"
+    )
+
+
 class _NeedsOtherGpu(Unsupported, LaunchError):
     """Nothing is wrong with the launch, but this device cannot run it."""
 
@@ -85,6 +97,7 @@ class Launch:
     shared_bytes: int
     args: tuple[Any, ...]  # each a NumPy scalar, a Buffer, a Struct or a TensorMap
     is_trusted: bool = False  # whether it is the course's own, and so needs no preflight
+    order: Order = Order.LOCKSTEP  # in which the simulator runs its threads
     is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
 
     @property

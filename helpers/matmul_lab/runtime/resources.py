@@ -80,6 +80,14 @@ def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -
     )
 
 
+def has_grid_barrier(program: Program) -> bool:
+    """`grid.sync()` finds its counter through `%envreg`, which only a cooperative launch sets."""
+    if "this_grid" not in program.source:
+        return False
+    ptx = program.ptx()
+    return "%envreg" in ptx.text.partition(f".entry {ptx.entry}(")[2].partition(".entry ")[0]
+
+
 def oldest_for(program: Program) -> GpuSpec:
     return next((spec for spec in KNOWN if program.needs.runs_on(spec.arch)), H100)
 

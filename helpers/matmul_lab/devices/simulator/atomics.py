@@ -1,7 +1,11 @@
-"""Atomics and fences. Threads that update one address take their turns in thread order."""
+"""Atomics and fences. Threads that update one address take their turns in thread order.
+
+`Order.BACKWARD` reverses that.
+"""
 
 import numpy as np
 
+from ...runtime.launch import Order
 from ...runtime.memory import Array
 from . import accesses, atomic_updates
 from .accesses import Target
@@ -60,7 +64,9 @@ def apply(
     """Update each thread's element. If it `fetches`, returns what each found, in thread order."""
     dtype = updates.dtype
     indices, view = accesses.about_to_write(batch, target, dtype), target.region.view(dtype)
-    operands = [pick(value, target.mask, batch.shape) for value in values]
+    order = slice(None, None, -1 if batch.run.order is Order.BACKWARD else 1)
+    operands = [pick(value, target.mask, batch.shape)[order] for value in values]
+    indices = indices[order]
     found = before = view[indices]
     update = updates.function(target.region.space, before, operands)
     if not fetches and isinstance(update, np.ufunc):
@@ -70,7 +76,7 @@ def apply(
         found = in_turn(view, indices, update, operands)
     # Trying for a lock that is taken changes nothing.
     batch.run.changes += view[indices].tobytes() != before.tobytes()
-    return np.asarray(found)
+    return np.asarray(found[order])
 
 
 @implements("atom", "red")

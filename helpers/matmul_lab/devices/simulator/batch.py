@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.launch import Order
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
 from .events import Access, Finding, Mask, Poll, Rule, both, first
@@ -93,6 +94,7 @@ class Run:
     threads: int  # in a block
     blocks: Array  # all that are to run, in ascending order
     watchers: Sequence[Watcher] = ()
+    order: Order = Order.LOCKSTEP
     findings: dict[tuple[Any, ...], Finding] = field(default_factory=dict)
     printed: list[tuple[int, str]] = field(default_factory=list)  # by block
     caveats: set[str] = field(default_factory=set)  # ways in which a GPU would behave otherwise

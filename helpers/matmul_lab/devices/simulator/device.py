@@ -7,6 +7,8 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
 from ...display.numerals import counted
@@ -113,6 +115,8 @@ class Simulator:
 
     def replay(self, launch: Launch, build: Executable, watcher: Watcher, blocks: Array) -> None:
         """Run some blocks again for a watcher's sake, and leave the buffers as they were."""
+        if build.may_wait_for_blocks:
+            blocks = np.arange(launch.blocks)
         self._pass(launch, build, [watcher], False).go(blocks)
 
 

@@ -14,6 +14,7 @@ from ...errors import Index3, Unsupported
 # Importing these makes their instructions known.
 from . import (  # noqa: F401
     async_copies,
+    atomic_updates,
     atomics,
     barriers,
     bulk_copies,
@@ -107,6 +108,16 @@ class Executable:
         """Whether it uses what an atomic returns, as one must to learn of another thread."""
         read = {name for instruction in self.instructions for name in instruction.reads}
         return any(i.op == "atom" and read.intersection(i.writes) for i in self.instructions)
+
+    @functools.cached_property
+    def may_depend_on_order(self) -> bool:
+        """Whether it has atomics whose order matters. Any other dependence on order is a race."""
+        updates = [i for i in self.instructions if i.op in ("atom", "red")]
+        kinds = {atomic_updates.update(instruction).operation for instruction in updates}
+        reads = any(
+            i.op in ("ld", "st") and {"relaxed", "acquire"} & {*i.mods} for i in self.instructions
+        )
+        return self.has_ticket or len(kinds) > 1 or "exch" in kinds or "cas" in kinds or reads
 
     @functools.cached_property
     def loops(self) -> list[Loop]:
@@ -230,7 +241,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     if checking:
         local = {name for name, symbol in symbols.items() if symbol.space == "local"}
         never_set = flow.arrange(code)[0].live - given
-        code = indices.instrument(code, variables)
+        code = indices.instrument(code, variables, ptx.source)
         code = unset.instrument(code, never_set, local, source_names)
         code = unwritten.instrument(code, never_set, variables)
     if unrolled:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ...runtime.launch import Order
 from ...runtime.memory import Array
 from ...runtime.specs import WARP, WARPGROUP
 from . import rendezvous
@@ -72,8 +73,10 @@ class Machine:
         self._waiting: Groups = {entry: batch.mask}
         self._at_barrier: Groups = {}  # by the basic block that it ends
         self._at_meeting: Groups = {}
+        self._late: Groups = {}  # the warps that the launch's order holds back
         self._named: dict[BasicBlock, Array] = {}  # the lanes that each meeting's masks name
         self._offers: dict[BasicBlock, Offer] = {}  # by the basic block that takes it up
+        self._hold_warps_back()
         batch.run.memory.start_batch(batch.shape)
         for watcher in batch.run.watchers:
             watcher.begin(batch)
@@ -81,8 +84,9 @@ class Machine:
     def execute(self, is_last_resort: bool = False) -> bool:
         """Run until every thread has ended, and return True; or until the batch stalls."""
         batch, spins = self.batch, self.spins
+        releases = self._release_late, self._release_meetings, self._release_barriers, self._wake
         spins.idle_rounds, spins.is_last_resort = 0, is_last_resort
-        while self._waiting or self._release_meetings() or self._release_barriers() or self._wake():
+        while self._waiting or any(release() for release in releases):
             # A warp operation that has been let go comes first, while its offer is still good.
             block = self.block = min(self._offers or self._waiting, key=lambda block: block.rank)
             if spins.is_last_resort and block.ending.op == "trap":
@@ -104,6 +108,18 @@ class Machine:
             for block, mask in groups.items():
                 yield from waits_of(self.batch, block.ending.line, self.batch.spread(mask), poll)
 
+    def _hold_warps_back(self) -> None:
+        """Let some start when the others have gone as far as they can. A vote is made as one."""
+        if (order := self.batch.run.order) is not Order.LOCKSTEP:
+            ops = {instruction.op for block in self._waiting for instruction in block.body}
+            if ops.isdisjoint({"bar.red", "barrier.red"}):
+                is_first = self.batch.threads < WARP
+                self._late = _take(self._waiting, is_first == (order is Order.BACKWARD))
+
+    def _release_late(self) -> bool:
+        self._waiting, self._late = self._late, {}
+        return bool(self._waiting)
+
     def _wake(self) -> bool:
         if not self.spins.parked or self.spins.is_stalled:
             return False
@@ -116,7 +132,9 @@ class Machine:
     def _run(self, block: BasicBlock) -> None:
         batch, registers, spins = self.batch, self.batch.registers, self.spins
         parked = [end.next[0] for end in (*self._at_barrier, *self._at_meeting, *spins.parked)]
-        kept = batch.kept = frozenset().union(*(b.live for b in (*self._waiting, *parked)))
+        kept = batch.kept = frozenset().union(
+            *(b.live for b in (*self._waiting, *self._late, *parked))
+        )
         if spins.loops:
             spins.enter(block)
         for watcher in batch.run.watchers:
@@ -239,7 +257,8 @@ class Machine:
             going, self._at_barrier = self._at_barrier, {}
         for block, mask in going.items():
             _join(self._waiting, block.next[0], mask)
+        self._hold_warps_back()
         arrivals = [(block.ending, mask) for block, mask in going.items()]
         for watcher in self.batch.run.watchers if going else ():
             watcher.barrier(self.batch, arrivals)
-        return bool(going)
+        return bool(going) and bool(self._waiting or self._release_late())

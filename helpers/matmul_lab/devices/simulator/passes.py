@@ -4,13 +4,13 @@ A batch whose threads all wait is suspended, and the next one starts, for as lon
 have room for its blocks. When no batch can go on, that is a deadlock.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...display.progress import Progress
 from ...errors import MayNotEnd, TooLarge, interruptible
-from ...runtime.launch import Launch
+from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
 from ...runtime.resources import oldest_for, resources
 from ...runtime.specs import H100, WARP
@@ -44,7 +44,7 @@ class Pass:
         self.memory, self._registers = laid_out
         polls = [MemoryPolls(executable.loops)] if executable.polls else []
         watchers = [*ration.watchers(), *polls, *watchers]
-        self.run = Run(self.memory, launch.threads, np.arange(0), watchers)
+        self.run = Run(self.memory, launch.threads, np.arange(0), watchers, launch.order)
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
         self._heaviest = 0  # the same, with the costly ones weighed
@@ -61,7 +61,7 @@ class Pass:
         """The instructions times the threads of so many blocks, at the rate seen so far."""
         return self._heaviest * blocks * self.lanes
 
-    def _batches(self, clusters: Array) -> Iterator[Array]:
+    def _batches(self, clusters: Array) -> list[Array]:
         executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes
@@ -69,11 +69,18 @@ class Pass:
         if executable.may_wait_for_blocks and not executable.is_cooperative:
             threads = _CONTENDING_THREADS
         size = min(threads // self.lanes, _BATCH_BYTES // (private + 1)) // clusters.shape[1] or 1
-        if clusters.size * self.lanes > 4 * OVERHEAD and len(clusters) > 1:
-            # The two ends go alone, to show the cost, or an endless loop, while it is still cheap.
-            yield from (clusters[:1], clusters[-1:])
-            clusters = clusters[1:-1]
-        yield from (clusters[start : start + size] for start in range(0, len(clusters), size))
+        # The two ends go alone, to show the cost, or an endless loop, while it is still cheap.
+        ahead, rest, behind = [clusters[:1], clusters[-1:]], clusters[1:-1], []
+        order, is_small = self.run.order, clusters.size * self.lanes <= 4 * OVERHEAD
+        if len(clusters) == 1 or (order is Order.LOCKSTEP and is_small):
+            ahead, rest = [], clusters
+        elif order is Order.FORWARD:
+            behind = [ahead.pop()]
+        elif order is Order.BACKWARD and executable.may_wait_for_blocks:
+            ahead.reverse()  # no more, or blocks that wait for earlier ones could fill the GPU
+        elif order is Order.BACKWARD:
+            behind, rest = [ahead.pop(0)], rest[::-1]
+        return [*ahead, *(rest[i : i + size] for i in range(0, len(rest), size)), *behind]
 
     def _whereabouts(self) -> str:
         program, block = self.launch.program, self._machine and self._machine.block

@@ -20,11 +20,15 @@ def _who_meets(instruction: Instruction) -> tuple[str, ...]:
     return (ALIGNED,) * (ALIGNED in instruction.mods)
 
 
+def _may_wait(code: list[Instruction]) -> bool:
+    blocks = flow.arrange(code) if any(map(may_poll, code)) else []
+    return any(Loop(block).polls for block in blocks if block.loop)
+
+
 def reconverge(code: list[Instruction]) -> list[Instruction]:
-    """If threads can wait, add a rendezvous before each basic block's first aligned instruction."""
-    if not any(map(may_poll, code)) or not any(map(_who_meets, code)):
-        return code
-    if not any(Loop(block).polls for block in flow.arrange(code) if block.loop):
+    """Where lanes could part, add a rendezvous before a basic block's first aligned instruction."""
+    meetings = set(map(_who_meets, code)) - {()}
+    if (ALIGNED, WARPGROUP) not in meetings and not (meetings and _may_wait(code)):
         return code
     new: list[Instruction] = []
     met: tuple[str, ...] = ()

@@ -17,16 +17,28 @@ from .memory import Region
 def _elements(batch: Batch, access: Access, mask: Mask) -> Array:
     """The elements of the region that the threads of the mask touch."""
     size = access.region.itemsize
-    starts = pick(access.offset, mask, batch.shape) // size
+    starts = pick(access.offset, mask, batch.shape) % access.region.stride // size
     return np.ravel(starts[:, None] + np.arange(max(access.width // size, 1)))
 
 
-class Touches(Watcher):
+class OfBlock(Watcher):
+    """Watches one block. Its cluster runs too, and so do any blocks that it may wait for."""
+
+    def __init__(self, block: int) -> None:
+        self.block = block
+
+    def row(self, batch: Batch) -> int | None:
+        """The block's row, if it is in this batch."""
+        return next(iter(np.flatnonzero(batch.blocks == self.block).tolist()), None)
+
+
+class Touches(OfBlock):
     """Which elements some threads of one block read and write, from each barrier to the next."""
 
     READ, WRITE = 1, 2
 
-    def __init__(self, threads: range, most_steps: int) -> None:
+    def __init__(self, block: int, threads: range, most_steps: int) -> None:
+        super().__init__(block)
         self.steps: list[dict[Region, Array]] = [{}]
         self.barrier_lines: list[int] = []
         self.regions: list[Region] = []
@@ -42,12 +54,16 @@ class Touches(Watcher):
             marks = self.steps[-1].setdefault(region, np.zeros(count, np.uint8))
             how = {"read": self.READ, "write": self.WRITE}.get(access.kind, self.READ | self.WRITE)
             chosen = (self._threads.start <= batch.threads) & (batch.threads < self._threads.stop)
+            chosen = chosen & (batch.blocks == self.block)[:, None]
             marks[_elements(batch, access, batch.spread(access.mask) & chosen)] |= how
 
     unit_access = access
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
         """Past the most steps, the rest of the launch is gathered in the last."""
+        row = self.row(batch)
+        if row is None or not any(batch.spread(mask)[row].any() for _, mask in arrivals):
+            return
         self.barrier_lines.append(arrivals[0][0].line)
         if len(self.steps) < self._most_steps:
             self.steps.append({})
@@ -78,10 +94,13 @@ class Request:
     addresses: Array  # of each lane, counted from an aligned address; -1 for an idle lane
 
 
-class FirstRequests(Watcher):
+class FirstRequests(OfBlock):
     """One warp's first request to each array of one kind of memory, on each line."""
 
-    def __init__(self, space: str, warp: int, widths: Mapping[Instruction, int]) -> None:
+    def __init__(
+        self, space: str, block: int, warp: int, widths: Mapping[Instruction, int]
+    ) -> None:
+        super().__init__(block)
         self.found: dict[tuple[Region, str, int], Request] = {}
         self._space, self._widths = space, widths
         self._lanes = slice(warp * WARP, (warp + 1) * WARP)
@@ -91,20 +110,22 @@ class FirstRequests(Watcher):
         width = self._widths.get(access.instruction, access.width)
         if access.region.space == self._space and width and key not in self.found:
             addresses = np.where(batch.spread(access.mask), access.offset + access.region.start, -1)
-            if (lanes := addresses[0, self._lanes]).max() >= 0:
+            row = self.row(batch)
+            if row is not None and (lanes := addresses[row, self._lanes]).max() >= 0:
                 self.found[key] = Request(*key, width, lanes)
 
 
-class ActiveLanes(Watcher):
+class ActiveLanes(OfBlock):
     """The source lines that one warp runs, in order, each with the lanes that take part."""
 
-    def __init__(self, warp: int) -> None:
+    def __init__(self, block: int, warp: int) -> None:
+        super().__init__(block)
         self.steps: list[tuple[int, Array]] = []
         self._warp = warp
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        active = batch.warps(batch.active)[self._warp]
-        if not active.any():
+        row = self.row(batch)
+        if row is None or not (active := batch.active[row].reshape(-1, WARP)[self._warp]).any():
             return
         # A plain jump belongs to a closing brace, or to a loop's first line, and does no work.
         for instruction in block.instructions if block.ending.op == "bar" else block.body:

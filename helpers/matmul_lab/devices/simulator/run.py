@@ -66,6 +66,7 @@ class Part(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Simulation(Outcome):
     is_finished: bool  # whether every thread that it started came to its end
+    unordered_threads: int  # all of the launch's, if their order could change its result; or 0
     findings: tuple[Finding, ...]  # what each fault was made from
     namer: Namer
     counts: Counts
@@ -183,6 +184,9 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) 
         else None
     )
     first = new_pass(executable, counters or [], False)
+    if part and executable.is_cooperative:  # no block gets far without all the others
+        steps = part.most_steps * len(part.blocks) // launch.blocks + 1
+        part = part._replace(blocks=np.arange(launch.blocks), most_steps=steps)
     if part:
         blocks = part.blocks
     elif count:  # counts need every block
@@ -205,6 +209,7 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) 
         caveats=(caveat,) if search.caveats else (),
         printed=transcript(first.run.printed),
         is_finished=first.stopped_in is None,
+        unordered_threads=launch.blocks * launch.threads * executable.may_depend_on_order,
         findings=tuple(finding for _, finding in diagnoses),
         namer=namer,
         counts=_counts(launch, executable, *counters) if counters else Counts(),

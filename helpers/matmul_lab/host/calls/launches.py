@@ -68,12 +68,22 @@ def _flaw(
 
 
 @call
+def cooperate(c: Context) -> None:
+    c.is_cooperating = True
+
+
+@call
 def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
     function = _function(c, handle)
     gx, gy, gz, bx, by, bz, shared_bytes, stream_handle = shape
     grid, block, stream = (gx, gy, gz), (bx, by, bz), c.stream(stream_handle)
     program = c.modules.program(function)
-    if flaw := _flaw(c, function, grid, block, shared_bytes):
+    is_cooperative, c.is_cooperating = c.is_cooperating, False
+    flaw = _flaw(c, function, grid, block, shared_bytes)
+    if not flaw and not is_cooperative and resources.has_grid_barrier(program):
+        cure = "launch it with cudaLaunchCooperativeKernel, and not with <<<...>>>."
+        flaw = Code.INVALID_VALUE, "its grid.sync() needs a cooperative launch", cure
+    if flaw:
         what = c.failed_launches[c.place] = f"`{program.name}` never runs: {flaw[1]}."
         why = "a launch returns nothing, so it fails in silence unless cudaGetLastError() is asked."
         c.report.fault(Mistake.FAILED_LAUNCH, c.place, (what, why, flaw[2]))

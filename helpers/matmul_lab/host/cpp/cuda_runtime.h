@@ -211,6 +211,11 @@ template <class F> API cudaLaunchKernel(F* kernel, dim3 grid, dim3 block, void**
     __lab::configure(here, grid, block, bytes, stream);
     return __lab::launch((const void*)kernel, args);
 }
+template <class F> API cudaLaunchCooperativeKernel(F* kernel, dim3 grid, dim3 block, void** args,
+                                                   size_t bytes = 0, STREAM) {
+    __lab::call("cooperate", here);
+    return cudaLaunchKernel(kernel, grid, block, args, bytes, stream, here);
+}
 template <class F> API cudaFuncSetAttribute(F* kernel, cudaFuncAttribute attribute, int value, HERE)
     ASK("function_set_attribute", here, kernel, attribute, value)
 template <class F> API cudaFuncGetAttributes(cudaFuncAttributes* found, F* kernel, HERE)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....runtime.launch import Order
 from ....runtime.memory import Array
 from ....runtime.specs import WARP, WARPGROUP
 from ..atomics import is_memory_fence
@@ -58,6 +59,7 @@ class _Threads:
     def __init__(self, batch: Batch) -> None:
         self.rows, self.lanes = batch.shape
         self.blocks = np.searchsorted(batch.run.blocks, batch.blocks)
+        self.direction = -1 if batch.run.order is Order.BACKWARD else 1  # of atomics
         self.phases: dict[int, int] = {}  # the clock of each
 
     @functools.cached_property
@@ -272,7 +274,7 @@ class HappensBefore:
         for earlier in self._unread.pop(region, ()):
             for group in _groups(earlier.flags, earlier.numbers // threads.lanes):
                 self._release(region, earlier, group)
-        for group in _groups(indices // WARP, flags):
+        for group in _groups(indices // WARP * threads.direction, flags):
             if tag:
                 self._release(region, signal, group)
             flag, block = int(flags[group[0]]), int(signal.numbers[group[0]]) // threads.lanes

@@ -3,9 +3,11 @@
 `tile[y][x + 1]` can run off the end of its row and still be inside the tile, where no test of
 the address would notice. The `index` instruction tests the indices themselves. Numba's checking
 build comes with it; for CUDA C++ it is added here, from the address arithmetic of the `-G` build.
+The same goes for `tiles.a[i]`, which can run from one array of a struct into the next.
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -25,6 +27,20 @@ class _Subscripts:
     variable: Variable
     indices: tuple[Operand, ...] = ()
     line: int = 0
+    offset: int = 0  # into the struct that all the indices lead to
+    name: str = ""  # such as "tiles.a", if the array is a member
+
+    def then_in_struct(
+        self, index: Operand, scale: int, line: int, text: str
+    ) -> "_Subscripts | None":
+        """A cast pointer may walk a whole struct, so the line's `text` must name the array."""
+        if isinstance(index, Immediate):
+            return replace(self, offset=self.offset + index.value * scale)
+        for array in sorted(self.variable.arrays, key=lambda array: -array.size):
+            if array.offset == self.offset and re.search(rf"[.>]\s*{array.name}\s*\[", text):
+                name = f"{self.name or self.variable.name}{'[]' * len(self.indices)}.{array.name}"
+                return _Subscripts(array, name=name).then(index, scale, line)
+        return None
 
     @property
     def stride(self) -> int:
@@ -47,16 +63,22 @@ def _test(access: Instruction, pointer: _Subscripts) -> list[Instruction]:
     base, offset = access.addresses[0]
     if offset:
         pointer = pointer.then(Immediate(offset), 1, access.line) or pointer
-    if pointer.stride or pointer.line != access.line:
+    is_plain = len(pointer.variable.shape) < 2 and not pointer.name  # its address says enough
+    if pointer.stride or pointer.line != access.line or is_plain:
         return []
     pairs = zip(pointer.indices, map(Immediate, pointer.variable.shape), strict=True)
     args = (base, *(part for pair in pairs for part in pair))
-    return [Instruction("index", args=args, line=access.line)]
+    return [Instruction("index", args=args, target=pointer.name, line=access.line)]
 
 
-def instrument(code: list[Instruction], variables: Mapping[str, Variable]) -> list[Instruction]:
+def instrument(
+    code: list[Instruction], variables: Mapping[str, Variable], source: str
+) -> list[Instruction]:
     """Put an `index` instruction before each access of the form `array[i][j]`."""
-    pointers = {name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1}
+    pointers = {
+        name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1 or v.arrays
+    }
+    lines = dict(enumerate(source.split("\n"), 1))
     scaled: dict[Operand, tuple[Operand, int]] = {}
     checked = []
     for instruction in code:
@@ -70,7 +92,11 @@ def instrument(code: list[Instruction], variables: Mapping[str, Variable]) -> li
         elif known and op in ("ld", "st", "atom"):
             checked += _test(instruction, known)
         elif known and op == "add" and args[1] != ZERO:
-            if further := known.then(*scaled.get(args[1], (args[1], 1)), line):
+            index, scale = scaled.get(args[1], (args[1], 1))
+            further = known.then(index, scale, line)
+            if not known.stride:
+                further = known.then_in_struct(index, scale, line, lines.get(line, ""))
+            if further and (known.stride or known.variable.arrays):
                 pointers[result.name] = further
         elif known and op in ("mov", "cvt", "cvta", "add") and not known.indices:
             pointers[result.name] = known
@@ -96,6 +122,7 @@ def check(instruction: Instruction) -> Step:
                     who,
                     batch.run.memory.find(at(pointer, place)),
                     axis=axis,
+                    member=instruction.target,
                     # An unsigned index that fell below zero is shown as the negative number meant.
                     indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
                     extents=[at(extent, place) for extent in extents],

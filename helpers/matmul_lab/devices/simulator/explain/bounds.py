@@ -220,7 +220,14 @@ def address(namer: Namer, f: Finding) -> Words:
 
 def index(namer: Namer, f: Finding) -> Words:
     name, extents = f.region.name if f.region else "an array", f.facts["extents"]
-    axis = f.facts["axis"]
+    axis, name = f.facts["axis"], f.facts["member"] or name
+    if f.facts["member"]:
+        return (
+            f"{namer.who(f.thread)} uses {namer.subscript(name, f.facts['indices'])}, but {name} "
+            f"is only {by(extents, 'element')}.",
+            "a GPU does not check indices. This one lands in another row or another member.",
+            "check the index against the member's own size, or make the member larger.",
+        )
     which = "index" if len(extents) == 1 else f"{('first', 'second', 'later')[min(axis, 2)]} index"
     return (
         f"{namer.who(f.thread)} uses {namer.subscript(name, f.facts['indices'])}, but the "

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ....runtime.specs import WARP
-from ..events import Access, at
+from ..events import Access, Place, at
 from ..instruction import Instruction
 from ..matrices import products, squares, transfers
 from ..matrices.fragments import Fragment
-from ..events import Place
 from .log import Event, Lost
 
 LOADS = ("ldmatrix", "wmma.load")
