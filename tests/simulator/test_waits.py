@@ -59,6 +59,10 @@ def test_a_wait_on_the_wrong_side_of_a_barrier():
         ("for (int ns = 8; !*flag; ns += ns < 256) __nanosleep(ns);", ["deadlock"]),
         ("for (auto t = clock64(); !*flag;) if (clock64() - t > 1e9) __trap();", ["deadlock"]),
         ("for (int n = 0; !*flag;) if (++n > 100000000) __trap();", ["deadlock"]),
+        (
+            "for (int all = 0; !all;) for (int i = 0; i < gridDim.x; ++i) all |= flag[i];",
+            ["deadlock"],
+        ),
         ("while (!__syncthreads_or(*flag));", ["deadlock"]),
     ],
 )

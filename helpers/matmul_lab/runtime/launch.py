@@ -97,8 +97,8 @@ class Launch:
     shared_bytes: int
     args: tuple[Any, ...]  # each a NumPy scalar, a Buffer, a Struct or a TensorMap
     is_trusted: bool = False  # whether it is the course's own, and so needs no preflight
-    order: Order = Order.LOCKSTEP  # in which the simulator runs its threads
     is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
+    order: Order = Order.LOCKSTEP  # in which the simulator runs its threads
 
     @property
     def blocks(self) -> int:

@@ -107,11 +107,11 @@ class Loop:
     def __init__(self, end: BasicBlock) -> None:
         self.end, self.head = end, end.next[0]
         self.code = [instruction for block in end.loop for instruction in block.instructions]
-        self.exits = [b for b in end.loop if not all(map(self._holds, b.next)) or not b.next]
+        self.exits = [b for b in end.loop if not all(map(self.holds, b.next)) or not b.next]
         self.lines = sorted({instruction.line for instruction in self.code} - {0}) or [0]
         self.line = min(filter(None, (b.ending.line for b in self.exits)), default=self.lines[0])
 
-    def _holds(self, block: BasicBlock) -> bool:
+    def holds(self, block: BasicBlock) -> bool:
         return self.head.rank <= block.rank <= self.end.rank
 
     @functools.cached_property
@@ -119,7 +119,7 @@ class Loop:
         """The instructions that no branch skips, and that no inner loop repeats."""
         irregular: set[int] = set()
         for block in self.end.loop:
-            for onward in filter(self._holds, block.next):
+            for onward in filter(self.holds, block.next):
                 if onward.loop and onward is not self.end:
                     irregular.update(range(onward.next[0].rank, onward.rank))
                 irregular.update(range(block.rank + 1, onward.rank))
@@ -221,7 +221,7 @@ class Loop:
         found: list[_Exit | None] = []
         for block in self.exits:
             if (guard := block.ending.guard) and block.ending in self._once_a_turn:
-                ways = self._tests(guard, self._holds(block.next[0]) == guard.is_negated)
+                ways = self._tests(guard, self.holds(block.next[0]) == guard.is_negated)
                 traps = any(onward.ending.op == "trap" for onward in block.next)
                 found += [way and replace(way, traps=traps) for way in ways]
             else:
@@ -230,7 +230,7 @@ class Loop:
 
     def repeats(self, inner: "Loop") -> bool:
         """Whether another loop lies inside it, and is not skipped for the sake of a test."""
-        if inner is self or not (self._holds(inner.head) and self._holds(inner.end)):
+        if inner is self or not (self.holds(inner.head) and self.holds(inner.end)):
             return False
         # The tests that enter an inner loop are on its own bounds, which do not change.
         changing = self.head.live.intersection(n for i in self.code for n in i.writes)

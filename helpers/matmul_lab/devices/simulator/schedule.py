@@ -28,12 +28,14 @@ class Schedule(OfBlock):
     def __init__(self, block: int, executable: Executable) -> None:
         super().__init__(block)
         # Polling is not work, however often it is done.
-        inner = [loop for loop in executable.loops if not any(b.loop for b in loop.end.loop)]
+        loops = executable.loops
+        inner = [a for a in loops if not any(b is not a and a.holds(b.end) for b in loops)]
         self._polling = {b for loop in inner if loop.polls for b in (loop.end, *loop.end.loop)}
         self._batch: Batch | None = None
         self._spans = defaultdict[int, list[Span]](list)  # by warp; -1 is the copy engine
         self._opened: dict[int, int] = {}  # when each phase of a barrier had its last arrival
-        self._line = 0
+        self._landed: dict[tuple[int, int], int] = {}  # when each copy did, by row and access
+        self._line = 0  # of the latest wait
 
     def begin(self, batch: Batch) -> None:
         if (row := self.row(batch)) is not None:
@@ -59,18 +61,19 @@ class Schedule(OfBlock):
                 spans.append(Span(now, until, activity, line))
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        self._line = next((i.line for i in block.body if i.opcode.polls), self._line)
+        waits = (i.line for i in block.body if i.opcode.polls or i.op.endswith("bulk.wait_group"))
+        self._line = next(waits, self._line)
         multiplies = any(instruction.op in _PRODUCTS for instruction in block.body)
         activity = Activity.MULTIPLIES if multiplies else Activity.WORKS
         for row, warp in self._warps(batch, batch.mask) if block not in self._polling else ():
             self._advance(row, warp, int(self._clocks[row, warp]) + block.work, activity)
 
     def unit_access(self, batch: Batch, access: Access) -> None:
-        if access.instruction.op.endswith("bulk") and access.region.space == "global":
+        if access.instruction.op.endswith("bulk") and access.kind == "read":
             for row, warp in self._warps(batch, access.mask):
                 start = int(max(self._engines[row], self._clocks[row, warp]))
                 steps = int(batch.spread(access.mask)[row].sum()) * access.width // _BYTES_A_STEP
-                self._engines[row] = start + steps
+                self._engines[row] = self._landed[row, access.time] = start + steps
                 self._spans[-1] += [Span(start, start + steps, Activity.COPIES)] * (
                     row == self._row
                 )
@@ -86,6 +89,11 @@ class Schedule(OfBlock):
         for row, warp, phase in self._warps(batch, mask, phases):
             self._advance(row, warp, self._opened.get(phase, 0), Activity.WAITS, self._line)
 
+    def complete(self, batch: Batch, finished: range, mask: Array) -> None:
+        for row, warp in self._warps(batch, mask):
+            landed = max((self._landed.get((row, time), 0) for time in finished), default=0)
+            self._advance(row, warp, landed, Activity.WAITS, self._line)
+
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
         for barrier, mask in arrivals:
             for row, warp in self._warps(batch, mask):
@@ -96,7 +104,7 @@ class Schedule(OfBlock):
         end, rows = max(int(self._clocks[self._row].max()), 1), {}
 
         def outline(warp: int) -> list[Activity]:
-            visible = (s.activity for s in self._spans[warp] if 200 * (s.stop - s.start) > end)
+            visible = (s.activity for s in self._spans[warp] if 50 * (s.stop - s.start) > end)
             return [activity for activity, _ in itertools.groupby(visible)]
 
         for _, alike in itertools.groupby(range(self._clocks.shape[1]), outline):

@@ -92,13 +92,13 @@ class Spins:
         self.idle_rounds = 0  # since then
         self.is_last_resort = False  # whether nothing outside the batch can help it
         self._latest: dict[BasicBlock, _Iteration] = {}
-        self._retried: set[BasicBlock] = set()  # the basic blocks of the loops that poll again
+        self._retried: list[Loop] = []  # those that are polling again
 
     def _advance(self) -> None:
         self.advances, self.idle_rounds, self.is_last_resort = self.advances + 1, 0, False
 
     def enter(self, block: BasicBlock) -> None:
-        if block not in self._retried:
+        if not any(loop.holds(block) for loop in self._retried):
             self._advance()
 
     def must_park(self, end: BasicBlock) -> bool:
@@ -134,7 +134,7 @@ class Spins:
     def retry(self) -> dict[BasicBlock, Mask]:
         """Take all the parked threads, for another round."""
         parked, self.parked = self.parked, {}
-        self._retried = {block for end in parked for block in (end, *end.loop)}
+        self._retried = [self.loops[end] for end in parked]
         self.idle_rounds += 1
         if self.is_last_resort and self.idle_rounds < _LAST_ROUND:
             self._batch.run.cycles += 1 << self.idle_rounds
