@@ -9,7 +9,7 @@ import matmul_lab as lab
 import sanitized
 from matmul_lab.launch import devices
 from matmul_lab.launch.arrays import address, scratch
-from support import kernel
+from support import edited, kernel
 
 pytestmark = pytest.mark.gpu
 
@@ -58,11 +58,12 @@ def naive(fence=""):
     return launcher
 
 
-@pytest.mark.parametrize("swizzle", [False, True])
-def test_tma_fetches_a_box_with_zeros_past_the_edges(hopper, swizzle):
+@pytest.mark.parametrize(("swizzle", "by_pointer"), [(False, False), (True, False), (True, True)])
+def test_tma_fetches_a_box_with_zeros_past_the_edges(hopper, swizzle, by_pointer):
     a = np.arange(1, 1 + 12 * 72, dtype="f2").reshape(12, 72)
     out = np.empty((8, 8, 8), "f2")
-    kernel(FETCH)[1, 1](out, lab.tensor_map(lab.to_device(a), (8, 64), swizzle), 6, 16)
+    edits = ("__grid_constant__ TensorMap m", "TensorMap* m", "(&m)", "(m)") * by_pointer
+    edited(FETCH, *edits)[1, 1](out, lab.tensor_map(lab.to_device(a), (8, 64), swizzle), 6, 16)
     if swizzle:
         out = np.array([row[np.arange(8) ^ i] for i, row in enumerate(out)])
     assert np.array_equal(out.reshape(8, 64), np.pad(a, (0, 64))[6:14, 16:80])

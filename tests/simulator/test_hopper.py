@@ -156,3 +156,9 @@ def test_a_deeper_ring_keeps_the_consumers_from_waiting():
         return sum(bar.get_width() for bar in bars if bar.get_hatch()) / axes.get_xlim()[1]
 
     assert share_of_waits(4) < share_of_waits(2) / 2
+
+
+def test_a_tensor_map_may_be_passed_by_its_address():
+    t, out = through("__grid_constant__ TensorMap in", "TensorMap* in", "tile, in,", "tile, *in,")
+    clean(t)
+    assert (out == MATRIX + 1).all()

@@ -55,7 +55,8 @@ _NAMED = re.compile(r"(?:requires \.target sm|before_SM|supported_\w*SM)_(\d+a?)
 # What else the log of a failed compilation holds when the source needs at least this architecture.
 _SIGNS = {
     HOPPER_ONLY: r"'(wgmma|setmaxnreg)\b.* not supported on|SM_90a",
-    HOPPER: r"error.*__cluster|\"cooperative_groups\" has no member \"(this_cluster|cluster_group)",
+    HOPPER: r"error.*__cluster|\"cooperative_groups\" has no member \"(this_cluster|cluster_group)"
+    r"|\"cuda::device(::experimental)?\" has no member",
     AMPERE: r"\"__reduce_\w+_sync\"|precision::tf32"
     r"|incomplete type \"nvcuda::wmma::fragment<.*(bfloat16|double)",
 }

@@ -24,7 +24,7 @@ class Parameter:
     is_array: bool
     is_const: bool = False
     axes: int = 0  # of a Numba array, whose shape and strides are passed along with its address
-    is_tensor_map: bool = False  # a struct with the size and the alignment of one
+    is_tensor_map: bool = False  # a struct with the size and the alignment of one, or a pointer
     fields: tuple["Parameter", ...] = ()  # of a struct that is passed by value, or pointed to
     size: int = 0  # of such a struct, in bytes
     offset: int = 0  # of a field in its struct, in bytes

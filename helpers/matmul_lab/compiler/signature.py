@@ -118,7 +118,8 @@ def parameters(entries: Mapping[int, Entry], ptx: str, symbol: str) -> tuple[Par
         parameter = _describe(entry.name or f"argument {number + 1}", entry.type)
         if parameter.size == _TENSOR_MAP_BYTES:
             aligned = re.search(rf"\.align (\d+) \.b8 {re.escape(symbol)}_param_{number}\[", ptx)
-            if aligned and int(aligned[1]) >= _TENSOR_MAP_ALIGNMENT:
+            is_opaque = parameter.is_array and [f.name for f in parameter.fields] == ["opaque"]
+            if is_opaque or (aligned and int(aligned[1]) >= _TENSOR_MAP_ALIGNMENT):
                 parameter = replace(parameter, is_tensor_map=True)
         found.append(parameter)
     return tuple(found)

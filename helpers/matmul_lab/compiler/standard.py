@@ -24,7 +24,7 @@ _TYPES |= {"uint": "unsigned", "ushort": "unsigned short", "u_char": "unsigned c
 _TYPES |= {f"u_int{bits}_t": spelling for bits, spelling in _UNSIGNED.items()}
 _TYPES |= {"float_t": "float", "double_t": "double"}
 _TYPES |= {"cufftReal": "float", "cufftComplex": "float2", "cufftDoubleComplex": "double2"}
-_TYPES |= {"CUtensorMap": "struct alignas(64) { unsigned long long opaque[16]; }"}
+_TYPES |= {"CUtensorMap": "struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; }"}
 
 
 def _integer_limits() -> Iterator[tuple[str, str]]:

@@ -171,7 +171,9 @@ class Gpu:
             if has_grid_barrier(program)
             else call,
             is_plain=all(
-                not p.axes if p.is_array else p.dtype is not None and not bfloat16.is_one(p.dtype)
+                not (p.axes or p.is_tensor_map)
+                if p.is_array
+                else p.dtype is not None and not bfloat16.is_one(p.dtype)
                 for p in program.parameters
             ),
         )
@@ -213,8 +215,10 @@ class Gpu:
             self.cupy.cuda.runtime.memGetInfo()
         return encode(*description)
 
-    def _encode(self, *description: Any) -> Any:
-        """A tensor map, wrapped as CuPy would wrap it at every launch to pass it by value."""
+    def _encode(self, is_pointed_to: bool, *description: Any) -> Any:
+        """A tensor map in the GPU's memory, or else wrapped as CuPy does to pass it by value."""
+        if is_pointed_to:
+            return self.cupy.asarray(self._tensor_map(description).view(np.uint8))
         return self.cupy.cuda.function.CNumpyArray(self._tensor_map(description))
 
     def _value(self, arg: Any) -> Any:
@@ -222,7 +226,7 @@ class Gpu:
         if type(arg) is Buffer:
             return arg.array
         if type(arg) is TensorMap:
-            return self._encoded(*arg.description)
+            return self._encoded(arg.is_pointed_to, *arg.description)
         if type(arg) is Struct:
             return arg.packed().view(f"V{len(arg.numbers)}")
         return arg.view(np.uint16) if bfloat16.is_one(arg.dtype) else arg

@@ -142,7 +142,7 @@ class _Decoder:
         return self._buffers.get(address)
 
     def decode(self, parameter: Parameter, raw: bytes) -> object:
-        if parameter.is_tensor_map:
+        if parameter.is_tensor_map and not parameter.is_array:
             raise Unsupported("a tensor map cannot be made without the driver API.")
         if parameter.is_array:
             buffer = self._buffer(parameter.name, raw, parameter, False)

@@ -146,7 +146,11 @@ def written_by(kernel: Definition, args: Sequence[Any]) -> Iterator[Any]:
             yield from (DeviceArray(each.buffer) for _, each in pointers if not each.is_const)
 
 
-def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
+def _tensor_map(parameter: Parameter, arg: Any) -> Any:
+    if parameter.is_array:
+        return (
+            arg._replace(is_pointed_to=True) if type(arg) is TensorMap else _pointer(parameter, arg)
+        )
     if not isinstance(arg, TensorMap):
         raise LaunchError(
             f"`{parameter.name}` needs a tensor map, not {type(arg).__name__}. Make one with "
@@ -156,10 +160,10 @@ def _tensor_map(parameter: Parameter, arg: Any) -> TensorMap:
 
 
 def _converter(parameter: Parameter) -> Callable[[Parameter, Any], Any]:
-    if parameter.is_array:
-        return _pointer
     if parameter.is_tensor_map:
         return _tensor_map
+    if parameter.is_array:
+        return _pointer
     return struct if parameter.dtype is None else _number
 
 

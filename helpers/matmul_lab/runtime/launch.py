@@ -20,6 +20,7 @@ class TensorMap(NamedTuple):
     matrix: Buffer
     box: tuple[int, ...]
     swizzle: int  # its span in bytes; True stands for 128, and False for none
+    is_pointed_to: bool = False  # whether the kernel takes its address, in global memory
 
     @property
     def span(self) -> int:

@@ -18,7 +18,7 @@ from ...errors import CompileError, SetupError
 from .. import zig
 from ..messages import NAMES
 from ..toolchain import FILE, Build, Job, Output
-from . import assembler, copies, log, optimising, parameters, scalars, subscripts
+from . import assembler, clusters, copies, log, optimising, parameters, scalars, subscripts
 
 _FOLDER = Path(__file__).parent
 _HEADERS = _FOLDER / "include"
@@ -127,7 +127,7 @@ class Clang:
         ptx, refusal = _run([*common, *_BACK.split()], _changed_ir(ir, job.build))
         if ptx is None:
             return Output(False, log.first_error(refusal))
-        ptx = _changed_ptx(ptx, job.build)
+        ptx = clusters.declared(_changed_ptx(ptx, job.build), ir)
 
         if job.build in (Build.QUERY, Build.MACHINE) and (why := assembler.refusal(ptx, job.arch)):
             return Output(False, why)

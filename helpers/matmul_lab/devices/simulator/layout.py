@@ -99,7 +99,8 @@ def lay_out(
     for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):
         if isinstance(value, Buffer):
             registers[name] = uniform(value.address, I64)
-        elif name in executable.all_symbols:  # a struct, or a number wrapped in one, as `half` is
+        elif name in executable.all_symbols or isinstance(value, TensorMap):
+            # A struct, or a number wrapped in one, as `half` is.
             raw = _bytes_of(value)
             region = Region(
                 launch.program.parameters[i].name, "param", len(raw), len(raw), data=raw

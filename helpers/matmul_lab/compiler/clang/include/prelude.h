@@ -18,7 +18,7 @@
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __maxnreg__(count)
 #if __CUDA_ARCH__ >= 900
-#define __cluster_dims__(...)
+#define __cluster_dims__(...) __attribute__((annotate("cluster", __VA_ARGS__)))
 #else
 #define __cluster_dims__(...) _Pragma("GCC error \"__cluster_dims__ needs a newer GPU\"")
 #endif
