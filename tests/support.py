@@ -1,6 +1,7 @@
 """What several test modules share."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -51,6 +52,23 @@ def kernel(source, **defines):
     """The only kernel of a source."""
     (only,) = lab.compile(source, defines).values()
     return only
+
+
+def on_hopper(A, B, C):
+    """A right product, by a kernel that only an sm_90 GPU can run."""
+    (M, K), N = A.shape, B.shape[1]
+    _naive_on_hopper()[lab.cdiv(M * N, 128), 128](A, B, C, M, N, K)
+
+
+@functools.cache
+def _naive_on_hopper():
+    return kernel("""__global__ void f(float* A, float* B, float* C, size_t M, size_t N, int K) {
+        asm volatile("wgmma.fence.sync.aligned;");
+        size_t i = blockIdx.x * 128ull + threadIdx.x;
+        float sum = 0;
+        if (i >= M * N) return;
+        for (int k = 0; k < K; ++k) sum += A[i / N * K + k] * B[k * N + i % N];
+        C[i] = sum; }""")
 
 
 def operands(shape, dtype=np.float32, whole=False):

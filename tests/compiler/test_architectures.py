@@ -89,9 +89,20 @@ def test_resources_name_what_is_needed():
 
 
 @pytest.mark.parametrize("text", [source(WGMMA), source("*a = 1;", CLUSTER)])
-def test_the_simulator_refuses(text):
-    with pytest.raises(lab.Unsupported), lab.trace():
+def test_the_simulator_runs_them(text):
+    with lab.trace() as t:
         lab.compile(text)["f"][2, 128](lab.zeros(1, "i4"))
+    assert t.counts.blocks == 2 and not t.faults
+
+
+def test_cudas_own_tensor_map_and_wrappers_ask_for_hopper():
+    (f,) = lab.compile("""#include <cuda.h>
+        #include <cuda/barrier>
+        __global__ void f(const __grid_constant__ CUtensorMap map) {
+            cuda::device::experimental::fence_proxy_async_shared_cta(); }""").values()
+    with lab.trace() as t:
+        f[1, 1](lab.tensor_map(lab.zeros((8, 8)), (8, 8)))
+    assert t.counts.launches == 1 and not t.faults
 
 
 def test_a_header_counts_in_the_fingerprint_of_what_includes_it(tmp_path, monkeypatch):

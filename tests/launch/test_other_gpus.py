@@ -13,9 +13,8 @@ from matmul_lab import doctor
 from matmul_lab.devices import gpu
 from matmul_lab.launch import devices
 from matmul_lab.launch.arrays import as_buffer
-from support import exact, kernel
+from support import exact, kernel, on_hopper
 
-HOPPER = kernel('__global__ void f(float* C) { asm volatile("wgmma.fence.sync.aligned;"); }')
 PLAIN = kernel("__global__ void f(float* a, int n, float x) {}")
 
 
@@ -23,9 +22,9 @@ PLAIN = kernel("__global__ void f(float* a, int n, float x) {}")
 def test_a_gpu_of_the_wrong_kind_names_the_right_one(monkeypatch, name, arch):
     stand_in.install(monkeypatch, name, arch)
     with pytest.raises(lab.LaunchError, match=f"needs sm_90a.*H100.*the {name}"):
-        HOPPER[1, 128](lab.zeros(1))
-    verdict = lab.check(lambda A, B, C: HOPPER[1, 128](C))
-    assert verdict.status == "not checked" and name in verdict.details
+        on_hopper(*(lab.zeros((1, 1)) for _ in range(3)))
+    verdict = lab.check(on_hopper, shapes=[3])
+    assert verdict and "simulator alone" in verdict.note and name in verdict.note
 
 
 @pytest.mark.parametrize(
@@ -58,10 +57,10 @@ def test_a_recent_gpu_is_used_and_never_passed_over(monkeypatch, capsys, name, a
         devices.current()
 
 
-def test_a_hopper_kernel_is_checked_on_an_h100_alone(simulator, monkeypatch):
-    assert lab.check(lambda A, B, C: HOPPER[1, 128](C)).status == "not checked"
+def test_a_hopper_kernel_is_checked_in_the_simulator_and_on_an_h100(simulator, monkeypatch):
+    assert lab.check(on_hopper, shapes=[3])
     launched = stand_in.install(monkeypatch, "H100", 90)
-    assert "Failed on the GPU" in lab.check(lambda A, B, C: HOPPER[1, 128](C)).heading
+    assert "Failed on the GPU" in lab.check(on_hopper, shapes=[3]).heading
     assert len(launched) == 1
 
 

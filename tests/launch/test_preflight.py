@@ -71,7 +71,7 @@ def test_what_cannot_be_tried_runs_with_a_word(tried, capsys):
 def test_a_loop_that_never_ends_is_kept_off_the_gpu(monkeypatch):
     launched = stand_in.install(monkeypatch, "T4", 75)
     spin = kernel(COPY.replace("if (i < n)", "while (((volatile const int*)x)[0] != 77) {}"))
-    with pytest.raises(lab.Unsupported, match="off the GPU"):
+    with pytest.raises(lab.KernelFault, match="(?s)deadlock.*off the GPU"):
         spin[1, 32](ones(32), ones(32), 32)
     assert not launched
 

@@ -10,10 +10,9 @@ from matmul_lab.results.timings import NEEDS_ANOTHER_GPU, Reason
 from matmul_lab.timing import measure, recordings
 from matmul_lab.timing.clock import Duration
 from matmul_lab.timing.contenders import key_of
-from support import kernel
+from support import on_hopper
 
-HOPPER = kernel('__global__ void f(float* C) { asm volatile("wgmma.fence.sync.aligned;"); }')
-LAUNCHERS = {"hopper": lambda A, B, C: HOPPER[1, 128](C), "best": lab.matmul}
+LAUNCHERS = {"hopper": on_hopper, "best": lab.matmul}
 
 
 @pytest.fixture(autouse=True)
