@@ -155,22 +155,22 @@ def test_the_terms_of_each_kind_of_fragment_are_the_references(shape, element, d
 
 
 def require_reference_terms(trial, launcher):
-    sources, out = replays.replay(trial, launcher)
+    sources, out = replays.replay(trial, launcher, 2)
     size = out.dtype.itemsize
     region, offset = sources.log.region_of(out.allocation), out.nbytes - size
     last = next(sources.stores_to(region, offset, size, None)).done
     value = Typed(sources.held(region, offset, size, None), f"f{8 * size}")
     terms = Algebra(sources).terms([value], last)
-    wanted = expected.Expected(trial, tuple(n - 1 for n in out.shape)).terms
+    wanted = expected.Expected(trial, 0, tuple(n - 1 for n in out.shape)).terms
     assert sorted((term.elements, term.scale) for term in terms) == sorted(wanted.items())
 
 
 def test_a_reference_gives_up_its_terms_only_if_it_is_a_sum_of_products():
     def terms(reference):
         op = lab.Operation("mine", reference, normal((0, 2), (2, 1)), [(3, 4, 5)])
-        return expected.Expected(Trial(op, (3, 4, 5), FLOAT, "random numbers"), (1, 2)).terms
+        return expected.Expected(Trial(op, (3, 4, 5), FLOAT, "random numbers"), 0, (1, 2)).terms
 
-    built_in = expected.Expected(Trial(PROBLEMS["matmul"], (3, 4, 5), FLOAT, WHOLE), (1, 2))
+    built_in = expected.Expected(Trial(PROBLEMS["matmul"], (3, 4, 5), FLOAT, WHOLE), 0, (1, 2))
     assert terms(lambda A, B: A @ B) == built_in.terms
     assert terms(lambda A, B: np.maximum(A @ B, -9)) is None
     assert terms(lambda A, B: A @ B**2) is None

@@ -1,5 +1,6 @@
 """Whole programs as answers: each must compute its result in a kernel, and write it to its file."""
 
+import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -54,8 +55,46 @@ def test_what_cannot_be_checked_is_refused():
     assert "--as NAME" in repr(lab.exercise("case-8").check(print))
     with pytest.raises(lab.InputError, match="by file name"):
         grading.require_program(RIGHT, SQUARES, headers={"../kernel.cuh": ""})
-    with pytest.raises(lab.InputError, match="float32"):
-        grading.require_program(RIGHT, sheets()["share-a-row"].task)
+
+
+SHIFT = """
+#include <cuda_fp16.h>
+#include "array_io.cuh"
+__global__ void shift(long long* x, int by, half* y) {
+    y[threadIdx.x] = __float2half(threadIdx.x * 0.5f);
+    x[threadIdx.x] += by;
+}
+int main(int argc, char** argv) {
+    auto x = read_array<long long>(argv[1]);
+    auto y = new_array<half>(1, x.cols);
+    long long* d_x;
+    half* d_y;
+    cudaMalloc(&d_x, 8 * x.cols);
+    cudaMalloc(&d_y, 2 * x.cols);
+    cudaMemcpy(d_x, x.data, 8 * x.cols, cudaMemcpyHostToDevice);
+    shift<<<1, x.cols>>>(d_x, atoi(argv[2]), d_y);
+    cudaMemcpy(x.data, d_x, 8 * x.cols, cudaMemcpyDeviceToHost);
+    cudaMemcpy(y.data, d_y, 2 * x.cols, cudaMemcpyDeviceToHost);
+    write_array(argv[3], x);
+    write_array(argv[4], y);
+}
+"""
+
+
+def test_files_hold_any_type_and_a_scalar_is_an_argument():
+    def shifting(more):
+        return lab.Operation(
+            "shift",
+            lambda x, by: (x + by + more, np.arange(x.size, dtype="f2") / 2),
+            lambda rng, n: (rng.integers(-(2**62), 2**62, n), -3),
+            [9],
+            updates="x",
+            flops=lambda n: n,
+        )
+
+    grading.require_program(SHIFT, shifting(0))
+    with pytest.raises(grading.NotPassed, match="9 of the 9 elements of x are wrong"):
+        grading.require_program(SHIFT, shifting(1))
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ from .explaining.costs import costliest_lines, meaning, spending
 from .full_size import InDoubt, failure_at
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
+from .tolerance import Rounding
 from .trials import Failure, Trial
 
 _LONG_SIDE = 4096  # a shape this wide or tall is tried last: it is no help in finding a plain bug
@@ -137,6 +138,18 @@ class _Check:
     caveats: dict[str, None] = field(default_factory=dict)
     printed: str = ""  # in the first trial that printed anything
 
+    def _rounding_in_all(self, failed: Trial, failure: Failure) -> Rounding | None:
+        """The tolerance that the later trials need too; None if one has more than rounding."""
+        if not (rounding := failure.rounding):
+            return None
+        for trial in self.trials[self.trials.index(failed) + 1 :]:
+            with contextlib.suppress(Unsupported):
+                if later := trial.run(self.launcher, Trace(quiet=True, count=False)):
+                    if not later.rounding:
+                        return None
+                    rounding |= later.rounding
+        return rounding
+
     def _simulate(self, trial: Trial) -> Verdict | None:
         trace = Trace(quiet=True, count=False)
         try:
@@ -146,6 +159,7 @@ class _Check:
         self.caveats |= dict.fromkeys(trace.caveats)
         if failure:
             self.printed = ""  # which would pass for this trial's
+            failure = replace(failure, rounding=self._rounding_in_all(trial, failure))
             return _failed(trial, self.launcher, failure, trace)
         self.printed = self.printed or printed_in(trace)
         self.unordered[trial] = threads_in_any_order(trace)

@@ -17,16 +17,17 @@ Launcher = Callable[..., Any]
 _MOST_LAUNCHES = 10_000  # that are looked at, of a launcher with a loop
 
 
-def placeholders(task: Operation, shape: Shape, dtype: DType) -> list[DeviceArray]:
+def placeholders(task: Operation, shape: Shape, dtype: DType) -> list[Any]:
+    """A launcher's arguments: its scalars, and arrays with nothing in them."""
     return [
-        DeviceArray(NO_MEMORY.allocate(*layout, Fill.ANYTHING))
-        for layout in task.layouts(shape, dtype)
+        DeviceArray(NO_MEMORY.allocate(own, kind, Fill.ANYTHING)) if own else scalar
+        for own, kind, scalar in task.layouts(shape, dtype)
     ]
 
 
-def launches_on(launcher: Launcher, arrays: Sequence[DeviceArray]) -> list[Launch]:
+def launches_on(launcher: Launcher, arguments: Sequence[Any]) -> list[Launch]:
     with routing.diverted((device := DryRun()).run):
-        launcher(*arrays)
+        launcher(*arguments)
     return device.launches
 
 

@@ -10,6 +10,7 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,16 @@ from ..devices.simulator.run import Part, Simulation, telling_blocks
 from ..devices.simulator.sampling import Sample, sample
 from ..errors import InputError, KernelFault, Unsupported
 from ..launch import routing, variables
-from ..launch.arrays import DeviceArray, as_buffer, to_device
+from ..launch.arrays import as_buffer
 from ..runtime.device import using
 from ..runtime.launch import Launch
-from ..runtime.memory import Allocation, Array, DType, Shape
+from ..runtime.memory import Allocation, Array, Buffer, DType, Shape
 from ..runtime.specs import WARP
 from . import tolerance
 from .dry_runs import Launcher, launches_on, placeholders
 from .operations import RANDOM, Operation
 from .problems import WHOLE, BuiltIn, numbers
-from .trials import Failure, Trial
+from .trials import Failure, Trial, mismatch
 
 _LEAST_COVER = 0.8  # of an array. A sample of the blocks tells no more exactly than that.
 _MOST_FORMS = 32  # of launch that are sampled, of a launcher with a loop
@@ -61,17 +62,17 @@ def _steps(sampled: Sample, launch: Launch) -> float:
 
 
 def _shortfall(
-    task: Operation, arrays: Sequence[DeviceArray], moved: _Moved, at_most: _Moved
+    task: Operation, arguments: Sequence[Any], moved: _Moved, at_most: _Moved
 ) -> tuple[str, bool]:
-    """Every output must be written, unless it starts as zeros. Then every input must be read.
+    """Every output that starts unwritten must be written. With none, every input must be read.
 
     Also whether the sample can be believed: in too large a grid, it may miss the blocks that work.
     """
-    *inputs, out = zip(task.names, map(as_buffer, arrays), strict=True)
-    needs = [] if task.zeroed else [(*out, True)]
-    if task.zeroed or isinstance(task, BuiltIn):
-        needs += [(*each, False) for each in inputs]
-    for name, buffer, is_written in needs:
+    needs = [] if task.zeroed else [(place, True) for place in task.outputs if place >= task.arity]
+    if not needs or isinstance(task, BuiltIn):
+        needs += [(i, False) for i in range(task.arity) if not np.isscalar(arguments[i])]
+    for place, is_written in needs:
+        name, buffer = task.names[place], as_buffer(arguments[place])
         if (share := moved[buffer.allocation, is_written] / buffer.nbytes) < _LEAST_COVER:
             verb = "write" if is_written else "read"
             amount = f"only about {100 * share:.2g}%" if share else "none"
@@ -122,10 +123,10 @@ class _LargeTrial(Trial):
         a, b, _ = self.problem.array_shapes(self.shape)
         return [np.resize(stock, a), np.resize(stock[::-1], b)]
 
-    def expected(self, inputs: list[Array], wanted: Array) -> Array:
-        """The output, in which only the `wanted` elements need be right."""
+    def expected(self, inputs: list[Array], number: int, wanted: Array) -> Array:
+        """An output, in which only the `wanted` elements need be right."""
         if not isinstance(self.problem, BuiltIn):
-            return self.problem.result(inputs)
+            return self.problem.result(inputs, number)
         a, b = (array.astype(np.float32, copy=False) for array in inputs)
         if self.problem.reference is not operator.matmul or b.ndim == 1:
             return np.asarray(self.problem.reference(a, b), self.dtype)
@@ -134,27 +135,42 @@ class _LargeTrial(Trial):
         result[np.ix_(rows, columns)] = a[rows] @ b[:, columns]
         return result
 
-    def _rounded(self, inputs: list[Array], got: Array, expected: Array) -> Array:
+    def _rounded(self, inputs: list[Array], number: int, got: Array, expected: Array) -> Array:
         """The full comparison runs the reference a dozen times, so a quick one goes first."""
         task = self.problem
         with np.errstate(all="ignore"):
             if task.rtol is task.atol is None and tolerance.are_all_near(inputs, expected, got):
                 return np.ones(got.shape, bool)
-            return task.compare(inputs, got, self.shape, self.kind)[0]
+            return task.compare(inputs, got, self.shape, self.kind, number)[0]
 
-    def compare(self, inputs: list[Array], got: Array, written: Array) -> Failure | None:
+    def compare(
+        self, inputs: list[Array], number: int, got: Array, written: Array
+    ) -> Failure | None:
         """What is wrong with the elements that were written."""
-        expected = self.expected(inputs, written)
+        expected = self.expected(inputs, number, written)
         right = (got == expected) | ~written
         if not right.all() and not isinstance(self.problem, BuiltIn):  # it may be only rounding
-            right |= self._rounded(inputs, np.where(written, got, expected), expected)
+            right |= self._rounded(inputs, number, np.where(written, got, expected), expected)
         if right.all():
             return None
         where = np.unravel_index(right.argmin(), right.shape)
-        return Failure(
-            f"{self.problem.names[-1]}{list(map(int, where))} is {float(got[where]):.6g}, and "
-            f"should be {float(expected[where]):.6g}."
-        )
+        name = self.problem.names[self.problem.outputs[number]]
+        return Failure(mismatch(name, tuple(map(int, where)), got, expected))
+
+    def examine(
+        self, inputs: list[Array], number: int, out: Buffer, is_whole: bool
+    ) -> Failure | None:
+        """What is wrong with an output, after all the blocks have run or only a few."""
+        got, place = out.array, self.problem.outputs[number]
+        shadow, written = out.unwritten(got), np.ones(got.shape, bool)
+        if shadow is not None:
+            written = shadow.view(f"u{got.itemsize}").reshape(got.shape) == 0
+        if not is_whole:
+            written &= got != (inputs[place] if place in self.problem.updated else 0)
+        elif left := written.size - int(np.count_nonzero(written)):
+            name = self.problem.names[place]
+            return Failure(f"It leaves {left:,} of the {got.size:,} elements of {name} unwritten.")
+        return self.compare(inputs, number, got, written)
 
 
 def _run(launcher: Launcher, trial: _LargeTrial, is_whole: bool) -> Failure | None:
@@ -172,19 +188,13 @@ def _run(launcher: Launcher, trial: _LargeTrial, is_whole: bool) -> Failure | No
 
     inputs = trial.inputs()
     with using(SIMULATOR), np.errstate(all="ignore"):
-        arrays = [*map(to_device, inputs), trial.device_output()]
+        arguments, outputs = trial.device_arguments(inputs)
         with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, simulate, True)):
-            launcher(*arrays)
-    got = (out := as_buffer(arrays[-1])).array
-    shadow, written = out.unwritten(got), np.ones(got.shape, bool)
-    if shadow is not None:
-        written = shadow.view(f"u{got.itemsize}").reshape(got.shape) == 0
-    if is_whole and (left := written.size - int(np.count_nonzero(written))):
-        name = trial.problem.names[-1]
-        return Failure(f"It leaves {left:,} of the {written.size:,} elements of {name} unwritten.")
+            launcher(*arguments)
     if not is_whole and any(use.kind == "atomic" for each in simulations for use in each.uses):
         return None  # the other blocks would have added to what these wrote
-    return trial.compare(inputs, got, written if is_whole else written & (got != 0))
+    failures = (trial.examine(inputs, n, out, is_whole) for n, out in enumerate(outputs))
+    return next(filter(None, failures), None)
 
 
 _ADVICE = "Does the grid grow with the arrays, or else the loop in the kernel? Can an int overflow?"

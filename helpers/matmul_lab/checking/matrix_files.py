@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..display.numerals import counted
 from ..errors import InputError
 from ..files import user_path
-from ..runtime.memory import Array
+from ..runtime.memory import Array, DType
 
 _LARGEST_TEXT = 256 << 20  # bytes
 # Words are split off a piece at a time, since each takes many times the memory of its value.
@@ -18,26 +19,28 @@ _PIECE = re.compile(r".{1,65536}\S*", re.DOTALL)
 _LINE, _WORD = re.compile(r"\S.*"), re.compile(r"\S+")
 
 
-def _first_misfit(text: str, start: int) -> str:
+def _first_misfit(text: str, start: int, is_whole: bool) -> str:
     for found in _WORD.finditer(text, start):
         try:
-            float(word := found[0])
+            (int if is_whole else float)(word := found[0])
         except ValueError:
             number = text.count("\n", 0, found.start()) + 1
             advice = " Use spaces between values, and a point for decimals." * any(
                 c in word for c in ",;"
             )
-            return f"line {number} has {word[:40]!r}, which is not a number.{advice}"
+            wanted = "a whole number" if is_whole else "a number"
+            return f"line {number} has {word[:40]!r}, which is not {wanted}.{advice}"
     return "it holds something other than numbers."
 
 
-def _values(text: str, start: int) -> Array:
-    pieces = [np.empty(0, np.float32)]
+def values_in(text: str, start: int, dtype: DType) -> Array:
+    """The numbers from `start` on. Integers are read as such, since a float may not hold them."""
+    pieces, is_whole = [np.empty(0, dtype)], dtype.kind in "iu"
     for piece in _PIECE.finditer(text, start):
         try:
-            pieces.append(np.array(piece[0].split(), np.float64).astype(np.float32))
+            pieces.append(np.array(piece[0].split(), dtype if is_whole else "f8").astype(dtype))
         except ValueError:
-            raise ValueError(_first_misfit(text, piece.start())) from None
+            raise ValueError(_first_misfit(text, piece.start(), is_whole)) from None
     return np.concatenate(pieces)
 
 
@@ -47,7 +50,7 @@ def _has_lines_of(count: int, text: str, start: int) -> bool:
     return all(sum(1 for _ in itertools.islice(words, count + 1)) == count for words in lines)
 
 
-def _read_text(path: Path) -> Array:
+def _read_text(path: Path, dtype: DType) -> Array:
     # A pipe has no size to ask for, so the reading is limited too.
     with path.open(encoding="utf-8-sig") as file:
         is_large = path.stat().st_size > _LARGEST_TEXT
@@ -61,7 +64,7 @@ def _read_text(path: Path) -> Array:
         found = " ".join(header)[:40]
         raise ValueError(f"its first line must be two whole numbers, `rows cols`, not {found!r}.")
     shape = int(header[0]), int(header[1])
-    values = _values(text, start)
+    values = values_in(text, start, dtype)
     if values.size != shape[0] * shape[1]:
         cause = (
             "It may be truncated." if values.size < shape[0] * shape[1] else "Is that line right?"
@@ -88,17 +91,17 @@ def _read_npy(path: Path) -> Array:
     return matrix
 
 
-def read_matrix(path: str | os.PathLike[str]) -> Array:
-    """A float32 matrix from a `.npy` file, or from text: a `rows cols` line, then the values."""
-    file = user_path(path)
+def read_matrix(path: str | os.PathLike[str], dtype: DTypeLike = np.float32) -> Array:
+    """A matrix from a `.npy` file, or from text: a `rows cols` line, then the values."""
+    file, dtype = user_path(path), np.dtype(dtype)
     try:
         with np.errstate(over="raise"):
-            values = (_read_npy if file.suffix.lower() == ".npy" else _read_text)(file)
-            return np.array(values, dtype=np.float32, order="C")
+            values = _read_npy(file) if file.suffix.lower() == ".npy" else _read_text(file, dtype)
+            return np.array(values, dtype=dtype, order="C")
     except UnicodeDecodeError:
         reason = "it is not UTF-8 text. Save it as UTF-8, or as a .npy file."
-    except FloatingPointError:
-        reason = "it holds a value that is too large for float32."
+    except (FloatingPointError, OverflowError):
+        reason = f"it holds a value that is too large for {dtype}."
     except OSError as error:
         reason = f"{error.strerror}."
     except ValueError as error:

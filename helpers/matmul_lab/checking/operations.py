@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..runtime.memory import Array, DType, Shape, is_numeric
 from . import tolerance
 from .shapes import Layout, as_shape, extrapolated, is_several, listed
+from .tolerance import Rounding
 
 RANDOM = "random numbers"
 _OUT = "out"
@@ -40,16 +41,32 @@ def _axes(inputs: Callable[..., Any], sizes: list[Any]) -> Sequence[str]:
     return named if len(named) == count else [f"n{i + 1}" for i in range(count)]
 
 
-def _copies(arrays: Iterable[Array]) -> list[Array]:
-    return [array.copy() for array in arrays]
+def _several(returned: Any) -> Sequence[Any]:
+    return returned if isinstance(returned, tuple | list) else [returned]
+
+
+def as_argument(value: Array) -> Any:
+    """A copy of an input. A scalar, which is kept as an array of no axes, becomes a number again.
+
+    Python's own types stay Python's, with which NumPy does not widen an array.
+    """
+    if value.ndim:
+        return value.copy()
+    return value.item() if value.dtype in (np.float64, np.int64, np.bool_) else value[()]
+
+
+def _sizes(layouts: list[Layout] | None) -> list[tuple[Shape, DType]]:
+    return [(layout.lengths, layout.dtype) for layout in layouts or []]
 
 
 class Operation:
-    """Anything that `op=` takes. Its launchers are `f(*inputs, out)`.
+    """Anything that `op=` takes. Its launchers are `f(*inputs, *outputs)`.
 
-    `inputs(rng, *shape)` returns NumPy arrays, and `reference(*inputs)` the right output, in the
-    type that `out` is to have. Integers must be exact, and floats within what rounding can
-    explain, unless `rtol` or `atol` is given. With `zeroed`, `out` starts as zeros. With
+    `inputs(rng, *shape)` returns NumPy arrays and numbers, and `reference(*inputs)` the right
+    output or a tuple of them, in the types that they are to have. The inputs named in `updates`
+    are changed in place, and the reference returns their new values first. Integers must be exact,
+    and floats within what rounding can explain, unless `rtol` or `atol` is given. With `zeroed`,
+    the outputs start as zeros. A race on an array named in `allow_races` is no fault. With
     `flops(*shape)`, speeds are in GFLOP/s. Budgets are counted at `budget_shape`, which is by
     default the largest of the `shapes`.
     """
@@ -66,6 +83,8 @@ class Operation:
         rtol: float | None = None,
         atol: float | None = None,
         zeroed: bool = False,
+        updates: str | Iterable[str] = (),
+        allow_races: str | Iterable[str] = (),
         flops: Callable[..., float] | None = None,
         budget_shape: Any = None,
     ) -> None:
@@ -90,9 +109,26 @@ class Operation:
         self._smallest, largest = (f(self.shapes, key=math.prod) for f in (min, max))
         self.budget_shape = largest if budget_shape is None else self.shape_of(budget_shape)
         self._made = functools.cache(self._made_layouts)
-        count, named = len(self._made(self._smallest)) - 1, _required(reference)
-        numbered = [f"input {i + 1}" for i in range(count)]
-        self.names = [*(named if len(named) == count else numbered), _OUT]
+        first = self._drawn(np.random.default_rng(0), self._smallest)
+        self.arity, named = len(first), _required(reference)  # how many inputs it has
+        numbered = [f"input {i + 1}" for i in range(self.arity)]
+        self.names = named if len(named) == self.arity else numbered
+        arrays = [place for place, value in enumerate(first) if value.ndim]
+        # Places among a launcher's arguments. `outputs` has one for each of the reference's.
+        self.updated = self._places_of("updates", updates, arrays)
+        added = len(self._made(self._smallest)) - self.arity
+        self.outputs = (*self.updated, *range(self.arity, self.arity + added))
+        self.names += [_OUT] if added == 1 else [f"{_OUT}{i + 1}" for i in range(added)]
+        self.racy = self._places_of("allow_races", allow_races, self.outputs)
+
+    def _places_of(self, option: str, names: Any, among: Sequence[int]) -> tuple[int, ...]:
+        places = {self.names[place]: place for place in among}
+        if unknown := [name for name in listed(names) if str(name) not in places]:
+            raise InputError(
+                f"In the operation {self.name}, {option} takes names from {list(places)}, not "
+                f"{unknown[0]!r}."
+            )
+        return tuple(sorted({places[name] for name in listed(names)}))
 
     def __repr__(self) -> str:
         return f"<Operation {self.name}: f({', '.join(self.names)})>"
@@ -113,12 +149,13 @@ class Operation:
         return moved
 
     def named_for(self, launcher: Callable[..., Any]) -> Self:
-        """The same operation, with the launcher's own name for an output that has none yet."""
-        own = _required(launcher)
-        if self.names[-1] != _OUT or len(own) != len(self.names) or own[-1] in self.names:
+        """The same operation, with the launcher's own names for outputs that have none yet."""
+        own, inputs = _required(launcher), self.names[: self.arity]
+        is_named = not all(name.startswith(_OUT) for name in self.names[self.arity :])
+        if is_named or len(own) != len(self.names) or set(own[self.arity :]) & set(inputs):
             return self
         renamed = copy.copy(self)
-        renamed.names = [*self.names[:-1], own[-1]]
+        renamed.names = [*inputs, *own[self.arity :]]
         return renamed
 
     def describe(self, shape: Shape) -> str:
@@ -126,7 +163,7 @@ class Operation:
 
     def element_type(self, dtype: Any) -> DType:
         """The type to go by, given a caller's `dtype`. The inputs have chosen theirs already."""
-        types = [layout.dtype for layout in self._made(self._smallest)]
+        types = [layout.dtype for layout in self._made(self._smallest) if layout.shape]
         with contextlib.suppress(TypeError):
             if np.dtype(dtype) in (np.float32, *types):
                 return types[0]
@@ -147,10 +184,15 @@ class Operation:
             found = getattr(value, "dtype", "") if isinstance(value, np.ndarray) else ""
             raise InputError(
                 f"In the operation {self.name}, {role} returned {found or type(value).__name__} "
-                "where a NumPy array of integers or floats belongs. A single number is an array "
-                "too if it has a type, as in np.float32(2)."
+                "where a NumPy array of integers or floats belongs. A result that is one number "
+                "needs a type, as in np.float32(2)."
             )
         return np.ascontiguousarray(value)  # which gives a single number the shape (1,)
+
+    def _input(self, role: str, value: Any) -> Array:
+        if np.isscalar(value) and is_numeric(np.asarray(value).dtype):
+            return np.asarray(value)
+        return self._array(role, value)
 
     def cases(self, shapes: list[Shape], dtype: DType) -> Iterator[tuple[Shape, str]]:
         """The trials of a check: each a shape, and a kind of data."""
@@ -164,37 +206,53 @@ class Operation:
 
     def _drawn(self, rng: np.random.Generator, shape: Shape) -> list[Array]:
         role = f"inputs(rng, {', '.join(map(str, shape))})"
-        made = self._call(role, self.inputs, (rng, *shape))
-        return [self._array(role, a) for a in (made if isinstance(made, tuple | list) else [made])]
+        return [
+            self._input(role, a) for a in _several(self._call(role, self.inputs, (rng, *shape)))
+        ]
 
-    def result(self, inputs: Sequence[Array]) -> Array:
-        """The reference's output. It is given copies, since it may work in place."""
+    def results(self, inputs: Sequence[Array]) -> list[Array]:
+        """The reference's outputs. It is given copies, since it may work in place."""
         role = f"reference({', '.join(f'{a.dtype} {a.shape}' for a in inputs)})"
-        output = self._array(role, self._call(role, self.reference, _copies(inputs)))
-        if not output.size:
+        returned = self._call(role, self.reference, [*map(as_argument, inputs)])
+        outputs = [self._array(role, each) for each in _several(returned)]
+        if not outputs or not all(output.size for output in outputs):
             raise InputError(f"In the operation {self.name}, {role} returned an empty array.")
-        return output
+        return outputs
+
+    def result(self, inputs: Sequence[Array], number: int = 0) -> Array:
+        return self.results(inputs)[number]
 
     def compare(
-        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str
+        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str, number: int = 0
     ) -> tuple[Array, Array]:
-        """Which elements of an output are right, and what they all should be."""
-        plain = self.result(inputs)
+        """Which elements of the `number`-th output are right, and what they all should be."""
+        plain = (result := functools.partial(self.result, number=number))(inputs)
         if (plain.shape, plain.dtype) != (got.shape, got.dtype):
             raise InputError(
                 f"In the operation {self.name}, the output's shape or type changes with the data "
                 f"at {self.describe(shape)}. It may depend on the shape alone."
             )
         is_float = tolerance.is_float(got.dtype)
-        expected = tolerance.precise(self.result, inputs, plain) if is_float else plain
+        expected = tolerance.precise(result, inputs, plain) if is_float else plain
         right = (got == plain) | ((got != got) & (plain != plain))
-        if self.rtol or self.atol:
+        if (self.rtol or self.atol) and (is_float or not self._has_float_output):
             wide = expected.astype(np.float64)
             slack = (self.atol or 0) + (self.rtol or 0) * np.abs(wide)
             right |= np.isfinite(wide) & (np.abs(got.astype(np.float64) - wide) <= slack)
         elif is_float and self.rtol is self.atol is None and not right.all():
-            right |= tolerance.within_rounding(self.result, inputs, plain, expected, got)
+            right |= tolerance.within_rounding(result, inputs, plain, expected, got)
         return right, expected
+
+    @property
+    def _has_float_output(self) -> bool:
+        layouts = self._made(self._smallest)
+        return any(tolerance.is_float(layouts[place].dtype) for place in self.outputs)
+
+    def rounding(self, inputs: Sequence[Array], got: Array, number: int) -> Rounding | None:
+        """The tolerance that an output needs, if rounding can explain all of its errors."""
+        result = functools.partial(self.result, number=number)
+        found = tolerance.rounding_in(result, inputs, got)
+        return found and found | Rounding(self.rtol or 0, self.atol or 0)
 
     def _too_large(self, shape: Shape) -> InputError:
         return InputError(
@@ -206,16 +264,28 @@ class Operation:
         if math.prod(shape) > _MOST_ELEMENTS:
             raise self._too_large(shape)
         inputs = self._drawn(np.random.default_rng(0), shape)
-        return [Layout(array.shape, array.dtype) for array in (*inputs, self.result(inputs))]
+        outputs = self.results(inputs)
+        for place in self.updated:
+            old, new = inputs[place], outputs.pop(0) if outputs else None
+            if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
+                raise InputError(
+                    f"In the operation {self.name}, the reference must first return the new value "
+                    f"of each input that is updated, in the inputs' order. {self.names[place]} is "
+                    f"{old.dtype} {old.shape}, and it returned "
+                    f"{'nothing more' if new is None else f'{new.dtype} {new.shape}'}."
+                )
+        return [
+            Layout(a.shape, a.dtype, None if a.ndim else as_argument(a)) for a in inputs + outputs
+        ]
 
     def layouts(self, shape: Shape, dtype: DType | None = None) -> list[Layout]:
-        """The inputs and the output at a shape. Large ones are not made, if that can be helped."""
+        """A launcher's arguments at a shape. Large ones are not made, if that can be helped."""
         if math.prod(shape) > _QUICK:
             base = tuple(min(n, _LONGEST_BASE) for n in self._smallest)
             factor = max(2, round((_QUICK / math.prod(base)) ** (1 / len(base))))
             known = tuple(factor * n for n in base)  # on which the stretching is tried first
             with contextlib.suppress(InputError):  # a stretched shape may be no shape of its
-                if extrapolated(self._made, base, known) == self._made(known):
+                if _sizes(extrapolated(self._made, base, known)) == _sizes(self._made(known)):
                     return extrapolated(self._made, base, shape) or self._made(shape)
         return self._made(shape)
 
@@ -229,8 +299,13 @@ class Operation:
     def nbytes(self, shape: Shape, dtype: DType) -> int:
         return sum(layout.nbytes for layout in self.layouts(shape, dtype))
 
+    def traffic(self, shape: Shape, dtype: DType) -> int:
+        """The bytes of the inputs and of the outputs, so an array that is both counts twice."""
+        layouts = self.layouts(shape, dtype)
+        return self.nbytes(shape, dtype) + sum(layouts[place].nbytes for place in self.updated)
+
     def work(self, shape: Shape, dtype: DType) -> int:
         """What a speed is reckoned in: operations if they are known, or else bytes."""
         if self.flops is None:
-            return self.nbytes(shape, dtype)
+            return self.traffic(shape, dtype)
         return int(self._call("flops(*shape)", self.flops, shape))

@@ -105,7 +105,7 @@ class BuiltIn(Operation):
         return np.asarray((self.terms(shape) + 1) * step * self.reference(np.abs(a), np.abs(b)))
 
     def compare(
-        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str
+        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str, number: int = 0
     ) -> tuple[Array, Array]:
         """Whole numbers must come out exactly; others within what rounding can explain."""
         dtype = inputs[0].dtype
@@ -120,6 +120,9 @@ class BuiltIn(Operation):
         if kind == INFINITE:
             right[-1] = True  # what matters is that the other rows are not affected
         return right, expected
+
+    def rounding(self, inputs: Sequence[Array], got: Array, number: int) -> None:
+        """Its bound is proven, and no option changes it."""
 
 
 PROBLEMS = {

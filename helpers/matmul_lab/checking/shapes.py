@@ -12,14 +12,25 @@ from ..runtime.memory import DType, Shape
 
 
 class Layout(NamedTuple):
-    """An array without its contents."""
+    """An array without its contents; or a scalar, which has the shape () and keeps its value."""
 
     shape: Shape
     dtype: DType
+    scalar: Any = None
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize if self.shape else 0
+
+    @property
+    def lengths(self) -> Shape:
+        """What a launcher may size its grid by: an array's shape, or an integer's value."""
+        return (int(self.scalar),) if not self.shape and self.dtype.kind in "iu" else self.shape
+
+    def with_lengths(self, lengths: Sequence[int]) -> "Layout":
+        if self.shape:
+            return self._replace(shape=tuple(lengths))
+        return self._replace(scalar=type(self.scalar)(*lengths)) if lengths else self
 
 
 def is_several(size: Any) -> bool:
@@ -53,15 +64,15 @@ def extrapolated(
     It is None if some length depends on two axes, so that only the shape itself can tell.
     """
     start = layouts_at(base)
-    lengths = [list(layout.shape) for layout in start]
+    lengths = [list(layout.lengths) for layout in start]
     for axis, length in enumerate(shape):
         stretched = layouts_at((*base[:axis], length, *base[axis + 1 :]))
         for found, before, after in zip(lengths, start, stretched, strict=True):
             if len(after.shape) != len(before.shape) or after.dtype != before.dtype:
                 return None
-            for i, (old, new) in enumerate(zip(before.shape, after.shape, strict=True)):
+            for i, (old, new) in enumerate(zip(before.lengths, after.lengths, strict=True)):
                 if new != old:
                     if found[i] != old:
                         return None
                     found[i] = new
-    return [Layout(tuple(found), old.dtype) for found, old in zip(lengths, start, strict=True)]
+    return [old.with_lengths(found) for found, old in zip(lengths, start, strict=True)]

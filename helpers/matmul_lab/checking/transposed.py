@@ -9,16 +9,18 @@ from ..errors import InputError
 from ..runtime.memory import Array, DType, Shape
 from .operations import Operation
 from .shapes import Layout
+from .tolerance import Rounding
 
 
 class Transposed(Operation):
     """It has the plain operation's trials and tolerance. Messages speak of the array as stored."""
 
     def __init__(self, plain: Operation, name: str) -> None:
-        if name not in (inputs := plain.names[:-1]):
+        inputs = [own for i, own in enumerate(plain.names) if i not in plain.outputs]
+        if name not in inputs:
             raise InputError(f"transposed must be {' or '.join(inputs)}, not {name!r}.")
         vars(self).update(vars(plain))
-        self._plain, self._number = plain, inputs.index(name)
+        self._plain, self._number = plain, plain.names.index(name)
         self.name = f"{plain.name}, with {name} transposed"
         self.names = [f"{own}t" if own == name else own for own in plain.names]
 
@@ -34,16 +36,19 @@ class Transposed(Operation):
     def draw(self, rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> list[Array]:
         return self._turned(self._plain.draw(rng, shape, dtype, kind))
 
-    def result(self, inputs: Sequence[Array]) -> Array:
-        return self._plain.result(self._turned(inputs))
+    def results(self, inputs: Sequence[Array]) -> list[Array]:
+        return self._plain.results(self._turned(inputs))
 
     def compare(
-        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str
+        self, inputs: Sequence[Array], got: Array, shape: Shape, kind: str, number: int = 0
     ) -> tuple[Array, Array]:
-        return self._plain.compare(self._turned(inputs), got, shape, kind)
+        return self._plain.compare(self._turned(inputs), got, shape, kind, number)
+
+    def rounding(self, inputs: Sequence[Array], got: Array, number: int) -> Rounding | None:
+        return self._plain.rounding(self._turned(inputs), got, number)
 
     def layouts(self, shape: Shape, dtype: DType | None = None) -> list[Layout]:
         return [
-            Layout(layout.shape[::-1], layout.dtype) if i == self._number else layout
+            layout._replace(shape=layout.shape[::-1]) if i == self._number else layout
             for i, layout in enumerate(self._plain.layouts(shape, dtype))
         ]

@@ -1,8 +1,8 @@
 """One trial of a launcher: make inputs, run it, and judge what it left."""
 
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device, zeros
 from ..launch.trace import Trace, tracing
 from ..runtime.memory import HOST, Array, Buffer, Fill, Shape
-from .operations import RANDOM, Operation
+from .operations import RANDOM, Operation, as_argument
 from .problems import INFINITE, LARGE, BuiltIn, OnCpu
+from .tolerance import Rounding
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
 
@@ -28,6 +29,8 @@ class Output:
     expected: Array
     cells: Array  # RIGHT, WRONG or UNWRITTEN for each element
     cell: Shape | None  # the wrong element that serves as the example, if any is wrong
+    number: int  # among the outputs
+    place: int  # among the launcher's arguments
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Failure:
     reason: str
     output: Output | None = None
     error: Exception | None = None  # that the launcher raised
+    rounding: Rounding | None = None  # if that explains all that is wrong
 
     @property
     def cells(self) -> Array | None:
@@ -59,6 +63,16 @@ def _share(part: int, whole: int) -> str:
     return "The one element" if whole == 1 else f"{part:,} of the {whole:,} elements"
 
 
+def mismatch(name: str, where: Shape, got: Array, expected: Array) -> str:
+    """A sentence on one wrong element."""
+    form = ".12g" if got.itemsize > 4 else ".6g"
+    ours, theirs = (
+        int(array[where]) if got.dtype.kind in "iu" else format(float(array[where]), form)
+        for array in (got, expected)
+    )
+    return f"{name}{list(where)} is {ours}, and should be {theirs}."
+
+
 @dataclass(frozen=True)
 class Trial:
     problem: Operation
@@ -71,23 +85,64 @@ class Trial:
         rng = np.random.default_rng([self.seed, *self.shape])
         return self.problem.draw(rng, self.shape, self.dtype, self.kind)
 
-    def host_output(self) -> Buffer:
-        """An output in the state in which a function for the CPU gets it."""
-        fill = Fill.ZEROS if self.problem.zeroed else Fill.POISON
-        return HOST.allocate(*self.problem.layouts(self.shape, self.dtype)[-1], fill)
+    def host_arguments(self, inputs: Sequence[Array]) -> tuple[list[Any], list[Buffer]]:
+        """What a function for the CPU is called with, and the buffers of its outputs."""
+        task, arguments = self.problem, [*map(as_argument, inputs)]
+        fill = Fill.ZEROS if task.zeroed else Fill.POISON
+        layouts = task.layouts(self.shape, self.dtype)[task.arity :]
+        added = [HOST.allocate(layout.shape, layout.dtype, fill) for layout in layouts]
+        updated = [HOST.adopt(arguments[place]) for place in task.updated]
+        return [*arguments, *(buffer.array for buffer in added)], updated + added
 
-    def device_output(self) -> DeviceArray:
+    def device_outputs(self) -> list[DeviceArray]:
+        """Those that follow the inputs, in the state in which a launcher gets them."""
         allocate = zeros if self.problem.zeroed else empty
-        return allocate(*self.problem.layouts(self.shape, self.dtype)[-1])
+        layouts = self.problem.layouts(self.shape, self.dtype)[self.problem.arity :]
+        return [allocate(layout.shape, layout.dtype) for layout in layouts]
 
-    def judge(self, *arrays: Array, shadow: Array | None = None) -> Failure | None:
-        """What is wrong with an output, which follows its inputs in `arrays`.
+    def device_arguments(self, inputs: Sequence[Array]) -> tuple[list[Any], list[Buffer]]:
+        """What a launcher is called with, and the buffers of its outputs."""
+        arguments = [to_device(each) if each.ndim else as_argument(each) for each in inputs]
+        arguments += self.device_outputs()
+        for place, array in enumerate(arguments):
+            if isinstance(array, DeviceArray):
+                allocation = as_buffer(array).allocation
+                allocation.is_given, allocation.may_race = True, place in self.problem.racy
+        return arguments, [as_buffer(arguments[place]) for place in self.problem.outputs]
 
-        `shadow` says which bytes of it nothing wrote.
+    def judge(self, *arrays: Array, shadows: Sequence[Array | None] = ()) -> Failure | None:
+        """What is wrong with the outputs, which follow the inputs as they were in `arrays`.
+
+        `shadows` say which bytes of each output nothing wrote.
         """
-        *inputs, got = arrays
+        task = self.problem
+        inputs, outputs = arrays[: task.arity], arrays[task.arity :]
+        failures = [
+            failure
+            for number, got in enumerate(outputs)
+            if (
+                failure := self.judge_one(inputs, got, number, shadows[number] if shadows else None)
+            )
+        ]
+        if not failures:
+            return None
+        first, *others = failures
+        if names := [task.names[each.output.place] for each in others if each.output]:
+            first = replace(first, reason=f"{first.reason} Also wrong: {', '.join(names)}.")
+        rounding = Rounding(0, 0)
+        for number, got in enumerate(outputs):
+            with np.errstate(all="ignore"):
+                if not (own := task.rounding(inputs, got, number)):
+                    return first
+            rounding |= own
+        return replace(first, rounding=rounding if rounding.rtol else None)
+
+    def judge_one(
+        self, inputs: Sequence[Array], got: Array, number: int, shadow: Array | None = None
+    ) -> Failure | None:
+        """What is wrong with the `number`-th output."""
         with np.errstate(all="ignore"):
-            right, expected = self.problem.compare(inputs, got, self.shape, self.kind)
+            right, expected = self.problem.compare(inputs, got, self.shape, self.kind, number)
         untouched: Any = np.zeros(got.shape, bool)
         if shadow is not None:
             untouched = shadow.reshape(*got.shape, -1).any(axis=-1)
@@ -96,7 +151,8 @@ class Trial:
         if right.all():
             return None
         cells = np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
-        name, facts, where = self.problem.names[-1], [], None
+        place = self.problem.outputs[number]
+        name, facts, where = self.problem.names[place], [], None
         if unwritten := int((cells == UNWRITTEN).sum()):
             verb = "was" if unwritten == 1 else "were"
             facts.append(f"{_share(unwritten, got.size)} of {name} {verb} left unwritten.")
@@ -104,14 +160,12 @@ class Trial:
         if wrong := int((cells == WRONG).sum()):
             telling = (cells == WRONG) & (got != 0)  # a zero may have been made of nothing
             where = tuple(np.argwhere(telling if telling.any() else cells == WRONG)[0].tolist())
-            digits = 6 if got.dtype.kind not in "iu" and got.itemsize <= 4 else 12
             facts.append(
                 f"{_share(wrong, got.size)} of {name} {'is' if wrong == 1 else 'are'} wrong."
             )
-            facts.append(
-                f"{name}{list(where)} is {float(got[where]):.{digits}g}, and should be "
-                f"{float(expected[where]):.{digits}g}."
-            )
+            facts.append(mismatch(name, where, got, expected))
+            if place in self.problem.updated and got.tobytes() == inputs[place].tobytes():
+                facts.append(f"{name} is just as it was, and is to be updated in place.")
             is_half = isinstance(self.problem, BuiltIn) and self.dtype == np.float16
             if is_half and self.kind in (RANDOM, LARGE):
                 facts.append("Are the products and the sum kept in float, and rounded only once?")
@@ -119,12 +173,14 @@ class Trial:
                 facts.append(
                     "Values from one row of A reach the sums of another. Check the guards."
                 )
-        return Failure(" ".join(facts), Output(got, expected, cells, where))
+        return Failure(" ".join(facts), Output(got, expected, cells, where, number, place))
 
     def _widening(self, error: Exception) -> str:
         """A word for a refused launch, if the reference may have widened its result by accident."""
-        *inputs, out = (layout.dtype for layout in self.problem.layouts(self.shape, self.dtype))
-        if not isinstance(error, LaunchError) or out.itemsize < 8 or out in inputs:
+        types = [each.dtype for each in self.problem.layouts(self.shape, self.dtype) if each.shape]
+        inputs = types[: len(types) - len(self.problem.names) + self.problem.arity]
+        out = next((own for own in types if own.itemsize >= 8 and own not in inputs), None)
+        if not isinstance(error, LaunchError) or out is None:
             return ""
         return (
             f"\nThe output holds {out}, because the reference of {self.problem.name} returns "
@@ -136,26 +192,23 @@ class Trial:
         if not isinstance(launcher, OnCpu) and (trace or not devices.gpu()):
             require_room(self.problem.nbytes(self.shape, self.dtype))
         inputs = self.inputs()
-        arrays: list[Any]
-        if isinstance(launcher, OnCpu):
-            out = self.host_output()
-            arrays = [*(array.copy() for array in inputs), out.array]
-        else:
-            arrays = [*map(to_device, inputs), self.device_output()]
-            out = as_buffer(arrays[-1])
-            for array in arrays:
-                as_buffer(array).allocation.is_given = True
+        prepare = self.host_arguments if isinstance(launcher, OnCpu) else self.device_arguments
+        arguments, buffers = prepare(inputs)
         try:
             with tracing(trace) if trace else contextlib.nullcontext(), np.errstate(all="ignore"):
-                launcher(*arrays)
-            *after, got = (each if isinstance(each, np.ndarray) else each.get() for each in arrays)
+                launcher(*arguments)
+            after = [each.get() if isinstance(each, DeviceArray) else each for each in arguments]
         except (Unsupported, SetupError):
             raise
         except Exception as error:  # the learner's own code, so any error is part of the verdict
             return Failure(_reason(error) + self._widening(error), error=error)
         if trace and trace.faults:
             return Failure("\n\n".join(fault.message for fault in trace.faults))
-        for name, before, now in zip(self.problem.names, inputs, after, strict=False):
-            if before.tobytes() != now.tobytes():
+        for place, before in enumerate(inputs):
+            is_kept = before.ndim and place not in self.problem.updated
+            if is_kept and before.tobytes() != after[place].tobytes():
+                name = self.problem.names[place]
                 return Failure(f"It changed its input {name}. Only the output may be written.")
-        return self.judge(*inputs, got, shadow=out.unwritten(got))
+        outputs = [after[place] for place in self.problem.outputs]
+        shadows = [buffer.unwritten(got) for buffer, got in zip(buffers, outputs, strict=True)]
+        return self.judge(*inputs, *outputs, shadows=shadows)

@@ -1,9 +1,9 @@
-"""Check a whole program, which is given the files of its inputs and then that of its output."""
+"""Check a whole program, which is given the files of its inputs and then those of its outputs."""
 
 import contextlib
 import math
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,19 @@ from ..checking.check import out_of_date, over_budget, require_seed
 from ..checking.explaining import patterns
 from ..checking.matrix_files import read_matrix
 from ..checking.operations import RANDOM, Operation
+from ..checking.tolerance import is_float
 from ..checking.trials import Failure, Trial
 from ..devices.simulator.device import SIMULATOR
 from ..display.progress import waiting
 from ..display.runs import account
 from ..errors import CompileError, InputError, Unsupported
-from ..launch import routing
+from ..launch import devices, routing
 from ..launch.origins import OutOfDate, versions_in
 from ..launch.trace import Trace, launches_of, tracing
 from ..results.runs import ProgramRun
 from ..results.verdict import Status, Verdict
 from ..runtime.device import using
+from ..runtime.launch import Launch
 from ..runtime.memory import Array, Shape
 
 _FLOAT32 = np.dtype(np.float32)
@@ -40,9 +42,33 @@ def _as_matrix(shape: Shape) -> Shape:
     return math.prod(shape[:-1]), shape[-1]
 
 
-def _save(path: Path, array: Array) -> None:
-    rows, cols = _as_matrix(array.shape)
-    np.savetxt(path, array.reshape(rows, cols), "%.9g", header=f"{rows} {cols}", comments="")
+def _argument(value: Array, path: Path) -> object:
+    """A scalar as it is, and an array as the file in which this saves it."""
+    if is_float(value.dtype):
+        value, digits = value.astype(np.float64), "%.17g" if value.itemsize == 8 else "%.9g"
+    else:
+        digits = "%d"
+    if not value.ndim:
+        return digits % value.item()
+    rows, cols = _as_matrix(value.shape)
+    np.savetxt(path, value.reshape(rows, cols), digits, header=f"{rows} {cols}", comments="")
+    return path
+
+
+@contextlib.contextmanager
+def traced(trace: Trace, allow_races: bool) -> Iterator[None]:
+    """A program makes its own arrays, so races can be allowed only on all of global memory."""
+    with tracing(trace):
+        simulate = devices.diversion.get()
+        assert simulate
+
+        def handle(launch: Launch) -> Any:
+            for pointer in launch.pointers():
+                pointer.buffer.allocation.may_race = allow_races
+            return simulate(launch)
+
+        with routing.diverted(handle):
+            yield
 
 
 @dataclass
@@ -55,42 +81,51 @@ class _ProgramCheck:
     printed: str = ""  # in the first right run that printed anything
 
     @property
-    def _output(self) -> Path:
-        return self.folder / "out.txt"
+    def _outputs(self) -> list[Path]:
+        count = len(self.task.outputs)
+        return [self.folder / f"out{n + 1 if count > 1 else ''}.txt" for n in range(count)]
 
     def _trial(self, shape: Shape) -> Trial:
         return Trial(self.task, shape, _FLOAT32, RANDOM, self.seed)
 
     def _run(self, trial: Trial, launches: contextlib.AbstractContextManager[Any]) -> ProgramRun:
         """`launches` is the context that takes them."""
-        inputs = trial.inputs()
-        paths = [self.folder / f"input{number}.txt" for number in range(1, len(inputs) + 1)]
-        for path, array in zip(paths, inputs, strict=True):
-            _save(path, array)
-        self._output.unlink(missing_ok=True)
+        inputs = enumerate(trial.inputs(), start=1)
+        words = [_argument(value, self.folder / f"input{n}.txt") for n, value in inputs]
+        for path in self._outputs:
+            path.unlink(missing_ok=True)
         with using(SIMULATOR), launches:
-            return programs.run(self.program, [*paths, self._output], include=[self.folder])
+            return programs.run(self.program, [*words, *self._outputs], include=[self.folder])
 
-    def _judge_output(self, trial: Trial) -> Failure | None:
-        name, shape = self.task.names[-1], self.task.array_shapes(trial.shape)[-1]
-        if not self._output.is_file():
-            where = f"argv[{len(self.task.names)}]"
-            return Failure(f"It wrote no result. End with write_matrix({where}, ...).")
+    def _read_output(self, trial: Trial, number: int) -> Array | Failure:
+        place, path = self.task.outputs[number], self._outputs[number]
+        name, (shape, dtype, _) = self.task.names[place], self.task.layouts(trial.shape)[place]
+        if not path.is_file():
+            writer = "write_matrix" if dtype == _FLOAT32 else "write_array"
+            where = f"argv[{self.task.arity + number + 1}]"
+            return Failure(f"It wrote no result. End with {writer}({where}, ...).")
         try:
-            got = read_matrix(self._output)
+            got = read_matrix(path, dtype)
         except InputError as error:
-            return Failure(str(error).replace(str(self._output), "its result"))
+            return Failure(str(error).replace(str(path), "its result"))
         rows, cols = _as_matrix(shape)
         if got.shape != (rows, cols) and (len(shape) > 1 or got.shape != (cols, 1)):
             found = " x ".join(map(str, got.shape))
             return Failure(f"It wrote a matrix of {found}, and {name} is {rows} x {cols}.")
-        got = got.reshape(shape)
-        if (failure := trial.judge(*trial.inputs(), got, shadow=np.isnan(got))) and np.isnan(
-            got
-        ).all():
+        return got.reshape(shape)
+
+    def _judge_output(self, trial: Trial) -> Failure | None:
+        outputs = []
+        for number in range(len(self._outputs)):
+            if isinstance(got := self._read_output(trial, number), Failure):
+                return got
+            outputs.append(got)
+        failure = trial.judge(*trial.inputs(), *outputs, shadows=[got != got for got in outputs])
+        if failure and (output := failure.output) and (output.got != output.got).all():
             return Failure(
-                f"Every element of {name} is NaN, as new_matrix leaves them. Is the result copied "
-                "back from the device, after the launch and before it is written?"
+                f"Every element of {self.task.names[output.place]} is NaN, as new_matrix leaves "
+                "them. Is the result copied back from the device, after the launch and before it "
+                "is written?"
             )
         return failure
 
@@ -102,6 +137,7 @@ class _ProgramCheck:
         if failure := self._judge_output(trial):
             return failure
         needed = self.task.flops(*trial.shape) if self.task.flops else 0
+        needed *= is_float(self.task.element_type(_FLOAT32))  # integer arithmetic is not counted
         if (done := trace.counts.flops) < _LEAST_SHARE * needed:
             return Failure(
                 f"The result is right, but the kernels did only {done:,} of its {needed:,} "
@@ -114,13 +150,15 @@ class _ProgramCheck:
     def attempt(self, shape: Shape) -> Trace | Verdict:
         """The trace of a right run, or else the verdict."""
         trial, trace = self._trial(shape), Trace(quiet=True)
-        run = self._run(trial, tracing(trace))
+        run = self._run(trial, traced(trace, bool(self.task.racy)))
         if not (failure := self._failure(trial, run, trace)):
             self.printed = self.printed or run.output.replace(f"{self.folder}/", "")
             return trace
         summary = [failure.reason]
         if failure.output:
-            summary += patterns.describe(failure.output, self.task.names[-1], launches_of(trace))
+            name = self.task.names[failure.output.place]
+            summary += patterns.describe(failure.output, name, launches_of(trace))
+            summary += [str(failure.rounding)] if failure.rounding else []
         details = "\n\n".join(filter(None, ["\n".join(summary), account(run)]))
         details = details.replace(f"{self.folder}/", "")
         heading = f"Failed at {self.task.describe(shape)}."
@@ -167,8 +205,6 @@ def check_program(
     tried = sorted(task.shapes_of(task.shapes if shapes is None else shapes), key=math.prod)
     if not tried:
         raise InputError("shapes needs at least one shape.")
-    if any(layout.dtype != _FLOAT32 for layout in task.layouts(tried[0])):
-        raise InputError(f"A program's files hold float32, and {task.name} has other types.")
     if not isinstance(program, str):
         heading = f"The answer is a program's text, not {type(program).__name__}."
         return Verdict(Status.FAILED, heading, "Begin its cell with `%%cuda_program --as NAME`.")

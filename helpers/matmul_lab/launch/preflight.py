@@ -115,6 +115,7 @@ class Twins(dict[Allocation, Buffer]):
         twin.write(as_bytes(contents))
         if shadow is not None:
             twin.allocation.unwritten = True if shadow.min() == 0xFF else shadow
+        twin.allocation.may_race = allocation.may_race
         self[allocation] = twin
         return twin
 

@@ -85,7 +85,14 @@ def _form(buffer: Buffer, places: dict[int, int]) -> tuple[object, ...]:
     address = allocation.address + buffer.offset
     place = places.setdefault(id(buffer) if allocation.data is None else address, len(places))
     start = 0 if allocation.owner is HOST else address % ALIGNMENT
-    return place, start, buffer.shape, buffer.dtype, allocation.unwritten is False
+    return (
+        place,
+        start,
+        buffer.shape,
+        buffer.dtype,
+        allocation.unwritten is False,
+        allocation.may_race,
+    )
 
 
 @dataclass(slots=True)  # never changed, but a frozen one takes five times as long to make

@@ -54,6 +54,7 @@ class Allocation:
     data: Any  # the owner's own handle on them
     unwritten: Array | bool = False  # their shadow; or True for all of them, False for none
     is_given: bool = False  # whether a check chose its size, which the learner then cannot change
+    may_race: bool = False  # whether races on it are harmless by design, and so no fault
 
     def unwritten_bits(self) -> Array | None:
         """A copy of the shadow; None if every byte is written."""
@@ -203,6 +204,7 @@ def duplicate(source: Buffer, owner: Allocator) -> Buffer:
         return owner.upload(source.array)
     target = owner.allocate(source.shape, source.dtype, Fill.ANYTHING, source.address % ALIGNMENT)
     target.allocation.is_given = source.allocation.is_given
+    target.allocation.may_race = source.allocation.may_race
     copy(source, target)
     return target
 

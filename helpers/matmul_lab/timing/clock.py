@@ -42,13 +42,18 @@ def _summary(samples: Sequence[float]) -> Duration:
     return Duration(statistics.median(samples), min(samples), max(samples))
 
 
-def wall_clock(work: Work) -> Duration:
-    """For work that has finished when it returns, and has been run once already."""
+def wall_clock(work: Work, reset: Work = lambda: None) -> Duration:
+    """For work that has finished when it returns, and has been run once already.
+
+    `reset` goes before each run, and is not timed.
+    """
     settled = time.perf_counter() + _SETTLING
     while time.perf_counter() < settled:
+        reset()
         work()
     samples: list[float] = []
     while len(samples) < _FEW_SAMPLES or (len(samples) < _SAMPLES and sum(samples) < 0.3):
+        reset()
         start = time.perf_counter()
         work()
         samples.append(time.perf_counter() - start)
@@ -74,19 +79,28 @@ def batch(gpu: Gpu, work: Work, count: int, issue_seconds: float) -> tuple[float
     return gpu.cupy.cuda.get_elapsed_time(start, stop) / 1e3 / count, issued / count
 
 
-def events(gpu: Gpu, works: Sequence[Work]) -> list[Duration]:
-    """Time GPU work that is warmed up. The rivals take turns, so all see one clock rate."""
+def events(gpu: Gpu, works: Sequence[Work], reset: Work | None = None) -> list[Duration]:
+    """Time GPU work that is warmed up. The rivals take turns, so all see one clock rate.
+
+    `reset` goes before each run, and is not timed. A batch is then one run.
+    """
+
+    def timed(work: Work, count: int, issue: float) -> tuple[float, float]:
+        if reset:
+            reset()
+        return batch(gpu, work, 1 if reset else count, issue)
+
     with explained():
         plans = []
         for work in works:
-            seconds, issue = batch(gpu, work, 1, 1e-3)
+            seconds, issue = timed(work, 1, 1e-3)
             count = max(1, min(int(_BATCH_SECONDS / max(seconds, 1e-6)), _LARGEST_BATCH))
             plans.append((count, issue, _SAMPLES if seconds < _LONG else _FEW_SAMPLES))
         samples: list[list[float]] = [[] for _ in works]
         for turn in range(_SAMPLES):
             for work, (count, issue, wanted), taken in zip(works, plans, samples, strict=True):
                 if turn < wanted:
-                    taken.append(batch(gpu, work, count, issue)[0])
+                    taken.append(timed(work, count, issue)[0])
     return [_summary(taken) for taken in samples]
 
 

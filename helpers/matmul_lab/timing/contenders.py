@@ -70,12 +70,13 @@ def library_name(task: Operation, dtype: np.dtype[Any]) -> str:
     return "cuBLAS" if dtype.kind == "f" and task.name != "add" else "CuPy"
 
 
-def spelling(launches: list[Launch], first: Sequence[DeviceArray] = ()) -> list[str]:
+def spelling(launches: list[Launch], first: Sequence[Any] = ()) -> list[str]:
     """Launches as text: alike exactly when the same work would be done.
 
     Arrays are numbered as they appear, after those in `first`.
     """
-    arrays = {as_buffer(array).identity: number for number, array in enumerate(first)}
+    given = (each for each in first if isinstance(each, DeviceArray))
+    arrays = {as_buffer(array).identity: number for number, array in enumerate(given)}
 
     def spell(arg: Any) -> str:
         if isinstance(arg, TensorMap):

@@ -17,7 +17,7 @@ from ..ladder import speeds
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
 from ..launch.preflight import unchecked
 from ..results.timings import NEEDS_ANOTHER_GPU, Reason, Untimed
-from ..runtime.memory import Array, Shape
+from ..runtime.memory import Array, Buffer, Shape
 from . import clock
 from .clock import Duration
 from .contenders import WithCopies, library
@@ -40,9 +40,25 @@ def _inputs(gpu: Gpu, shapes: list[Shape], dtype: np.dtype[Any], kind: str) -> l
     ]
 
 
-def _round_trip(launcher: Launcher, inputs: Sequence[Array], out: DeviceArray) -> None:
-    launcher(*map(to_device, inputs), out)
-    out.get()
+def _round_trip(launcher: Launcher, trial: Trial, inputs: Sequence[Any], added: list[Any]) -> None:
+    arguments: list[Any] = [a if np.isscalar(a) else to_device(a) for a in inputs] + added
+    launcher(*arguments)
+    for place in trial.problem.outputs:
+        arguments[place].get()
+
+
+def _restorer(arrays: list[Any]) -> clock.Work:
+    """What puts these arrays, NumPy's or CuPy's, back as they are now.
+
+    A second run in place would be other work: a sort would find its data sorted.
+    """
+    originals = [array.copy() for array in arrays]
+
+    def restore() -> None:
+        for array, original in zip(arrays, originals, strict=True):
+            array[...] = original
+
+    return restore
 
 
 def _exact(a: DeviceArray, b: DeviceArray, shape: Shape) -> DeviceArray:
@@ -57,9 +73,9 @@ def _exact(a: DeviceArray, b: DeviceArray, shape: Shape) -> DeviceArray:
 class _Data(NamedTuple):
     """What the launchers of one size are checked on, and then timed on."""
 
-    checked: list[DeviceArray]
-    is_right: Callable[[DeviceArray], bool]
-    timed: Callable[[], list[DeviceArray]]
+    checked: Callable[[], tuple[list[Any], list[Buffer]]]  # arguments, and the outputs among them
+    is_right: Callable[[list[Buffer]], bool]
+    timed: Callable[[], list[Any]]
 
 
 def _made_on_gpu(gpu: Gpu, trial: Trial) -> _Data:
@@ -67,34 +83,40 @@ def _made_on_gpu(gpu: Gpu, trial: Trial) -> _Data:
     shapes = trial.problem.array_shapes(trial.shape)
     a, b = _inputs(gpu, shapes, trial.dtype, WHOLE)
     expected = as_buffer(_exact(a, b, shapes[2])).array
+
+    def checked() -> tuple[list[Any], list[Buffer]]:
+        (out,) = trial.device_outputs()
+        return [a, b, out], [as_buffer(out)]
+
     return _Data(
-        [a, b],
-        lambda out: bool(gpu.cupy.array_equal(as_buffer(out).array, expected)),
-        lambda: _inputs(gpu, shapes, trial.dtype, RANDOM),  # small whole numbers would run faster
+        checked,
+        lambda outputs: bool(gpu.cupy.array_equal(outputs[0].array, expected)),
+        # Small whole numbers would run faster.
+        lambda: [*_inputs(gpu, shapes, trial.dtype, RANDOM), *trial.device_outputs()],
     )
 
 
 def _made_on_host(trial: Trial) -> _Data:
     inputs = trial.inputs()
     return _Data(
-        [*map(to_device, inputs)],
-        lambda out: not trial.judge(*inputs, out.get()),
-        lambda: [*map(to_device, inputs)],
+        lambda: trial.device_arguments(inputs),
+        lambda outputs: not trial.judge(*inputs, *(out.read() for out in outputs)),
+        lambda: trial.device_arguments(inputs)[0],
     )
 
 
 def _failure(launcher: Launcher, data: _Data, trial: Trial) -> Reason | None:
     """Run it once, which is also the warm-up."""
-    out, where = trial.device_output(), trial.problem.describe(trial.shape)
+    (arguments, outputs), where = data.checked(), trial.problem.describe(trial.shape)
     try:
-        launcher(*data.checked, out)
+        launcher(*arguments)
     except MayNotEnd as error:
         return Reason(Untimed.NOT_CHECKED, str(error))
     except Unsupported as error:
         return Reason(NEEDS_ANOTHER_GPU, str(error))
     except (KernelFault, LaunchError) as error:
         return reason_from(error, where=where)
-    if data.is_right(out):
+    if data.is_right(outputs):
         return None
     return Reason(Untimed.WRONG, f"Its result on the GPU is wrong at {where}.")
 
@@ -107,14 +129,20 @@ def on_gpu(
     with explained():
         data = _made_on_gpu(gpu, trial) if isinstance(task, BuiltIn) else _made_on_host(trial)
         reasons = {n: why for n, f in launchers.items() if (why := _failure(f, data, trial))}
-        inputs, out = data.timed(), trial.device_output()
+        arguments = data.timed()
+        restore = _restorer([as_buffer(arguments[place]).array for place in task.updated])
     right = {name: launcher for name, launcher in launchers.items() if name not in reasons}
     resident = {n: f for n, f in right.items() if not isinstance(f, WithCopies)}
-    works = [functools.partial(launcher, *inputs, out) for launcher in resident.values()]
+    works = [functools.partial(launcher, *arguments) for launcher in resident.values()]
     with unchecked():
-        times = dict(zip(resident, clock.events(gpu, works), strict=True))
+        durations = clock.events(gpu, works, restore if task.updated else None)
+        times = dict(zip(resident, durations, strict=True))
+        restore()
         for name in right.keys() - resident:
-            trip = functools.partial(_round_trip, right[name], [a.get() for a in inputs], out)
+            inputs = [a if np.isscalar(a) else a.get() for a in arguments[: task.arity]]
+            trip = functools.partial(
+                _round_trip, right[name], trial, inputs, arguments[task.arity :]
+            )
             trip()
             times[name] = clock.wall_clock(trip)
     for name, duration in times.items():
@@ -126,8 +154,9 @@ def on_gpu(
 def on_cpu(function: OnCpu, task: Operation, shape: Shape, dtype: np.dtype[Any]) -> Duration | None:
     """The time of a CPU function, or None if its result is wrong."""
     trial = Trial(task, shape, dtype, RANDOM)
-    arrays = [*trial.inputs(), trial.host_output().array]
-    function(*arrays)  # also the warm-up, which is when Numba compiles
-    if trial.judge(*arrays):
+    arguments, outputs = trial.host_arguments(inputs := trial.inputs())
+    restore = _restorer([arguments[place] for place in task.updated])
+    function(*arguments)  # also the warm-up, which is when Numba compiles
+    if trial.judge(*inputs, *(out.array for out in outputs)):
         return None
-    return clock.wall_clock(functools.partial(function, *arrays))
+    return clock.wall_clock(functools.partial(function, *arguments), restore)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
 from ..ladder import catalog, speeds
 from ..ladder.products import matmul, matvec
 from ..ladder.sources import C_TYPES
-from ..launch.arrays import DeviceArray, to_device
 from ..results.predictions import Prediction
 from ..results.timings import UNPREDICTABLE, Reason, Row
 from ..runtime import calibrations
@@ -49,14 +49,15 @@ def recording_to_join(keys: list[str]) -> Recording:
     )
 
 
-def _arrays(task: Operation, shape: Shape, dtype: DType) -> list[DeviceArray]:
+def _arrays(task: Operation, shape: Shape, dtype: DType) -> list[Any]:
     """Placeholders, in which integers read as zeros. But those may be indices, so some are real."""
-    *inputs, out = arrays = placeholders(task, shape, dtype)
+    arrays, inputs = placeholders(task, shape, dtype), task.layouts(shape, dtype)[: task.arity]
     if isinstance(task, BuiltIn) or task.nbytes(shape, dtype) > _MOST_REAL_BYTES:
         return arrays
-    if not any(array.dtype.kind in "biu" for array in inputs):
+    if not any(layout.shape and layout.dtype.kind in "biu" for layout in inputs):
         return arrays
-    return [*map(to_device, Trial(task, shape, dtype, RANDOM).inputs()), out]
+    trial = Trial(task, shape, dtype, RANDOM)
+    return [*trial.device_arguments(trial.inputs())[0][: task.arity], *arrays[task.arity :]]
 
 
 def prediction_of(
@@ -170,7 +171,7 @@ class Forecast:
             self.refusals[row] = reason
             return
         if isinstance(launcher, WithCopies):
-            copies = copy_seconds(self.recording, self.task.nbytes(shape, self.dtype))
+            copies = copy_seconds(self.recording, self.task.traffic(shape, self.dtype))
             if copies is None:
                 raise Unsupported("No recording says how long this GPU's copies take.")
             seconds, origin = seconds + copies, f"{origin}, plus copies estimated from recordings"

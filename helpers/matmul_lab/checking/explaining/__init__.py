@@ -28,8 +28,12 @@ def explain(
     if (output := failure.output) is None:
         return failure.reason
     launches = None if trace is None or isinstance(launcher, OnCpu) else launches_of(trace)
-    summary = [failure.reason, *patterns.describe(output, trial.problem.names[-1], launches)]
-    summary += rebinding.find(launcher, len(trial.problem.names) - 1)
+    summary = [
+        failure.reason,
+        *patterns.describe(output, trial.problem.names[output.place], launches),
+    ]
+    summary += rebinding.find(launcher, output.place)
+    summary += [str(failure.rounding)] if failure.rounding else []
     paragraphs: list[str] = []
     with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(*TOLERATED):
         if output.cell is not None:
@@ -37,5 +41,5 @@ def explain(
             if launches:
                 paragraphs.extend(story.tell(trial, launcher, output, output.cell))
         if launches and (output.cells == UNWRITTEN).any():
-            paragraphs += unwritten.tell(trial, launcher, output.cells)
+            paragraphs += unwritten.tell(trial, launcher, output)
     return "\n\n".join(["\n".join(summary), *paragraphs])

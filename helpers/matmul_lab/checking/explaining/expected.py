@@ -1,6 +1,7 @@
 """What should go into one element of the output, found by changing the reference's inputs."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -41,7 +42,8 @@ def _built_in_terms(task: BuiltIn, shape: Shape, cell: Shape) -> Terms:
 class Expected:
     """The reference, as a function for one element of the output."""
 
-    def __init__(self, trial: Trial, cell: Shape) -> None:
+    def __init__(self, trial: Trial, number: int, cell: Shape) -> None:
+        self._result = functools.partial(trial.problem.result, number=number)
         self._task, self._cell, self._inputs = trial.problem, cell, trial.inputs()
         self._calls_left = min(_MOST_CALLS, _MOST_WORK // self._task.elements(trial.shape))
         self.terms: Terms | None  # None unless it is a sum of elements, or of products of two
@@ -50,8 +52,11 @@ class Expected:
             self.elements = {element for term in self.terms for element in term}
             return
         # Not small whole numbers, whose changes could cancel.
-        self._others = replace(trial, kind=RANDOM, seed=trial.seed + 1).inputs()
-        result = self._task.result(self._inputs)
+        others = replace(trial, kind=RANDOM, seed=trial.seed + 1).inputs()
+        # A scalar is a constant to a kernel, so it is never varied.
+        self._others = [b if a.ndim else a for a, b in zip(self._inputs, others, strict=True)]
+        arrays = [i for i, array in enumerate(self._inputs) if array.ndim]
+        result = self._result(self._inputs)
         self._value = float(result[cell])
         # A change in an element that does not matter may still change how the others are rounded.
         if not math.isfinite(self._value):
@@ -60,7 +65,7 @@ class Expected:
         typical = max(abs(self._value), float(sizes[np.isfinite(sizes)].mean()))
         precision = 0 if result.dtype.kind in "biu" else 2.0 ** (-3 * result.itemsize)
         self._noise = precision * typical
-        self.elements = {e for i in range(len(self._inputs)) for e in self._dependencies(i)}
+        self.elements = {e for i in arrays for e in self._dependencies(i)}
         self.terms = None
         with contextlib.suppress(Lost), np.errstate(all="ignore"):
             self.terms = self._products()
@@ -70,7 +75,7 @@ class Expected:
         if self._calls_left < 0:
             raise Lost
         try:
-            return float(self._task.result(inputs)[self._cell])
+            return float(self._result(inputs)[self._cell])
         except (InputError, IndexError):  # such as for zeros, which it never has to take
             raise Lost from None
 
@@ -99,7 +104,7 @@ class Expected:
         """Whether the reference makes sense of these values in an input, as a root may not."""
         inputs = [values if i == number else array for i, array in enumerate(self._inputs)]
         try:
-            return bool(np.isfinite(self._task.result(inputs)).all())
+            return bool(np.isfinite(self._result(inputs)).all())
         except InputError:
             return False
 
@@ -125,7 +130,7 @@ class Expected:
         return not any(self._changes(number, slice(position, position + 1), v) for v in variants)
 
     def _with(self, values: dict[Element, int]) -> float:
-        inputs = [np.zeros_like(array) for array in self._inputs]
+        inputs = [np.zeros_like(array) if array.ndim else array for array in self._inputs]
         for (number, position), value in values.items():
             inputs[number].reshape(-1)[position] = np.array(value).astype(inputs[number].dtype)
         return self._at(inputs)
@@ -156,7 +161,7 @@ class Expected:
 
     def _extremes(self) -> Iterator[list[Array]]:
         """Inputs at which a threshold would show that ordinary ones happen not to reach."""
-        for large in (array for array in self._inputs if array.dtype.kind not in "biu"):
+        for large in (a for a in self._inputs if a.ndim and a.dtype.kind not in "biu"):
             for scale in (_FAR**2, -(_FAR**2)):
                 yield [array * scale if array is large else array for array in self._inputs]
 
@@ -185,6 +190,11 @@ def owner_of(got: Terms, trial: Trial, output: Output) -> Shape | None:
         rivals = list(map(tuple, np.argwhere(is_near)[:_MOST_RIVALS].tolist()))
     with contextlib.suppress(Lost):
         return next(
-            (c for c in rivals if (Expected(trial, c).terms or {}).keys() == got.keys()), None
+            (
+                c
+                for c in rivals
+                if (Expected(trial, output.number, c).terms or {}).keys() == got.keys()
+            ),
+            None,
         )
     return None

@@ -11,37 +11,37 @@ from ...devices.simulator.device import SIMULATOR
 from ...devices.simulator.provenance.log import Log
 from ...devices.simulator.provenance.sources import Sources
 from ...launch import routing
-from ...launch.arrays import as_buffer, to_device
+from ...launch.arrays import as_buffer
 from ...runtime.device import Outcome, using
 from ...runtime.launch import Launch
-from ...runtime.memory import Allocation, Array, Buffer
+from ...runtime.memory import HOST, Allocation, Array, Buffer
 from ..trials import Trial
 
 
 def rerun(
-    trial: Trial, launcher: Callable[..., Any], run: Callable[[Launch, Buffer], Outcome]
+    trial: Trial, launcher: Callable[..., Any], place: int, run: Callable[[Launch, Buffer], Outcome]
 ) -> list[Buffer]:
-    """Give each launch to `run`, along with the output. Returns the trial's arrays."""
+    """Give each launch to `run`, along with the output at `place`. Returns all arguments."""
     with using(SIMULATOR), np.errstate(all="ignore"):
-        arrays = [*map(to_device, trial.inputs()), trial.device_output()]
-        buffers = list(map(as_buffer, arrays))
+        arguments, _ = trial.device_arguments(trial.inputs())
+        buffers = [HOST.adopt(np.array(a)) if np.isscalar(a) else as_buffer(a) for a in arguments]
 
         def handle(launch: Launch) -> Outcome:
-            return routing.run_on(SIMULATOR, launch, lambda near: run(near, buffers[-1]), True)
+            return routing.run_on(SIMULATOR, launch, lambda near: run(near, buffers[place]), True)
 
         with routing.diverted(handle):
-            launcher(*arrays)
+            launcher(*arguments)
     return buffers
 
 
 def _logged(trial: Trial, launcher: Callable[..., Any]) -> tuple[Log, list[Buffer]]:
     log = Log()
-    return log, rerun(trial, launcher, lambda launch, _: log.follow(launch))
+    return log, rerun(trial, launcher, 0, lambda launch, _: log.follow(launch))
 
 
-def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]:
-    """The log, ready to be read backwards, and the output."""
-    log, (*buffers, out) = _logged(trial, launcher)
+def replay(trial: Trial, launcher: Callable[..., Any], place: int) -> tuple[Sources, Buffer]:
+    """The log, ready to be read backwards, and the output at `place`."""
+    log, buffers = _logged(trial, launcher)
 
     @functools.cache
     def with_other_inputs() -> list[Array]:
@@ -55,5 +55,5 @@ def replay(trial: Trial, launcher: Callable[..., Any]) -> tuple[Sources, Buffer]
             return False
         return np.array_equal(others[list(log.initial).index(allocation)], held)
 
-    inputs = zip((buffer.allocation for buffer in buffers), trial.inputs(), strict=True)
-    return Sources(log, dict(inputs), is_constant), out
+    inputs = zip((buffer.allocation for buffer in buffers), trial.inputs(), strict=False)
+    return Sources(log, dict(inputs), is_constant), buffers[place]

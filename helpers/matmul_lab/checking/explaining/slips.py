@@ -112,7 +112,7 @@ def _fits(slip: Slip, trial: Trial, output: Output) -> bool:
     got, written = slip.undo(output.got), slip.undo(output.cells != UNWRITTEN)
     try:
         right, _ = trial.problem.compare(
-            slip.on_inputs(trial.inputs()), got, trial.shape, trial.kind
+            slip.on_inputs(trial.inputs()), got, trial.shape, trial.kind, output.number
         )
     except InputError:  # the reference does not take such inputs
         return False
@@ -139,6 +139,6 @@ def find(
             again = other.run(launcher, Trace(quiet=True, count=False) if is_simulated else None)
         except Unsupported:
             return []
-        if not again or not again.output:
+        if not again or not again.output or again.output.number != output.number:
             return []
         return [slip.words for slip in fitting if _fits(slip, other, again.output)][:1]

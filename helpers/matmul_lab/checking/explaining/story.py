@@ -35,15 +35,15 @@ def _is_atomic(store: Hop) -> bool:
 class _Story:
     def __init__(self, trial: Trial, launcher: Callable[..., Any], output: Output, cell: Shape):
         self.trial, self.output, self.cell = trial, output, cell
-        self.sources, out = replay(trial, launcher)
+        self.sources, out = replay(trial, launcher, output.place)
         # That build may round otherwise than the one that was judged.
-        again = trial.judge(*self.sources.inputs, out.read())
+        again = trial.judge_one(self.sources.inputs, out.read(), output.number)
         if not again or again.cells is None or again.cells[cell] != WRONG:
             raise Lost
         self.algebra = Algebra(self.sources)
         self.words = Wording(trial.problem.names, self.sources.inputs, self.sources.log)
         self.routes = Routes(self.algebra, self.words)
-        self.name = self.words.subscripted(trial.problem.names[-1], cell)
+        self.name = self.words.subscripted(trial.problem.names[output.place], cell)
         self.kind, self.size = kind_of(out.dtype), out.dtype.itemsize
         self.offset = int(np.ravel_multi_index(cell, out.shape)) * self.size
         self.region = self.sources.log.region_of(out.allocation)
@@ -62,7 +62,10 @@ class _Story:
         terms = self.algebra.terms([Typed(value, self.kind)], self.stores[0].done)
         elements = self.algebra.elements([factor for term in terms for factor in term.factors])
         rounding, lines = self._worst_rounding(value), self.words.lines(self.algebra.steps)
-        expected, steering = Expected(self.trial, self.cell), self.algebra.steering()
+        expected, steering = (
+            Expected(self.trial, self.output.number, self.cell),
+            self.algebra.steering(),
+        )
         is_sum = not steering and all(term.elements is not None for term in terms)
         if expected.terms is not None and is_sum:
             what, differences = "terms", self._by_terms(terms, expected.terms, lines)
@@ -155,7 +158,7 @@ class _Story:
             yield cure.words
         elif extra:
             if owner := owner_of(got, self.trial, self.output):
-                other = self.words.subscripted(self.trial.problem.names[-1], owner)
+                other = self.words.subscripted(self.trial.problem.names[self.output.place], owner)
                 yield f"That is what belongs in {other}, so the reads and the store disagree."
             if owner and (stores := self.algebra.fragment_stores):
                 advice = "Check the corner, the leading dimension and the layout of the store"

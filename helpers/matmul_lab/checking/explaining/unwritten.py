@@ -19,7 +19,7 @@ from ...devices.simulator.run import checking_build
 from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Allocation, Array, Buffer
-from ..trials import UNWRITTEN, Trial
+from ..trials import UNWRITTEN, Output, Trial
 from .replays import rerun
 from .wording import quoted
 
@@ -97,14 +97,14 @@ def _deed(launch: Launch, output: Allocation, cells: Array) -> str:
     return quoted(f"{opening}. Check the guard, and the index that it tests:", namer, lines)
 
 
-def tell(trial: Trial, launcher: Callable[..., Any], cells: Array) -> list[str]:
+def tell(trial: Trial, launcher: Callable[..., Any], output: Output) -> list[str]:
     """A paragraph on the last launch that is passed the output, if anything can be said."""
     deeds = []
 
-    def run(launch: Launch, output: Buffer) -> Outcome:
-        if any(pointer.buffer.allocation is output.allocation for pointer in launch.pointers()):
-            deeds.append(_deed(launch, output.allocation, cells))
+    def run(launch: Launch, out: Buffer) -> Outcome:
+        if any(pointer.buffer.allocation is out.allocation for pointer in launch.pointers()):
+            deeds.append(_deed(launch, out.allocation, output.cells))
         return SIMULATOR.run(launch)
 
-    rerun(trial, launcher, run)
+    rerun(trial, launcher, output.place, run)
     return [deed for deed in deeds[-1:] if deed]

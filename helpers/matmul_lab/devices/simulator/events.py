@@ -100,6 +100,11 @@ class Finding:
     def kind(self) -> Kind:
         return self.rule.kind
 
+    @property
+    def is_allowed(self) -> bool:
+        allocation = self.region.allocation if self.region else None
+        return self.rule is Rule.ORDERED and allocation is not None and allocation.may_race
+
 
 class Poll(NamedTuple):
     """One look at something that a loop may be waiting for."""

@@ -200,7 +200,7 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) 
         build = follower.instrumented(checking_build(launch.program))
         new_pass(build, [follower], True).go(np.array(follower.thread[:1]), _GLANCE)
 
-    diagnoses = diagnose(search.findings(), namer, rerun)
+    diagnoses = diagnose([f for f in search.findings() if not f.is_allowed], namer, rerun)
     first.memory.swap()
     first.memory.commit()
     caveat = f"In this launch of `{launch.program.name}`, {'; '.join(search.caveats)}."
