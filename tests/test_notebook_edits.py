@@ -129,6 +129,20 @@ def test_a_result_says_when_its_launcher_has_been_changed(simulator, run):
     assert "an earlier version of `mine`" in run("made")
 
 
+@pytest.mark.parametrize(
+    "edit", ["SIDE = 64", "def mine(x, y, z):\n    add[1, SIDE](x, y, z, 4)", "def mine(x, y:"]
+)
+def test_a_trace_and_a_prediction_are_about_one_version_of_their_launcher(simulator, run, edit):
+    run(ADD)
+    run("SIDE = 32\ndef mine(x, y, z):\n    add[lab.cdiv(len(x), SIDE), SIDE](x, y, z, len(x))")
+    predict = "with lab.predict() as p: mine(*arrays)\n"
+    run(f"check(mine)\n{predict}with lab.trace() as t: mine(*arrays)")
+    assert "earlier" not in run("p.seconds, t.counts") and "has not passed" not in run("p")
+    run(edit)
+    assert all("an earlier version of `mine`" in run(use) for use in ("p.seconds", "t.counts"))
+    assert "has not passed" in run(predict + "p")
+
+
 def test_a_prediction_opens_with_any_doubt_about_the_result(simulator, run):
     predict = "with lab.predict() as p: launcher_of(add)(*arrays)\nprint(p)"
     run(ADD.replace("x[i] + y", "x[i] - 3 * y"))
@@ -178,6 +192,7 @@ def test_a_cell_with_variables_is_new_each_time_that_it_runs(run):
         (ADD.replace("%%cuda", "%%cuda -O3"), None),
         (BROKEN.replace("add", "ad"), "one"),
         (ADD.removeprefix("%%cuda"), "one"),
+        (ADD.replace("%%cuda", "%%cuad"), None),
     ],
 )
 def test_nothing_passes_until_a_cell_that_failed_to_compile_is_mended(run, edit, cell_id):
@@ -209,6 +224,11 @@ def test_a_numba_function_that_has_been_rewritten_is_old(run):
     assert OLD not in run("held(*arrays, 8)")
     run(source.replace("= 1", "= 2"))
     assert OLD in run("held(*arrays, 8)")
+    for edit, refusal in [(("add", "plus"), "new name"), (("jit", "jitt"), "did not compile")]:
+        run(source, "one")
+        assert "Error" not in run("held(*arrays, 8)")
+        run(source.replace(*edit), "one")
+        assert refusal in run("held(*arrays, 8)")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import keyword
 import shlex
 import sys
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, NoReturn
 
 from . import programs
@@ -17,7 +18,7 @@ from .display.notebook import Shown, aside, forget_warnings
 from .errors import InputError
 from .launch import preflight
 from .launch.kernel import Kernel
-from .launch.origins import Page, ProgramText, note_syntax_error
+from .launch.origins import Page, ProgramText, functions_named, retire
 from .launch.slips import explain_cell
 from .results.runs import ProgramRun
 
@@ -55,21 +56,40 @@ class _Notebook:
     def __init__(self, shell: Any) -> None:
         self._shell, self._page = shell, Page()
         self._cell: str | None = None  # the id of the one that is running
+        self._is_cuda = False  # whether that one has reached a magic for CUDA
+        self._before: dict[str, FunctionType] = {}  # the functions that it is about to replace
+        self._functions: dict[str | None, dict[str, FunctionType]] = {}  # that each cell defined
 
     def before_cell(self, info: Any) -> None:
-        self._cell = getattr(info, "cell_id", None)
+        self._cell, self._is_cuda = getattr(info, "cell_id", None), False
+        self._before = functions_named(info.raw_cell, self._shell.user_ns)
+        earlier = self._functions.get(self._cell, {})
+        retire((f for name, f in earlier.items() if name not in self._before), has_failed=False)
         forget_warnings()
         preflight.FROM_PYTHON.renew_allowances()
 
     def after_cell(self, result: Any) -> None:
-        if result and result.error_before_exec:
-            source = result.info.raw_cell
-            note_syntax_error(source, self._shell.user_ns)
-            # A cell of CUDA whose `%%cuda` has been deleted is taken for Python.
-            self._page.note_failure(self._cell, source if "__global__" in source else "")
+        if not result:
+            return
+        source = result.info.raw_cell
+        functions = functions_named(source, self._shell.user_ns)
+        if self._cell:
+            self._functions[self._cell] = functions
+        if not result.success:
+            retire(set(functions.values()) & set(self._before.values()), has_failed=True)
+        if self._is_cuda:
+            return
+        if result.success:
+            self._page.define_kernels(self._cell, (), None)
+        else:  # as when its `%%cuda` has been deleted or misspelt
+            is_meant = result.error_before_exec or source.lstrip().startswith("%%")
+            self._page.note_failure(
+                self._cell, source if is_meant and "__global__" in source else ""
+            )
 
     @contextlib.contextmanager
     def _noting_failure(self, source: str) -> Iterator[None]:
+        self._is_cuda = True
         try:
             yield
         except BaseException:  # an interrupt too leaves the old code

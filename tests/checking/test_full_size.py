@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.checking.full_size import failure_at
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.ladder import speeds
 from matmul_lab.timing.limits import too_fast
@@ -120,11 +119,82 @@ def test_a_grid_that_is_only_too_large_is_no_cause_for_doubt(excess):
     def launcher(x, y, z):
         add[int(excess * lab.cdiv(len(x), 256)), 256](x, y, z, len(x))
 
-    assert failure_at(launcher, PROBLEMS["add"], (1 << 22,), np.dtype("f4"), False) is None
+    assert origins(launcher, [1 << 22], "add") == ["predicted"]
 
 
 def test_a_histogram_that_counts_only_the_first_bytes_gets_no_time():
     capped = edited_solution("histogram", {"lab.cdiv(data.size, 8192)": "min(132, len(data))"})
     timings = lab.exercise("histogram").benchmark(capped)
     assert [row.name for row in timings.rows] == ["worked solution"]
-    assert "wrong at n = 16777216" in timings.notes[0]
+    assert "Right on small shapes, but wrong" in timings.notes[0]
+
+
+SPLIT = """
+__global__ void split(const float* A, const float* B, float* C, int M, int N, int K) {
+    int row = blockIdx.y * 16 + threadIdx.y, col = blockIdx.x * 16 + threadIdx.x;
+    if (row >= M || col >= N) return;
+    float sum = 0;
+    for (int k = blockIdx.z * 256; k < min(K, blockIdx.z * 256 + 256); ++k)
+        sum += A[row * K + k] * B[k * N + col];
+    atomicAdd(&C[row * N + col], sum);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("most", "update", "origin"),
+    [
+        ((999, 999, 999), "atomicAdd(&C[row * N + col], sum)", "predicted"),
+        ((999, 255, 999), "atomicAdd(&C[row * N + col], sum)", "wrong result"),
+        ((999, 999, 4), "atomicAdd(&C[row * N + col], sum)", "wrong result"),
+        ((999, 999, 999), "C[row * N + col] += sum", "wrong result"),
+    ],
+)
+def test_launches_that_feed_one_another_are_tried_where_their_grids_change(most, update, origin):
+    split = kernel(SPLIT.replace("atomicAdd(&C[row * N + col], sum)", update))
+
+    def launcher(A, B, C):
+        (M, K), N = A.shape, B.shape[1]
+        lab.load("basics/add")["add"][lab.cdiv(C.size, 256), 256](
+            *[lab.zeros(C.shape)] * 2, C, C.size
+        )
+        grid = tuple(map(min, most, (lab.cdiv(N, 16), lab.cdiv(M, 16), lab.cdiv(K, 256))))
+        split[grid, (16, 16)](A, B, C, M, N, K)
+
+    assert origins(launcher, [4096]) == [origin]
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_fixed_grid_is_checked_where_its_loop_goes_round_again(is_right):
+    strided = kernel(f"""
+    __global__ void k(const float* A, const float* B, float* C, int M, int N, int K) {{
+        float sum = 0;
+        for (int i = blockIdx.x * 256 + threadIdx.x; i < M * N; i += gridDim.x * 256) {{
+            {"sum = 0;" * is_right}
+            for (int k = 0; k < K; ++k) sum += A[i / N * K + k] * B[k * N + i % N];
+            C[i] = sum;
+        }}
+    }}""")
+    verdict = lab.check(lambda A, B, C: strided[132, 256](A, B, C, *C.shape, len(B)))
+    assert bool(verdict) == is_right
+
+
+def test_a_kernel_for_squares_alone_is_not_blamed_for_other_shapes():
+    square = kernel("""
+    __global__ void k(const float* A, const float* B, float* C, int n) {
+        for (int i = blockIdx.x * 256 + threadIdx.x; i < n * n; i += gridDim.x * 256) {
+            float sum = 0;
+            for (int k = 0; k < n; ++k) sum += A[i / n * n + k] * B[k * n + i % n];
+            C[i] = sum;
+        }
+    }""")
+    assert origins(lambda A, B, C: square[132, 256](A, B, C, len(A)), [512]) == ["predicted"]
+
+
+def test_a_grid_of_a_block_for_each_element_is_predicted_to_be_slower():
+    naive, A = kernel(NAIVE), lab.empty((1024, 1024))
+    seconds = []
+    for side in (64, 1024):
+        with lab.predict() as p:
+            naive[(side, side), (16, 16)](A, A, lab.empty(A.shape), 1024, 1024, 1024)
+        seconds.append(p.seconds)
+    assert seconds[1] > 2 * seconds[0] and "Only 4,096 of its 1,048,576 blocks" in repr(p)

@@ -5,7 +5,7 @@ import itertools
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,21 +14,21 @@ import numpy as np
 from ..compiler.architectures import Architecture
 from ..compiler.program import Program
 from ..display.progress import waiting
-from ..errors import InputError, KernelFault, MayNotEnd, TooLarge, Unsupported
+from ..errors import InputError, MayNotEnd, TooLarge, Unsupported
 from ..launch import devices, preflight, routing
 from ..launch.kernel import Kernel
 from ..launch.origins import NotCompiled, OutOfDate, launcher_versions
 from ..launch.trace import Trace, printed_in, programs_in, threads_in_any_order
 from ..results.counts import Counts
 from ..results.verdict import Status, Verdict
-from ..results.versions import collecting
+from ..results.versions import Version, collecting
 from ..runtime.launch import Launch, Order
 from ..runtime.memory import Shape
 from .budgets import Budget, bounds, require_budget
 from .dry_runs import dry_run, illegal_launch
 from .explaining import explain
 from .explaining.costs import costliest_lines, meaning, spending
-from .full_size import InDoubt, failure_at
+from .full_size import InDoubt, WrongAt, require_right
 from .operations import RANDOM, Operation
 from .problems import OnCpu, problem
 from .tolerance import Rounding
@@ -46,8 +46,8 @@ _ANY_ORDER = (
 _OVER_BUDGET = "Right answers, but over budget"
 # The instructions by which a thread can wait for another, apart from `__syncthreads()`.
 _WAITS = re.compile(r"mbarrier|barrier\.cluster|bar(rier)?\.arrive|\batom\.|\.volatile|\.acquire")
-# What the last check of each kernel found, by its fingerprint, for a prediction to tell.
-last_checks: dict[str, Status] = {}
+# What the last check of each kernel found, by its fingerprint, and with which launcher.
+last_checks: dict[str, tuple[Status, Collection[Version]]] = {}
 
 
 def require_launcher(launcher: Any) -> None:
@@ -218,14 +218,14 @@ class _Check:
             advice = "The brackets take the grid first, and only the grid may grow with the arrays."
             return Verdict(Status.FAILED, heading, f"{reason}\n{advice}")
         try:
-            failure = failure_at(self.launcher, self.task, shape, self.dtype, compares=False)
-        except KernelFault as fault:
-            failure = Failure(str(fault))
+            require_right(self.launcher, self.task, shape, self.dtype, compares=False)
+        except WrongAt as wrong:
+            heading = f"Right on small shapes, but wrong at {self.task.describe(wrong.shape)}."
+            return Verdict(Status.FAILED, heading, str(wrong))
         except InDoubt as doubt:
             heading = f"Right on small shapes, but not checked at {size}."
             return Verdict(Status.NOT_CHECKED, heading, str(doubt))
-        heading = f"Right on small shapes, but wrong at {size}."
-        return Verdict(Status.FAILED, heading, failure.reason) if failure else None
+        return None
 
     def count(self, budget: Budget) -> Verdict | None:
         try:
@@ -315,7 +315,7 @@ def check(
     trials = [Trial(task, shape, dtype, kind, seed) for shape, kind in task.cases(tried, dtype)]
     stages = _Check(launcher, task, dtype, trials)
 
-    with collecting(set(launcher_versions(launcher))) as versions:
+    with collecting(set(functions := launcher_versions(launcher))) as versions:
         verdict = stages.simulate()
         if verdict is None:
             verdict = stages.simulate_other_order()
@@ -330,6 +330,6 @@ def check(
             verdict = stages.finish(passed + (", and within budget." if budget else "."))
     is_right = bool(verdict) or verdict.heading.startswith(_OVER_BUDGET)
     for program in stages.programs:
-        last_checks[program.fingerprint] = Status.PASSED if is_right else verdict.status
+        last_checks[program.fingerprint] = Status.PASSED if is_right else verdict.status, functions
     printed = verdict.printed or stages.printed
     return replace(verdict, caveats=tuple(stages.caveats), printed=printed, versions=versions)

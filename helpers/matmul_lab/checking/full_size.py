@@ -1,15 +1,17 @@
 """Establish that a launcher does its job at a size that is too large to simulate whole.
 
-An `int` can overflow, or a grid can stop growing, only at the size that is timed. So a sample of
-each launch says how much of the arrays it covers. Then the launches are run on real data: whole if
-they are quick, as those that skip work are, and otherwise a few blocks.
+An `int` can overflow, or a grid can stop growing, only at the size that is timed. So the shapes at
+which the grid changes its ways are tried whole (see `growth`), and a sample of each launch says how
+much of the arrays it covers. Then the launches are run on real data: whole if they are quick, as
+those that skip work are, and otherwise a few blocks.
 """
 
 import contextlib
+import math
 import operator
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,14 +20,13 @@ from ..devices.simulator.device import SIMULATOR
 from ..devices.simulator.loops import OVERHEAD
 from ..devices.simulator.run import Part, Simulation, telling_blocks
 from ..devices.simulator.sampling import Sample, sample
-from ..errors import InputError, KernelFault, Unsupported
+from ..errors import Fault, InputError, KernelFault, Unsupported
 from ..launch import routing, variables
 from ..launch.arrays import as_buffer
 from ..runtime.device import using
 from ..runtime.launch import Launch
 from ..runtime.memory import Allocation, Array, Buffer, DType, Shape
-from ..runtime.specs import WARP
-from . import tolerance
+from . import growth, tolerance
 from .dry_runs import Launcher, launches_on, placeholders
 from .operations import RANDOM, Operation
 from .problems import WHOLE, BuiltIn, numbers
@@ -36,9 +37,18 @@ _MOST_FORMS = 32  # of launch that are sampled, of a launcher with a loop
 _MOST_BYTES = 512 << 20  # of the arrays that are really made
 # Instructions times threads, of launches that are run whole: always, or when in doubt.
 _QUICK_WORK, _MOST_WORK = 3e8, 3e9
+_SEARCHED_WORK = 3e7  # and of those in which races and the like are sought too
 _MOST_STEPS = 1_000_000  # instructions of one thread
 _STOCK = 1_048_573  # a prime, so that repeating so many numbers repeats no row or column
 _Moved = Counter[tuple[Allocation, bool]]  # the bytes of each that are written, or else read
+
+
+class WrongAt(Exception):
+    """A launcher fails at a large shape."""
+
+    def __init__(self, shape: Shape, reason: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(reason)
+        self.shape, self.faults = shape, faults
 
 
 class InDoubt(Unsupported):
@@ -51,14 +61,9 @@ class _Survey:
 
     launches: int
     work: float  # instructions times threads
-    steps: float  # instructions of the average thread, in the longest launch
+    steps: float  # instructions of a thread of the busiest block
     shortfall: str  # which array they do not cover, if any
     is_certain: bool  # whether the same holds for any data, and any choice of blocks
-
-
-def _steps(sampled: Sample, launch: Launch) -> float:
-    executed = sum(runs * len(block.instructions) for block, runs in sampled.runs.items())
-    return executed / -(-launch.threads // WARP)
 
 
 def _shortfall(
@@ -66,7 +71,8 @@ def _shortfall(
 ) -> tuple[str, bool]:
     """Every output that starts unwritten must be written. With none, every input must be read.
 
-    Also whether the sample can be believed: in too large a grid, it may miss the blocks that work.
+    Also whether that settles it. In too large a grid a sample may miss the blocks that work, and an
+    operation may need only some of an input.
     """
     needs = [] if task.zeroed else [(place, True) for place in task.outputs if place >= task.arity]
     if not needs or isinstance(task, BuiltIn):
@@ -77,7 +83,8 @@ def _shortfall(
             verb = "write" if is_written else "read"
             amount = f"only about {100 * share:.2g}%" if share else "none"
             is_fair = _LEAST_COVER * at_most[buffer.allocation, is_written] <= buffer.nbytes
-            return f"Its launches {verb} {amount} of {name}.", is_fair
+            is_needed = is_written or isinstance(task, BuiltIn)
+            return f"Its launches {verb} {amount} of {name}.", is_fair and is_needed
     return "", True
 
 
@@ -93,7 +100,7 @@ def _survey(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> 
     for launch in launches:
         if (form := (launch.program, launch.form())) not in samples:
             if len(samples) == _MOST_FORMS:
-                return None
+                return _Survey(len(launches), math.inf, steps, "", False)
             variables.copy_to(SIMULATOR, launch.program.module)
             try:
                 SIMULATOR.require_known(launch.program)
@@ -106,7 +113,7 @@ def _survey(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> 
                 use = allocation, footprint.is_written
                 moved[use] += round(footprint.bytes * launch.blocks)
                 at_most[use] += round(footprint.most_bytes * launch.blocks)
-        steps = max(steps, own := _steps(samples[form], launch))
+        steps = max(steps, own := samples[form].most_steps)
         work += own * (launch.blocks * launch.threads + OVERHEAD)
     shortfall, is_fair = _shortfall(task, arrays, moved, at_most)
     is_certain = is_fair and not any(each.reads_data for each in samples.values())
@@ -173,13 +180,15 @@ class _LargeTrial(Trial):
         return self.compare(inputs, number, got, written)
 
 
-def _run(launcher: Launcher, trial: _LargeTrial, is_whole: bool) -> Failure | None:
+def _run(
+    launcher: Launcher, trial: _LargeTrial, is_whole: bool, seeks_faults: bool
+) -> Failure | None:
     """Run all the blocks or a few, and compare what they write with the reference."""
     simulations: list[Simulation] = []
 
     def simulate(launch: Launch) -> Simulation:
         blocks = np.arange(launch.blocks) if is_whole else telling_blocks(launch)
-        simulations.append(SIMULATOR.run(launch, part=Part(blocks, 2 * _MOST_STEPS, False)))
+        simulations.append(SIMULATOR.run(launch, part=Part(blocks, 2 * _MOST_STEPS, seeks_faults)))
         if faults := simulations[-1].faults:
             raise KernelFault("\n\n".join(fault.message for fault in faults), faults)
         if not simulations[-1].is_finished:
@@ -200,25 +209,102 @@ def _run(launcher: Launcher, trial: _LargeTrial, is_whole: bool) -> Failure | No
 _ADVICE = "Does the grid grow with the arrays, or else the loop in the kernel? Can an int overflow?"
 
 
-def failure_at(
-    launcher: Launcher, task: Operation, shape: Shape, dtype: DType, compares: bool
-) -> Failure | None:
-    """What is wrong at a large shape. Values are compared if it `compares`, or when in doubt.
+@dataclass
+class _Inquiry:
+    """The tries of one launcher at large shapes."""
 
-    It raises KernelFault for a fault, and InDoubt if it cannot tell.
+    launcher: Launcher
+    task: Operation
+    dtype: DType
+    surveys: dict[Shape, _Survey | None] = field(default_factory=dict)
+    tried: dict[Shape, Failure | None] = field(default_factory=dict)  # the shapes that ran whole
+    has_compared: bool = False  # at the last shape that was attempted
+
+    def survey(self, shape: Shape) -> _Survey | None:
+        if shape not in self.surveys:
+            self.surveys[shape] = _survey(self.launcher, self.task, shape, self.dtype)
+        return self.surveys[shape]
+
+    def attempt(self, shape: Shape, most_work: float, in_part: bool = False) -> Failure | None:
+        """Run it whole if that takes at most so much work; or else, if asked, `in_part`."""
+        self.has_compared = shape in self.tried
+        if shape in self.tried or not (survey := self.survey(shape)):
+            return self.tried.get(shape)
+        is_whole = survey.work <= most_work
+        fits = self.task.nbytes(shape, self.dtype) <= _MOST_BYTES and survey.steps <= _MOST_STEPS
+        # A later launch needs all of an earlier one.
+        if not fits or not (is_whole or (in_part and survey.launches == 1)):
+            return None
+        kind = WHOLE if isinstance(self.task, BuiltIn) else RANDOM
+        trial = _LargeTrial(self.task, shape, self.dtype, kind)
+        try:
+            failure = _run(self.launcher, trial, is_whole, survey.work <= _SEARCHED_WORK)
+        except (Unsupported, InputError):  # such as for inputs that are too large to make
+            return None
+        self.has_compared = True
+        failure = failure and Failure(f"{failure.reason} {_ADVICE}")
+        if is_whole:
+            self.tried[shape] = failure
+        return failure
+
+    def _largest_quick(self, path: growth.Path) -> list[Shape]:
+        if not (survey := self.survey(top := path.shapes[-1])):
+            return []
+        most = _QUICK_WORK / survey.work * math.prod(top) if survey.work else math.inf
+        return [shape for shape in path.shapes if math.prod(shape) <= most][-1:]
+
+    def _suits(self, path: growth.Path) -> bool:
+        """Whether it takes such shapes at all. It may be for square matrices only."""
+        with contextlib.suppress(KernelFault):
+            return not self.attempt(path.shapes[0], _QUICK_WORK) and self.has_compared
+        return False
+
+    def along(self, path: growth.Path, to_the_end: bool) -> None:
+        """Try the shapes of a path that could tell of a mistake. It raises WrongAt for one."""
+        shapes = [*filter(None, [path.first_split]), *path.lags]
+        if not (shapes or to_the_end) or not self._suits(path):
+            return
+        with _at(path.shapes[-1]):
+            shapes += self._largest_quick(path) if path.lags or to_the_end else []
+        for shape in shapes:
+            with _at(shape):
+                if failure := self.attempt(shape, _MOST_WORK):
+                    raise WrongAt(shape, failure.reason)
+
+
+@contextlib.contextmanager
+def _at(shape: Shape) -> Iterator[None]:
+    try:
+        yield
+    except KernelFault as fault:
+        raise WrongAt(shape, str(fault), fault.faults) from None
+
+
+def require_right(
+    launcher: Launcher, task: Operation, shape: Shape, dtype: DType, compares: bool
+) -> None:
+    """Raises WrongAt if the launcher fails at this shape or on the way there, or else InDoubt.
+
+    The values at the shape itself are compared if it `compares`, or when in doubt.
     """
-    survey = _survey(launcher, task, shape, dtype)
-    if survey is None or not (survey.shortfall or compares):
-        return None
-    is_whole = survey.work <= (_MOST_WORK if survey.shortfall else _QUICK_WORK)
-    can_run = task.nbytes(shape, dtype) <= _MOST_BYTES and survey.steps <= _MOST_STEPS
-    failure, has_run = None, False
-    if can_run and (is_whole or survey.launches == 1):  # a later launch needs all of an earlier one
-        kind = WHOLE if isinstance(task, BuiltIn) else RANDOM
-        with contextlib.suppress(Unsupported, InputError):  # such as for inputs too large to make
-            failure, has_run = _run(launcher, _LargeTrial(task, shape, dtype, kind), is_whole), True
-    if failure:
-        return Failure(" ".join(filter(None, [failure.reason, survey.shortfall, _ADVICE])))
-    if survey.shortfall and survey.is_certain and not (has_run and is_whole):
+    inquiry = _Inquiry(launcher, task, dtype)
+    with _at(shape):
+        if not (survey := inquiry.survey(shape)):
+            return
+    paths = list(growth.paths(launcher, task, shape, dtype))
+    for path in paths:
+        inquiry.along(path, to_the_end=False)
+    outputs = growth.path(launcher, task, shape, dtype, growth.output_axes(task, dtype))
+    if outputs and outputs.is_fixed:
+        inquiry.along(outputs, to_the_end=True)
+    if not (survey.shortfall or compares):
+        return
+    with _at(shape):
+        most_work = _MOST_WORK if survey.shortfall else _QUICK_WORK
+        if failure := inquiry.attempt(shape, most_work, in_part=True):
+            raise WrongAt(shape, failure.reason)
+    if compares and not inquiry.has_compared:  # then each axis alone, at its full length
+        for path in paths[: len(shape)]:
+            inquiry.along(path, to_the_end=True)
+    if survey.shortfall and survey.is_certain and shape not in inquiry.tried:
         raise InDoubt(f"{survey.shortfall} That is an estimate from a few blocks. {_ADVICE}")
-    return None

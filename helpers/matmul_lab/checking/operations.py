@@ -106,17 +106,17 @@ class Operation:
         self.rtol, self.atol, self.zeroed, self.flops = rtol, atol, zeroed, flops
         self.axes = _axes(inputs, sizes)
         self.shapes = tuple(self.shapes_of(sizes))
-        self._smallest, largest = (f(self.shapes, key=math.prod) for f in (min, max))
+        self.smallest, largest = (f(self.shapes, key=math.prod) for f in (min, max))
         self.budget_shape = largest if budget_shape is None else self.shape_of(budget_shape)
         self._made = functools.cache(self._made_layouts)
-        first = self._drawn(np.random.default_rng(0), self._smallest)
+        first = self._drawn(np.random.default_rng(0), self.smallest)
         self.arity, named = len(first), _required(reference)  # how many inputs it has
         numbered = [f"input {i + 1}" for i in range(self.arity)]
         self.names = named if len(named) == self.arity else numbered
         arrays = [place for place, value in enumerate(first) if value.ndim]
         # Places among a launcher's arguments. `outputs` has one for each of the reference's.
         self.updated = self._places_of("updates", updates, arrays)
-        added = len(self._made(self._smallest)) - self.arity
+        added = len(self._made(self.smallest)) - self.arity
         self.outputs = (*self.updated, *range(self.arity, self.arity + added))
         self.names += [_OUT] if added == 1 else [f"{_OUT}{i + 1}" for i in range(added)]
         self.racy = self._places_of("allow_races", allow_races, self.outputs)
@@ -163,7 +163,7 @@ class Operation:
 
     def element_type(self, dtype: Any) -> DType:
         """The type to go by, given a caller's `dtype`. The inputs have chosen theirs already."""
-        types = [layout.dtype for layout in self._made(self._smallest) if layout.shape]
+        types = [layout.dtype for layout in self._made(self.smallest) if layout.shape]
         with contextlib.suppress(TypeError):
             if np.dtype(dtype) in (np.float32, *types):
                 return types[0]
@@ -245,7 +245,7 @@ class Operation:
 
     @property
     def _has_float_output(self) -> bool:
-        layouts = self._made(self._smallest)
+        layouts = self._made(self.smallest)
         return any(tolerance.is_float(layouts[place].dtype) for place in self.outputs)
 
     def rounding(self, inputs: Sequence[Array], got: Array, number: int) -> Rounding | None:
@@ -281,7 +281,7 @@ class Operation:
     def layouts(self, shape: Shape, dtype: DType | None = None) -> list[Layout]:
         """A launcher's arguments at a shape. Large ones are not made, if that can be helped."""
         if math.prod(shape) > _QUICK:
-            base = tuple(min(n, _LONGEST_BASE) for n in self._smallest)
+            base = tuple(min(n, _LONGEST_BASE) for n in self.smallest)
             factor = max(2, round((_QUICK / math.prod(base)) ** (1 / len(base))))
             known = tuple(factor * n for n in base)  # on which the stretching is tried first
             with contextlib.suppress(InputError):  # a stretched shape may be no shape of its

@@ -6,9 +6,12 @@ old kernel refuses to run.
 """
 
 import dataclasses
+import dis
 import functools
 import itertools
 import re
+import sys
+import traceback
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from types import CodeType, FunctionType
@@ -16,6 +19,7 @@ from typing import Any, NamedTuple, Self
 
 from ..compiler.lexer import lex
 from ..errors import CompileError, LaunchError
+from ..results.versions import note
 
 _RUN_AGAIN = (
     "Run again each cell that puts it in a launcher, or that puts that launcher in a list or a "
@@ -40,6 +44,10 @@ def _not_compiled(name: str) -> NotCompiled:
 
 def _replaced(name: str, cure: str) -> OutOfDate:
     return OutOfDate(f"This is an old `{name}`: its cell has been changed since. {cure}")
+
+
+def _renamed(name: str) -> OutOfDate:
+    return _replaced(name, f"The cell no longer has a `{name}`: has it a new name?")
 
 
 def _called(source: str) -> set[str]:
@@ -132,7 +140,7 @@ class CellVersion:
         if self.is_program:
             return _replaced(name, f"Begin the cell with `%%cuda_program --as {name}`, and run it.")
         if name not in self.page.entries:
-            return _replaced(name, f"The cell no longer has a `{name}`: has it a new name?")
+            return _renamed(name)
         return _replaced(
             name,
             f"{_RUN_AGAIN} To keep an earlier version for comparison, compile a copy of it: "
@@ -161,7 +169,8 @@ def versions_in(text: object) -> tuple[CellVersion, ...]:
 
 # Functions in Python
 
-_unmended = weakref.WeakSet[FunctionType]()  # those whose cell has since had a syntax error
+# The functions that a cell no longer defines, each with whether that is because the cell failed.
+_retired = weakref.WeakKeyDictionary[FunctionType, bool]()
 
 
 def _function_in(value: Any) -> FunctionType | None:
@@ -171,10 +180,15 @@ def _function_in(value: Any) -> FunctionType | None:
     return function if isinstance(function, FunctionType) else None
 
 
-def note_syntax_error(source: str, namespace: dict[str, Any]) -> None:
-    """A cell of Python could not be run, so the functions that it defines are as they were."""
+def functions_named(source: str, namespace: dict[str, Any]) -> dict[str, FunctionType]:
+    """The functions that now have the names which a cell of Python defines."""
     names = re.findall(r"^def\s+(\w+)", source, re.MULTILINE)
-    _unmended.update(filter(None, (_function_in(namespace.get(name)) for name in names)))
+    return {name: found for name in names if (found := _function_in(namespace.get(name)))}
+
+
+def retire(functions: Iterable[FunctionType], has_failed: bool) -> None:
+    """These are no longer on the page, although Python still has them under their names."""
+    _retired.update(dict.fromkeys(functions, has_failed))
 
 
 def _instructions(code: CodeType) -> Hashable:
@@ -182,11 +196,22 @@ def _instructions(code: CodeType) -> Hashable:
     return code.co_code, code.co_names, *constants
 
 
+@functools.lru_cache(maxsize=256)
+def _globals_read(code: CodeType) -> tuple[str, ...]:
+    return tuple(i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
+
+
+def _settings(function: FunctionType) -> list[int]:
+    """The whole numbers, such as a block's size, that it takes from its notebook."""
+    values = map(function.__globals__.get, _globals_read(function.__code__))
+    return [value for value in values if type(value) is int]
+
+
 def _meaning(function: FunctionType) -> Hashable:
     """What a function does, whatever its comments and spacing."""
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     plain = (value for value in defaults if isinstance(value, int | float | str | tuple))
-    return _instructions(function.__code__), *map(repr, plain)
+    return _instructions(function.__code__), *map(repr, plain), *_settings(function)
 
 
 class FunctionVersion:
@@ -199,21 +224,37 @@ class FunctionVersion:
         self, function: FunctionType, meaning: Callable[[FunctionType], Hashable], cure: str
     ) -> None:
         self.name, self._function, self._cure = function.__name__, function, cure
-        self._meaning = functools.lru_cache(maxsize=1)(meaning)
-        self._own = meaning(function)
+        self._meaning, self._own, self._compared = meaning, meaning(function), (function, True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FunctionVersion) and other._identity == self._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> Hashable:
+        return self._function, self._own
 
     def _latest(self) -> FunctionType:
         return _function_in(self._function.__globals__.get(self.name)) or self._function
 
     @property
     def is_current(self) -> bool:
-        if (latest := self._latest()) in _unmended:
+        if (latest := self._latest()) in _retired:
             return False
-        return latest.__code__ is self._function.__code__ or self._meaning(latest) == self._own
+        if latest.__code__ is self._function.__code__:
+            latest = self._function
+        # A kernel asks at every launch, and its constants were read once and for all.
+        if self._meaning is _meaning or latest is not self._compared[0]:
+            is_own = latest is self._function and self._meaning is not _meaning
+            self._compared = latest, is_own or self._meaning(latest) == self._own
+        return self._compared[1]
 
     def refusal(self) -> Exception:
-        is_broken = self._latest() in _unmended
-        return _not_compiled(self.name) if is_broken else _replaced(self.name, self._cure)
+        if (has_failed := _retired.get(self._latest())) is None:
+            return _replaced(self.name, self._cure)
+        return _not_compiled(self.name) if has_failed else _renamed(self.name)
 
 
 def _functions_behind(launcher: Any, found: dict[FunctionType, None]) -> None:
@@ -234,6 +275,15 @@ def _functions_behind(launcher: Any, found: dict[FunctionType, None]) -> None:
 def launcher_versions(launcher: Any) -> tuple[FunctionVersion, ...]:
     _functions_behind(launcher, found := dict[FunctionType, None]())
     return function_versions(found)
+
+
+def note_callers() -> None:
+    """Note the notebook's functions that are now running, as the launchers of a launch."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        function = frame.f_globals.get(frame.f_code.co_name)
+        if isinstance(function, FunctionType) and function.__code__ is frame.f_code:
+            for version in function_versions([function]):
+                note(version)
 
 
 def function_versions(

@@ -20,6 +20,7 @@ from ..results.versions import Version, collecting, outdated
 from ..runtime.launch import Launch, Order
 from ..runtime.memory import duplicate
 from . import routing
+from .origins import note_callers
 from .traced import Traced
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Trace:
         has_doubles = any(pointer.buffer.dtype == np.float64 for pointer in launch.pointers())
         self._traced.append(Traced(launch.program, outcome, inputs, has_doubles))
         if not self._quiet:
+            note_callers()
             print(outcome.printed, end="")
         return outcome
 

@@ -56,20 +56,30 @@ def _require_settings(make: Callable[..., Launcher], settings: dict[str, Any]) -
         ) from None
 
 
+def _cause(error: CompileError) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _notes(failures: dict[str, CompileError]) -> list[str]:
+    """A line for each cause, with the combinations that have it."""
+    names: dict[str, list[str]] = {}
+    for name, error in failures.items():
+        names.setdefault(_cause(error), []).append(name)
+    return [f"{'; '.join(who)} did not compile: {cause}" for cause, who in names.items()]
+
+
 def _with_failures(timings: Timings, failures: dict[str, CompileError]) -> Timings:
-    """Add a row for each combination that does not compile, and a note for each cause."""
+    """Add a row for each combination that does not compile."""
     shape, work = timings.rows[0].shape, timings.rows[0].work
-    causes = {name: str(error).partition("\n")[0] for name, error in failures.items()}
-    notes = [
-        f"{'; '.join(name for name in causes if causes[name] == cause)} did not compile: {cause}"
-        for cause in dict.fromkeys(causes.values())
-    ]
-    reasons = {(name, shape): Reason(Untimed.NOT_COMPILED, why) for name, why in causes.items()}
+    reasons = {(n, shape): Reason(Untimed.NOT_COMPILED, _cause(e)) for n, e in failures.items()}
     return replace(
         timings,
-        rows=(*timings.rows, *(Timing(name, shape, Untimed.NOT_COMPILED, work) for name in causes)),
+        rows=(
+            *timings.rows,
+            *(Timing(name, shape, Untimed.NOT_COMPILED, work) for name in failures),
+        ),
         reasons={**timings.reasons, **reasons},
-        notes=(*timings.notes, *notes),
+        notes=(*timings.notes, *_notes(failures)),
     )
 
 
@@ -106,8 +116,8 @@ def sweep(
         for settings, each in zip(variants, built, strict=True)
         if not isinstance(each, CompileError)
     }
-    if not launchers:
-        raise CompileError(f"No combination compiles. With {label(variants[0])}:\n{built[0]}")
     errors = zip(map(label, variants), built, strict=True)
     failures = {name: error for name, error in errors if isinstance(error, CompileError)}
+    if not launchers:
+        raise CompileError("\n".join(["No combination compiles.", *_notes(failures)]))
     return Sweep(choices, _with_failures(benchmark(launchers, [size], op, dtype), failures))

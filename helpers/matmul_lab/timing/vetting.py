@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..checking.check import arms_of, last_checks
 from ..checking.dry_runs import Launcher, dry_run, launches_on, placeholders
-from ..checking.full_size import InDoubt, failure_at
+from ..checking.full_size import InDoubt, WrongAt, require_right
 from ..checking.operations import RANDOM, Operation
 from ..checking.problems import WHOLE, BuiltIn
 from ..checking.trials import Failure, Trial
@@ -16,7 +16,7 @@ from ..errors import CompileError, Fault, KernelFault, LaunchError
 from ..ladder.products import matmul, matvec
 from ..ladder.sources import is_from_course
 from ..launch import routing
-from ..launch.origins import OutOfDate
+from ..launch.origins import OutOfDate, launcher_versions
 from ..launch.trace import Trace, programs_in
 from ..results.timings import Reason, Untimed
 from ..results.verdict import Status
@@ -86,8 +86,9 @@ def _try(launcher: Launcher, trial: Trial) -> Reason | None:
         with routing.compiled_for(arm.number):
             if failure := trial.run(launcher, trace := Trace(quiet=True, count=False)):
                 break
+    outcome = Status.FAILED if failure else Status.PASSED, launcher_versions(launcher)
     for program in programs:
-        last_checks.setdefault(program.fingerprint, Status.FAILED if failure else Status.PASSED)
+        last_checks.setdefault(program.fingerprint, outcome)
     return _why(trial, failure, trace) if failure else None
 
 
@@ -126,12 +127,12 @@ def _at_size(launcher: Launcher, trial: Trial, compares: bool) -> Reason | None:
     task, shape, dtype = trial.problem, trial.shape, trial.dtype
     compares = compares and not _is_courses_code(launcher, task, shape, dtype)
     try:
-        failure = failure_at(launcher, task, shape, dtype, compares)
-    except KernelFault as error:
-        return reason_from(error, where=task.describe(shape))
+        require_right(launcher, task, shape, dtype, compares)
+    except WrongAt as wrong:
+        return reason_for(str(wrong), wrong.faults, task.describe(wrong.shape))
     except InDoubt as doubt:
         return Reason(Untimed.NOT_CHECKED, str(doubt))
-    return Reason(Untimed.WRONG, failure.reason, task.describe(shape)) if failure else None
+    return None
 
 
 def vet_at_size(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ...results.predictions import Demand, Resource
+from ...runtime.rates import Rates
 from . import latency, memory_system, multiprocessor
 from .case import NANOSECOND, Case
 
@@ -14,10 +15,9 @@ _RESOURCES_OVERLAP, _WAITING_OVERLAPS = 2.5, 2
 _STAGES = ({Resource.ISSUE, Resource.FLOAT32, Resource.INTEGER}, {Resource.L2, Resource.DRAM})
 
 
-def _block_starts(case: Case) -> Demand:
-    rates, schedule = case.rates, case.schedule
-    each = max(1 / rates.blocks_per_ns, schedule.warps / rates.warps_per_ns) * NANOSECOND
-    return Demand(Resource.BLOCK_STARTS, schedule.blocks, "blocks", schedule.blocks * each)
+def block_starts(rates: Rates, blocks: int, warps: int) -> Demand:
+    each = max(1 / rates.blocks_per_ns, warps / rates.warps_per_ns) * NANOSECOND
+    return Demand(Resource.BLOCK_STARTS, blocks, "blocks", blocks * each)
 
 
 def _latency(case: Case) -> Demand:
@@ -41,7 +41,7 @@ def demands(case: Case) -> list[Demand]:
         memory_system.l2(case),
         memory_system.dram(case),
         memory_system.atomics(case),
-        _block_starts(case),
+        block_starts(case.rates, case.schedule.blocks, case.schedule.warps),
         _latency(case),
         Demand(Resource.LAUNCH, 1, "launch", case.rates.launch_us * 1e-6),
     ]

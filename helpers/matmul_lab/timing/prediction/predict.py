@@ -1,6 +1,7 @@
 """`with lab.predict() as p:` models the launches inside, in place of running them."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,9 +19,10 @@ from ...devices.simulator.sampling import Sample, sample
 from ...display.progress import waiting
 from ...errors import LaunchError
 from ...launch import devices, routing, variables
+from ...launch.origins import note_callers
 from ...results.predictions import LaunchTime, Prediction
 from ...results.verdict import Status
-from ...results.versions import collecting
+from ...results.versions import collecting, outdated
 from ...runtime import calibrations, resources, specs
 from ...runtime.device import UNEVENTFUL, Device, Outcome, using
 from ...runtime.launch import Launch
@@ -29,6 +31,7 @@ from ...runtime.rates import Calibration
 from . import model
 from .case import Case
 from .hidden_costs import hidden_costs
+from .idle_blocks import with_idle_blocks, working_grid
 from .schedule import Schedule
 
 _DOUBTS = ("has not passed `lab.check` as it now stands", "failed its last check")
@@ -101,6 +104,9 @@ class _Predictor:
         if launch.program.module.variables:
             variables.bring_to(SIMULATOR, launch.program.module)
         sampled = sample(launch, self._contents)
+        if grid := working_grid(launch, sampled, functools.partial(sample, launch, self._contents)):
+            time, sampled = self._model(replace(launch, grid=grid))
+            return with_idle_blocks(time, launch, self.calibration.rates), sampled
         demands = model.demands(case := Case(sampled, schedule, self.calibration.rates))
         needs = schedule.resources
         rests_on_estimate = needs.is_estimate and needs.limited_by == "registers"
@@ -121,7 +127,9 @@ class _Predictor:
     def run(self, launch: Launch) -> Outcome:
         launch = replace(launch, program=launch.program.on(self.calibration.spec.arch))
         SIMULATOR.require_known(launch.program)
-        status = last_checks.get(launch.program.fingerprint)
+        note_callers()
+        status, checked = last_checks.get(launch.program.fingerprint, (None, ()))
+        status = None if outdated(checked) else status
         if status != Status.PASSED and not launch.is_trusted:
             self._prediction.doubts[launch.program.name] = _DOUBTS[status == Status.FAILED]
         known = self._known.get(form := (launch.program, launch.form()))

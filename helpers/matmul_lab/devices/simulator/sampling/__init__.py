@@ -64,6 +64,8 @@ class Sample:
     indirect: set[Instruction]  # the accesses whose addresses come from memory
     reads_data: bool  # whether it would differ for other values in the arrays
     caveats: list[str]
+    most_steps: float  # the instructions of a warp, in the busiest block
+    is_idle: dict[int, bool]  # for each block that was run: whether it touched no array
 
     @property
     def footprints(self) -> list[Footprint]:
@@ -242,6 +244,9 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
     # What only the neighbours did has no share of the grid.
     averages = {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()}
     requests = {stream: counts for stream, counts in averages.items() if counts.requests}
+    steps = np.sum([counts * len(block.instructions) for block, counts in tally.runs.items()], 0)
+    in_arrays = (counts[0] for s, counts in tally.requests.items() if s.region.space == "global")
+    busy = [np.zeros(len(blocks)), *in_arrays]
     return Sample(
         executable,
         cost,
@@ -254,4 +259,6 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         skeleton.indirect,
         reads_data,
         caveats,
+        float(np.max(steps)) * WARP / lanes,
+        dict(zip(blocks.tolist(), (~np.any(busy, axis=0)).tolist(), strict=True)),
     )
