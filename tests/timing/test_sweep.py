@@ -62,7 +62,8 @@ def test_with_no_times_nothing_is_best(recorded):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"TILE": [128]}, "TILE=128 did not compile: .*shared"), ({"TILF": [8]}, "`TILF`")]
+    ("options", "message"),
+    [({"TILE": [128]}, "TILE=128 did not compile: .*shared"), ({"TILF": [8]}, "`TILF`")],
 )
 def test_when_nothing_compiles_the_compiler_says_why(options, message):
     with pytest.raises(lab.CompileError, match=f"(?s)No combination compiles.*{message}"):
