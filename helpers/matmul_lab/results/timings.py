@@ -179,8 +179,10 @@ class Timings(Showable):
         ours, theirs = shared[-1], rivals[shared[-1].shape]
         ratio = (ours.seconds or 0) / (theirs.seconds or 1)
         about = "≈ " if ours.is_predicted or theirs.is_predicted else ""
-        times = f"{about}{max(ratio, 1 / ratio):.1f} times"
+        factor = round(max(ratio, 1 / ratio), 1)
+        times = f"{about}{factor:.1f} times"
         finding = f"takes {times} as long" if ratio > 1 else f"is {times} as fast"
+        finding = "is about as fast" if factor == 1 else finding
         at = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
         warn_of(outdated([*ours.versions, *theirs.versions]))
         return f"“{name}” {finding} as “{rival}”{at}"
