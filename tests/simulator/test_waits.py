@@ -154,7 +154,10 @@ def test_a_producer_and_its_consumers_at_named_barriers():
 @pytest.mark.parametrize(
     ("edits", "fault"),
     [
-        (("1, 96", "1, 128"), ("deadlock", 1, "barrier 1, which has 96 of its 128 threads")),
+        (
+            ("1, 96", "1, 128"),
+            ("deadlock", 1, "line 12, at barrier 1, which has 96 of its 128 threads"),
+        ),
         (
             (
                 "if (turn) sync(2, 96);",

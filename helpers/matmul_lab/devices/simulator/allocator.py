@@ -49,6 +49,7 @@ class SimulatedMemory:
 
     def __init__(self) -> None:
         self.allocations = weakref.WeakValueDictionary[int, Allocation]()  # by window
+        self._modules = weakref.WeakKeyDictionary[Module, "LoadedModule"]()
         self._serials = itertools.count()
         self._mappable = list(MAPPABLE)  # the one that was taken longest ago is first
 
@@ -63,6 +64,11 @@ class SimulatedMemory:
         allocation = Allocation(self, middle(window) + start, size, data, fill is not Fill.ZEROS)
         self.allocations[window] = allocation
         return Buffer(allocation, shape, dtype, data.view(dtype).reshape(shape))
+
+    def loaded(self, module: Module) -> "LoadedModule":
+        if module not in self._modules:
+            self._modules[module] = LoadedModule(module, self)
+        return self._modules[module]
 
     def make_mappable(self, allocation: Allocation, spare: int = 0) -> bool:
         """Move a new allocation to addresses that a host can have too, if `spare` would be left."""
@@ -131,3 +137,6 @@ class LoadedModule:
             address = ptx.function_address(name).value
         bits = int(mask, 16) if mask else 2**64 - 1
         return (address & bits) // (bits & -bits)
+
+
+MEMORY = SimulatedMemory()

@@ -18,6 +18,7 @@ from .memory import AddressRange, Memory, Region
 from .values import UNWRITTEN, Registers, as_type
 
 Step = Callable[["Batch"], None]  # one instruction, ready to run
+Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
 Builder = Callable[[Instruction], Step]
 BUILDERS: dict[str, Builder] = {}
 
@@ -55,6 +56,9 @@ class Watcher:
 
     def copy_starts(self, batch: "Batch", access: Access) -> None:
         """This write may happen at any time from now on. `access` is told when it surely has."""
+
+    def iterate(self, batch: "Batch", end: BasicBlock, steps: int) -> None:
+        """The running threads have finished an iteration of a loop, after so many steps in all."""
 
     def fork(self, batch: "Batch", branch: Instruction, taken: Array, rest: Array) -> None:
         """Some threads take a branch, and the rest do not."""

@@ -4,8 +4,6 @@ from .batch import Batch, Step, implements
 from .instruction import Instruction
 from .values import TYPES, U64, as_type, uniform
 
-CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
-
 
 @implements("clock")
 def read(instruction: Instruction) -> Step:

@@ -4,40 +4,18 @@ PTX is not what a GPU runs. Copies vanish, an index becomes an address in one st
 takes two, and a division is a small routine. `kernel.show_assembly` shows the real thing.
 """
 
-import enum
 from collections import Counter
 from collections.abc import Mapping
 
 from .flow import BasicBlock
 from .instruction import Immediate, Instruction, writers
 from .loader import Executable
-from .opcodes import Effect
+from .opcodes import Cost, Effect, Pipe
 
-
-class Pipe(enum.Enum):
-    """The units of a multiprocessor. Every instruction also takes an issue slot."""
-
-    FLOAT32 = "float32 sums and products"
-    HALF = "the same for half and half2"
-    INTEGER = "logic, comparisons and selections"
-    SUM = "integer sums and left shifts, which either integer pipe can do"
-    MULTIPLY = "integer products"
-    FLOAT64 = "float64 sums and products"
-    SPECIAL = "reciprocals, roots, exponentials and conversions"
-    TENSOR = "matrix products"
-    SHUFFLE = "exchanges between lanes"
-    MEMORY = "loads, stores and atomics"
-    CONTROL = "branches and barriers"
-    OTHER = "those that need no more than their slot"
-
-
-Cost = Mapping[Pipe, float]
 _FREE: Cost = {}
 _F32, _INT, _MUL, _F64, _SFU = Pipe.FLOAT32, Pipe.INTEGER, Pipe.MULTIPLY, Pipe.FLOAT64, Pipe.SPECIAL
 _HALVES = {"f16", "f16x2", "bf16", "bf16x2"}
 _SPECIAL = {"sqrt", "rcp", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh", "div"}
-_VANISHING = {"mov", "cvta", "label", "member", "meet", "divisor", "bar.warp.sync"}
-_VANISHING |= {"sums.start", "sums.use"}
 # The routines that stand for one instruction, by their usual path, as counted in machine code.
 _ROUTINES: dict[tuple[str, str], Cost] = {
     ("div", "f32"): {_SFU: 2, _F32: 5, Pipe.CONTROL: 3},
@@ -106,10 +84,8 @@ class _Assembler:
             return _BY_A_KNOWN_DIVISOR
         if routine := _ROUTINES.get((op, "64" if is_wide else "32")):
             return routine
-        if op in ("mul", "mad", "mul24", "mad24", "dp2a", "dp4a"):
+        if op in ("mul", "mad"):
             return {_MUL: 1}
-        if op in ("popc", "clz", "bfind", "brev"):
-            return {_SFU: 1}
         if mods[-1] == "pred":  # joined to the comparison, or to the branch
             return _FREE
         if is_wide and op == "shl" and self._feeds_only(instruction, ("add",)):
@@ -134,14 +110,12 @@ class _Assembler:
         op, mods, effect = instruction.op, instruction.mods, instruction.opcode.effect
         if op == "mov" and not self._writers.keys() >= {*instruction.reads}:
             return {Pipe.OTHER: 1}  # it fetches a parameter, or the thread's number
-        if op in _VANISHING or (op == "bra" and (not instruction.guard or "guard" in mods)):
+        if instruction.opcode.cost is not None:
+            return instruction.opcode.cost
+        if op == "bra" and (not instruction.guard or "guard" in mods):
             return _FREE
         if instruction.addresses:
             return _FREE if {"param", "const"}.intersection(mods) else {Pipe.MEMORY: 1}
-        if op in ("mma", "wmma.mma"):
-            return {Pipe.TENSOR: 1 if op == "mma" else 2}
-        if effect is Effect.EXCHANGE:
-            return {Pipe.SHUFFLE if op in ("shfl", "movmatrix") else _INT: 1}
         if effect is not Effect.COMPUTE:
             return {Pipe.CONTROL: 1}
         if op == "cvt":

@@ -1,10 +1,7 @@
 """The simulator as a Device: what it admits, its memory, and its modules."""
 
-import functools
 import math
 import operator
-import weakref
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,14 +15,12 @@ from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
 from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
-from .allocator import LoadedModule, SimulatedMemory, require_room
+from .allocator import MEMORY, require_room
 from .batch import Watcher
-from .layout import lay_out, shared_layout
+from .layout import shared_layout
 from .loader import Executable, load
-from .memory import Memory
-from .passes import Pass
+from .passes import execute
 from .run import Part, Simulation, simulate
-from .values import Registers
 
 MOST_THREADS = 1 << 27  # of a launch
 _LARGEST_CLUSTER = 8  # blocks
@@ -34,18 +29,10 @@ _LARGEST_CLUSTER = 8  # blocks
 class Simulator:
     name = "the simulator"
     spec = T4  # what it answers when it is asked which GPU it is
-
-    def __init__(self) -> None:
-        self.memory = SimulatedMemory()
-        self._modules: weakref.WeakKeyDictionary[Module, LoadedModule] = weakref.WeakKeyDictionary()
-
-    def _loaded(self, module: Module) -> LoadedModule:
-        if module not in self._modules:
-            self._modules[module] = LoadedModule(module, self.memory)
-        return self._modules[module]
+    memory = MEMORY
 
     def variable(self, module: Module, variable: Global) -> Buffer:
-        return self._loaded(module).variable(variable.symbol)
+        return self.memory.loaded(module).variable(variable.symbol)
 
     def admit(self, launch: Launch) -> None:
         """Refuse what it cannot run, before any array is copied for it."""
@@ -95,29 +82,19 @@ class Simulator:
                 threads / MOST_THREADS,
             )
 
-    def _pass(
-        self, launch: Launch, build: Executable, watchers: Sequence[Watcher], is_checked: bool
-    ) -> Pass:
-        return Pass(launch, build, self.lay_out(launch, build, is_checked), watchers)
-
-    def lay_out(
-        self, launch: Launch, build: Executable, is_checked: bool
-    ) -> tuple[Memory, Registers]:
-        return lay_out(launch, build, self._loaded(launch.program.module), self.memory, is_checked)
-
     def run(self, launch: Launch, count: bool = False, part: Part | None = None) -> Simulation:
         with waiting(f"Simulating {launch.program.name}"):
             caveats = self._fit(launch)
             if not part:
                 self._require_few_threads(launch)
-            simulation = simulate(launch, functools.partial(self._pass, launch), count, part)
+            simulation = simulate(launch, count, part)
         return replace(simulation, caveats=caveats + simulation.caveats)
 
     def replay(self, launch: Launch, build: Executable, watcher: Watcher, blocks: Array) -> None:
         """Run some blocks again for a watcher's sake, and leave the buffers as they were."""
         if build.may_wait_for_blocks:
             blocks = np.arange(launch.blocks)
-        self._pass(launch, build, [watcher], False).go(blocks)
+        execute(launch, build, blocks, [watcher])
 
 
 SIMULATOR = Simulator()

@@ -7,13 +7,13 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from .clocks import CLOCKS
 from .instruction import ZERO, Address, Immediate, Instruction, Operand, Register, names
 from .ptx import ParsedModule, function_address
 from .refusals import refuse, refuse_name
 from .values import TYPES
 
 _CALLS = {"vprintf": "printf", "__assertfail": "trap"}
+_CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
 _LONGEST = 200_000  # instructions
 _CARRY = Register("%carry", "b32")
 
@@ -56,7 +56,7 @@ def _barrier(instruction: Instruction, label: str) -> Iterator[Instruction]:
         yield Instruction("named.arrive", ("aligned",), (phase,), instruction.args, line=line)
         if "arrive" not in instruction.mods:
             args = (instruction.args[0], phase)
-            yield from _until_open(Instruction("named.wait", args=args, line=line), label)
+            yield from _until_open(replace(instruction, op="named.wait", mods=(), args=args), label)
 
 
 def _meeting(instruction: Instruction) -> Iterator[Instruction]:
@@ -116,7 +116,7 @@ class _Flattener:
             and pointed[0] in self.module.functions
         ):
             yield replace(instruction, args=(function_address(pointed[0]),))
-        elif op == "mov" and CLOCKS.intersection(instruction.reads):
+        elif op == "mov" and _CLOCKS.intersection(instruction.reads):
             yield replace(instruction, op="clock", args=())
         elif op == "call" and not instruction.target:
             yield from self._dispatch(instruction)

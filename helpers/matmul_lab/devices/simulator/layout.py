@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,18 @@ from ...runtime.launch import Launch, Pointer, Struct, TensorMap
 from ...runtime.memory import Array, Buffer
 from ...runtime.specs import WARP
 from . import tensor_maps
-from .allocator import LoadedModule, SimulatedMemory
+from .allocator import MEMORY, LoadedModule
 from .batch import Batch, Run
 from .loader import FRAME, GRID_BARRIER, RESERVED_SHARED, Executable
 from .memory import MOST_SHARED_REGIONS, Memory, Region, shorten
 from .ptx import Symbol
 from .refusals import refuse
 from .values import BOOL, I64, U32, Registers, uniform
+
+
+class Layout(NamedTuple):
+    memory: Memory
+    registers: Registers
 
 
 def _plain_name(symbol: str) -> str:
@@ -64,15 +70,10 @@ def _bytes_of(value: Struct | TensorMap | np.generic) -> Array:
     return value.packed() if isinstance(value, Struct) else np.frombuffer(value.tobytes(), "u1")
 
 
-def lay_out(
-    launch: Launch,
-    executable: Executable,
-    module: LoadedModule,
-    allocator: SimulatedMemory,
-    is_checked: bool = False,
-) -> tuple[Memory, Registers]:
+def lay_out(launch: Launch, executable: Executable, is_checked: bool = False) -> Layout:
     """A region for every array, and the registers that are alike for every block."""
-    memory, registers = Memory(allocator.allocations, is_checked), _thread_registers(launch)
+    memory, registers = Memory(MEMORY.allocations, is_checked), _thread_registers(launch)
+    module = MEMORY.loaded(launch.program.module)
     starts, _ = shared_layout(executable)
     if len(starts) > MOST_SHARED_REGIONS:
         raise refuse(f"a kernel with more than {MOST_SHARED_REGIONS} shared arrays", 1)
@@ -108,7 +109,7 @@ def lay_out(
             registers[name] = uniform(memory.add(region).address, I64)
         else:
             registers[name] = value.reshape(1, 1)
-    return memory, registers
+    return Layout(memory, registers)
 
 
 def _coordinates(name: str, numbers: Array, extent: tuple[int, int, int]) -> Registers:
@@ -136,7 +137,7 @@ def _thread_registers(launch: Launch) -> Registers:
     }
 
 
-def clusters(launch: Launch, executable: Executable, blocks: Array) -> Array:
+def clusters_of(launch: Launch, executable: Executable, blocks: Array) -> Array:
     """The clusters that hold these blocks: a row for each, with its blocks by rank."""
     if math.prod(shape := executable.cluster) == 1:
         return blocks[:, None]

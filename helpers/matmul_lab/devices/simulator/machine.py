@@ -6,7 +6,7 @@ warp's rendezvous, or else from `__syncthreads`, or else it has those that wait 
 `waits`).
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from ...runtime.launch import Order
 from ...runtime.memory import Array
 from ...runtime.specs import WARP, WARPGROUP
 from . import rendezvous
-from .batch import Batch, Offer, Step
+from .batch import Batch, Offer
 from .events import Mask, Poll, Rule, both
 from .flow import BasicBlock
-from .loops import Loop
+from .loader import Executable
+from .loops import TurnCounter
 from .values import BOOL, U32, U64, reader
 from .waits import Spins, Wait, waits_of
 
-Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
 Groups = dict[BasicBlock, Mask]
 
 
@@ -53,24 +53,13 @@ def _with_peers(meeting: BasicBlock, mask: Array) -> Array:
 class Machine:
     """The scheduler of one batch."""
 
-    def __init__(
-        self,
-        batch: Batch,
-        entry: BasicBlock,
-        steps: Steps,
-        on_turn: Callable[[BasicBlock, int], None],
-        loops: Collection[Loop] = (),
-        on_wake: Callable[[BasicBlock], None] = lambda end: None,
-    ) -> None:
-        """`on_turn` is called at the end of each turn of a loop, with the steps taken so far.
-
-        Threads may wait in the `loops`. `on_wake` is told of each that they have waited in.
-        """
-        self.batch, self._code, self._on_turn, self._on_wake = batch, steps, on_turn, on_wake
+    def __init__(self, batch: Batch, executable: Executable, most_steps: float | None) -> None:
+        self.batch, self._code = batch, executable.steps
+        self._counter = TurnCounter(batch, executable.loops, most_steps)
         self.steps = self.work = 0  # instructions; and the same, with the costly ones weighed
         self.block: BasicBlock | None = None  # the one that is running
-        self.spins = Spins(batch, loops)
-        self._waiting: Groups = {entry: batch.mask}
+        self.spins = Spins(batch, executable.loops if executable.polls else ())
+        self._waiting: Groups = {executable.blocks[0]: batch.mask}
         self._at_barrier: Groups = {}  # by the basic block that it ends
         self._at_meeting: Groups = {}
         self._late: Groups = {}  # the warps that the launch's order holds back
@@ -106,7 +95,7 @@ class Machine:
         for what, groups in (("block", self._at_barrier), ("warp", self._at_meeting)):
             poll = Poll(None, b"", lambda place, what=what: {"what": what})  # type: ignore[misc]
             for block, mask in groups.items():
-                yield from waits_of(self.batch, block.ending.line, self.batch.spread(mask), poll)
+                yield from waits_of(self.batch, block.ending, self.batch.spread(mask), poll)
 
     def _hold_warps_back(self) -> None:
         """Let some start when the others have gone as far as they can. A vote is made as one."""
@@ -124,7 +113,7 @@ class Machine:
         if not self.spins.parked or self.spins.is_stalled:
             return False
         for end in self.spins.parked if not self.spins.idle_rounds else ():
-            self._on_wake(end)
+            self._counter.restart(end)
         for end, mask in self.spins.retry().items():
             _join(self._waiting, end.next[0], mask)
         return True
@@ -152,7 +141,9 @@ class Machine:
         """Send the running threads on from the end of a basic block."""
         batch, ending = self.batch, block.ending
         if block.loop:
-            self._on_turn(block, self.steps)
+            self._counter.count(block, self.steps)
+            for watcher in batch.run.watchers:
+                watcher.iterate(batch, block, self.steps)
         if block in self.spins.loops and self.spins.must_park(block):
             _join(self.spins.parked, block, batch.mask)
         elif ending.guard:

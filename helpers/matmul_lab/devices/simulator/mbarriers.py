@@ -104,6 +104,7 @@ def signal(
             who[batch.active] = excess
             facts = uses.facts(target, words, first(who))
             facts |= {"arriving": int(arriving[which][excess][0]), "quoted": facts["uses"]["init"]}
+            facts["caller"] = instruction.caller
             del facts["region"]
             batch.report(Rule.ARRIVALS, instruction.line, who, region, **facts)
         expected = old.expected - arriving * (instruction.op == "mbarrier.arrive_drop")

@@ -5,6 +5,7 @@ refused. So to add one, give it a row, and mark the function that runs it with `
 """
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 ALL = slice(None)
@@ -21,6 +22,26 @@ class Effect(enum.Enum):
     OTHER = "is kept as it is, in its place"
 
 
+class Pipe(enum.Enum):
+    """The units of a multiprocessor. Every instruction also takes an issue slot."""
+
+    FLOAT32 = "float32 sums and products"
+    HALF = "the same for half and half2"
+    INTEGER = "logic, comparisons and selections"
+    SUM = "integer sums and left shifts, which either integer pipe can do"
+    MULTIPLY = "integer products"
+    FLOAT64 = "float64 sums and products"
+    SPECIAL = "reciprocals, roots, exponentials and conversions"
+    TENSOR = "matrix products"
+    SHUFFLE = "exchanges between lanes"
+    MEMORY = "loads, stores and atomics"
+    CONTROL = "branches and barriers"
+    OTHER = "those that need no more than their slot"
+
+
+Cost = Mapping[Pipe, float]
+
+
 @dataclass(frozen=True)
 class Opcode:
     effect: Effect
@@ -35,6 +56,7 @@ class Opcode:
     polls: bool = False  # whether it only tests if a barrier has opened
     is_timed: bool = True  # whether a prediction knows what it costs
     weight: int = 0  # for each result, the ordinary instructions that take as long to simulate
+    cost: Cost | None = None  # in machine instructions, unless that depends on its operands
     flops: int = 0  # for each floating-point number of the result
 
 
@@ -43,7 +65,8 @@ def _rows(names: str, opcode: Opcode) -> dict[str, Opcode]:
 
 
 _COMPUTE = Opcode(Effect.COMPUTE, data=ALL)
-_EXCHANGE = Opcode(Effect.EXCHANGE)
+_EXCHANGE = Opcode(Effect.EXCHANGE, cost={Pipe.INTEGER: 1})
+_SHUFFLE = replace(_EXCHANGE, cost={Pipe.SHUFFLE: 1})
 _SYNC = Opcode(Effect.ORDER, has_results=False, is_timed=False)
 _MBARRIER = Opcode(Effect.UPDATE, has_results=False, by_unit=True, is_timed=False)
 _BULK = replace(_MBARRIER, is_async=True)
@@ -51,16 +74,19 @@ _BULK = replace(_MBARRIER, is_async=True)
 OPCODES: dict[str, Opcode] = {
     **_rows("add sub mul div", replace(_COMPUTE, flops=1)),
     **_rows("fma mad", replace(_COMPUTE, flops=2)),
-    **_rows("rem abs neg min max copysign sad mul24 mad24 addc subc madc dp2a dp4a", _COMPUTE),
+    **_rows("rem abs neg min max copysign sad addc subc madc", _COMPUTE),
+    **_rows("mul24 mad24 dp2a dp4a", replace(_COMPUTE, cost={Pipe.MULTIPLY: 1})),
+    **_rows("popc clz brev bfind", replace(_COMPUTE, cost={Pipe.SPECIAL: 1})),
     **_rows("sqrt rcp rsqrt ex2 lg2 sin cos tanh", _COMPUTE),
-    **_rows("xor not cnot lop3 shf popc clz brev bfind fns szext bmsk", _COMPUTE),
+    **_rows("xor not cnot lop3 shf fns szext bmsk", _COMPUTE),
     **_rows("vadd vsub vmin vmax vabsdiff vavrg vset vshl vshr", _COMPUTE),
     **_rows("vadd2 vsub2 vmin2 vmax2 vabsdiff2 vavrg2 vset2", _COMPUTE),
     **_rows("vadd4 vsub4 vmin4 vmax4 vabsdiff4 vavrg4 vset4", _COMPUTE),
-    **_rows("setp set slct testp cvta isspacep", _COMPUTE),
+    **_rows("setp set slct testp isspacep", _COMPUTE),
+    "cvta": replace(_COMPUTE, cost={}),
     **_rows("and shl shr bfe cvt", replace(_COMPUTE, moved=slice(1))),
     **_rows("or bfi prmt", replace(_COMPUTE, moved=slice(2))),
-    "mov": replace(_COMPUTE, moved=ALL, is_copy=True),
+    "mov": replace(_COMPUTE, moved=ALL, is_copy=True, cost={}),
     "selp": replace(_COMPUTE, moved=slice(2), is_copy=True),
     # Memory
     **_rows("ld ldu wmma.load ldmatrix", Opcode(Effect.LOAD)),
@@ -86,25 +112,30 @@ OPCODES: dict[str, Opcode] = {
     # Hopper
     **_rows("cp.async.bulk cp.reduce.async.bulk st.async", _BULK),
     **_rows("cp.async.bulk.commit_group cp.async.bulk.wait_group cp.async.bulk.prefetch", _SYNC),
-    "wgmma.mma_async": replace(_BULK, effect=Effect.LOAD, has_results=True, weight=16),
+    "wgmma.mma_async": replace(
+        _BULK, effect=Effect.LOAD, has_results=True, weight=16, cost={Pipe.TENSOR: 1}
+    ),
     **_rows("wgmma.fence wgmma.commit_group wgmma.wait_group setmaxnreg", _SYNC),
     **_rows("mapa getctarank", replace(_EXCHANGE, is_timed=False)),
     "stmatrix": Opcode(Effect.STORE, has_results=False, data=ALL, is_timed=False),
     "elect": replace(_EXCHANGE, has_mask=True),
     # Threads that work together
-    "shfl": replace(_EXCHANGE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
+    "shfl": replace(_SHUFFLE, data=slice(1), moved=slice(1), is_copy=True, has_mask=True),
     **_rows("vote match redux", replace(_EXCHANGE, data=slice(1), has_mask=True)),
     **_rows("activemask clock", _EXCHANGE),
-    **_rows("wmma.mma mma movmatrix", replace(_EXCHANGE, data=ALL)),
+    "movmatrix": replace(_SHUFFLE, data=ALL),
+    "mma": replace(_EXCHANGE, data=ALL, cost={Pipe.TENSOR: 1}),
+    "wmma.mma": replace(_EXCHANGE, data=ALL, cost={Pipe.TENSOR: 2}),
     **_rows("bar.red barrier.red", _EXCHANGE),
-    "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True),
+    "bar.warp.sync": Opcode(Effect.ORDER, has_results=False, has_mask=True, cost={}),
     **_rows("bra ret exit trap bar barrier", Opcode(Effect.CONTROL, has_results=False)),
     **_rows("call prefetch nanosleep griddepcontrol", Opcode(Effect.OTHER, has_results=False)),
     # The simulator's own, which it adds as it loads a kernel
-    "meet": Opcode(Effect.CONTROL, data=slice(1, None)),
+    "meet": Opcode(Effect.CONTROL, data=slice(1, None), cost={}),
     "bundle": replace(_COMPUTE, flops=2),
-    **_rows("label member index divisor printf", Opcode(Effect.OTHER, has_results=False)),
-    **_rows("sums.start sums.use", Opcode(Effect.OTHER)),
+    **_rows("index printf", Opcode(Effect.OTHER, has_results=False)),
+    **_rows("label member divisor", Opcode(Effect.OTHER, has_results=False, cost={})),
+    **_rows("sums.start sums.use", Opcode(Effect.OTHER, cost={})),
     **_rows("unset.merge unset.use unset.store unset.shfl", Opcode(Effect.OTHER)),
     **_rows("unwritten.ld unwritten.st unwritten.use unwritten.recall", Opcode(Effect.OTHER)),
 }

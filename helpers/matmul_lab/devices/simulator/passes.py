@@ -14,13 +14,13 @@ from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
 from ...runtime.resources import oldest_for, resources
 from ...runtime.specs import H100, WARP
-from . import layout, ration
+from . import ration
 from .batch import Batch, Run, Watcher
 from .events import Finding, Rule
+from .layout import Layout, clusters_of, lay_out, start_batch
 from .loader import Executable
-from .loops import MOST_WORK, OVERHEAD, Reason, Stopped, TurnCounter
+from .loops import MOST_WORK, OVERHEAD, Reason, Stopped
 from .machine import Machine
-from .memory import Memory
 from .values import Registers
 from .waits import MemoryPolls, Wait, blame
 
@@ -30,27 +30,21 @@ _CONTENDING_THREADS = 1 << 10
 _PRODUCT_THREADS = 1 << 13  # with `wgmma`, whose threads have hundreds of registers each
 
 
-class Pass:
-    """`go` restores memory before it returns. `memory.swap` makes its stores again."""
+class Execution:
+    """What became of one call of `execute`."""
 
     def __init__(
-        self,
-        launch: Launch,
-        executable: Executable,
-        laid_out: tuple[Memory, Registers],
-        watchers: Sequence[Watcher],
+        self, launch: Launch, executable: Executable, run: Run, registers: Registers
     ) -> None:
-        self.launch, self.executable = launch, executable
-        self.memory, self._registers = laid_out
-        polls = [MemoryPolls(executable.loops)] if executable.polls else []
-        watchers = [*ration.watchers(), *polls, *watchers]
-        self.run = Run(self.memory, launch.threads, np.arange(0), watchers, launch.order)
+        self.launch, self.executable, self.run = launch, executable, run
+        self.memory, self._registers = run.memory, registers
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
         self._heaviest = 0  # the same, with the costly ones weighed
         self.endless: Finding | None = None
         self.limit: MayNotEnd | None = None  # what to say of a loop that it gave up on
         self.stopped_in: Array | None = None  # the blocks that were running then
+        self.line = 0  # of that loop, or of the wait at which it stalled
         self.is_stalled = False  # whether it stopped because all its threads wait
         self._gpu = oldest_for(launch.program)  # whose room for blocks it keeps within
         self._started = 0  # blocks
@@ -90,37 +84,28 @@ class Pass:
         quoted = f"\n{line:>5} | {program.source.splitlines()[line - 1].strip()}" if line else ""
         return f"the simulator was {place} `{program.name}`. Its arrays are as they were.{quoted}"
 
-    def go(self, blocks: Array, most_steps: int | None = None, limited: bool = False) -> None:
-        """`most_steps` replaces the limits on loops. If `limited`, too much work is refused."""
-        try:
-            with (
-                interruptible(self._whereabouts),
-                np.errstate(all="ignore"),
-                Progress(f"Simulating {self.launch.program.name}") as bar,
-            ):
-                clusters = layout.clusters(self.launch, self.executable, blocks)
-                self.run.blocks = np.sort(clusters, axis=None)
-                for part in self._batches(clusters):
-                    while len(part) and (room := self._make_room(part.shape[1])):
-                        self._start(part[:room], most_steps)
-                        part = part[room:]
-                    if self.stopped_in is not None:
-                        return
-                    if limited and self._started == clusters.shape[1]:
-                        self._require_affordable(len(blocks))
-                    bar.update(self._started / clusters.size)
-                while self._suspended and self.stopped_in is None:
-                    self._resume()
-        finally:
-            self.memory.swap()
-            self._suspended.clear()
+    def _go(self, batches: list[Array], most_steps: float | None, is_whole: bool) -> None:
+        with (
+            interruptible(self._whereabouts),
+            np.errstate(all="ignore"),
+            Progress(f"Simulating {self.launch.program.name}") as bar,
+        ):
+            for part in batches:
+                while len(part) and (room := self._make_room(part.shape[1])):
+                    self._start(part[:room], most_steps)
+                    part = part[room:]
+                if self.stopped_in is not None:
+                    return
+                if is_whole and self._started == part.shape[1]:
+                    self._require_affordable(len(self.run.blocks))
+                bar.update(self._started / len(self.run.blocks))
+            while self._suspended and self.stopped_in is None:
+                self._resume()
 
-    def _start(self, clusters: Array, most_steps: int | None) -> None:
+    def _start(self, clusters: Array, most_steps: float | None) -> None:
         executable = self.executable
-        batch = layout.start_batch(self.run, self.launch, executable, self._registers, clusters)
-        counter = TurnCounter(batch, executable.loops, most_steps)
-        entry, loops = executable.blocks[0], executable.loops if executable.polls else ()
-        machine = Machine(batch, entry, executable.steps, counter.count, loops, counter.restart)
+        batch = start_batch(self.run, self.launch, executable, self._registers, clusters)
+        machine = Machine(batch, executable, most_steps)
         self._started += clusters.size
         self._execute(machine)
         if machine in self._suspended and not executable.may_wait_for_blocks:
@@ -150,7 +135,7 @@ class Pass:
         return sum(int((~m.batch.ended).any(axis=1).sum()) for m in self._suspended)
 
     def _make_room(self, size: int) -> int:
-        """How many clusters of this size may start, once some can. 0 if the pass has stopped."""
+        """How many clusters of this size may start, once some can. 0 if it has stopped."""
         while self.stopped_in is None:
             if not self._suspended and not self.executable.is_cooperative:
                 return _BATCH_THREADS
@@ -180,11 +165,12 @@ class Pass:
     def _note_deadlock(self, stalled: dict[Batch, list[Wait]]) -> None:
         batch = min(stalled, key=lambda batch: batch.blocks[0])
         block = min(wait.thread[0] for wait in stalled[batch])
-        cluster = layout.clusters(self.launch, self.executable, np.array([block]))[0]
+        cluster = clusters_of(self.launch, self.executable, np.array([block]))[0]
         waits = sorted((wait for wait in stalled[batch] if wait.thread[0] in cluster), key=blame)
         needs_others = any(
             w.facts.get("region") and w.facts["region"].space == "global" for w in waits
         )
+        self.line = waits[0].line
         self.is_stalled, self.stopped_in = True, self.run.blocks if needs_others else cluster
         if needs_others and self._started == len(self.run.blocks) < self.launch.blocks:
             self.limit = MayNotEnd(
@@ -195,7 +181,11 @@ class Pass:
         who = np.zeros(batch.shape, bool)
         who[np.searchsorted(batch.blocks, waits[0].thread[0]), waits[0].thread[1]] = True
         is_full = needs_others and self._started < len(self.run.blocks)
-        related = [line for wait in waits for line in (wait.line, *wait.facts.get("lines", ()))]
+        related = [
+            line
+            for wait in waits
+            for line in (wait.line, wait.caller, *wait.facts.get("lines", ()))
+        ]
         facts = {"waits": waits, "quoted": related, "resident": self._resident() * is_full}
         batch.report(Rule.WAIT_ENDS, waits[0].line, who, None, **facts)
 
@@ -211,6 +201,7 @@ class Pass:
 
     def _note_stop(self, batch: Batch, stop: Stopped) -> None:
         loop, self.stopped_in = stop.loop, batch.blocks[stop.who.any(axis=1)][:1]
+        self.line = loop.line
         if stop.reason is Reason.TOO_LONG:
             self.limit = MayNotEnd(
                 f"line {loop.line}: this loop takes at least {stop.turns:,} turns, which is past "
@@ -221,3 +212,38 @@ class Pass:
             return
         stop.report(batch)
         self.endless = self.run.findings[Rule.LOOP_ENDS.kind, loop.line, None]
+
+
+def execute(
+    launch: Launch,
+    build: Executable,
+    blocks: Array,
+    watchers: Sequence[Watcher] = (),
+    *,
+    layout: Layout | None = None,
+    most_steps: float | None = None,
+    is_whole: bool = False,
+    is_sample: bool = False,
+) -> Execution:
+    """Run these blocks, and the rest of their clusters, and tell the watchers of each event.
+
+    It restores memory before it returns, and `memory.swap` of the result makes the stores again.
+    `most_steps` replaces the limits on loops. A launch that `is_whole` is refused if its first
+    block shows it to be too much work. A sample runs as one batch, and is charged to no budget.
+    """
+    memory, registers = layout or lay_out(launch, build)
+    clusters = clusters_of(launch, build, blocks)
+    own = [
+        *(() if is_sample else ration.watchers()),
+        *([MemoryPolls(build.loops)] if build.polls else ()),
+    ]
+    run = Run(memory, launch.threads, np.sort(clusters, axis=None), [*own, *watchers], launch.order)
+    execution = Execution(launch, build, run, registers)
+    try:
+        execution._go(
+            [clusters] if is_sample else execution._batches(clusters), most_steps, is_whole
+        )
+    finally:
+        memory.swap()
+        execution._suspended.clear()
+    return execution

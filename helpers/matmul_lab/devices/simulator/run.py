@@ -6,7 +6,6 @@ build, which keeps every access just as the source has it.
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from ...results.counts import Counts
 from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
-from .batch import Watcher
 from .checks import races, repeats
 from .checks.barriers import Barriers
 from .checks.copies import UnawaitedCopies
@@ -28,9 +26,9 @@ from .events import Finding, Rule
 from .explain import diagnose
 from .explain.indexing import Follower
 from .explain.naming import Namer
-from .layout import shared_layout
+from .layout import lay_out, shared_layout
 from .loader import Executable, load
-from .passes import Pass
+from .passes import Execution, execute
 from .printf import transcript
 from .ration import blocks_to_run
 from .workload import Workload
@@ -43,8 +41,6 @@ _GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
 _faultless = repeats.Faultless()
-
-NewPass = Callable[[Executable, Sequence[Watcher], bool], Pass]  # and whether it is checked
 
 
 class Use(NamedTuple):
@@ -91,14 +87,14 @@ def checking_build(program: Program, unrolled: bool = True) -> Executable:
 class _Search:
     """The search for faults, from the inputs that the first pass started with."""
 
-    def __init__(self, first: Pass, new_pass: NewPass, blocks: Array, part: Part | None) -> None:
-        self.first, self._new_pass, self.caveats = first, new_pass, sorted(first.run.caveats)
+    def __init__(self, first: Execution, part: Part | None) -> None:
+        self.first, self.caveats = first, sorted(first.run.caveats)
         self._part = part
         launch, changed = first.launch, first.memory.changed
         self._watched = {region.number for region in changed if region.size <= races.LARGEST_REGION}
         if large := [region.name for region in changed if region.number not in self._watched]:
             self.caveats.append(f"{', '.join(large)} is too large to be watched for races")
-        self._blocks = blocks
+        self._blocks = blocks = first.run.blocks
         if first.stopped_in is not None:
             self._blocks = first.stopped_in
         elif first.work(len(blocks)) > _CHECKED_WORK and len(blocks) > _SAMPLED_BLOCKS + 1:
@@ -106,24 +102,25 @@ class _Search:
             if first.executable.may_wait_for_blocks:  # each perhaps for the one before it
                 self._blocks = blocks[:_SAMPLED_BLOCKS]
 
-    def _watch(self, build: Executable, most_steps: int) -> Pass:
+    def _watch(self, build: Executable, most_steps: int) -> Execution:
         race_watcher = races.Races(self._watched, build)
         watchers = [UnwrittenMemory(), Barriers(), race_watcher]
         if "cp.async" in build.ops:
             watchers.insert(0, UnawaitedCopies())
-        again = self._new_pass(build, watchers, True)
-        outline = repeats.outline(again.launch, again.memory, self._blocks)
+        launch = self.first.launch
+        layout = lay_out(launch, build, is_checked=True)
+        outline = repeats.outline(launch, layout.memory, self._blocks)
         is_clean = not self.first.run.findings and self.first.stopped_in is None
         if is_clean and _faultless.repeats(build, outline):
-            return again
-        again.go(self._blocks, most_steps)
+            return self.first  # which has found nothing either
+        again = execute(launch, build, self._blocks, watchers, layout=layout, most_steps=most_steps)
         if race_watcher.gave_up:
             self.caveats.append("there were too many atomics to follow, so a race may be hidden")
         elif not (again.run.findings or again.limit or race_watcher.compared_values):
             _faultless.note(build, outline)
         return again
 
-    def _second_pass(self) -> Pass:
+    def _second_pass(self) -> Execution:
         program = self.first.launch.program
         if self._part and self.first.limit:
             return self._watch(checking_build(program), _SLOWER_IN_PART * self._part.most_steps)
@@ -175,7 +172,7 @@ def _counts(launch: Launch, executable: Executable, lines: Counting, threads: Wo
     return replace(lines.result(), **workload)
 
 
-def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) -> Simulation:
+def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
     """Run a launch, or a part of it. If it is refused or interrupted, its buffers are unchanged."""
     executable = load(launch.program.ptx())
     counters = (
@@ -183,7 +180,6 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) 
         if count
         else None
     )
-    first = new_pass(executable, counters or [], False)
     if part and executable.is_cooperative:  # no block gets far without all the others
         steps = part.most_steps * len(part.blocks) // launch.blocks + 1
         part = part._replace(blocks=np.arange(launch.blocks), most_steps=steps)
@@ -193,12 +189,16 @@ def simulate(launch: Launch, new_pass: NewPass, count: bool, part: Part | None) 
         blocks = np.arange(launch.blocks)
     else:
         blocks = blocks_to_run(launch)
-    first.go(blocks, part.most_steps if part else None, limited=not part)
-    search, namer = _Search(first, new_pass, first.run.blocks, part), Namer.of(launch)
+    most_steps = part.most_steps if part else None
+    first = execute(
+        launch, executable, blocks, counters or (), most_steps=most_steps, is_whole=not part
+    )
+    search, namer = _Search(first, part), Namer.of(launch)
 
     def rerun(follower: Follower) -> None:
         build = follower.instrumented(checking_build(launch.program))
-        new_pass(build, [follower], True).go(np.array(follower.thread[:1]), _GLANCE)
+        block, layout = np.array(follower.thread[:1]), lay_out(launch, build, is_checked=True)
+        execute(launch, build, block, [follower], layout=layout, most_steps=_GLANCE)
 
     diagnoses = diagnose([f for f in search.findings() if not f.is_allowed], namer, rerun)
     first.memory.swap()

@@ -18,10 +18,10 @@ from .events import Access, Mask, pick
 from .flow import BasicBlock
 from .instruction import Instruction
 from .loader import Executable
+from .opcodes import Pipe
 from .replays import OfBlock
 
 _BYTES_A_STEP = 8  # that the copy engine moves
-_PRODUCTS = ("mma", "wmma.mma", "wgmma.mma_async")
 
 
 class Schedule(OfBlock):
@@ -63,7 +63,7 @@ class Schedule(OfBlock):
     def run(self, batch: Batch, block: BasicBlock) -> None:
         waits = (i.line for i in block.body if i.opcode.polls or i.op.endswith("bulk.wait_group"))
         self._line = next(waits, self._line)
-        multiplies = any(instruction.op in _PRODUCTS for instruction in block.body)
+        multiplies = any(Pipe.TENSOR in (i.opcode.cost or ()) for i in block.body)
         activity = Activity.MULTIPLIES if multiplies else Activity.WORKS
         for row, warp in self._warps(batch, batch.mask) if block not in self._polling else ():
             self._advance(row, warp, int(self._clocks[row, warp]) + block.work, activity)

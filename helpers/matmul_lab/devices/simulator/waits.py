@@ -16,6 +16,7 @@ from ...runtime.memory import Array
 from .batch import Batch, Watcher
 from .events import Access, Mask, Place, Poll, Thread, at, both, pick
 from .flow import BasicBlock
+from .instruction import Instruction
 from .loops import Loop
 from .values import BITS
 
@@ -28,6 +29,7 @@ class Wait(NamedTuple):
     """Some threads of one block that wait in one place."""
 
     line: int
+    caller: int  # the line that called the function that it is in, if any
     thread: Thread  # the first of them
     threads: int
     facts: dict[str, Any]  # "what" says which kind of thing they wait for
@@ -43,11 +45,12 @@ def blame(wait: Wait) -> tuple[bool, bool, bool, Thread]:
     return is_bystander, not facts.get("bytes"), not facts.get("arrived"), wait.thread
 
 
-def waits_of(batch: Batch, line: int, who: Array, poll: Poll) -> Iterator[Wait]:
+def waits_of(batch: Batch, instruction: Instruction, who: Array, poll: Poll) -> Iterator[Wait]:
     for row in np.flatnonzero(who.any(axis=1)).tolist():
         place = row, int(who[row].argmax())
         thread = int(batch.blocks[row]), place[1]
-        yield Wait(line, thread, int(who[row].sum()), poll.describe(place))
+        caller = instruction.caller * (instruction.caller != instruction.line)
+        yield Wait(instruction.line, caller, thread, int(who[row].sum()), poll.describe(place))
 
 
 class MemoryPolls(Watcher):
@@ -149,5 +152,5 @@ class Spins:
             for instruction in reversed(list(polled)):
                 poll = batch.polls[instruction]
                 who = both(poll.mask, left)
-                yield from waits_of(batch, instruction.line, who, poll)
+                yield from waits_of(batch, instruction, who, poll)
                 left = left & ~who

@@ -116,7 +116,7 @@ class Races(Watcher):
                 who, instruction = np.zeros(batch.shape, bool), accesses[i].instruction
                 who[blocks.place(actors[i] % ASYNC)] = True
                 facts = {"block": int(batch.blocks[row]), "verb": accesses[i].kind}
-                facts["is_async"] = actors[i] >= ASYNC
+                facts |= {"is_async": actors[i] >= ASYNC, "caller": instruction.caller}
                 batch.report(
                     Rule.BLOCK_OUTLASTS, instruction.line, who, accesses[i].region, **facts
                 )
@@ -368,6 +368,11 @@ class Races(Watcher):
             other_line=earlier.line,
             ops=(earlier.op, access.instruction.op),
             is_other_async=is_other_async,
+            **(
+                {}
+                if rule is Rule.ORDERED
+                else {"caller": access.instruction.caller, "quoted": [earlier.caller]}
+            ),
             was_written=written is not None and bool(written[2, cells[i]]),
             crosses_warps=bool((others // WARP != threads // WARP).any()),
             one_warp=whole.warps(whole.active).any(axis=1).sum() <= len(batch.blocks),

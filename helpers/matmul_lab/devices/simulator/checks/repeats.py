@@ -47,7 +47,15 @@ def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
 
     regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))
     args = tuple(map(form, launch.args))
-    return launch.grid, launch.block, launch.shared_bytes, blocks.tobytes(), args, regions
+    return (
+        launch.grid,
+        launch.block,
+        launch.shared_bytes,
+        launch.order,
+        blocks.tobytes(),
+        args,
+        regions,
+    )
 
 
 class Faultless:

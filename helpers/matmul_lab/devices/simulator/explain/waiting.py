@@ -58,7 +58,8 @@ def _object(namer: Namer, facts: dict[str, Any]) -> str:
 def _sentence(namer: Namer, wait: Wait) -> str:
     who = f"Thread {namer.who(wait.thread).removeprefix('thread ')}"
     verb = f" and {wait.threads - 1} more wait" if wait.threads > 1 else " waits"
-    return f"{who}{verb} on line {wait.line} {_object(namer, wait.facts)}."
+    caller = f", called from line {wait.caller}," if wait.caller else ""
+    return f"{who}{verb} on line {wait.line}{caller} {_object(namer, wait.facts)}."
 
 
 def _mbarrier_cure(facts: dict[str, Any]) -> str:

@@ -14,14 +14,13 @@ from ....runtime.launch import Launch
 from ....runtime.memory import Allocation, Array
 from .. import warps
 from ..batch import Batch, Step, Watcher
-from ..device import SIMULATOR
 from ..events import Access, Mask, Place, at
 from ..explain.naming import Namer
 from ..instruction import Instruction, Operand, closure
 from ..loader import Executable, steps_of
 from ..memory import Region
 from ..opcodes import Effect
-from ..passes import Pass
+from ..passes import execute
 from ..ration import blocks_to_run
 from ..run import checking_build
 from ..values import U64, reader
@@ -99,8 +98,7 @@ class Log(Watcher):
         """Run a launch in the build that keeps to its source, and add it to the log."""
         self.launches.append(Namer.of(launch))
         build = self._logging(checking_build(launch.program))
-        going = Pass(launch, build, SIMULATOR.lay_out(launch, build, False), [self])
-        going.go(blocks_to_run(launch))
+        going = execute(launch, build, blocks_to_run(launch), [self])
         if going.run.findings or going.stopped_in is not None:
             raise Lost
         going.memory.swap()

@@ -7,7 +7,7 @@ works out what the caches can spare them. Nothing here knows how fast any GPU is
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,22 +15,19 @@ from ....errors import Fault, KernelFault, Unsupported
 from ....runtime.launch import Launch, Pointer
 from ....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from ....runtime.specs import WARP
-from ..batch import Run, Watcher
+from ..batch import Batch, Run, Watcher
 from ..costs import Cost, costs, predicated
-from ..device import SIMULATOR
 from ..events import Finding, Kind
 from ..explain import diagnose
 from ..explain.indexing import Follower
 from ..explain.naming import Namer
 from ..flow import BasicBlock
 from ..instruction import Instruction
-from ..layout import shared_layout, start_batch
+from ..layout import Layout, lay_out, shared_layout
 from ..loader import Executable, load
-from ..loops import Reason, Stopped, TurnCounter
-from ..machine import Machine
-from ..memory import FIRST_ALLOCATION, Memory, middle
+from ..memory import FIRST_ALLOCATION, middle
 from ..merging import merged_widths
-from ..values import Registers
+from ..passes import execute
 from . import footprints
 from .contents import SampledRegion
 from .footprints import Footprint
@@ -85,6 +82,28 @@ class _TooLong(Exception):
         self.line = line
 
 
+class _Pace(Watcher):
+    """Skips iterations, and gives up on a sample that takes too much effort all the same."""
+
+    def __init__(
+        self, tally: Tally, executable: Executable, skeleton: Skeleton, is_frugal: bool
+    ) -> None:
+        self._tally, self._skeleton, self._is_frugal = tally, skeleton, is_frugal
+        self._loops = {loop.end: loop for loop in executable.loops}
+
+    def begin(self, batch: Batch) -> None:
+        loops, needed = self._loops.values(), self._skeleton.needed
+        self._tally.skipper = Skipper(batch, loops, needed, self._is_frugal)
+
+    def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
+        effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(self._tally.path)
+        effort += _ACCESS_EFFORT * batch.run.time
+        scale = 1 + math.prod(batch.shape) / _DOUBLING_THREADS
+        if effort * scale > _MOST_EFFORT * (_SECOND_TRY if self._is_frugal else 1):
+            raise _TooLong(self._loops[end].line)
+        self._tally.skipper.end_turn(end, steps)
+
+
 def _chosen(launch: Launch, count: int, also: Sequence[int]) -> tuple[Array, Array, list[int]]:
     """Blocks from all over the grid, their shares of it, and a block with its neighbours."""
     x, y, z = launch.grid
@@ -99,9 +118,7 @@ def _chosen(launch: Launch, count: int, also: Sequence[int]) -> tuple[Array, Arr
     return blocks, np.isin(blocks, spread) / len(spread), np.searchsorted(blocks, beside).tolist()
 
 
-def _lay_out(
-    launch: Launch, executable: Executable, contents: Contents
-) -> tuple[Memory, Registers]:
+def _lay_out(launch: Launch, executable: Executable, contents: Contents) -> Layout:
     """Memory in which every array has its size and its place, and nothing can be written."""
     sources: dict[int, tuple[Pointer, Array | None]] = {}
 
@@ -112,7 +129,7 @@ def _lay_out(
         allocation = Allocation(real.owner, middle(window) + start, real.nbytes, None)
         return Buffer(allocation, real.shape, real.dtype, None)
 
-    memory, registers = SIMULATOR.lay_out(launch.with_buffers(stand_in), executable, False)
+    memory, registers = lay_out(launch.with_buffers(stand_in), executable)
     for window, region in memory.regions.items():
         if window in sources:
             pointer, values = sources[window]
@@ -122,7 +139,7 @@ def _lay_out(
         else:
             continue
         sampled.number, sampled.start, memory.regions[window] = window, region.start, sampled
-    return memory, registers
+    return Layout(memory, registers)
 
 
 def _run(
@@ -134,32 +151,19 @@ def _run(
     is_frugal: bool,
     *watchers: Watcher,
 ) -> tuple[Tally, Run]:
-    memory, registers = _lay_out(launch, executable, contents)
     tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
-    run = Run(memory, launch.threads, blocks, [tally, *watchers])
-    batch = start_batch(run, launch, executable, registers, blocks[:, None])
-    skipper = tally.skipper = Skipper(batch, executable.loops, skeleton.needed, is_frugal)
-    lines = {loop.end: loop.line for loop in executable.loops}
-    counter = TurnCounter(batch, executable.loops, most_steps=math.inf)
-    scale = 1 + math.prod(batch.shape) / _DOUBLING_THREADS
-
-    def on_turn(end: BasicBlock, steps: int) -> None:
-        effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(tally.path)
-        if (effort + _ACCESS_EFFORT * batch.run.time) * scale > _MOST_EFFORT * (
-            _SECOND_TRY if is_frugal else 1
-        ):
-            raise _TooLong(lines[end])
-        counter.count(end, steps)
-        skipper.end_turn(end, steps)
-
-    with np.errstate(all="ignore"):
-        try:
-            Machine(batch, executable.blocks[0], skeleton.steps, on_turn).execute()
-        except Stopped as stop:
-            if stop.loop.polls or stop.reason is Reason.TOO_LONG:
-                raise _TooLong(stop.loop.line) from None
-            stop.report(batch)
-    return tally, batch.run
+    done = execute(
+        launch,
+        replace(executable, steps=skeleton.steps),
+        blocks,
+        [_Pace(tally, executable, skeleton, is_frugal), tally, *watchers],
+        layout=_lay_out(launch, executable, contents),
+        most_steps=math.inf,
+        is_sample=True,
+    )
+    if done.limit or done.is_stalled:
+        raise _TooLong(done.line)
+    return tally, done.run
 
 
 def _unknown_data(tally: Tally, skeleton: Skeleton) -> list[str]:

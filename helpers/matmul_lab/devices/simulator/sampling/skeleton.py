@@ -7,10 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import accesses
-from ..batch import BUILDERS, Batch, Step
+from ..batch import BUILDERS, Batch, Step, Steps
 from ..instruction import Instruction, backward_slice, closure, names
 from ..loader import Executable
-from ..machine import Steps
 from ..opcodes import Effect
 from ..values import TYPES
 
