@@ -79,6 +79,14 @@ def test_imports_point_down():
     assert upward(imports(PACKAGE), LAYERS) == []
 
 
+def test_the_simulator_is_reached_through_its_interface_and_its_analyses():
+    inside = "devices.simulator."
+    graph = imports(PACKAGE)
+    used = {target for name in graph if not name.startswith(inside) for target in graph[name]}
+    parts = {target.split(".")[2] for target in used if target.startswith(inside)}
+    assert parts == {"__init__", "analyses"}
+
+
 def test_no_files_import_each_other():
     assert cycle(imports(PACKAGE)) == set()
 

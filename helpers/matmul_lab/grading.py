@@ -15,8 +15,7 @@ from .checking.transposed import Transposed
 from .course.program_check import check_program
 from .course.sealed import Sealed
 from .course.surplus import Surplus
-from .devices.simulator.device import SIMULATOR
-from .devices.simulator.ration import Ration, rationed
+from .devices.simulator import SIMULATOR, InstructionBudget, budgeted
 from .errors import InputError, LabError
 from .ladder.sources import is_from_course
 from .launch.kernel import Kernel
@@ -51,11 +50,11 @@ def _work_for(task: Operation, shapes: list[Shape] | None, work: float | None) -
 
 def _judge(examine: Callable[[], Verdict], work: float) -> None:
     """Print a pass, for nbgrader would read a result as partial credit; or raise the diagnosis."""
-    ration = Ration(work, (surplus := Surplus()).choose)
+    allowance = InstructionBudget(work, (surplus := Surplus()).choose)
     # nbgrader gives nothing for a cell that writes to stderr, as a mere warning does.
-    with using(SIMULATOR), rationed(ration), contextlib.redirect_stderr(sys.stdout):
+    with using(SIMULATOR), budgeted(allowance), contextlib.redirect_stderr(sys.stdout):
         verdict = examine()
-    if verdict.status == Status.NOT_CHECKED and ration.is_spent:
+    if verdict.status == Status.NOT_CHECKED and allowance.is_spent:
         details = f"{verdict.details} {_TOO_MUCH}"
         verdict = replace(verdict, heading="Failed: too much work for one test.", details=details)
     verdict = replace(verdict, caveats=(*verdict.caveats, *filter(None, [surplus.note])))

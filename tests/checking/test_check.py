@@ -149,7 +149,7 @@ def test_a_caveat_reaches_the_verdict_and_the_grader(monkeypatch, capsys):
         k[(3, 3), (16, 16)](A, B, C, *C.shape, len(B))
 
     k = kernel(ANY_BLOCK)
-    monkeypatch.setattr("matmul_lab.devices.simulator.run._CHECKED_WORK", 1000)
+    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
     verdict = lab.check(launcher, shapes=[40])
     grading.require(launcher, k, shapes=[40])
     for text in (repr(verdict), verdict._repr_mimebundle_()["text/html"], capsys.readouterr().out):

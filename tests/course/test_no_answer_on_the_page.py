@@ -11,7 +11,7 @@ import matmul_lab as lab
 from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.course import lessons
 from matmul_lab.course.sheet import sheets
-from matmul_lab.devices.simulator import run
+from matmul_lab.devices.simulator import simulation
 from matmul_lab.devices.simulator.loader import load
 from matmul_lab.ladder.catalog import NAMES
 from support import HOPPER
@@ -75,7 +75,9 @@ def is_plausible(sheet, answer):
         return False
     small = sorted(task.shapes_of(sheet.shapes or task.shapes), key=math.prod)[:2]
     with (
-        mock.patch.object(run._Search, "findings", lambda self: self.first.run.findings.values()),
+        mock.patch.object(
+            simulation._Search, "findings", lambda self: self.first.run.findings.values()
+        ),
         mock.patch("matmul_lab.checking.check.explain", return_value=""),
     ):
         return lab.check(answer, task, dtype, sheet.limits, shapes=small)

@@ -161,7 +161,7 @@ def test_an_ordinary_launch_raises_and_leaves_host_arrays_alone(simulator):
 
 
 def test_a_sampled_launch_says_so_and_still_finds_a_race(monkeypatch):
-    monkeypatch.setattr("matmul_lab.devices.simulator.run._CHECKED_WORK", 1000)
+    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
     t = traced(
         launcher_for("matmul/tiled", lab.load("bugs/case_7")["case_7"]), *operands((96, 96, 32))
     )

@@ -6,9 +6,10 @@ import pytest
 
 import expressions
 from matmul_lab.compiler.program import Ptx
-from matmul_lab.devices.simulator import arithmetic, loader
-from matmul_lab.devices.simulator.arithmetic import rounding
-from matmul_lab.devices.simulator.instruction import ZERO, Instruction, Register
+from matmul_lab.devices.ptx.instruction import ZERO, Instruction, Register
+from matmul_lab.devices.simulator import loader
+from matmul_lab.devices.simulator.isa import arithmetic
+from matmul_lab.devices.simulator.isa.arithmetic import rounding
 from support import kernel, traced
 
 

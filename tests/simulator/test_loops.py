@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.devices.simulator import loops
+from matmul_lab.devices.simulator.engine import loops
 from support import kernel, traced
 
 pytestmark = pytest.mark.usefixtures("simulator")
@@ -112,7 +112,7 @@ def test_an_interrupt_gives_the_line_and_no_traceback(monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(loops.TurnCounter, "_inspect", interrupt)
+    monkeypatch.setattr(loops.IterationCounter, "_inspect", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         launch("while (out[t] < n) out[t] += 1;")
     (shown,) = caught.value._render_traceback_()

@@ -1,11 +1,12 @@
 """The instruction table, the parser's typed operands, and the words for each rule."""
 
-from matmul_lab.devices.simulator import loader, ptx  # noqa: F401
-from matmul_lab.devices.simulator.batch import BUILDERS
-from matmul_lab.devices.simulator.events import Rule
+from matmul_lab.devices.ptx import parser
+from matmul_lab.devices.ptx.instruction import Address, Immediate, Register
+from matmul_lab.devices.ptx.opcodes import OPCODES, Effect
+from matmul_lab.devices.simulator import loader  # noqa: F401
+from matmul_lab.devices.simulator.engine.batch import BUILDERS
+from matmul_lab.devices.simulator.engine.events import Rule
 from matmul_lab.devices.simulator.explain import WORDS
-from matmul_lab.devices.simulator.instruction import Address, Immediate, Register
-from matmul_lab.devices.simulator.opcodes import OPCODES, Effect
 
 
 def test_every_opcode_has_both_a_row_and_a_meaning():
@@ -21,7 +22,7 @@ def test_registers_have_their_declared_types_whatever_their_names():
     text = """.entry f() { .reg .b32 %f<3>; .reg .pred %rd<2>; .reg .b64 base;
         @!%rd1 cp.async.ca.shared.global [%f1+-4], [base+16], 4;
         { .reg .f32 base; mov.f32 base, 1.0; } ret; }"""
-    copy, move, _ = ptx.parse(text, "kernel.cu").functions["f"].body
+    copy, move, _ = parser.parse(text, "kernel.cu").functions["f"].body
     assert (copy.op, copy.mods) == ("cp.async", ("ca", "shared", "global"))
     assert copy.guard == Register("%rd1", "pred", is_negated=True)
     assert copy.addresses == (

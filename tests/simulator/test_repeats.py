@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.devices.simulator import machine
+from matmul_lab.devices.simulator.engine import scheduler
 from support import kernel, traced
 
 HEAD = "__global__ void f(const int* in, int* out, int n) { int t = threadIdx.x;\n"
@@ -17,8 +17,10 @@ def faults(f, values, n=0):
 
 
 def test_other_numbers_alone_need_no_second_search(monkeypatch):
-    runs, execute = [], machine.Machine.execute
-    monkeypatch.setattr(machine.Machine, "execute", lambda *args: runs.append(1) or execute(*args))
+    runs, execute = [], scheduler.Scheduler.execute
+    monkeypatch.setattr(
+        scheduler.Scheduler, "execute", lambda *args: runs.append(1) or execute(*args)
+    )
     f = kernel(HEAD + TILE + "__syncwarp(); out[t] = s[t ^ 1] * 2; }")
     assert faults(f, ZEROS) == faults(f, RAMP) == []
     assert len(runs) == 3

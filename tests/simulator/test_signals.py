@@ -138,7 +138,7 @@ def test_each_block_may_wait_for_the_one_before(fence, kinds):
 
 
 def test_a_sample_of_such_a_chain_starts_at_its_first_block(monkeypatch):
-    monkeypatch.setattr("matmul_lab.devices.simulator.run._CHECKED_WORK", 1000)
+    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
     t = chained(FENCE, 12)
     assert t.faults == [] and "sample of 7" in t.caveats[0]
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.devices.simulator import loader, machine, run
+from matmul_lab.devices.simulator import loader, simulation
+from matmul_lab.devices.simulator.engine import scheduler
 from support import kernel, operands, traced
 
 TILES = """
@@ -59,14 +60,14 @@ def launch(source):
 
 
 def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
-    steps, execute = [], machine.Machine.execute
+    steps, execute = [], scheduler.Scheduler.execute
 
     def counted(self, *args):
         has_ended = execute(self, *args)
         steps.append(self.steps)
         return has_ended
 
-    monkeypatch.setattr(machine.Machine, "execute", counted)
+    monkeypatch.setattr(scheduler.Scheduler, "execute", counted)
     t, expected, c = launch(TILES)
     assert t.faults == [] and np.array_equal(c.get(), expected)
     assert t.counts.flops == 2 * 32 * 32 * 12
@@ -77,7 +78,9 @@ def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
 def test_no_diagnosis_changes(monkeypatch, kind, right, wrong):
     source = TILES.replace(right, wrong)
     quick = launch(source)[0].faults
-    monkeypatch.setattr(run, "load", lambda ptx, checking=False, **_: loader.load(ptx, checking))
+    monkeypatch.setattr(
+        simulation, "load", lambda ptx, checking=False, **_: loader.load(ptx, checking)
+    )
     assert quick == launch(source)[0].faults and quick[0].kind == kind
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.devices.simulator.device import SIMULATOR
-from matmul_lab.devices.simulator.run import Part
+from matmul_lab.devices.simulator.simulation import Part
 from matmul_lab.errors import MayNotEnd
 from matmul_lab.launch.routing import diverted
 from support import clean, edited, kernel, only_fault, traced

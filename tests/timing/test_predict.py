@@ -6,8 +6,8 @@ from numba import cuda
 
 import matmul_lab as lab
 from matmul_lab.checking.dry_runs import launches_on
-from matmul_lab.devices.simulator.counting import flops
-from matmul_lab.devices.simulator.sampling import sample
+from matmul_lab.devices.simulator.analyses.counts.counting import flops
+from matmul_lab.devices.simulator.analyses.sampling import sample
 from support import HOPPER, kernel, operands, traced
 
 
@@ -172,7 +172,7 @@ def test_a_gpu_with_faster_memory():
     ],
 )
 def test_what_gets_no_number(monkeypatch, text, error, message):
-    monkeypatch.setattr("matmul_lab.devices.simulator.sampling._MOST_EFFORT", 100_000)
+    monkeypatch.setattr("matmul_lab.devices.simulator.analyses.sampling._MOST_EFFORT", 100_000)
     with pytest.raises(error, match=message):
         predicted(body(text)[4, 64], 256, 256, numbers=[9])
 

@@ -16,10 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.loops import OVERHEAD
-from ..devices.simulator.run import Part, Simulation, telling_blocks
-from ..devices.simulator.sampling import Sample, sample
+from ..devices.simulator import OVERHEAD, SIMULATOR, Part, Simulation, telling_blocks
+from ..devices.simulator.analyses.sampling import Sample, sample
 from ..errors import Fault, InputError, KernelFault, Unsupported
 from ..launch import routing, variables
 from ..launch.arrays import as_buffer

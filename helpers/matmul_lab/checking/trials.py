@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import numba_cuda
-from ..devices.simulator.allocator import require_room
+from ..devices.simulator import require_room
 from ..errors import KernelFault, LaunchError, SetupError, Unsupported
 from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device, zeros

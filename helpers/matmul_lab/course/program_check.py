@@ -18,7 +18,7 @@ from ..checking.matrix_files import read_matrix
 from ..checking.operations import RANDOM, Operation
 from ..checking.tolerance import is_float
 from ..checking.trials import Failure, Trial
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..display.progress import waiting
 from ..display.runs import account
 from ..errors import CompileError, InputError, Unsupported

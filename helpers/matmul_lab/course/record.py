@@ -11,7 +11,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..display.notebook import NOT_COMPARED, VARIES
 from ..display.progress import Progress
 from ..errors import InputError

@@ -8,10 +8,7 @@ import math
 
 import numpy as np
 
-from ..devices.simulator.batch import Batch, Watcher
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.events import Access
-from ..devices.simulator.loader import load
+from ..devices.simulator import SIMULATOR, Access, Batch, Watcher, load
 from ..display.numerals import counted
 from ..runtime.launch import Launch
 from ..runtime.memory import Array

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..devices.simulator.events import Finding, Kind, Rule
-from ..devices.simulator.explain import paragraphs
+from ..devices.simulator import Finding, Kind, Rule, paragraphs
 from ..display.numerals import counted
 from ..errors import Fault, Index3
 from ..runtime.launch import Launch

@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from ..devices.gpu_memory import GPU_MEMORY
-from ..devices.simulator.allocator import MOST_BYTES
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import MOST_BYTES, SIMULATOR
 from ..errors import LaunchError, Unsupported
 from ..runtime.device import Device
 from ..runtime.memory import UNWRITTEN_BYTE, Array, Buffer, Fill

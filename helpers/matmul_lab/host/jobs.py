@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler.program import Parameter, Program
-from ..devices.simulator.events import Finding
-from ..devices.simulator.run import Simulation
+from ..devices.simulator import Finding, Simulation
 from ..errors import Fault, Index3, Unsupported
 from ..runtime.launch import Launch, Pointer, Struct
 from ..runtime.memory import Buffer

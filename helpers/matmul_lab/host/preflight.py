@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..devices.gpu import Gpu
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..errors import MayNotEnd, Unsupported
 from ..launch import preflight
 from .context import Context

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..devices.simulator.explain import paragraphs
-from ..devices.simulator.explain.naming import Words
+from ..devices.simulator import Words, paragraphs
 from ..errors import Fault
 from .sources import Place, Sources
 

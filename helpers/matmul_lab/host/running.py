@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.run import Simulation
+from ..devices.simulator import SIMULATOR, Simulation
 from ..display.numerals import counted
 from ..errors import KernelFault, TooLarge, Unsupported
 from ..launch import devices

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NoReturn
 
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..display.progress import Progress, waiting
 from ..errors import Interrupted, Unsupported
 from ..launch import devices

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator.allocator import require_room
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR, require_room
 from ..errors import LaunchError
 from ..launch import devices, pytorch
 from ..launch.arrays import (

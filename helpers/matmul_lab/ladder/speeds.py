@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from ..devices.gpu import Gpu
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..launch import devices
 from ..runtime import calibrations
 from ..runtime.rates import Calibration

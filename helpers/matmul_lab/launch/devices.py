@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from ..devices.driver import driver_version
 from ..devices.gpu import Gpu, TooOld
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..display.notebook import aside
 from ..errors import SetupError
 from ..runtime.device import Device, chosen

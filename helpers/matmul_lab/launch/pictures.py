@@ -6,17 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator import counting
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.events import Rule
-from ..devices.simulator.explain.naming import spell
-from ..devices.simulator.layout import shared_layout
-from ..devices.simulator.loader import load
-from ..devices.simulator.memory import Region
-from ..devices.simulator.merging import merged_widths
-from ..devices.simulator.replays import ActiveLanes, FirstRequests, Reads, Request, Touches
-from ..devices.simulator.run import checking_build
-from ..devices.simulator.schedule import Schedule
+from ..devices.simulator import SIMULATOR, Region, Rule, checking_build, load, shared_layout, spell
+from ..devices.simulator.analyses.counts import counting
+from ..devices.simulator.analyses.counts.merging import merged_widths
+from ..devices.simulator.analyses.replays import ActiveLanes, FirstRequests, Reads, Request, Touches
+from ..devices.simulator.analyses.schedule import Schedule
 from ..display import cells as cell_pictures
 from ..display import divergence, listing, schedules, timelines, warp_requests
 from ..display.canvas import Canvas

@@ -15,11 +15,8 @@ import numpy as np
 
 from ..compiler.program import Program
 from ..devices.gpu import Gpu
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.events import Rule
-from ..devices.simulator.loops import OVERHEAD
-from ..devices.simulator.run import Part, Simulation, telling_blocks
-from ..devices.simulator.sampling import SampledFault, sample
+from ..devices.simulator import OVERHEAD, SIMULATOR, Part, Rule, Simulation, telling_blocks
+from ..devices.simulator.analyses.sampling import SampledFault, sample
 from ..display.notebook import aside
 from ..errors import KernelFault, MayNotEnd, Unsupported
 from ..runtime.launch import Launch, Pointer, Struct, TensorMap

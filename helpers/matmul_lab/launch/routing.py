@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ..devices.gpu import Gpu
-from ..devices.simulator.device import SIMULATOR
+from ..devices.simulator import SIMULATOR
 from ..display.notebook import aside
 from ..errors import KernelFault, LaunchError
 from ..runtime.device import UNEVENTFUL, Device, Outcome

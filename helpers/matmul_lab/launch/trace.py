@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..compiler.program import Program
-from ..devices.simulator.device import SIMULATOR
-from ..devices.simulator.explain.naming import Namer
-from ..devices.simulator.run import Simulation
+from ..devices.simulator import SIMULATOR, Namer, Simulation
 from ..display.notebook import Shown, warn
 from ..errors import Fault, InputError
 from ..results.counts import Counts, total

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..compiler.program import Program
-from ..devices.simulator.run import Simulation
+from ..devices.simulator import Simulation
 from ..runtime.launch import Launch
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...devices.simulator.provenance.log import Lost
-from ...devices.simulator.provenance.sources import Element
+from ...devices.simulator.analyses.provenance.log import Lost
+from ...devices.simulator.analyses.provenance.sources import Element
 from ...errors import InputError
 from ...runtime.memory import Array, Shape
 from ..operations import RANDOM

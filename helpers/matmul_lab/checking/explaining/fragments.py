@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ...devices.simulator.provenance import lanes
-from ...devices.simulator.provenance.log import Lost
-from ...devices.simulator.provenance.sources import Element, Hop, Value
-from ...devices.simulator.provenance.terms import Algebra, Term
+from ...devices.simulator.analyses.provenance import lanes
+from ...devices.simulator.analyses.provenance.log import Lost
+from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
+from ...devices.simulator.analyses.provenance.terms import Algebra, Term
 from .expected import Terms
 from .wording import Wording
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ...devices.simulator.provenance.not_finite import Making
+from ...devices.simulator.analyses.provenance.not_finite import Making
 from .wording import Wording
 
 _FORMS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...devices.simulator.explain.naming import Namer, by, listed
+from ...devices.simulator import Namer, by, listed
 from ...display.numerals import counted
 from ...runtime.memory import Array
 from ..trials import RIGHT, UNWRITTEN, WRONG, Output

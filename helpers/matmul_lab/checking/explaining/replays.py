@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...devices.simulator.device import SIMULATOR
-from ...devices.simulator.provenance.log import Log
-from ...devices.simulator.provenance.sources import Sources
+from ...devices.simulator import SIMULATOR
+from ...devices.simulator.analyses.provenance.log import Log
+from ...devices.simulator.analyses.provenance.sources import Sources
 from ...launch import routing
 from ...launch.arrays import as_buffer
 from ...runtime.device import Outcome, using

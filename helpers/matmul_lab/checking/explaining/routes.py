@@ -4,10 +4,10 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ...devices.simulator.provenance.log import Lost
-from ...devices.simulator.provenance.readers import of_element, unread_stores
-from ...devices.simulator.provenance.sources import Done, Element, Hop, Value
-from ...devices.simulator.provenance.terms import Algebra, Term
+from ...devices.simulator.analyses.provenance.log import Lost
+from ...devices.simulator.analyses.provenance.readers import of_element, unread_stores
+from ...devices.simulator.analyses.provenance.sources import Done, Element, Hop, Value
+from ...devices.simulator.analyses.provenance.terms import Algebra, Term
 from .wording import Wording, times
 
 _MOST_SLOTS = 1 << 13  # of a shared array, that are searched for an element

@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ...devices.simulator.provenance import not_finite, readers
-from ...devices.simulator.provenance.log import Lost
-from ...devices.simulator.provenance.sources import Element, Hop, Value
-from ...devices.simulator.provenance.terms import Algebra, Rounding, Term, Typed, kind_of, number
+from ...devices.simulator.analyses.provenance import not_finite, readers
+from ...devices.simulator.analyses.provenance.log import Lost
+from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
+from ...devices.simulator.analyses.provenance.terms import (
+    Algebra,
+    Rounding,
+    Term,
+    Typed,
+    kind_of,
+    number,
+)
 from ...display.numerals import counted
 from ...runtime.memory import Shape
 from ..trials import WRONG, Output, Trial

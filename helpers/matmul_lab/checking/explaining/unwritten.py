@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ...devices.simulator.batch import Batch
-from ...devices.simulator.device import SIMULATOR
-from ...devices.simulator.events import Access, Thread, at
-from ...devices.simulator.explain.indexing import Follower
-from ...devices.simulator.explain.naming import Namer, listed
-from ...devices.simulator.flow import BasicBlock
-from ...devices.simulator.instruction import closure, names
-from ...devices.simulator.loader import Executable
-from ...devices.simulator.opcodes import Effect
-from ...devices.simulator.run import checking_build
+from ...devices.ptx.flow import BasicBlock
+from ...devices.ptx.instruction import closure, names
+from ...devices.ptx.opcodes import Effect
+from ...devices.simulator import (
+    SIMULATOR,
+    Access,
+    Batch,
+    Executable,
+    Follower,
+    Namer,
+    Thread,
+    at,
+    checking_build,
+    listed,
+)
 from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Allocation, Array, Buffer

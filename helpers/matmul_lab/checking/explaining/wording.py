@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...devices.simulator.explain.naming import Namer, listed
-from ...devices.simulator.provenance.log import Log
-from ...devices.simulator.provenance.sources import Done, Element, Hop, Value
-from ...devices.simulator.provenance.terms import Rounding
+from ...devices.simulator import Namer, listed
+from ...devices.simulator.analyses.provenance.log import Log
+from ...devices.simulator.analyses.provenance.sources import Done, Element, Hop, Value
+from ...devices.simulator.analyses.provenance.terms import Rounding
 from ...display.numerals import counted
 from ...runtime.memory import Array
 

@@ -1,17 +1,35 @@
 """A GPU made of NumPy: it executes the compiler's PTX, and watches every access.
 
-Read it in this order:
+The rest of the library imports the names below, and the watchers of `analyses`. Read it in this
+order, after `devices.ptx`, which parses and arranges the code:
 
-1. `ptx` parses the text into `instruction`s, and `opcodes` is the table of what each one takes.
-2. `inline` and `flow` arrange the code, and `loader` makes an executable of it.
-3. `machine` runs that for a `batch` of thousands of threads at once, on the `memory` that
-   `allocator` and `layout` provide. `loops` tells an endless loop from a long one.
-4. `computing` (with `arithmetic`), `accesses`, `atomics`, `async_copies`, `warps`, `matrices` and
-   `printf` say what each instruction does.
-5. `passes` and `run` put a launch together, and `device` offers it to the rest of the library.
-6. `checks` finds faults, `explain` puts them into words, and `counting` counts memory traffic.
-7. `sampling` and `costs` run a part of a launch, so that its time can be predicted.
-8. `provenance` follows a wrong number back to the elements that it was made of.
-
-`unrolling` and `bundles` only make it quicker, and can be left until last.
+1. `loader` makes an `Executable` of a build. `unrolling` only makes that quicker to run.
+2. `engine` runs one, for thousands of threads at once. Its entry is `execute`.
+3. `isa` says what each instruction does.
+4. `analyses` watch an execution: for faults, counts, pictures and predictions.
+5. `explain` puts a fault into words.
+6. `simulation` puts a whole launch together, and `device` offers that as a Device.
 """
+
+from .device import SIMULATOR
+from .engine.allocator import MOST_BYTES, require_room
+from .engine.batch import Batch, Watcher
+from .engine.budget import InstructionBudget, budgeted
+from .engine.events import Access, Finding, Kind, Rule, Thread, at
+from .engine.executable import Executable
+from .engine.execution import execute
+from .engine.layout import shared_layout
+from .engine.loops import OVERHEAD, Loop
+from .engine.regions import Region
+from .explain import paragraphs
+from .explain.indexing import Follower
+from .explain.naming import Namer, Words, by, listed, spell
+from .loader import load
+from .simulation import Part, Simulation, checking_build, telling_blocks
+
+__all__ = [
+    "Access", "Batch", "Executable", "Finding", "Follower", "InstructionBudget", "Kind", "Loop",
+    "MOST_BYTES", "Namer", "OVERHEAD", "Part", "Region", "Rule", "SIMULATOR", "Simulation",
+    "Thread", "Watcher", "Words", "at", "budgeted", "by", "checking_build", "execute", "listed",
+    "load", "paragraphs", "require_room", "shared_layout", "spell", "telling_blocks",
+]  # fmt: skip

@@ -15,12 +15,13 @@ from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
 from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
-from .allocator import MEMORY, require_room
-from .batch import Watcher
-from .layout import shared_layout
-from .loader import Executable, load
-from .passes import execute
-from .run import Part, Simulation, simulate
+from .engine.allocator import MEMORY, require_room
+from .engine.batch import Watcher
+from .engine.executable import Executable
+from .engine.execution import execute
+from .engine.layout import shared_layout
+from .loader import load
+from .simulation import Part, Simulation, simulate
 
 MOST_THREADS = 1 << 27  # of a launch
 _LARGEST_CLUSTER = 8  # blocks

@@ -1,4 +1,4 @@
-"""Turn a kernel's PTX into something that the machine can run."""
+"""Turn a kernel's PTX into something that the scheduler can run."""
 
 import contextlib
 import gc
@@ -8,31 +8,32 @@ from dataclasses import replace
 
 from ...compiler.program import Ptx, Variable
 from ...errors import Unsupported
+from ..ptx import flow
+from ..ptx.flow import BasicBlock
+from ..ptx.inline import flatten, slot
+from ..ptx.instruction import Address, Immediate, Instruction, Register, names
+from ..ptx.opcodes import Effect
+from ..ptx.parser import Symbol, parse
+from ..ptx.refusals import refuse_name
+from .analyses.faults import indices, sums, unset, unwritten
+from .engine.batch import BUILDERS, Step
+from .engine.executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
+from .engine.rendezvous import reconverge
 
 # Importing these makes their instructions known.
-from . import (  # noqa: F401
+from .isa import (  # noqa: F401
     async_copies,
     atomics,
     barriers,
     bulk_copies,
     bundles,
+    clocks,
     clusters,
     computing,
-    flow,
     matrices,
     mbarriers,
     printf,
 )
-from .batch import BUILDERS, Step
-from .checks import indices, sums, unset, unwritten
-from .executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
-from .flow import BasicBlock
-from .inline import flatten, slot
-from .instruction import Address, Immediate, Instruction, Register, names
-from .opcodes import Effect
-from .ptx import Symbol, parse
-from .refusals import refuse_name
-from .rendezvous import reconverge
 from .unrolling import unroll
 
 

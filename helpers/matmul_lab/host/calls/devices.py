@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...devices.simulator.allocator import MOST_BYTES
-from ...devices.simulator.device import SIMULATOR
+from ...devices.simulator import MOST_BYTES, SIMULATOR
 from ...launch.extents import LIMITS
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP
 from ..context import Context, call, signed

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 
 from ...compiler.program import Program
-from ...devices.simulator.device import SIMULATOR
+from ...devices.simulator import SIMULATOR
 from ...errors import Index3
 from ...launch.extents import LIMITS
 from ...runtime import resources, specs

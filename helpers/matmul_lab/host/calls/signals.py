@@ -2,7 +2,7 @@
 
 import signal as signals
 
-from ...devices.simulator.explain.naming import Words
+from ...devices.simulator import Words
 from ...display.numerals import counted
 from ..context import OPEN, Context, call
 from ..heap import PAGE, Block

@@ -7,8 +7,8 @@ back to back, so arrays that fit in L2 together never come from DRAM at all.
 import math
 from dataclasses import dataclass
 
-from ...devices.simulator.sampling import Sample
-from ...devices.simulator.sampling.footprints import Footprint
+from ...devices.simulator.analyses.sampling import Sample
+from ...devices.simulator.analyses.sampling.footprints import Footprint
 from .schedule import Schedule
 
 # The shares of a cache up to which everything stays in it, and from which nothing does. L2 is in

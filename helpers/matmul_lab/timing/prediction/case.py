@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...devices.simulator.instruction import Instruction
-from ...devices.simulator.sampling import Sample
+from ...devices.ptx.instruction import Instruction
+from ...devices.simulator.analyses.sampling import Sample
 from ...results.predictions import Demand, Resource
 from ...runtime.rates import Rates
 from . import caches

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...devices.simulator.sampling import Sample
+from ...devices.simulator.analyses.sampling import Sample
 from ...errors import Index3
 from ...results.predictions import LaunchTime
 from ...runtime.launch import Launch

@@ -10,12 +10,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...devices.simulator.costs import Cost, Pipe
-from ...devices.simulator.instruction import Instruction
-from ...devices.simulator.loops import Loop
-from ...devices.simulator.memory import Region
-from ...devices.simulator.opcodes import Effect
-from ...devices.simulator.sampling.tally import Visit
+from ...devices.ptx.instruction import Instruction
+from ...devices.ptx.opcodes import Cost, Effect, Pipe
+from ...devices.simulator import Loop, Region
+from ...devices.simulator.analyses.sampling.tally import Visit
 from ...runtime.memory import Array
 from ...runtime.rates import Rates
 from .case import Case

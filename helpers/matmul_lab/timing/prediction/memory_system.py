@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...devices.simulator.counting import SECTOR
-from ...devices.simulator.sampling.footprints import BURST
+from ...devices.simulator.analyses.counts.counting import SECTOR
+from ...devices.simulator.analyses.sampling.footprints import BURST
 from ...results.predictions import Demand, Resource
 from .caches import Traffic
 from .case import NANOSECOND, Case, Use, demand, longest

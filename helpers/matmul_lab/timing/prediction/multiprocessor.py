@@ -4,10 +4,10 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping
 
-from ...devices.simulator.costs import Pipe
-from ...devices.simulator.counting import flops
-from ...devices.simulator.sampling.requests import LINE, Requests
-from ...devices.simulator.sampling.tally import Stream
+from ...devices.ptx.opcodes import Pipe
+from ...devices.simulator.analyses.counts.counting import flops
+from ...devices.simulator.analyses.sampling.requests import LINE, Requests
+from ...devices.simulator.analyses.sampling.tally import Stream
 from ...results.predictions import Demand, Resource
 from ...runtime.rates import Rates
 from ...runtime.specs import WARP

@@ -11,11 +11,8 @@ import numpy as np
 from ...checking.check import last_checks
 from ...compiler.program import Global, Module
 from ...devices.dry_run import NoContents
-from ...devices.simulator.allocator import MOST_BYTES
-from ...devices.simulator.device import SIMULATOR
-from ...devices.simulator.layout import shared_layout
-from ...devices.simulator.loader import load
-from ...devices.simulator.sampling import Sample, sample
+from ...devices.simulator import MOST_BYTES, SIMULATOR, load, shared_layout
+from ...devices.simulator.analyses.sampling import Sample, sample
 from ...display.progress import waiting
 from ...errors import LaunchError
 from ...launch import devices, routing, variables

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from ....errors import Fault
-from ..events import Finding, Kind, Rule
+from ..engine.events import Finding, Kind, Rule
 from . import bounds, control, memory, threads, waiting
 from .indexing import Rerun
 from .naming import Namer, Words, coordinates, listed

@@ -4,9 +4,9 @@ import itertools
 import math
 
 from ....display.numerals import counted
-from ..batch import Batch
-from ..events import Finding, Rule
-from ..memory import Region
+from ..engine.batch import Batch
+from ..engine.events import Finding, Rule
+from ..engine.regions import Region
 from .indexing import Follower, Overflow, Rerun
 from .naming import VERBS, Namer, Words, by, listed
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..events import Finding
-from ..loops import Reason
+from ..engine.events import Finding
+from ..engine.loops import Reason
 from .naming import Namer, Words
 
 

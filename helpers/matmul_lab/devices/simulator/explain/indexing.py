@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ....errors import Unsupported
-from ..batch import Batch, Step, Watcher
-from ..events import Thread, at
-from ..flow import BasicBlock
-from ..instruction import Instruction, Operand, names
-from ..loader import Executable, steps_of
-from ..values import TYPES, reader
+from ...ptx.flow import BasicBlock
+from ...ptx.instruction import Instruction, Operand, names
+from ...ptx.values import TYPES, reader
+from ..engine.batch import Batch, Step, Watcher
+from ..engine.events import Thread, at
+from ..engine.executable import Executable
+from ..loader import steps_of
 
 _MOST_STEPS = 200_000
 _MOST_COMPARISONS = 4  # that are kept for one line

@@ -3,7 +3,7 @@
 import re
 
 from ....display.numerals import counted
-from ..events import Finding
+from ..engine.events import Finding
 from .bounds import block_cure, fragment_cure
 from .naming import VERBS, Namer, Words
 

@@ -10,8 +10,8 @@ from ....compiler.program import Program
 from ....display.numerals import counted
 from ....errors import Index3
 from ....runtime.launch import Launch
-from ..events import Thread
-from ..memory import Region
+from ..engine.events import Thread
+from ..engine.regions import Region
 
 VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
 _CALLS = {

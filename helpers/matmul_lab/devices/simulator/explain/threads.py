@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ....display.numerals import counted
 from ....runtime.specs import WARP
-from ..events import Finding
+from ..engine.events import Finding
 from .memory import wild
 from .naming import VERBS, Namer, Words, spell
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from ..events import Finding
-from ..waits import Wait
+from ..engine.events import Finding
+from ..engine.waits import Wait
 from .naming import VERBS, Namer, Words, listed, spell
 
 _HANGS = "nothing that could end the wait can still run. On a GPU the launch would hang."

@@ -13,9 +13,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .. import flow
-from ..instruction import Instruction, backward_slice
-from ..ptx import Symbol
+from ...ptx import flow
+from ...ptx.instruction import Instruction, backward_slice
+from ...ptx.parser import Symbol
 from .folding import Folder
 from .paths import TooTangled, Walker
 

@@ -4,7 +4,7 @@ Each result gets a new register that nothing overwrites. So a copy needs no inst
 calculation that has been made once need not be made again.
 
 A local variable that is *promoted* leaves memory. Each of its pieces becomes a cell, which is
-followed like a register, and has a second cell as its shadow (see `checks.unwritten`).
+followed like a register, and has a second cell as its shadow (see `faults.unwritten`).
 """
 
 import functools
@@ -12,11 +12,11 @@ import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
-from .. import arithmetic
-from ..checks.unwritten import CARRIES
-from ..instruction import ZERO, Address, Immediate, Instruction, Operand, Register
-from ..ptx import Symbol
-from ..values import TYPES, U64, as_type, literal
+from ...ptx.instruction import ZERO, Address, Immediate, Instruction, Operand, Register
+from ...ptx.parser import Symbol
+from ...ptx.values import TYPES, U64, as_type, literal
+from ..analyses.faults.unwritten import CARRIES
+from ..isa import arithmetic
 from .known import Path, Value
 
 _NOTHING, _ALL_BITS = Value(None), Value(None, 2**64 - 1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..instruction import Instruction, Register
+from ...ptx.instruction import Instruction, Register
 
 
 class Value(NamedTuple):

@@ -1,6 +1,6 @@
 """Follow a kernel's branches without running it, and unroll the loops of a fixed length.
 
-Basic blocks are visited in the machine's own order. A branch on a constant is simply taken; any
+Basic blocks are visited in the scheduler's own order. A branch on a constant is simply taken; any
 other splits the path in two. Where paths meet with different values in a register, each copies
 its value into one new register.
 """
@@ -8,12 +8,12 @@ its value into one new register.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..flow import BasicBlock
-from ..instruction import Immediate, Instruction
+from ...ptx.flow import BasicBlock
+from ...ptx.instruction import Immediate, Instruction
 from .folding import Folder
 from .known import Path, Value
 
-_MOST_TURNS = 256  # of a loop that is unrolled
+_MOST_ITERATIONS = 256  # of a loop that is unrolled
 _LONGEST_LOOP = 100_000  # old instructions that one unrolled loop may stand for
 _MOST_EFFORT = 600_000  # old instructions visited in all
 
@@ -133,7 +133,7 @@ class Walker:
             self._lead(path, joined, names)
         return joined
 
-    def _turn(self, head: BasicBlock, path: Path, exits: Waiting) -> Path | None:
+    def _iteration(self, head: BasicBlock, path: Path, exits: Waiting) -> Path | None:
         """Go once round a loop. Returns the path that comes back to its head, if any does."""
         end = self._ends[head]
         self._run(head, path, exits)
@@ -141,14 +141,14 @@ class Walker:
         return self._join(end, exits.pop(end)) if end in exits else None
 
     def _unroll(self, head: BasicBlock, entry: Path) -> Waiting | None:
-        """The paths out of a loop with its turns written one after another, if they can be."""
+        """The paths out of a loop with its iterations written one after another, if they can be."""
         end, mark, effort = self._ends[head], len(self._paths), self._effort
         tests = {b for b in end.loop if any(not head.rank <= n.rank <= end.rank for n in b.next)}
         exits: Waiting = {}
         first = path = self._fork(entry, head)
-        for _ in range(_MOST_TURNS + 1):
+        for _ in range(_MOST_ITERATIONS + 1):
             self._decided -= tests
-            if (back := self._turn(head, path, exits)) is None:
+            if (back := self._iteration(head, path, exits)) is None:
                 entry.jump(first)
                 return exits
             path = back
@@ -165,7 +165,7 @@ class Walker:
             exits: Waiting = {}
             top = self._gather(head, [entry], changing)
             top.jump(body := self._fork(top, head))
-            back = self._turn(head, body, exits)
+            back = self._iteration(head, body, exits)
             found = self._differences(head, [top, back]) if back else set()
             if found <= changing:
                 break

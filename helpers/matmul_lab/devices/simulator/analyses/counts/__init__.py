@@ -1,0 +1,1 @@
+"""Count a launch's memory traffic, its arithmetic and its instructions."""

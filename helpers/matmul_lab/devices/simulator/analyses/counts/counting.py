@@ -1,0 +1,171 @@
+"""Count what a launch asks of the memory system, as the GPU's own counters do.
+
+A request is one memory instruction of one warp. Global memory serves it in 32-byte sectors.
+Shared memory serves it in wavefronts, each of which takes one word from each of its 32 banks.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from .....results.counts import Counts, total
+from .....runtime.memory import Array
+from .....runtime.specs import WARP
+from ....ptx.flow import BasicBlock
+from ....ptx.instruction import Instruction
+from ...engine.batch import Batch, Watcher
+from ...engine.events import Access, Mask
+from ...engine.executable import Executable
+from ...isa.matrices import products, warpgroups
+from .issue_costs import costs, predicated
+from .merging import merged_widths
+from .overlap import Overlap, UnderWay
+
+SECTOR = 32  # bytes
+BANKS = 32
+_FLOATS = {"f16": 1, "f16x2": 2, "bf16": 1, "bf16x2": 2, "f32": 1, "f64": 1}  # in a register
+
+
+def flops(instruction: Instruction) -> int:
+    """The floating-point operations of one thread."""
+    if instruction.op in products.OPERATIONS:
+        return products.flops(instruction)
+    if instruction.op == "wgmma.mma_async":
+        return warpgroups.flops(instruction)
+    return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
+
+
+def distinct(rows: Array) -> tuple[Array, Array]:
+    """Each row sorted, and which of its entries are new. An idle lane's entry is -1."""
+    rows = np.sort(rows, axis=1)
+    fresh = rows >= 0
+    fresh[:, 1:] &= rows[:, 1:] != rows[:, :-1]
+    return rows, fresh
+
+
+def sectors(addresses: Array) -> int:
+    """The sectors that these requests need. A row is a warp, and an idle lane holds -1."""
+    return int(np.count_nonzero(distinct(addresses >> 5)[1]))
+
+
+def _phase_costs(items: Array, lanes: int, width: int) -> Array:
+    """For each warp and each group of this many lanes, the most distinct items in one bank."""
+    rows, fresh = distinct(items.reshape(-1, lanes))
+    banks = np.arange(len(rows))[:, None] * BANKS + rows % (4 * BANKS // width)
+    deepest = np.bincount(banks[fresh], minlength=len(rows) * BANKS).reshape(-1, BANKS).max(axis=1)
+    return np.asarray(deepest.reshape(len(items), -1))
+
+
+def wavefronts_by_warp(addresses: Array, width: int, is_load: bool) -> tuple[Array, Array]:
+    """The wavefronts that each of these requests needs, and the phases that it is served in.
+
+    Wide accesses are served in phases: half a warp at a time for 8 bytes, a quarter for 16.
+    A load needs half as many phases if its lanes read in pairs.
+    """
+    width = max(width, 4)
+    items, lanes = addresses // width, WARP * 4 // width
+    paired = np.zeros(len(items), bool)
+    for distance in (1, 2) if width > 4 and is_load else ():
+        partners = items[:, np.arange(WARP) ^ distance]
+        paired |= ((items == partners) | (items < 0) | (partners < 0)).all(axis=1)
+    needed, phases = np.zeros((2, len(items)), np.int64)
+    for which, group in ((~paired, lanes), (paired, 2 * lanes)):
+        if which.any():
+            depths = _phase_costs(items[which], group, width)
+            needed[which], phases[which] = depths.sum(axis=1), (depths > 0).sum(axis=1)
+    return needed, phases
+
+
+def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
+    """The wavefronts that these requests need in all, and how many of them are bank conflicts."""
+    needed, phases = (int(part.sum()) for part in wavefronts_by_warp(addresses, width, is_load))
+    return needed, needed - phases
+
+
+def requests(batch: Batch, access: Access) -> tuple[Array, int]:
+    """Each lane's address, a row for each warp, and how many blocks share these very rows."""
+    addresses = (access.offset + access.region.start).astype(np.int32)
+    if access.mask is not None:
+        addresses = np.where(access.mask, addresses, np.int32(-1))
+    rows = np.broadcast_to(addresses, (len(addresses), batch.shape[1])).reshape(-1, WARP)
+    return rows, batch.shape[0] // len(addresses)
+
+
+def _warps(batch: Batch, mask: Mask) -> int:
+    """The number of warps with a lane in the mask."""
+    if mask is None:
+        return batch.count(None) // WARP
+    return int(np.count_nonzero(batch.warps(mask).any(axis=1)))
+
+
+class Counting(Watcher):
+    """Adds up the counts of each source line."""
+
+    def __init__(self, executable: Executable, starts: Mapping[str, int]) -> None:
+        self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._widths = merged_widths(executable, starts)
+        self._warps: Counter[BasicBlock] = Counter()  # that have run each
+        self._overlap = Overlap(flops)
+        self._costs = costs(executable, self._widths)
+        self._predicated = predicated(executable, self._costs)
+        self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
+        for block, counts in self._arithmetic.items():
+            for instruction in filter(flops, block.body):
+                counts[instruction.line, "flops"] += flops(instruction)
+                if "f64" in instruction.mods:
+                    counts[instruction.line, "float64_flops"] += flops(instruction)
+
+    def begin(self, batch: Batch) -> None:
+        self._overlap.loads = UnderWay()
+
+    def run(self, batch: Batch, block: BasicBlock) -> None:
+        for line, count in self._overlap.follow(block).items():
+            self._lines[line]["unoverlapped_flops"] += count * batch.count(batch.mask)
+        self._warps[block] += _warps(batch, batch.mask)
+        for (line, name), count in self._arithmetic[block].items():
+            self._lines[line][name] += count * batch.count(batch.mask)
+
+    def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
+        if "guard" not in branch.mods:
+            split = batch.warps(taken).any(axis=1) & batch.warps(rest).any(axis=1)
+            self._lines[branch.line]["divergent_branches"] += int(split.sum())
+
+    def access(self, batch: Batch, access: Access) -> None:
+        space, counts = access.region.space, self._lines[access.instruction.line]
+        width = self._widths.get(access.instruction, access.width)
+        ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[access.kind]
+        for way in ways if space == "global" else ():
+            counts[f"global_{way}_bytes"] += width * batch.count(access.mask)
+        if access.instruction.op == "cp.async" and space == "global":
+            counts["async_copy_bytes"] += width * batch.count(access.mask)
+        if access.kind == "atomic":
+            counts["atomic_requests"] += _warps(batch, access.mask)
+        if access.kind == "atomic" or space not in ("global", "shared") or not width:
+            return
+        rows, copies = requests(batch, access)
+        name = f"{space}_{ways[0]}"
+        warps = len(rows) if access.mask is None else int((rows >= 0).any(axis=1).sum())
+        counts[f"{name}_requests"] += copies * warps
+        if space == "global":
+            counts[f"{name}_sectors"] += copies * sectors(rows)
+        else:
+            needed, conflicts = wavefronts(rows, width, access.kind == "read")
+            counts[f"{name}_wavefronts"] += copies * needed
+            counts[f"{name}_conflicts"] += copies * conflicts
+
+    def unit_access(self, batch: Batch, access: Access) -> None:
+        if access.region.space == "global":
+            names = {"read": ("global_load", "async_copy"), "write": ("global_store",)}
+            for name in names.get(access.kind, ("global_load", "global_store")):
+                moved = access.width * batch.count(access.mask)
+                self._lines[access.instruction.line][f"{name}_bytes"] += moved
+
+    def result(self) -> Counts:
+        issuers = {arm: self._warps[test] for arm, test in self._predicated.items()}
+        for block, warps in {**self._warps, **issuers}.items():
+            for instruction in block.instructions:
+                issued = round(warps * sum(self._costs[instruction].values()))
+                self._lines[instruction.line]["instructions"] += issued
+        lines = {n: Counts(**counts, by_line={}) for n, counts in self._lines.items() if +counts}
+        return total(Counts(**{**vars(c), "by_line": {n: c}}) for n, c in lines.items())

@@ -1,0 +1,120 @@
+"""Predict which shared-memory accesses the assembler will merge into wider ones.
+
+PTX is not the last word. Given four loads of neighbouring floats, the assembler makes one 16-byte
+load, provided it can prove the address aligned. The hardware counts what it made.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from ....ptx.instruction import Immediate, Instruction, Operand, names
+from ....ptx.opcodes import Effect
+from ...engine.executable import Executable
+
+# What is known of a number: it leaves `remainder` when divided by `modulus`, a power of two.
+Known = tuple[int, int]
+_WIDEST = 16
+_ACCESSES = (Effect.LOAD, Effect.STORE, Effect.UPDATE)
+
+
+def _modulus(*numbers: int) -> int:
+    """The largest power of two, up to the widest access, that divides them all."""
+    bits = _WIDEST
+    for number in numbers:
+        bits |= number
+    return bits & -bits
+
+
+def _times(a: Known, b: Known) -> Known:
+    return _modulus(a[0] * b[0], a[0] * b[1], a[1] * b[0]), a[1] * b[1]
+
+
+def _either(a: Known, b: Known) -> Known:
+    return _modulus(a[0], b[0], a[1] - b[1]), a[1]
+
+
+def _result(instruction: Instruction, args: list[Known]) -> Known:
+    if (
+        not instruction.is_pure
+        or instruction.mods[-1][0] == "f"
+        or "hi" in instruction.mods
+        or len(instruction.results) > 1
+    ):
+        return 1, 0
+    if instruction.op in ("mov", "cvt", "cvta") and len(args) == 1:
+        return args[0]
+    if instruction.op == "mad":
+        args = [_times(args[0], args[1]), args[2]]
+    if instruction.op in ("add", "sub", "mad") or (
+        instruction.op in ("or", "xor") and not args[0][1]
+    ):
+        sign = -1 if instruction.op == "sub" else 1
+        return min(args[0][0], args[1][0]), args[0][1] + sign * args[1][1]
+    if instruction.op == "mul":
+        return _times(args[0], args[1])
+    if instruction.op == "shl":
+        amount = instruction.args[1]
+        return _times(
+            args[0], (_WIDEST, 1 << amount.value) if isinstance(amount, Immediate) else (1, 0)
+        )
+    if instruction.op == "and":
+        return max(_modulus(*args[0]), _modulus(*args[1])), 0
+    return _either(args[0], args[1]) if instruction.op == "selp" else (1, 0)
+
+
+def _alignments(executable: Executable, starts: Mapping[str, int]) -> dict[str, Known]:
+    """What can be proved of each register, whatever path leads to it."""
+    code = [
+        instruction
+        for instruction in executable.instructions
+        if instruction.results and instruction.mods
+    ]
+    written = {name for instruction in code for name in instruction.writes}
+    known: dict[str, Known] = {name: (_WIDEST, start % _WIDEST) for name, start in starts.items()}
+
+    def of(operand: Operand) -> Known | None:
+        if isinstance(operand, Immediate):
+            return _WIDEST, operand.value % _WIDEST
+        return known.get(operand.name, None if operand.name in written else (1, 0))
+
+    before = None
+    while known != before:
+        before = dict(known)
+        for instruction in code:
+            args = [of(arg) for arg in instruction.args]
+            if all(args):
+                new = _result(instruction, [arg for arg in args if arg])
+                for name in instruction.writes:
+                    modulus, remainder = _either(new, known.get(name, new))
+                    known[name] = modulus, remainder % modulus
+    return known
+
+
+def _runs(body: list[Instruction]) -> Iterator[dict[int, Instruction]]:
+    """Loads, or stores, that have one base register and could be moved together; by offset."""
+    runs: dict[tuple[Operand, int], dict[int, Instruction]] = {}
+    op = ""
+    for instruction in body:
+        if instruction.opcode.effect in _ACCESSES and "shared" in instruction.mods:
+            if instruction.op != op:
+                yield from runs.values()
+                runs, op = {}, instruction.op
+            if op in ("ld", "st") and "volatile" not in instruction.mods and instruction.width >= 4:
+                base, offset = instruction.addresses[0]
+                runs.setdefault((base, instruction.width), {}).setdefault(offset, instruction)
+    yield from runs.values()
+
+
+def merged_widths(executable: Executable, starts: Mapping[str, int]) -> dict[Instruction, int]:
+    """The new width of each access that leads a merged one, and 0 for those that it absorbs."""
+    known, widths = _alignments(executable, starts), {}
+    for run in (run for block in executable.blocks for run in _runs(block.body)):
+        for wide in (16, 8):
+            for offset, instruction in sorted(run.items()):
+                modulus, remainder = known.get(
+                    "".join(names([instruction.addresses[0].base])), (1, 0)
+                )
+                parts = range(offset, offset + wide, instruction.width)
+                aligned = modulus >= wide and (remainder + offset) % wide == 0
+                if aligned and len(parts) > 1 and all(part in run for part in parts):
+                    widths.update({run.pop(part): wide * (part == offset) for part in parts})
+    return widths

@@ -1,0 +1,67 @@
+"""Find the arithmetic that is done while no load from global memory is under way.
+
+A load does not hold its thread up. It is under way from the instruction that asks for it until
+the first that uses its value, and arithmetic in between hides the wait. A kernel that prefetches
+does nearly all its arithmetic there. We follow the order of the PTX, for a batch as a whole.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ....ptx.flow import BasicBlock
+from ....ptx.instruction import Instruction
+
+
+class UnderWay(NamedTuple):
+    """The loads that have been asked for, and not yet waited for."""
+
+    registers: frozenset[str] = frozenset()  # that they will land in
+    is_copying: bool = False  # whether a `cp.async` is in no group yet
+    groups: tuple[bool, ...] = ()  # of such copies, oldest first: whether each holds any
+
+    @property
+    def is_any(self) -> bool:
+        return bool(self.registers) or self.is_copying or any(self.groups)
+
+
+def _after(loads: UnderWay, instruction: Instruction) -> UnderWay:
+    registers, is_copying, groups = loads
+    is_awaited = not registers.isdisjoint(instruction.reads)
+    if instruction.op == "cp.async":
+        is_copying = True
+    elif instruction.op == "cp.async.commit_group":
+        is_copying, groups = False, (*groups, is_copying)
+    elif instruction.op == "cp.async.wait_all":
+        is_copying, groups = False, ()
+    elif instruction.op == "cp.async.wait_group":
+        newest = getattr(instruction.args[0], "value", 0)
+        groups = groups[-newest:] if newest else ()
+    elif instruction.op == "ld" and "global" in instruction.mods:
+        registers = (frozenset() if is_awaited else registers).union(instruction.writes)
+    elif is_awaited and instruction.op == "mov":  # only a new name, which the assembler removes
+        registers = registers.union(instruction.writes)
+    elif is_awaited:
+        registers = frozenset()  # a warp's loads come back together, as far as we can tell
+    return UnderWay(registers, is_copying, groups)
+
+
+class Overlap:
+    """Follows a batch from one basic block to the next."""
+
+    def __init__(self, flops: Callable[[Instruction], int]) -> None:
+        self.loads, self._flops = UnderWay(), flops
+        self._known: dict[tuple[BasicBlock, UnderWay], tuple[UnderWay, Counter[int]]] = {}
+
+    def follow(self, block: BasicBlock) -> Counter[int]:
+        """Pass through a block, and return a thread's operations that overlap no load, by line."""
+        key = block, self.loads
+        if key not in self._known:
+            loads, alone = self.loads, Counter[int]()
+            for instruction in block.body:
+                loads = _after(loads, instruction)
+                if not loads.is_any:
+                    alone[instruction.line] += self._flops(instruction)
+            self._known[key] = loads, +alone
+        self.loads, alone = self._known[key]
+        return alone

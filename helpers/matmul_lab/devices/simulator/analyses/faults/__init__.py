@@ -1,0 +1,1 @@
+"""Find a kernel's faults. `explain` puts them into words."""

@@ -1,0 +1,131 @@
+"""Check each index of an array against its own axis.
+
+`tile[y][x + 1]` can run off the end of its row and still be inside the tile, where no test of
+the address would notice. The `index` instruction tests the indices themselves. Numba's checking
+build comes with it; for CUDA C++ it is added here, from the address arithmetic of the `-G` build.
+The same goes for `tiles.a[i]`, which can run from one array of a struct into the next.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .....compiler.program import Variable
+from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
+from ....ptx.values import I64, reader
+from ...engine.batch import Batch, Step, implements
+from ...engine.events import Rule, at, both, first
+
+
+@dataclass(frozen=True)
+class _Subscripts:
+    """What is known of a register that points into an array."""
+
+    variable: Variable
+    indices: tuple[Operand, ...] = ()
+    line: int = 0
+    offset: int = 0  # into the struct that all the indices lead to
+    name: str = ""  # such as "tiles.a", if the array is a member
+
+    def then_in_struct(
+        self, index: Operand, scale: int, line: int, text: str
+    ) -> "_Subscripts | None":
+        """A cast pointer may walk a whole struct, so the line's `text` must name the array."""
+        if isinstance(index, Immediate):
+            return replace(self, offset=self.offset + index.value * scale)
+        for array in sorted(self.variable.arrays, key=lambda array: -array.size):
+            if array.offset == self.offset and re.search(rf"[.>]\s*{array.name}\s*\[", text):
+                name = f"{self.name or self.variable.name}{'[]' * len(self.indices)}.{array.name}"
+                return _Subscripts(array, name=name).then(index, scale, line)
+        return None
+
+    @property
+    def stride(self) -> int:
+        """The bytes that the next index counts in; 0 if every axis has its index."""
+        rest = self.variable.shape[len(self.indices) :]
+        return self.variable.itemsize * math.prod(rest[1:]) if rest else 0
+
+    def then(self, index: Operand, scale: int, line: int) -> "_Subscripts | None":
+        """The pointer plus `index * scale`, if that is the next subscript of one expression."""
+        if not self.stride or (self.indices and line != self.line):
+            return None
+        if isinstance(index, Immediate) and index.value * scale % self.stride == 0:
+            index, scale = Immediate(index.value * scale // self.stride), self.stride
+        if scale != self.stride:
+            return None
+        return replace(self, indices=(*self.indices, index), line=line)
+
+
+def _test(access: Instruction, pointer: _Subscripts) -> list[Instruction]:
+    base, offset = access.addresses[0]
+    if offset:
+        pointer = pointer.then(Immediate(offset), 1, access.line) or pointer
+    is_plain = len(pointer.variable.shape) < 2 and not pointer.name  # its address says enough
+    if pointer.stride or pointer.line != access.line or is_plain:
+        return []
+    pairs = zip(pointer.indices, map(Immediate, pointer.variable.shape), strict=True)
+    args = (base, *(part for pair in pairs for part in pair))
+    return [Instruction("index", args=args, target=pointer.name, line=access.line)]
+
+
+def instrument(
+    code: list[Instruction], variables: Mapping[str, Variable], source: str
+) -> list[Instruction]:
+    """Put an `index` instruction before each access of the form `array[i][j]`."""
+    pointers = {
+        name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1 or v.arrays
+    }
+    lines = dict(enumerate(source.split("\n"), 1))
+    scaled: dict[Operand, tuple[Operand, int]] = {}
+    checked = []
+    for instruction in code:
+        op, args, line = instruction.op, instruction.args, instruction.line
+        leading = instruction.addresses[0][:1] if instruction.addresses else args[:1]
+        known = pointers.get("".join(names(leading)))
+        result = instruction.results[0] if instruction.results else Register("")
+        if op in ("mul", "shl") and instruction.mods[-1].endswith("64"):
+            if isinstance(amount := args[1], Immediate) and amount.value >= 0:
+                scaled[result] = args[0], amount.value if op == "mul" else 1 << amount.value
+        elif known and op in ("ld", "st", "atom"):
+            checked += _test(instruction, known)
+        elif known and op == "add" and args[1] != ZERO:
+            index, scale = scaled.get(args[1], (args[1], 1))
+            further = known.then(index, scale, line)
+            if not known.stride:
+                further = known.then_in_struct(index, scale, line, lines.get(line, ""))
+            if further and (known.stride or known.variable.arrays):
+                pointers[result.name] = further
+        elif known and op in ("mov", "cvt", "cvta", "add") and not known.indices:
+            pointers[result.name] = known
+        checked.append(instruction)
+    return checked
+
+
+@implements("index")
+def check(instruction: Instruction) -> Step:
+    """`index pointer, i, rows, j, columns`. With `.wrap`, Python's negative indices are allowed."""
+    readers, wraps = [reader(arg, I64) for arg in instruction.args], "wrap" in instruction.mods
+
+    def step(batch: Batch) -> None:
+        pointer, *rest = (read(batch.registers) for read in readers)
+        indices, extents = rest[::2], rest[1::2]
+        for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
+            outside = (index >= extent) | (index < (-extent if wraps else 0))
+            if outside.any() and (who := batch.spread(both(batch.mask, outside))).any():
+                place = first(who)
+                batch.report(
+                    Rule.INSIDE_AXIS,
+                    instruction.line,
+                    who,
+                    batch.run.memory.find(at(pointer, place)),
+                    axis=axis,
+                    member=instruction.target,
+                    # An unsigned index that fell below zero is shown as the negative number meant.
+                    indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
+                    extents=[at(extent, place) for extent in extents],
+                )
+
+    return step

@@ -1,0 +1,75 @@
+"""Recognise a launch that differs from a faultless one only in the numbers in its arrays.
+
+In most kernels those numbers decide no branch and no address. The same threads then make the same
+accesses in the same order, and a second search for faults could find nothing new.
+"""
+
+import hashlib
+import weakref
+from collections.abc import Hashable
+
+import numpy as np
+
+from .....runtime.launch import Launch, Struct, TensorMap
+from .....runtime.memory import Array, Buffer
+from ....ptx.instruction import backward_slice
+from ....ptx.opcodes import Effect
+from ...engine.executable import Executable
+from ...engine.regions import WINDOW, Memory, Region
+
+
+def _is_oblivious(executable: Executable) -> bool:
+    """Whether nothing that the kernel loads has a say in what it does."""
+    code = list(executable.instructions)
+    steering = (name for i in code for name in i.reads_besides(i.opcode.data))
+    return not any(
+        instruction.opcode.effect in (Effect.LOAD, Effect.UPDATE)
+        for instruction in backward_slice(code, steering)
+    )
+
+
+def _unwritten(region: Region) -> bytes:
+    """A digest of which parts of an array nothing has written."""
+    return hashlib.sha256(region.shadow.data.data).digest() if region.shadow else b""
+
+
+def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
+    """All about a launch, apart from the numbers in its arrays."""
+
+    def form(arg: Buffer | Struct | TensorMap | np.generic) -> Hashable:
+        if isinstance(arg, Buffer):
+            return memory.regions[arg.address >> WINDOW].rank, arg.offset, arg.shape
+        if isinstance(arg, Struct):
+            return arg.numbers, tuple((at, form(pointer.buffer)) for at, pointer in arg.pointers)
+        if isinstance(arg, TensorMap):
+            return form(arg.matrix), arg.description[2:]
+        return arg.tobytes()
+
+    regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))
+    args = tuple(map(form, launch.args))
+    return (
+        launch.grid,
+        launch.block,
+        launch.shared_bytes,
+        launch.order,
+        blocks.tobytes(),
+        args,
+        regions,
+    )
+
+
+class Faultless:
+    """The outline of each kernel's latest launch without a fault."""
+
+    def __init__(self) -> None:
+        self._oblivious: weakref.WeakKeyDictionary[Executable, bool] = weakref.WeakKeyDictionary()
+        self._latest: weakref.WeakKeyDictionary[Executable, Hashable] = weakref.WeakKeyDictionary()
+
+    def note(self, executable: Executable, launch_outline: Hashable) -> None:
+        if executable not in self._oblivious:
+            self._oblivious[executable] = _is_oblivious(executable)
+        if self._oblivious[executable]:
+            self._latest[executable] = launch_outline
+
+    def repeats(self, executable: Executable, launch_outline: Hashable) -> bool:
+        return self._latest.get(executable) == launch_outline

@@ -1,0 +1,74 @@
+"""Find sums that are used while a `wgmma` may still be adding to them.
+
+Each register that may hold such a sum gets a shadow register, which says how many groups its thread
+must have waited for. This is done in the optimised build, where the sums are in registers.
+"""
+
+from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
+from ....ptx.values import I64, reader
+from ...engine.batch import Batch, Step, implements
+from ...engine.events import Rule, at, both, first
+from ...isa.async_copies import PRODUCTS
+
+_LINE_BITS = 24  # a shadow has the product's line below its number of groups
+
+
+def _shadow(name: str) -> Register:
+    return Register(name + "!", "b64")
+
+
+def _is_copy(instruction: Instruction) -> bool:
+    return instruction.op == "mov" and len(instruction.args) == len(instruction.results)
+
+
+def instrument(code: list[Instruction]) -> list[Instruction]:
+    """Add the shadows, if there is a `wgmma`."""
+    sums = [name for i in code if i.op == "wgmma.mma_async" for name in i.writes]
+    if not sums:
+        return code
+    watched = closure(((n, i.writes[0]) for i in code if _is_copy(i) for n in i.reads), sums)
+
+    def shadows(registers: list[str]) -> tuple[Register, ...]:
+        return tuple(_shadow(name) for name in registers if name in watched)
+
+    checked = []
+    for instruction in code:
+        line, results = instruction.line, shadows(instruction.writes)
+        used: tuple[Operand, ...] = shadows(names(instruction.args))
+        if instruction.op == "wgmma.mma_async":
+            checked.append(Instruction("sums.start", (), results, line=line))
+        elif _is_copy(instruction):
+            checked += [Instruction("mov", ("b64",), results, used or (ZERO,))] * len(results)
+        else:
+            checked += [Instruction("sums.use", args=(shadow,), line=line) for shadow in used]
+            checked += [Instruction("mov", ("b64",), (shadow,), (ZERO,)) for shadow in results]
+        checked.append(instruction)
+    return checked
+
+
+@implements("sums.start")
+def start(instruction: Instruction) -> Step:
+    def step(batch: Batch) -> None:
+        needed = batch.queues[PRODUCTS].committed + 1 << _LINE_BITS | instruction.line
+        batch.write_all(instruction.writes, [needed] * len(instruction.writes))
+
+    return step
+
+
+@implements("sums.use")
+def use(instruction: Instruction) -> Step:
+    read = reader(instruction.args[0], I64)
+
+    def step(batch: Batch) -> None:
+        shadow, queue = read(batch.registers), batch.queues[PRODUCTS]
+        needed = shadow >> _LINE_BITS
+        is_early = (queue.awaited < needed) & (needed <= queue.committed + 1)  # or never set
+        if (who := batch.spread(both(batch.mask, is_early))).any():
+            place = first(who)
+            facts = {
+                "other_line": at(shadow, place) & (1 << _LINE_BITS) - 1,
+                "is_committed": at(needed, place) <= at(queue.committed, place),
+            }
+            batch.report(Rule.SUMS_AWAITED, instruction.line, who, None, **facts)
+
+    return step

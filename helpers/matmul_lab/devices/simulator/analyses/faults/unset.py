@@ -1,0 +1,191 @@
+"""Find values that nothing ever set: in variables, and from shuffles.
+
+Copying an undefined value is harmless, and compilers do it all the time. So each register that
+could hold one gets a shadow register, which says for every thread whether it does. An unset
+variable is reported when it is first computed with. A value shuffled from a lane that took no
+part is reported only if it is stored: reductions discard many such.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
+from ....ptx.opcodes import ALL
+from ....ptx.values import BOOL, I64, TYPES, U32, reader
+from ...engine.batch import Batch, Step, implements
+from ...engine.events import Rule, at, both, first
+from ...isa import accesses, warps
+from .unwritten import UNSET
+
+_UNSET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
+
+
+def _copied(instruction: Instruction) -> slice | None:
+    """The arguments that it only hands on, at most in a wider or a narrower register."""
+    if instruction.op == "meet":
+        return instruction.opcode.data
+    resizes = instruction.op == "cvt" and all(
+        mod[0] in "su" and mod in TYPES for mod in instruction.mods
+    )
+    return instruction.opcode.moved if instruction.opcode.is_copy or resizes else None
+
+
+def _sources(instruction: Instruction) -> list[str]:
+    """The registers that its results are made of. What is loaded is not made of its address."""
+    if instruction.addresses:
+        return []
+    return names(instruction.args[:1]) if instruction.op == "shfl" else instruction.reads
+
+
+class _Instrumenter:
+    def __init__(
+        self, code: list[Instruction], never_set: Collection[str], source_names: Mapping[str, str]
+    ) -> None:
+        flows = [(i, name, result) for i in code for name in _sources(i) for result in i.writes]
+        shuffles = [instruction.writes[0] for instruction in code if instruction.op == "shfl"]
+        self.variables = closure((flow[1:] for flow in flows if _copied(flow[0])), never_set)
+        self.shuffled = closure((flow[1:] for flow in flows), shuffles)
+        self.watched = self.variables | self.shuffled
+        self.source_names = dict(source_names)
+        for instruction, source, result in flows:  # a copy goes by the name of its original
+            if _copied(instruction) and source in self.variables and source in self.source_names:
+                self.source_names.setdefault(result, self.source_names[source])
+
+    def shadow(self, operand: Operand) -> Operand:
+        is_watched = isinstance(operand, Register) and operand.name in self.watched
+        return _shadow(names([operand])[0]) if is_watched else ZERO
+
+    def uses(self, instruction: Instruction, copied: slice | None) -> Iterator[Instruction]:
+        for name in instruction.reads_besides(copied):
+            if name in self.variables:
+                state, variable = (_shadow(name),), self.source_names.get(name, "")
+                yield Instruction(
+                    "unset.use", (), state, state, target=variable, line=instruction.line
+                )
+
+    def results(self, instruction: Instruction) -> Iterator[Instruction]:
+        """The instructions that keep the shadows of its results."""
+        op, args, line = instruction.op, instruction.args, instruction.line
+        results = tuple(_shadow(name) for name in instruction.writes if name in self.watched)
+        if op == "shfl":
+            shifted = (self.shadow(args[0]), *args[1:3])
+            yield replace(instruction, op="unset.shfl", results=results[:1], args=shifted)
+            results = results[1:]
+        if results and op == "selp":
+            yield Instruction(op, ("u32",), results, (*map(self.shadow, args[:2]), args[2]))
+        elif results:
+            sources = [] if op == "shfl" else _sources(instruction)
+            states = tuple(_shadow(name) for name in sources if name in self.watched)
+            if len(results) == 1 and len(states) <= 1:
+                yield Instruction("mov", ("u32",), results, states or (ZERO,))
+            else:
+                yield Instruction("unset.merge", (), results, (ZERO, *states), line=line)
+
+    def stored_bits(self, store: Instruction) -> Iterator[Instruction]:
+        """An unset value that is put in memory leaves that memory unwritten."""
+        bits = []
+        for i, arg in enumerate(store.args):
+            is_unset = Register(f"%unset{i}", "pred")
+            bits.append(Register(f"%unset_bits{i}", "b64"))
+            yield Instruction(
+                "setp", ("eq", "u32"), (is_unset,), (self.shadow(arg), Immediate(_UNSET))
+            )
+            yield Instruction("selp", ("b64",), (bits[i],), (Immediate(-1), ZERO, is_unset))
+        yield replace(store, op="unwritten.st", mods=(UNSET, *store.mods), args=tuple(bits))
+
+
+def _shadow(name: str) -> Register:
+    return Register(name + "?", "b32")
+
+
+def instrument(
+    code: list[Instruction],
+    never_set: Collection[str],
+    local_symbols: Collection[str],
+    source_names: Mapping[str, str],
+) -> list[Instruction]:
+    """Add the shadows, given the registers that may be read before they are set."""
+    tool = _Instrumenter(code, never_set, source_names)
+    checked = [Instruction("mov", ("u32",), (_shadow(n),), (Immediate(_UNSET),)) for n in never_set]
+    for instruction in code:
+        if tool.watched.isdisjoint(instruction.reads + instruction.writes):
+            checked.append(instruction)
+            continue
+        stored = names(instruction.args) if instruction.op in ("st", "atom", "red") else []
+        # A compiler also stores undefined values of its own, such as the byte of an empty struct.
+        is_local = instruction.op == "st" and instruction.reads[0] in local_symbols
+        is_nameless = instruction.op == "st" and tool.source_names.keys().isdisjoint(stored)
+        carries = (is_local or is_nameless) and not tool.variables.isdisjoint(stored)
+        checked += tool.uses(instruction, ALL if carries else _copied(instruction))
+        if not is_local and tool.shuffled.intersection(stored):
+            states = tuple(map(tool.shadow, instruction.args))
+            checked.append(replace(instruction, op="unset.store", results=(), args=states))
+        checked += [*tool.results(instruction), instruction]
+        checked += tool.stored_bits(instruction) if carries else ()
+    return checked
+
+
+@implements("unset.merge")
+def merge(instruction: Instruction) -> Step:
+    readers = [reader(arg, U32) for arg in instruction.args]
+
+    def step(batch: Batch) -> None:
+        worst = readers[0](batch.registers)
+        for read in readers[1:]:
+            worst = np.maximum(worst, read(batch.registers))
+        for name in instruction.writes:
+            batch.write(name, worst)
+
+    return step
+
+
+@implements("unset.use")
+def use(instruction: Instruction) -> Step:
+    read = reader(instruction.args[0], U32)
+
+    def step(batch: Batch) -> None:
+        state = read(batch.registers)
+        if (who := both(batch.mask, state == _UNSET)).any():
+            who = batch.spread(who)
+            batch.report(Rule.VARIABLE_SET, instruction.line, who, name=instruction.target)
+            state = np.where(who, 0, state)
+        batch.write(instruction.writes[0], state)
+
+    return step
+
+
+@implements("unset.store")
+def store(instruction: Instruction) -> Step:
+    readers = [reader(arg, U32) for arg in instruction.args]
+    read_address, is_shared = (
+        reader(instruction.addresses[0].base, I64),
+        "shared" in instruction.mods,
+    )
+
+    def step(batch: Batch) -> None:
+        local = accesses.in_space(batch, read_address(batch.registers), "local") & (not is_shared)
+        for read in readers:
+            state = read(batch.registers)
+            if (who := batch.spread(both(batch.mask, state.astype(BOOL) & ~local))).any():
+                line = at(state, first(who))
+                batch.report(Rule.LANE_PRESENT, line, who, stored_at=instruction.line)
+
+    return step
+
+
+@implements("unset.shfl")
+def shuffle(instruction: Instruction) -> Step:
+    read, absent = reader(instruction.args[0], U32), np.uint32(max(instruction.line, 1))
+
+    def step(batch: Batch) -> None:
+        state, present = read(batch.registers), batch.mask
+        if batch.offer:  # the lanes that came by another way have their values in other registers
+            state, present = state * batch.active, batch.offer.mask
+        if present is not None or state.size > 1:
+            source, _ = warps.source_lanes(batch, instruction)
+            state = warps.exchange(batch, state, present, source, absent)
+        batch.write(instruction.writes[0], state)
+
+    return step

@@ -1,0 +1,286 @@
+"""Find reads of memory that nothing has written.
+
+Shadow memory knows which bits those are, whatever they hold. Most reads of them are reported at
+once. But a right kernel copies a struct whole, unused fields and all, and sets a bit-field by
+reading the word around it. Such a load *carries* its unwritten bits: they go along in a shadow
+register, and back into shadow memory, and are reported only if something is computed from them.
+"""
+
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .....compiler.program import Variable
+from .....runtime.memory import Array
+from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
+from ....ptx.opcodes import Effect
+from ....ptx.values import BITS, I64, TYPES, U64, Type, reader, uniform
+from ...engine.batch import Batch, Step, Watcher, implements
+from ...engine.events import Access, Rule, at, both, first, pick
+from ...engine.regions import Region
+from ...isa import accesses
+from ...isa.accesses import Target
+from ...isa.matrices.warpgroups import accumulates
+
+CARRIES = "carries"  # the modifier of such a load
+UNSET = "unset"  # that of a store whose unwritten bits come from a variable, not from memory
+# That of a load in a kernel with `wgmma`, whose sums need no first value if it is told to ignore it
+_MAY_BE_SUMS = "sums"
+_OFFSETTING = ("mov", "cvt", "cvta", "add")  # what makes a pointer of a pointer
+
+
+def _moved(instruction: Instruction) -> slice | None:
+    """The arguments whose bits it only moves or masks, in a way that its constants settle."""
+    moved, opcode = instruction.opcode.moved, instruction.opcode
+    if moved is None or opcode.effect is not Effect.COMPUTE:
+        return None
+    if opcode.is_copy:
+        return moved
+    is_integer = all(mod in TYPES and TYPES[mod].kind in "iu" for mod in instruction.mods)
+    return moved if is_integer and not instruction.reads_besides(moved) else None
+
+
+def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) -> set[Instruction]:
+    """The stores of one float to a variable of numbers, which are no part of copying a struct."""
+    arithmetic = [(source, i.writes[0]) for i in code if i.op in _OFFSETTING for source in i.reads]
+    plain, structs = (
+        closure(arithmetic, (name for name, v in variables.items() if v.is_struct == is_struct))
+        for is_struct in (False, True)
+    )
+    stores = (i for i in code if i.op == "st" and i.vector == 1 and i.mods[-1][0] == "f")
+    return {i for i in stores if i.reads and i.reads[0] in plain and i.reads[0] not in structs}
+
+
+def _keeps_whole(instruction: Instruction) -> bool:
+    return instruction.op in ("mov", "selp", "cvt") and len(instruction.results) == 1
+
+
+def _shadow(register: Register) -> Register:
+    return Register(register.name + "~", register.type)
+
+
+class _Instrumenter:
+    def __init__(self, code: list[Instruction], variables: Mapping[str, Variable]) -> None:
+        self._has_sums = any(instruction.op == "wgmma.mma_async" for instruction in code)
+        self._plain_stores = set() if self._has_sums else _plain_stores(code, variables)
+        moves = [
+            (source, result)
+            for instruction in code
+            if (moved := _moved(instruction))
+            for source in names(instruction.args[moved])
+            for result in instruction.writes
+        ]
+        backwards = [(result, source) for source, result in moves]
+        used = closure(backwards, (n for i in code for n in i.reads_besides(self._passed_on(i))))
+        # These go to memory, or are taken apart. The rest are only ever used whole.
+        pieces = (
+            i.args[part] for i in code if (part := self._passed_on(i)) and not _keeps_whole(i)
+        )
+        copied = closure(backwards, (name for args in pieces for name in names(args)))
+        self.loads = {
+            load
+            for load in code
+            if load.op == "ld"
+            and (load.vector > 1 or load.writes[0] in copied or load.writes[0] not in used)
+        }
+        self.watched = closure(moves, (name for load in self.loads for name in load.writes))
+
+    def _passed_on(self, instruction: Instruction) -> slice | None:
+        """The arguments that may hold unwritten bits without harm."""
+        if instruction.op in ("st", "shfl", "meet") and instruction not in self._plain_stores:
+            return instruction.opcode.data
+        if instruction.op == "wgmma.mma_async":
+            return slice(len(instruction.results))
+        return _moved(instruction)
+
+    def shadow(self, operand: Operand) -> Operand:
+        is_watched = isinstance(operand, Register) and operand.name in self.watched
+        return _shadow(operand) if is_watched and isinstance(operand, Register) else ZERO
+
+    def instrumented(self, instruction: Instruction) -> Iterator[Instruction]:
+        for name in instruction.reads_besides(self._passed_on(instruction)):
+            if name in self.watched and not instruction.op.startswith("un"):
+                yield Instruction("unwritten.use", args=(_shadow(Register(name)),))
+        if instruction.op == "wgmma.mma_async":
+            for name in self.watched.intersection(
+                names(instruction.args[: len(instruction.results)])
+            ):
+                used, held = Register("%used~", "b64"), _shadow(Register(name))
+                yield Instruction("selp", ("b64",), (used,), (held, ZERO, accumulates(instruction)))
+                yield Instruction("unwritten.use", args=(used,))
+        results = tuple(map(_shadow, instruction.results))
+        if instruction in self.loads:
+            marks = (CARRIES, _MAY_BE_SUMS) if self._has_sums else (CARRIES,)
+            instruction = replace(instruction, mods=(*marks, *instruction.mods))
+            yield replace(instruction, op="unwritten.ld", results=results)
+        elif (moved := _moved(instruction)) and self.watched.intersection(instruction.writes):
+            args = list(instruction.args)
+            args[moved] = map(self.shadow, args[moved])
+            yield replace(instruction, results=results, args=tuple(args))
+        else:
+            for result in instruction.results:
+                if result.name in self.watched:
+                    yield Instruction("mov", ("b64",), (_shadow(result),), (ZERO,))
+        yield instruction
+        if instruction.op == "st" and self.watched.intersection(names(instruction.args)):
+            bits = tuple(map(self.shadow, instruction.args))
+            yield replace(instruction, op="unwritten.st", args=bits)
+
+
+def instrument(
+    code: list[Instruction], never_set: Collection[str], variables: Mapping[str, Variable]
+) -> list[Instruction]:
+    """Add the shadows of the loads that carry. `faults.unset` sees to those never set."""
+    tool = _Instrumenter(code, variables)
+    shadows = [_shadow(Register(name, "b64")) for name in never_set if name in tool.watched]
+    checked = [Instruction("mov", ("b64",), (shadow,), (ZERO,)) for shadow in shadows]
+    for instruction in code:
+        if tool.watched.isdisjoint(instruction.reads + instruction.writes):
+            checked.append(instruction)
+        else:
+            checked += tool.instrumented(instruction)
+    return checked
+
+
+def _shadow_memory(region: Region) -> Region | None:
+    """A region's shadow, unless all of it is written. A tile soon is, and is read many times."""
+    if region.shadow and region.space == "shared" and not region.is_examined:
+        region.is_examined = True
+        if not region.shadow.data.any():
+            region.shadow = None
+    return region.shadow
+
+
+def _report(batch: Batch, access: Access, bits: Sequence[Array], among: Array | None) -> None:
+    """Report the threads that have read any of these unwritten bits."""
+    region, instruction = access.region, access.instruction
+    for i, part in enumerate(bits):
+        if (who := batch.spread(both(among, part != 0))).any():
+            place = first(who)
+            lowest = at(part, place) & -at(part, place)
+            offset = at(access.offset, place) + i * part.itemsize + (lowest.bit_length() - 1) // 8
+            facts = {"offset": offset % region.stride, "caller": instruction.caller}
+            facts["is_barrier"] = instruction.opcode.by_unit and not batch.is_async
+            if region.shadow and region.space in ("shared", "global"):
+                start = at(region.positions(uniform(0, I64), batch.shape), place)
+                missing = np.count_nonzero(region.shadow.data[start : start + region.size])
+                facts["written"] = (region.size - int(missing)) // region.itemsize
+            batch.report(Rule.MEMORY_WRITTEN, instruction.line, who, region, **facts)
+
+
+def _judge(batch: Batch, access: Access, bits: list[Array]) -> list[Array]:
+    """Report what a load should not have read, and return the unwritten bits that it carries."""
+    region = access.region
+    if region.is_temporary:
+        return bits
+    wrong = batch.spread(access.mask)
+    if CARRIES in access.instruction.mods:
+        batch.carried = access._replace(values=tuple(bits))
+        is_sum = region.space == "local" and _MAY_BE_SUMS in access.instruction.mods
+        if region.is_struct or is_sum:
+            return bits
+        wrong = functools.reduce(np.logical_and, (~part == 0 for part in bits), wrong)
+    _report(batch, access, bits, wrong)
+    return [np.where(wrong, 0, part) for part in bits]
+
+
+def _read_shadow(batch: Batch, access: Access | Target, dtype: Type, count: int) -> list[Array]:
+    """The unwritten bits of what each thread reads; an empty list if there are none."""
+    shadow = _shadow_memory(access.region)
+    bits = shadow.gather_several(access.offset, dtype, count, batch.shape) if shadow else []
+    return bits if any(part.any() for part in bits) else []
+
+
+class UnwrittenMemory(Watcher):
+    """Reports the reads that do not carry."""
+
+    def access(self, batch: Batch, access: Access) -> None:
+        mods = access.instruction.mods
+        if access.kind == "write" or not access.region.shadow or CARRIES in mods or "exch" in mods:
+            return
+        size = min(access.width, 8)
+        if bits := _read_shadow(batch, access, BITS[size], access.width // size):
+            _judge(batch, access, bits)
+
+    unit_access = access
+
+
+@implements("unwritten.ld")
+def load(instruction: Instruction) -> Step:
+    dtype, count = TYPES[instruction.mods[-1]], instruction.vector
+    unsigned, find = BITS[dtype.itemsize], accesses.locator(instruction, "read", instruction.width)
+    nothing = [uniform(0, unsigned)] * count
+
+    def step(batch: Batch) -> None:
+        carried = nothing
+        for target in find(batch):
+            if bits := _read_shadow(batch, target, unsigned, count):
+                access = accesses.event(batch, instruction, "read", target, instruction.width)
+                pairs = zip(_judge(batch, access, bits), carried, strict=True)
+                carried = [np.where(batch.spread(target.mask), *pair) for pair in pairs]
+        batch.write_all(instruction.writes, carried)
+
+    return step
+
+
+@implements("unwritten.recall")
+def recall(instruction: Instruction) -> Step:
+    """A load from a local variable that `unrolling` put in registers, given their shadows."""
+    (symbol, start), width = instruction.addresses[0], instruction.width
+    readers = [reader(arg, BITS[width // instruction.vector]) for arg in instruction.args]
+
+    def step(batch: Batch) -> None:
+        bits = [read(batch.registers) for read in readers]
+        if any(part.any() for part in bits):
+            region = batch.run.memory.find(reader(symbol, I64)(batch.registers).item())
+            assert region
+            target = Target(region, uniform(start, I64), batch.mask, (0, region.size))
+            bits = _judge(batch, accesses.event(batch, instruction, "read", target, width), bits)
+        if instruction.results:
+            batch.write_all(instruction.writes, bits)
+
+    return step
+
+
+def _report_stored(batch: Batch, store: Instruction, who: Array) -> None:
+    """These threads store as a number what has not a single written bit."""
+    if UNSET not in store.mods and (source := batch.carried):
+        _report(batch, source, source.values, who)
+    elif who.any():
+        batch.report(Rule.VARIABLE_SET, store.line, batch.spread(who), name="")
+
+
+@implements("unwritten.st")
+def store(instruction: Instruction) -> Step:
+    """It follows a store, which marked all its bits as written, and unmarks those that are not."""
+    dtype = BITS[TYPES[instruction.mods[-1]].itemsize]
+    readers = [reader(arg, dtype) for arg in instruction.args]
+    find = accesses.locator(instruction, "write", instruction.width)
+
+    def step(batch: Batch) -> None:
+        bits = [read(batch.registers) for read in readers]
+        for target in find(batch) if any(part.any() for part in bits) else ():
+            region, indices = target.region, accesses.elements(batch, target, dtype)
+            is_one_number = not region.is_struct and instruction.width == region.itemsize
+            if is_one_number and region.space != "local" and not region.is_dynamic:
+                _report_stored(batch, instruction, both(target.mask, ~bits[0] == 0))
+                continue
+            shadow = region.shadow or region.set_shadow(np.zeros_like(region.data))
+            for i, part in enumerate(bits):
+                shadow.view(dtype)[indices + i] |= pick(part, target.mask, batch.shape)
+
+    return step
+
+
+@implements("unwritten.use")
+def use(instruction: Instruction) -> Step:
+    read = reader(instruction.args[0], U64)
+
+    def step(batch: Batch) -> None:
+        bits = read(batch.registers)
+        if (source := batch.carried) and bits.any():
+            _report(batch, source, source.values, both(batch.mask, bits != 0))
+
+    return step

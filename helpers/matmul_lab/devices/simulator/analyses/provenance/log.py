@@ -1,0 +1,190 @@
+"""Run launches, and write down each instruction that handles a value from memory.
+
+An event covers all the threads that ran the instruction together, and only keeps hold of arrays
+that the scheduler made anyway. One thread's story is picked out of it later, if it is asked for.
+"""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from .....runtime.device import UNEVENTFUL, Outcome
+from .....runtime.launch import Launch
+from .....runtime.memory import Allocation, Array
+from ....ptx.instruction import Instruction, Operand, closure
+from ....ptx.opcodes import Effect
+from ....ptx.values import U64, reader
+from ...engine.batch import Batch, Step, Watcher
+from ...engine.budget import blocks_to_run
+from ...engine.events import Access, Mask, Place, at
+from ...engine.executable import Executable
+from ...engine.execution import execute
+from ...engine.regions import Region
+from ...explain.naming import Namer
+from ...isa import warps
+from ...loader import steps_of
+from ...simulation import checking_build
+
+_MOST_EVENTS, _MOST_BYTES = 200_000, 256 << 20
+_TOUCHES_MEMORY = (Effect.LOAD, Effect.STORE, Effect.UPDATE)
+
+
+class Lost(Exception):
+    """The trail cannot be followed with certainty, so nothing should be said of it."""
+
+
+@dataclass(eq=False)
+class Stage:
+    """One batch of one launch."""
+
+    namer: Namer
+    launch: int  # counted from 1
+    blocks: Array
+    shape: tuple[int, int]
+    writers: defaultdict[str, list["Event"]] = field(default_factory=lambda: defaultdict(list))
+    # Branches, and accesses, at which a value from memory chose the way or the address.
+    choices: list[tuple["Event", Operand]] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Event:
+    """One instruction, as some threads ran it."""
+
+    time: int
+    instruction: Instruction
+    stage: Stage
+    mask: Mask
+    args: Sequence[Array]  # as bits
+    results: Sequence[Array] = ()
+    accesses: list[Access] = field(default_factory=list)
+    lanes: Array | None = None  # that the lanes of a shuffle read
+
+    def has(self, place: Place) -> bool:
+        return self.mask is None or bool(at(self.mask, place))
+
+    def who(self, place: Place) -> str:
+        return self.stage.namer.who((int(self.stage.blocks[place[0]]), place[1]))
+
+
+def before(events: Sequence[Event], time: int) -> Iterator[Event]:
+    """The events that precede a time, latest first."""
+    count = bisect.bisect_left(events, time, key=lambda event: event.time)
+    return (events[i] for i in reversed(range(count)))
+
+
+def home(region: Region) -> Hashable:
+    """What is the same for one array in every launch."""
+    return region.allocation or region
+
+
+def _raw(batch: Batch, operand: Operand) -> Array:
+    held = batch.registers.get(getattr(operand, "name", ""))
+    return reader(operand, U64)(batch.registers) if held is None else held
+
+
+class Log(Watcher):
+    """All that some launches did with the values in memory."""
+
+    def __init__(self) -> None:
+        self.launches: list[Namer] = []
+        self.events: list[Event] = []
+        self.stores: defaultdict[Hashable, list[Event]] = defaultdict(list)  # by `home`
+        self.loads: defaultdict[Hashable, list[Event]] = defaultdict(list)
+        self.initial: dict[Allocation, Array] = {}  # the bytes, when they were first touched
+        self._bytes = 0
+        self._stages: dict[Batch, Stage] = {}
+
+    def follow(self, launch: Launch) -> Outcome:
+        """Run a launch in the build that keeps to its source, and add it to the log."""
+        self.launches.append(Namer.of(launch))
+        build = self._logging(checking_build(launch.program))
+        going = execute(launch, build, blocks_to_run(launch), [self])
+        if going.run.findings or going.stopped_in is not None:
+            raise Lost
+        going.memory.swap()
+        going.memory.commit()
+        return UNEVENTFUL
+
+    def region_of(self, allocation: Allocation) -> Region:
+        """An allocation as a kernel that wrote to it saw it."""
+        regions = (access.region for event in self.stores[allocation] for access in event.accesses)
+        if found := next((region for region in regions if region.allocation is allocation), None):
+            return found
+        raise Lost
+
+    def begin(self, batch: Batch) -> None:
+        stage = Stage(self.launches[-1], len(self.launches), batch.blocks, batch.shape)
+        self._stages[batch] = stage
+
+    def end(self, batch: Batch) -> None:
+        del self._stages[batch]
+
+    def unit_access(self, batch: Batch, access: Access) -> None:
+        if batch.is_async:
+            raise Lost
+
+    def access(self, batch: Batch, access: Access) -> None:
+        if access.kind == "read" or access.instruction.op != "cp.async":
+            self._note(access)
+
+    def copy_starts(self, batch: Batch, access: Access) -> None:
+        """With no race, it makes no difference that the copy lands later."""
+        self._note(access)
+
+    def _note(self, access: Access) -> None:
+        event, region = self.events[-1], access.region
+        if region.allocation and region.allocation not in self.initial:
+            self.initial[region.allocation] = region.data.copy()
+        event.accesses.append(access)
+        self._bytes += access.offset.nbytes
+        events = (self.loads if access.kind == "read" else self.stores)[home(region)]
+        if not events or events[-1] is not event:
+            events.append(event)
+
+    def _start(self, batch: Batch, instruction: Instruction, choosers: Sequence[Operand]) -> Event:
+        if len(self.events) > _MOST_EVENTS or self._bytes > _MOST_BYTES:
+            raise Lost
+        args = [_raw(batch, arg) for arg in instruction.args]
+        event = Event(len(self.events), instruction, self._stages[batch], batch.mask, args)
+        self.events.append(event)
+        event.stage.choices += [(event, operand) for operand in choosers]
+        return event
+
+    def _logged(self, instruction: Instruction, step: Step | None, loaded: set[str]) -> Step:
+        operands = (*(address.base for address in instruction.addresses), instruction.guard)
+        choosers = [operand for operand in operands if operand and operand[0] in loaded]
+
+        def logged(batch: Batch) -> None:
+            event = self._start(batch, instruction, choosers)
+            if instruction.op == "shfl" and not batch.offer:
+                event.lanes = warps.source_lanes(batch, instruction)[0]
+            if step:
+                step(batch)
+            event.results = [batch.registers[name] for name in instruction.writes]
+            self._bytes += sum(result.nbytes for result in event.results)
+            for name in instruction.writes:
+                event.stage.writers[name].append(event)
+
+        return logged
+
+    def _logging(self, build: Executable) -> Executable:
+        """The same build, with the logging in and the checks out."""
+        code = [i for i in build.instructions if i.opcode.effect is not Effect.OTHER]
+        flows = ((source, result) for i in code for source in i.reads for result in i.writes)
+        loaded = closure(flows, (name for i in code if i.addresses for name in i.writes))
+
+        def wrap(instruction: Instruction, step: Step) -> Step:
+            if instruction.opcode.effect is Effect.OTHER:
+                return lambda batch: None
+            if instruction.opcode.effect in _TOUCHES_MEMORY or not loaded.isdisjoint(
+                instruction.writes
+            ):
+                return self._logged(instruction, step, loaded)
+            return step
+
+        steps = {block: steps_of(block, wrap) for block in build.blocks}
+        for block in build.blocks:
+            if (guard := block.ending.guard) and guard.name in loaded:
+                steps[block].append((self._logged(block.ending, None, loaded), ()))
+        return replace(build, steps=steps)

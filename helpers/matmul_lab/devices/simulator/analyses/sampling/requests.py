@@ -1,0 +1,102 @@
+"""What one access asks of the memory system, warp by warp."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .....runtime.memory import Array
+from .....runtime.specs import WARP
+from ..counts import counting
+from ..counts.counting import BANKS, SECTOR, distinct
+
+SLICE = 512  # bytes in a row that one slice of L2 holds, as the times of histograms suggest
+LINE = 128  # bytes: what a cache keeps under one tag
+BLOCK_SHIFT = 44  # a key is a sampled block's number, above a sector's or an address
+
+
+class Requests(NamedTuple):
+    """The totals of some accesses, over all the warps of a block."""
+
+    requests: float
+    wavefronts: float  # steps in which each bank serves one word
+    lines: float
+    sectors: float
+    ragged_lines: float  # of a store: those in which it fills only part of some sector
+    bytes: float
+
+
+def _count(rows: Array) -> Array:
+    return np.asarray(distinct(rows)[1].sum(axis=1))
+
+
+def _whole_sectors(rows: Array, width: int) -> Array:
+    ordered, reach = np.sort(rows, axis=1), SECTOR // width - 1
+    starts, ends = ordered[:, : WARP - reach], ordered[:, reach:]
+    return np.asarray(((starts % SECTOR == 0) & (ends - starts == SECTOR - width)).sum(axis=1))
+
+
+def _deepest(bins: Array, taking_part: Array) -> Array:
+    """For each warp, the most lanes in one of 32 bins."""
+    places = (np.arange(len(bins))[:, None] * WARP + bins)[taking_part]
+    return np.asarray(np.bincount(places, minlength=bins.size).reshape(-1, WARP).max(axis=1))
+
+
+def _analyse(rows: Array, width: int, kind: str, space: str) -> list[Any]:
+    """A row is a warp, and an idle lane holds -1."""
+    active, nothing = rows >= 0, np.zeros(len(rows))
+    if (
+        space == "local"
+    ):  # each word of a thread's array lies beside the same word of its neighbours'
+        wavefronts = lines = _count(rows >> 2) * max(width // 4, 1)
+        sectors = np.minimum(4 * lines, active.sum(axis=1) * max(width // 4, 1))
+    elif space in ("const", "param"):  # one address at a time; a single one costs nothing
+        wavefronts, lines, sectors = (_count(rows) - 1).clip(0), nothing, nothing
+    else:
+        wavefronts = counting.wavefronts_by_warp(rows, width, kind == "read")[0]
+        lines, sectors = (
+            _count(rows // n) if space == "global" else nothing for n in (LINE, SECTOR)
+        )
+    ragged = nothing
+    if kind == "write" and space == "global":
+        ragged = np.minimum(lines, sectors - _whole_sectors(rows, width))
+    if kind == "atomic" and space == "shared":  # lanes with one address take turns too
+        wavefronts = _deepest(rows // 4 % BANKS, active)
+    return [active.any(axis=1), wavefronts, lines, sectors, ragged, width * active.sum(axis=1)]
+
+
+@functools.lru_cache(maxsize=512)  # a loop makes the same pattern again and again, further along
+def _pattern(raw: bytes, blocks: int, width: int, kind: str, space: str) -> tuple[Array, Array]:
+    addresses = np.frombuffer(raw, np.int64).reshape(blocks, -1)
+    counts = np.array(_analyse(addresses.reshape(-1, WARP), width, kind, space), np.float64)
+    keys = (np.arange(blocks)[:, None] << BLOCK_SHIFT) + addresses // SECTOR
+    touched = np.unique(keys[addresses >= 0]) if space == "global" else keys[:0, 0]
+    return counts.reshape(len(counts), blocks, -1), touched
+
+
+def analyse(
+    addresses: Array, mask: Array | None, width: int, kind: str, space: str
+) -> tuple[Array, Array]:
+    """The fields of `Requests` by block and warp, and the keys of the sectors that they touch.
+
+    `addresses` has a column for each thread, and a row for each block or one for all.
+    """
+    taking_part = addresses if mask is None else addresses[mask]
+    origin = int(taking_part.min()) // LINE * LINE
+    relative = addresses - origin if mask is None else np.where(mask, addresses - origin, -1)
+    counts, keys = _pattern(relative.tobytes(), len(relative), width, kind, space)
+    return counts, keys + origin // SECTOR
+
+
+def atomic_steps(addresses: Array, mask: Array, is_combined: bool) -> Array:
+    """The key of a slice of L2 for each step that it takes over a global atomic.
+
+    It updates one sector in a step, and each address of that sector at most once. If `is_combined`,
+    a warp's lanes have added up their updates first.
+    """
+    warps = np.arange(addresses.size).reshape(addresses.shape)[mask] // WARP
+    places, repeats = np.unique((warps << BLOCK_SHIFT) + addresses[mask], return_counts=True)
+    starts = np.flatnonzero(np.diff(places // SECTOR, prepend=-1))
+    places = places[starts].repeat(1 if is_combined else np.maximum.reduceat(repeats, starts))
+    blocks = (places >> BLOCK_SHIFT) // (addresses.shape[1] // WARP)
+    return np.asarray((blocks << BLOCK_SHIFT) + (places & (1 << BLOCK_SHIFT) - 1) // SLICE)

@@ -1,1 +1,0 @@
-"""Find a kernel's faults, and put them into words."""

@@ -1,0 +1,112 @@
+"""A kernel that is ready to run, and what can be told of it from its code."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ....compiler.program import Variable
+from ....errors import Index3
+from ...ptx.flow import BasicBlock
+from ...ptx.instruction import Instruction
+from ...ptx.opcodes import OPCODES
+from ...ptx.parser import Symbol
+from ..isa import atomic_updates
+from ..isa.atomics import is_memory_fence
+from .batch import Steps
+from .loops import Loop, may_poll
+
+BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
+BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
+BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
+_OF_CLUSTERS = {"%cluster_ctarank", "%cluster_nctarank", "%is_explicit_cluster"} | {
+    f"%{name}.{axis}"
+    for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid")
+    for axis in "xyz"
+}
+_CLUSTER_OPS = {"mapa", "getctarank", "barrier.cluster.arrive", "barrier.cluster.wait"}
+GRID_BARRIER = ("%envreg1", "%envreg2")  # the high and the low half of its counter's address
+BUILT_INS |= {*_OF_CLUSTERS, *GRID_BARRIER}
+# Where a GPU keeps shared memory for cooperative groups. Only a checking build asks without need.
+RESERVED_SHARED = "%reserved_smem_offset_1"
+RELEASING = {"release", "acq_rel"}  # the orders that put a fence before an access
+FRAME = "__local_depot"  # how the symbol of a function's local variables starts
+
+
+@dataclass(frozen=True, eq=False)
+class Executable:
+    """A kernel, ready to run."""
+
+    blocks: list[BasicBlock]
+    steps: Steps
+    parameters: list[str]  # the register that holds each, or a struct's address
+    symbols: list[Symbol]  # those that it uses
+    variables: dict[str, Variable]  # by symbol
+    all_symbols: dict[str, Symbol]  # of its module
+    most_threads: int
+    cluster: Index3
+    is_checking: bool
+
+    @property
+    def instructions(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks for instruction in block.instructions)
+
+    @functools.cached_property
+    def ops(self) -> set[str]:
+        return {instruction.op for instruction in self.instructions}
+
+    @functools.cached_property
+    def has_fence(self) -> bool:
+        return any(
+            RELEASING.intersection(i.mods) if i.op in ("st", "atom", "red") else is_memory_fence(i)
+            for i in self.instructions
+        )
+
+    @functools.cached_property
+    def has_async(self) -> bool:
+        """Whether a barrier may pass while an access is under way, and not order it."""
+        return "cp.async.mbarrier.arrive" in self.ops or any(
+            OPCODES[op].is_async for op in self.ops
+        )
+
+    @functools.cached_property
+    def has_clusters(self) -> bool:
+        uses = self.has_async or not self.ops.isdisjoint(_CLUSTER_OPS)
+        return uses or math.prod(self.cluster) > 1 or bool(_OF_CLUSTERS & self.blocks[0].live)
+
+    @property
+    def is_cooperative(self) -> bool:
+        """Whether it has a grid-wide barrier."""
+        return GRID_BARRIER[0] in self.blocks[0].live
+
+    @functools.cached_property
+    def has_ticket(self) -> bool:
+        """Whether it uses what an atomic returns, as one must to learn of another thread."""
+        read = {name for instruction in self.instructions for name in instruction.reads}
+        return any(i.op == "atom" and read.intersection(i.writes) for i in self.instructions)
+
+    @functools.cached_property
+    def may_depend_on_order(self) -> bool:
+        """Whether it has atomics whose order matters. Any other dependence on order is a race."""
+        updates = [i for i in self.instructions if i.op in ("atom", "red")]
+        kinds = {atomic_updates.update(instruction).operation for instruction in updates}
+        reads = any(
+            i.op in ("ld", "st") and {"relaxed", "acquire"} & {*i.mods} for i in self.instructions
+        )
+        return self.has_ticket or len(kinds) > 1 or "exch" in kinds or "cas" in kinds or reads
+
+    @functools.cached_property
+    def loops(self) -> list[Loop]:
+        return [Loop(block) for block in self.blocks if block.loop]
+
+    @functools.cached_property
+    def polls(self) -> set[Instruction]:
+        """The accesses by which a loop may wait for another thread."""
+        if not any(map(may_poll, self.instructions)):
+            return set()
+        return set[Instruction]().union(*(loop.polls for loop in self.loops))
+
+    @functools.cached_property
+    def may_wait_for_blocks(self) -> bool:
+        """Whether it polls memory that may be global."""
+        return any(not (i.opcode.polls or "shared" in i.mods) for i in self.polls)

@@ -1,0 +1,244 @@
+"""Loads and stores: where each thread's address leads, and what it finds or leaves there."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....runtime.memory import Array
+from ...ptx.instruction import Address, Instruction, names
+from ...ptx.values import BITS, I64, TYPES, Type, as_type, reader, uniform
+from ..engine.batch import Batch, Step, implements
+from ..engine.events import Access, Mask, Rule, Span, at, first, pick
+from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
+
+_MOST_RANGES = 32
+
+
+class Target(NamedTuple):
+    """The part of an access that goes to one region."""
+
+    region: Region
+    offset: Array  # each thread's
+    mask: Mask
+    span: Span
+
+
+def _across_cluster(cluster: Array, region: Region, address: Array) -> tuple[Array, Array]:
+    """Each address's offset in the block that it means, and how far off that block's copy is."""
+    rank, own = rank_of(address), np.arange(len(cluster))[:, None]
+    rank = np.where(rank < cluster.shape[1], rank, -1)
+    rows = np.where(rank < 0, own, cluster[own, rank])
+    return address - region.address - (rank + 1 << RANK_SHIFT), (rows - own) * region.stride
+
+
+def _sort_out(
+    batch: Batch, instruction: Instruction, kind: str, address: Array, width: int
+) -> Iterator[Target]:
+    """The slow way: split the threads by region, and stop those that break a rule."""
+    address, line = np.broadcast_to(address, batch.shape), instruction.line
+    windows, lost = address >> WINDOW, batch.active
+    found = (batch.run.memory.find(int(n) << WINDOW) for n in np.unique(windows[batch.active]))
+    regions = list(filter(None, found))
+    if (lost := lost & ~np.isin(windows, [region.number for region in regions])).any():
+        batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind, address=at(address, first(lost)))
+    for region in regions:
+        here, offset = batch.active & (windows == region.number), address - region.address
+        elsewhere: Array | int = 0
+        if batch.cluster is not None and region.space == "shared":
+            offset, elsewhere = _across_cluster(batch.cluster, region, address)
+        outside = here & ((offset < 0) | (offset + width > region.size))
+        crooked = here & (address % width != 0)
+        for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
+            if who.any():
+                facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
+                batch.report(rule, line, who, region, caller=instruction.caller, **facts)
+                region.reach = max(region.reach, int(offset[who].max()) + width)
+        if (good := here & ~outside & ~crooked).any():
+            region.note(kind, (int(offset[good].min()), int(offset[good].max()) + width))
+            yield Target(region, np.where(good, offset + elsewhere, 0), good, (0, region.size))
+
+
+def _range(batch: Batch, base: Array, is_shared: bool) -> AddressRange:
+    address, mask = widen(base) if is_shared else as_type(base, I64), batch.mask
+    leader = at(address, (0, 0) if mask is None else first(mask))
+    if mask is not None and address.size > 1:  # threads that sit this out may hold any address
+        address = np.where(mask, address, leader)
+    region = batch.run.memory.find(leader)
+    offset = address - (region.address if region else 0)
+    bits = int(np.bitwise_or.reduce(address ^ leader, axis=None))
+    return AddressRange(base, mask, region, offset, int(offset.min()), int(offset.max()), bits)
+
+
+def locate(
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    base: Array,
+    width: int,
+    extra: int = 0,
+    is_shared: bool = False,
+    register: str = "",
+) -> list[Target]:
+    """Where the running threads' addresses lead: each is its `base`, plus `extra` bytes."""
+    known = batch.ranges.get(register)
+    if known is None or known.base is not base or known.mask is not batch.mask:
+        if len(batch.ranges) > _MOST_RANGES:
+            batch.ranges.clear()
+        known = batch.ranges[register] = _range(batch, base, is_shared)
+    if known.region and known.fits(extra, width):
+        span = known.lowest + extra, known.highest + extra + width
+        if known.region.allocation:
+            known.region.note(kind, span)
+        offset = known.offset + extra if extra else known.offset
+        return [Target(known.region, offset, batch.mask, span)]
+    address = as_type(base, I64) + extra
+    return list(
+        _sort_out(batch, instruction, kind, widen(address) if is_shared else address, width)
+    )
+
+
+def locator(
+    instruction: Instruction, kind: str, width: int, address: Address | None = None
+) -> Callable[[Batch], list[Target]]:
+    """A function that locates an address of an instruction. `.shared` applies to its first."""
+    is_shared = address is None and "shared" in instruction.mods
+    operand, extra = address or instruction.addresses[0]
+    register, read = "".join(names([operand])), reader(operand, I64)
+
+    def find(batch: Batch) -> list[Target]:
+        base = batch.registers.get(register)  # as it is, so that its range is recognised
+        base = read(batch.registers) if base is None else base
+        return locate(batch, instruction, kind, base, width, extra, is_shared, register)
+
+    return find
+
+
+def only_shared(batch: Batch, instruction: Instruction, targets: list[Target]) -> list[Target]:
+    """Those that are in shared memory. The rest are reported."""
+    for region, _, who, _ in targets:
+        if region.space != "shared":
+            name = instruction.op.removeprefix("cp.async.").partition(".")[0]
+            batch.report(Rule.IN_SHARED, instruction.line, batch.spread(who), region, name=name)
+    return [target for target in targets if target.region.space == "shared"]
+
+
+def event(
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    target: Target,
+    width: int,
+    values: Sequence[Array] = (),
+) -> Access:
+    region, offset, mask, span = target
+    return Access(instruction, kind, region, offset, width, mask, span, batch.tick(), tuple(values))
+
+
+def tell(
+    batch: Batch,
+    instruction: Instruction,
+    kind: str,
+    target: Target,
+    width: int,
+    values: Sequence[Array] = (),
+) -> None:
+    if batch.run.watchers:
+        access = event(batch, instruction, kind, target, width, values)
+        by_unit = instruction.opcode.by_unit
+        for watcher in batch.run.watchers:
+            (watcher.unit_access if by_unit else watcher.access)(batch, access)
+
+
+def fetch(
+    batch: Batch, instruction: Instruction, targets: list[Target], dtype: Type, count: int
+) -> list[Array]:
+    """Read `count` neighbouring elements for each thread. A faulty access gets zeros."""
+    results: list[Array] = []
+    for target in targets:
+        region, offset, mask, _ = target
+        values = region.gather_several(offset, dtype, count, batch.shape)
+        tell(batch, instruction, "read", target, dtype.itemsize * count)
+        if mask is not batch.mask and mask is not None:
+            others = results or [uniform(0, dtype)] * count
+            values = [np.where(mask, *pair) for pair in zip(values, others, strict=True)]
+        results = values
+    return results or [uniform(0, dtype)] * count
+
+
+@implements("ld", "ldu")
+def load(instruction: Instruction) -> Step:
+    dtype, results = TYPES[instruction.mods[-1]], instruction.writes
+    find = locator(instruction, "read", instruction.width)
+    return lambda batch: batch.write_all(
+        results, fetch(batch, instruction, find(batch), dtype, len(results))
+    )
+
+
+def elements(batch: Batch, target: Target, dtype: Type) -> Array:
+    """The element of `region.view(dtype)` for each thread that takes part, in thread order."""
+    region, offset, mask, _ = target
+    return pick(region.positions(offset, batch.shape), mask, batch.shape) // dtype.itemsize
+
+
+def about_to_write(batch: Batch, target: Target, dtype: Type, count: int = 1) -> Array:
+    """The same elements, once they and those that follow them are noted as written."""
+    region, indices = target.region, elements(batch, target, dtype)
+    region.will_change()
+    if region.shadow:
+        bits, region.is_examined = region.shadow.view(BITS[dtype.itemsize]), False
+        for i in range(count):
+            bits[indices + i if i else indices] = 0
+    return indices
+
+
+def put(batch: Batch, instruction: Instruction, targets: list[Target], values: list[Array]) -> None:
+    """Write these neighbouring elements for each thread."""
+    dtype = values[0].dtype
+    batch.run.changes += 1
+    for target in targets:
+        tell(batch, instruction, "write", target, dtype.itemsize * len(values), values)
+        indices, view = about_to_write(batch, target, dtype, len(values)), target.region.view(dtype)
+        for i, value in enumerate(values):
+            view[indices + i if i else indices] = pick(value, target.mask, batch.shape)
+
+
+@implements("st")
+def store(instruction: Instruction) -> Step:
+    dtype = TYPES[instruction.mods[-1]]
+    readers = [reader(arg, dtype) for arg in instruction.args[: instruction.vector]]
+    find = locator(instruction, "write", instruction.width)
+    return lambda batch: put(
+        batch, instruction, find(batch), [read(batch.registers) for read in readers]
+    )
+
+
+@implements("cvta")
+def convert_address(instruction: Instruction) -> Step:
+    """`cvta` converts to or from an ordinary address. Only shared ones differ here."""
+    read, mods = reader(instruction.args[0], I64), instruction.mods
+    convert = (shorten if "to" in mods else widen) if "shared" in mods else np.asarray
+    return lambda batch: batch.write(instruction.writes[0], convert(read(batch.registers)))
+
+
+def in_space(batch: Batch, address: Array, space: str) -> Array:
+    """Which addresses belong to this kind of memory."""
+    return np.isin(
+        address >> WINDOW, [region.number for region in batch.run.memory.in_space(space)]
+    )
+
+
+@implements("isspacep")
+def test_space(instruction: Instruction) -> Step:
+    read, space, result = (
+        reader(instruction.args[0], I64),
+        instruction.mods[0],
+        instruction.writes[0],
+    )
+    return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
+
+
+@implements("prefetch", "cp.async.bulk.prefetch", "nanosleep", "griddepcontrol", "setmaxnreg")
+def hint(instruction: Instruction) -> Step:
+    """These change only timing. A launch starts here when the one before it has ended."""
+    return lambda batch: None

@@ -1,0 +1,197 @@
+"""Floating-point arithmetic.
+
+NumPy's own operations round to nearest, as most instructions ask. For other modes and for
+bfloat16, a result is worked out in float64 and then rounded.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .....runtime.memory import Array
+from ....ptx.values import BITS, U32, U64
+from . import formats, rounding
+from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
+from .modifiers import Builder, Function, Meaning, Modifiers
+
+MODES = ("rn", "rz", "rm", "rp")
+Operation = Callable[[Modifiers, Format, bool], Function]  # the flag is `ftz`
+
+_DEFAULT_NAN64 = np.array(0xFFF8 << 48, U64).view(np.float64)
+_NAN_PRIORITY = {  # the order in which an H100 looks at float64 operands
+    **dict.fromkeys(("add", "sub", "mul", "min", "max"), (1, 0)),
+    **dict.fromkeys(("fma", "mad"), (1, 2, 0)),
+}
+_LIMITS = {"sat": formats.saturate, "relu": formats.rectify}
+_HIGH_WORD = 0xFFFF_FFFF << 32
+
+_NEAREST: dict[str, Function] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+}
+_AS_FMA: dict[str, Callable[..., tuple[Array, Array, Array]]] = {
+    "add": lambda a, b: (a, np.ones_like(a), b),
+    "sub": lambda a, b: (a, np.ones_like(a), -b),
+    "mul": lambda a, b: (a, b, np.copysign(np.zeros_like(a), a * b)),
+    "fma": lambda a, b, c: (a, b, c),
+    "mad": lambda a, b, c: (a, b, c),
+}
+_DIRECTED64: dict[str, Function] = {
+    "div": rounding.divide64,
+    "rcp": lambda a, mode: rounding.divide64(np.ones_like(a), a, mode),
+    "sqrt": rounding.sqrt64,
+}
+# The GPU's special-function unit may be a bit or two off these correctly rounded values.
+_APPROXIMATE: dict[str, Function] = {
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda a: 1 / np.sqrt(a),
+    "ex2": np.exp2,
+    "lg2": np.log2,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "div": lambda a, b: np.where(np.abs(b) > 1 / F32.tiny, a * np.copysign(0, b), a / b),
+}
+_ARGUMENTS = {"fma": 3, "mad": 3} | dict.fromkeys(("add", "sub", "mul", "div", "min", "max"), 2)
+
+
+def _widened(function: Function) -> Function:
+    return lambda *args: function(*(a.astype(np.float64) for a in args))
+
+
+def _exact64(op: str, mode: str) -> Function:
+    if mode == "rn" and op in _NEAREST:
+        return _NEAREST[op]
+    if op in _AS_FMA:
+        return lambda *args: rounding.fma64(*_AS_FMA[op](*args), mode)
+    return lambda *args: _DIRECTED64[op](*args, mode)
+
+
+def _exact(op: str, form: Format, mode: str, flushes: bool) -> Function:
+    """An operation that is rounded once, as IEEE 754 asks."""
+    if form is F64:
+        return _exact64(op, mode)
+    if mode == "rn" and not flushes and form is not BF16 and op in _NEAREST:
+        return _NEAREST[op]
+    if op in _AS_FMA:
+        return lambda *args: form.round(rounding.wide_fma(*_AS_FMA[op](*args), mode), mode, flushes)
+    # A quotient or a root that is inexact in a narrow type is inexact in float64 too.
+    return lambda *args: form.round(_widened(_NEAREST[op])(*args), mode, flushes)
+
+
+def _high_word(a: Array) -> Array:
+    return np.asarray(a.view(U64) & _HIGH_WORD).view(np.float64)
+
+
+def _first_guess(op: str) -> Function:
+    """`approx.ftz.f64`: the special-function unit sees only the high word, and gives only that."""
+
+    def compute(a: Array) -> Array:
+        guess = _APPROXIMATE[op](_high_word(F64.flush(a)))
+        return _high_word(F64.canonical(F64.flush(guess)))
+
+    return compute
+
+
+def _rounded(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
+    op = modifiers.op
+    if modifiers.has("approx"):
+        return lambda *args: form.round(_widened(_APPROXIMATE[op])(*args), "rn")
+    if op not in _NEAREST and op not in _AS_FMA:
+        raise KeyError(f"{op} must be approximate")
+    if op == "div" and modifiers.has("full"):
+        return np.divide
+    return _exact(op, form, modifiers.take(MODES) or "rn", flushes)
+
+
+def _extreme(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
+    """`min` and `max` ignore one NaN unless told not to, and take -0 to be less than +0."""
+    is_min, keeps_nan = modifiers.op == "min", modifiers.has("NaN")
+
+    def compute(a: Array, b: Array) -> Array:
+        bits, sign = BITS[a.itemsize], 1 << 8 * a.itemsize - 1
+        x, y = a.view(bits), b.view(bits)
+        if is_min:
+            either = (np.minimum(a, b).view(bits) | (x | y) & sign).view(a.dtype)
+        else:
+            either = (np.maximum(a, b).view(bits) & (x & y | sign - 1)).view(a.dtype)
+        if keeps_nan or not np.count_nonzero(np.isnan(either)):
+            return np.asarray(either)
+        return np.where(np.isnan(a), b, np.where(np.isnan(b), a, either))
+
+    return compute
+
+
+def _sign(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
+    return np.abs if modifiers.op == "abs" else np.negative
+
+
+def _carry_nans(results: Array, operands: list[Array]) -> Array:
+    """Float64 arithmetic hands on the first NaN among these operands, made quiet."""
+    if not np.count_nonzero(is_nan := np.isnan(results)):
+        return results
+    nans = _DEFAULT_NAN64
+    for operand in reversed(operands):
+        nans = np.where(np.isnan(operand), F64.quiet(operand), nans)
+    return np.where(is_nan, nans, results)
+
+
+def _on_registers(modifiers: Modifiers, form: Format, operation: Operation) -> Function:
+    """An operation, with all that happens to its operands before it and its result after it."""
+    flushes = modifiers.has("ftz")
+    if form is F64 and flushes and modifiers.has("approx"):
+        return _first_guess(modifiers.op)
+    function, limit = operation(modifiers, form, flushes), _LIMITS.get(modifiers.take(_LIMITS))
+    flush: Function = form.flush if flushes else np.asarray
+    priority = _NAN_PRIORITY.get(modifiers.op, range(_ARGUMENTS.get(modifiers.op, 1)))
+
+    def compute(*registers: Array) -> Array:
+        operands = [form.decode(register) for register in registers]
+        values = flush(function(*map(flush, operands)))
+        values = limit(values) if limit else values
+        if form is F64:
+            return _carry_nans(values, [operands[i] for i in priority])
+        return form.encode(values)
+
+    return compute
+
+
+# The commonest instructions, spelt out for speed.
+_PLAIN32: dict[str, Function] = {
+    "add": lambda a, b: F32.canonical(a + b),
+    "sub": lambda a, b: F32.canonical(a - b),
+    "mul": lambda a, b: F32.canonical(a * b),
+    "fma": lambda a, b, c: F32.canonical(rounding.fma32(a, b, c)),
+}
+
+
+def _builder(operation: Operation) -> Builder:
+    def build(modifiers: Modifiers) -> Meaning:
+        kind = modifiers.require(FLOAT_TYPES)
+        form, count = FLOAT_TYPES[kind], _ARGUMENTS.get(modifiers.op, 1)
+        is_plain = form is F32 and modifiers.op in _PLAIN32 and modifiers.are_only("rn")
+        function = _PLAIN32[modifiers.op] if is_plain else _on_registers(modifiers, form, operation)
+        if kind not in PAIRS:
+            return function, [form.register] * count
+        halves = formats.on_both_halves(function, [form.register] * count)
+        return lambda *words: formats.pack(*halves(*words)), [U32] * count
+
+    return build
+
+
+def _copy_sign(modifiers: Modifiers) -> Meaning:
+    dtype = FLOAT_TYPES[modifiers.require(("f32", "f64"))].dtype
+    return lambda sign, size: np.copysign(size, sign), [dtype] * 2
+
+
+BUILDERS: dict[str, Builder] = {
+    **dict.fromkeys((*_NEAREST, *_AS_FMA, *_APPROXIMATE), _builder(_rounded)),
+    **dict.fromkeys(("min", "max"), _builder(_extreme)),
+    **dict.fromkeys(("abs", "neg"), _builder(_sign)),
+    "copysign": _copy_sign,
+}

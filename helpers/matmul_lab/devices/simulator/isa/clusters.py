@@ -1,0 +1,40 @@
+"""Distributed shared memory: the blocks of a cluster can reach each other's."""
+
+import numpy as np
+
+from ...ptx.instruction import Instruction
+from ...ptx.values import I64, TYPES, U32, as_type, reader
+from ..engine.batch import Batch, Step, implements
+from ..engine.events import Rule, at, first
+from ..engine.regions import in_block, rank_of, widen
+
+
+@implements("mapa")
+def map_address(instruction: Instruction) -> Step:
+    read_address, read_rank = reader(instruction.args[0], I64), reader(instruction.args[1], U32)
+    dtype = TYPES[instruction.mods[-1]]
+
+    def step(batch: Batch) -> None:
+        assert batch.cluster is not None
+        rank, size = read_rank(batch.registers), batch.cluster.shape[1]
+        if (who := batch.active & (rank >= size)).any():
+            facts = {"rank": at(rank.view("i4"), first(who)), "size": size}
+            batch.report(Rule.IN_CLUSTER, instruction.line, who, caller=instruction.caller, **facts)
+        address = in_block(read_address(batch.registers), rank % size)
+        batch.write(instruction.writes[0], as_type(address, dtype))
+
+    return step
+
+
+@implements("getctarank")
+def rank_of_address(instruction: Instruction) -> Step:
+    read = reader(instruction.args[0], I64)
+
+    def step(batch: Batch) -> None:
+        assert batch.cluster is not None
+        address = read(batch.registers)
+        rank = rank_of(widen(address) if "shared" in instruction.mods else address)
+        own = (batch.cluster == np.arange(batch.shape[0])[:, None]).argmax(axis=1)[:, None]
+        batch.write(instruction.writes[0], np.where(rank < 0, own, rank).astype(U32))
+
+    return step

@@ -1,0 +1,88 @@
+"""`ldmatrix`, `stmatrix` and `movmatrix`, which move 8 x 8 squares of 16-bit numbers for `mma`."""
+
+import numpy as np
+
+from .....runtime.memory import Array
+from .....runtime.specs import WARP
+from ....ptx.instruction import Instruction
+from ....ptx.values import BITS, U32
+from ...engine.batch import Batch, Step, implements
+from ...engine.events import both, spread
+from .. import accesses
+from ..accesses import Target
+from .fragments import Fragment, numbering, warp_wide, whole_warps
+
+SIDE = 8
+_ROW_BYTES = 16
+
+
+def stacked(count: int) -> Fragment:
+    """This many squares, one below another. Each takes one register."""
+    rows = count * SIDE
+    return Fragment(rows, SIDE, BITS[2], numbering(rows, SIDE, run=2, band=SIDE))
+
+
+class _Rows:
+    """Lane i gives the address of row i, and it is that lane which is taken to move it."""
+
+    def __init__(self, instruction: Instruction, kind: str) -> None:
+        modifiers = warp_wide(instruction)
+        self.squares = stacked(int(modifiers.require(("x1", "x2", "x4"))[1]))
+        self._transposes = modifiers.has("trans")
+        modifiers.finish(allowing=("shared", "m8n8", "b16"))
+        self._instruction = instruction
+        self._find = accesses.locator(instruction, kind, _ROW_BYTES)
+
+    def targets(self, batch: Batch) -> list[Target]:
+        running, batch.mask = batch.mask, whole_warps(batch, self._instruction)
+        if (rows := self.squares.rows) < WARP:
+            batch.mask = both(batch.mask, batch.threads % WARP < rows)
+        targets = self._find(batch) if batch.mask is None or batch.mask.any() else []
+        batch.mask = running
+        return accesses.only_shared(batch, self._instruction, targets)
+
+    def turned(self, matrices: Array) -> Array:
+        """Each warp's squares, transposed if the instruction asks for that."""
+        squares = matrices.reshape(len(matrices), -1, SIDE, SIDE)
+        return squares.swapaxes(2, 3) if self._transposes else squares
+
+
+@implements("ldmatrix")
+def load(instruction: Instruction) -> Step:
+    rows = _Rows(instruction, "read")
+
+    def step(batch: Batch) -> None:
+        targets = rows.targets(batch)
+        values = accesses.fetch(batch, instruction, targets, U32, _ROW_BYTES // U32.itemsize)
+        words = np.stack([spread(value, batch.shape) for value in values], axis=-1)
+        loaded = words.view(rows.squares.dtype).reshape(-1, WARP, SIDE)
+        rows.squares.deal(batch, rows.turned(loaded), instruction.writes)
+
+    return step
+
+
+@implements("stmatrix")
+def store(instruction: Instruction) -> Step:
+    rows = _Rows(instruction, "write")
+    collect = rows.squares.collector(instruction.args)
+
+    def step(batch: Batch) -> None:
+        squares = rows.turned(collect(batch))
+        by_lane = np.tile(squares.reshape(len(squares), -1), WARP // rows.squares.rows)
+        words = by_lane.view(U32).reshape(*batch.shape, -1).transpose(2, 0, 1)
+        accesses.put(batch, instruction, rows.targets(batch), list(words))
+
+    return step
+
+
+@implements("movmatrix")
+def transpose(instruction: Instruction) -> Step:
+    warp_wide(instruction).finish(allowing=("m8n8", "trans", "b16"))
+    square = stacked(1)
+    collect = square.collector(instruction.args)
+
+    def step(batch: Batch) -> None:
+        whole_warps(batch, instruction)
+        square.deal(batch, collect(batch).swapaxes(1, 2), instruction.writes)
+
+    return step

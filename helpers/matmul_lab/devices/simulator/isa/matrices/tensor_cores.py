@@ -1,0 +1,93 @@
+"""How a tensor core works out D = A @ B + C, bit for bit as an H100's does.
+
+It does not round after each addition. For each element, the products are exact. They and C are
+lined up with the largest of them, and cut off 25 bits below it. The terms are added exactly, and
+the sum is cut to float32, towards zero, or rounded to the nearest float16.
+
+Every function here takes a matrix for each warp, and takes B transposed.
+"""
+
+import numpy as np
+
+from .....runtime.memory import Array
+from ....ptx.values import I64, U32
+from .. import arithmetic
+from ..arithmetic.formats import F32, TF32, Format
+from ..arithmetic.integers import clamp
+
+_KEPT_BITS = 25  # after the point of the largest term
+_NO_EXPONENT = -1000  # a zero's, which is below every other
+_LOWEST = -133  # the exponent with which terms are lined up when all are below it
+_UNREAD_BITS = F32.fraction_bits - TF32.fraction_bits
+_SMALL = 1 << 12  # whole factors up to this have products of at most 25 bits
+_OVERFLOW = 2.0**128
+_SUMS_AT_ONCE = 2048  # so that their terms fit in the processor's cache
+
+
+def _exponents(values: Array, form: Format) -> Array:
+    """As they are stored, so that a subnormal number has that of the least normal one."""
+    exponents = np.maximum(np.frexp(values)[1] - 1, form.least_exponent)
+    return np.where(values == 0, _NO_EXPONENT, exponents).astype(np.int16)
+
+
+def _by_term(a: Array, b: Array) -> tuple[Array, Array]:
+    """A and B, shaped to broadcast to (k, warp, row, column)."""
+    a, b = (np.ascontiguousarray(matrix.transpose(2, 0, 1)) for matrix in (a, b))
+    return a[:, :, :, None], b[:, :, None, :]
+
+
+def _cut_sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+    """The exact sum of what is left of each element's terms, once they are lined up."""
+    # A product's exponent is the sum of its factors', even where its significand reaches 2.
+    top = np.add(*_by_term(_exponents(a, inputs), _exponents(b, inputs))).max(axis=0)
+    top = np.maximum(np.maximum(top, _exponents(c, sums)), _LOWEST)
+    scale = np.ldexp(1.0, _KEPT_BITS - top.astype(np.int32))
+    terms = np.multiply(*_by_term(a, b))
+    terms *= scale
+    return np.asarray((np.trunc(terms, out=terms).sum(axis=0) + np.trunc(c * scale)) / scale)
+
+
+def _sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+    if _are_whole(a, _SMALL) and _are_whole(b, _SMALL) and _are_whole(c, _SMALL**2):
+        return np.asarray(a @ b.transpose(0, 2, 1) + c)  # nothing would be cut off
+    count = max(_SUMS_AT_ONCE // c[0].size, 1)
+    groups = [slice(first, first + count) for first in range(0, len(a), count)]
+    return np.concatenate([_cut_sums(a[g], b[g], c[g], inputs, sums) for g in groups])
+
+
+def _are_whole(values: Array, limit: int) -> bool:
+    return not np.count_nonzero(np.rint(values) != values) and np.abs(values).max() <= limit
+
+
+def _rounded(exact: Array, sums: Format) -> Array:
+    """Too large a sum is infinite, even for float32. None is -0."""
+    nearest = exact.astype(sums.dtype)
+    if sums is F32:
+        sizes = np.abs(exact)
+        nearest.view(U32)[...] -= (np.abs(nearest) > sizes) & (sizes < _OVERFLOW)
+    return sums.canonical(nearest + 0)
+
+
+def floats(a: Array, b: Array, c: Array, inputs: Format, result: Format, depth: int) -> Array:
+    """`depth` products of each element are added at a time, in float32 if C or D is that."""
+    sums = F32 if c.dtype == F32.dtype else result
+    if inputs is TF32:
+        a, b = ((x.view(U32) >> _UNREAD_BITS << _UNREAD_BITS).view(x.dtype) for x in (a, b))
+    a, b = (inputs.decode(x).astype(np.float64) for x in (a, b))
+    for k in range(0, a.shape[2], depth):
+        factors = a[:, :, k : k + depth], b[:, :, k : k + depth]
+        c = _rounded(_sums(*factors, c.astype(np.float64), inputs, sums), sums)
+    return c if sums is result else result.encode(c)
+
+
+def doubles(a: Array, b: Array, c: Array, mode: str) -> Array:
+    """Float64 is not treated so: each element is a chain of ordinary fused multiply-adds."""
+    fma = arithmetic.function("fma", mode, "f64")
+    for column, row in zip(*_by_term(a, b), strict=True):
+        c = fma(column, row, c)
+    return c
+
+
+def integers(a: Array, b: Array, c: Array, saturates: bool) -> Array:
+    exact = a.astype(I64) @ b.astype(I64).transpose(0, 2, 1) + c
+    return np.asarray(clamp(exact, 32, is_signed=True) if saturates else exact).astype(c.dtype)
