@@ -63,11 +63,13 @@ class Capture:
         with contextlib.chdir(path.parent), contextlib.redirect_stdout(io.StringIO()):
             for cell in cells:
                 if cell.cell_type == "code":
-                    shell.run_cell(cell.source)
+                    shell.run_cell(cell.source).raise_error()
 
 
 def capture(file, paths):
     os.environ |= {"MATMUL_LAB_DEVICE": "simulator", "MPLBACKEND": "agg"}
+    if any(path.endswith(".ipynb") for path in paths):
+        InteractiveShell.instance()  # importing the library gives its magics to a shell that exists
     from matmul_lab.devices.simulator.device import Simulator
 
     captured = Capture()

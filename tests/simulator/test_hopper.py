@@ -98,6 +98,30 @@ def test_mistakes_in_a_copy(edits, fault):
     only_fault(through(*edits)[0], *fault)
 
 
+def test_a_race_with_a_copy_can_be_drawn():
+    axes = through("full.wait(0);", "")[0].show_race().axes[0]
+    assert axes.get_yticklabels()[0].get_text() == "the copy engine"
+
+
+def test_a_consumers_own_lane_may_be_the_producer():
+    source = lab.source("hopper/wgmma")
+    for old, new in {
+        "full[2];": "full[2], empty[2];",
+        "[tiles, full]": "[tiles, full, empty]",
+        "full[1].init(1);": "full[1].init(1), empty[0].init(2), empty[1].init(2); __syncthreads();",
+        "__syncthreads();  // everyone": "//",
+        "next * 64;\n": "next * 64; empty[next % 2].wait(next / 2 - 1);\n",
+        "wgmma_wait<0>(sum);": "wgmma_wait<0>(sum); if (t % 128 == 0) empty[phase % 2].arrive();",
+    }.items():
+        assert old in source
+        source = source.replace(old, new)
+    A, B = (lab.to_device(np.ones(shape, "f2")) for shape in ((128, 256), (256, 256)))
+    clean(
+        traced(launcher_for("hopper/wgmma", kernel(source)), A, B, C := lab.empty((128, 256), "f2"))
+    )
+    assert (C.get() == 256).all()
+
+
 NEIGHBOUR = """#include <cooperative_groups.h>
 __global__ void __cluster_dims__(2, 2, 1) f(int* out) {
     __shared__ int mine[32];

@@ -110,7 +110,8 @@ def test_a_grid_wide_barrier(blocks, threads):
 
 
 def test_blocks_that_cannot_all_be_resident():
-    only_fault(on_grid(265, 1024)[0], "deadlock", 7, "All 264 blocks", "resident")
+    only_fault(t := on_grid(265, 1024)[0], "deadlock", 7, "All 264 blocks", "resident")
+    assert not t.caveats
 
 
 def test_blocks_that_only_a_large_gpu_can_hold():
@@ -175,6 +176,14 @@ def test_a_producer_and_its_consumers_at_named_barriers():
 )
 def test_their_counts_matter(edits, fault):
     only_fault(traced(edited(NAMED, *edits)[2, 96], lab.empty(192, "i4")), *fault)
+
+
+def test_a_named_barrier_with_no_count_waits_for_the_whole_block():
+    f = kernel("""__global__ void f(int* out) { __shared__ int s;
+        if (threadIdx.x < 32) { s = 7; asm volatile("bar.arrive 1, 64;"); }
+        else { asm volatile("bar.sync 1;"); *out = s; } }""")
+    clean(traced(f[1, 64], out := lab.empty(1, "i4")))
+    assert out.get()[0] == 7
 
 
 BARRIER = """#include <cuda/barrier>

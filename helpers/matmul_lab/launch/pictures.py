@@ -26,6 +26,7 @@ _MOST_CELLS = 1 << 20
 _MOST_STEPS = 17
 _MOST_REQUESTS = 4
 _MOST_LINES = 40
+_UNITS = {"cp.async.bulk": "the copy engine", "wgmma.mma_async": "a wgmma"}  # by opcode
 
 
 def _launch(traced: Traced) -> Launch:
@@ -198,17 +199,19 @@ def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int
 def race(all_traced: Sequence[Traced]) -> Canvas:
     for traced in all_traced:
         for finding in traced.outcome.findings:
-            if finding.rule is Rule.ORDERED and finding.region:
+            if finding.rule in (Rule.ORDERED, Rule.ASYNC_ORDERED) and finding.region:
                 namer, facts = traced.outcome.namer, finding.facts
                 sides = [
-                    timelines.Side(namer.who(thread), verb, line, namer.code(line))
-                    for thread, verb, line in (
-                        (facts["other"], facts["other_verb"], facts["other_line"]),
-                        (finding.thread, facts["verb"], finding.line),
+                    timelines.Side(
+                        _UNITS.get(op) or namer.who(thread), verb, line, namer.code(line)
+                    )
+                    for thread, verb, line, op in (
+                        (facts["other"], facts["other_verb"], facts["other_line"], facts["ops"][0]),
+                        (finding.thread, facts["verb"], finding.line, facts["ops"][1]),
                     )
                 ]
                 element = namer.element(finding.region, facts["offset"])
                 return timelines.race(
                     element, sides, facts["barrier_line"], facts["crosses_blocks"]
                 )
-    raise InputError("This trace found no race.")
+    raise InputError("This trace found no race between two accesses to memory.")

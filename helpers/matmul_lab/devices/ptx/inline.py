@@ -4,7 +4,7 @@ Afterwards parameters are ordinary registers, and only branches have guards.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from .instruction import ZERO, Address, Immediate, Instruction, Operand, Register, names
@@ -44,7 +44,12 @@ def _until_open(test: Instruction, label: str) -> Iterator[Instruction]:
     yield Instruction("bra", ("guard",), guard=is_open._replace(is_negated=True), target=label)
 
 
-def _barrier(instruction: Instruction, label: str) -> Iterator[Instruction]:
+def _barrier(
+    instruction: Instruction, label: str, named: Collection[Operand]
+) -> Iterator[Instruction]:
+    """With no count it is `__syncthreads`, unless its number is among the `named`."""
+    if len(instruction.args) == 1 and instruction.args[0] in named:
+        instruction = replace(instruction, args=(*instruction.args, ZERO))  # for the whole block
     votes, line = 1 if instruction.results else 0, instruction.line  # as in __syncthreads_count
     if len(instruction.args) == 1 + votes:
         yield Instruction("bar", line=line)
@@ -79,6 +84,7 @@ class _Flattener:
         self.module, self.source_names = module, names
         self.code: list[Instruction] = []
         self.names: dict[str, str] = {}
+        self.named: set[Operand] = set()  # the barriers that are used with a count
         self.serial = itertools.count()
 
     def _in_registers(self, base: Operand) -> bool:
@@ -103,7 +109,7 @@ class _Flattener:
         elif op == "barrier.cluster.wait":
             yield from _until_open(instruction, f"wait#{next(self.serial)}")
         elif op.removesuffix(".red") in ("bar", "barrier"):
-            yield from _barrier(instruction, f"wait#{next(self.serial)}")
+            yield from _barrier(instruction, f"wait#{next(self.serial)}", self.named)
         elif op == "wgmma.mma_async":  # it adds to its results
             yield replace(instruction, args=(*instruction.results, *instruction.args))
         elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register
@@ -156,7 +162,9 @@ class _Flattener:
                 self.names[register.name + suffix] = variable
             return register.name + suffix
 
-        for original in self.module.functions[name].body:
+        body = self.module.functions[name].body
+        self.named |= {i.args[0] for i in body if i.op in ("bar", "barrier") and i.args[1:]}
+        for original in body:
             is_jump = original.op in ("bra", "label")
             instruction = original.renamed(rename, original.target + suffix * is_jump)
             instruction = replace(instruction, line=original.line or line, caller=line)

@@ -47,6 +47,7 @@ class Execution:
         self.line = 0  # of that loop, or of the wait at which it stalled
         self.is_stalled = False  # whether it stopped because all its threads wait
         self._gpu = oldest_for(launch.program)  # whose room for blocks it keeps within
+        self._crowding = ""  # the caveat, once that has not been enough
         self._started = 0  # blocks
         self._scheduler: Scheduler | None = None
         self._suspended: dict[Scheduler, Callable[[], None]] = {}  # with what restores its memory
@@ -144,10 +145,11 @@ class Execution:
             if self._gpu is H100:
                 self._resume()
             elif not self._retry():
-                self.run.caveats.add(
+                self._crowding = (
                     f"blocks wait for more than the {self._capacity():,} that a {self._gpu.name} "
                     "can hold at once, so that it would hang there or be refused"
                 )
+                self.run.caveats.add(self._crowding)
                 self._gpu = H100
         return 0
 
@@ -181,6 +183,8 @@ class Execution:
         who = np.zeros(batch.shape, bool)
         who[np.searchsorted(batch.blocks, waits[0].thread[0]), waits[0].thread[1]] = True
         is_full = needs_others and self._started < len(self.run.blocks)
+        if is_full:
+            self.run.caveats.discard(self._crowding)
         related = [
             line
             for wait in waits

@@ -73,7 +73,7 @@ def arrive(instruction: Instruction) -> Step:
         lanes = batch.active.reshape(batch.shape[0], -1, WARP)
         for row, warp in sorted(np.argwhere(lanes.any(axis=2)).tolist(), key=lambda w: w[1] % 2):
             place = row, warp * WARP + int(lanes[row, warp].argmax())
-            phase = named.arrive(row, at(barrier, place), at(expected, place))
+            phase = named.arrive(row, at(barrier, place), at(expected, place) or batch.shape[1])
             phases[row, warp * WARP : (warp + 1) * WARP] = phase
             named.lines[at(barrier, place)].add(instruction.line)
         for watcher in batch.run.watchers:

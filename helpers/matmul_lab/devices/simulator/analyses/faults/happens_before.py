@@ -86,7 +86,7 @@ class _Signal(NamedTuple):
 
 class HappensBefore:
     def __init__(self, executable: Executable) -> None:
-        self.has_fence = executable.has_fence
+        self.has_fence, self._polls = executable.has_fence, executable.polls
         has_barriers = any(instruction.opcode.polls for instruction in executable.polls)
         self.can_order = self.has_fence or has_barriers or executable.has_clusters
         self.can_order |= any(op.startswith("mbarrier") for op in executable.ops)
@@ -251,7 +251,10 @@ class HappensBefore:
             self.fence(batch, instruction)
         tag = self._tags.setdefault(instruction, access.time) if access.kind != "read" else 0
         flags = region.positions(access.offset, batch.shape)
-        self._later(batch, access.mask, self._signal, region, flags, tag, bool(instruction.results))
+        # All who try for a lock try again and again, so a block's tries are taken together.
+        is_lock = instruction in self._polls and "cas" in instruction.mods
+        unit = (self._lanes if is_lock else WARP) * bool(instruction.results)
+        self._later(batch, access.mask, self._signal, region, flags, tag, unit)
 
     def _signal(
         self,
@@ -261,28 +264,31 @@ class HappensBefore:
         region: Region,
         flags: Array,
         tag: int,
-        reads: bool,
+        unit: int,
     ) -> None:
-        """Threads that use one flag do so in order. What one lane reads, its warp knows."""
+        """Threads that use one flag do so in order. What one lane reads, its warp knows.
+
+        They are taken in groups of `unit` threads, which is 0 if they do not read the flag.
+        """
         indices, flags = threads.indices(who), who.pick(flags)
         if region.space == "shared":  # every block has its own
             flags = threads.blocks[flags // region.stride] * region.stride + flags % region.stride
         signal = _Signal(flags, threads.numbers(indices), threads.state[:, :, indices], tag, time)
-        if not reads:
+        if not unit:
             self._unread[region].append(signal)
             return
         for earlier in self._unread.pop(region, ()):
             for group in _groups(earlier.flags, earlier.numbers // threads.lanes):
                 self._release(region, earlier, group)
-        for group in _groups(indices // WARP * threads.direction, flags):
+        for group in _groups(indices // unit * threads.direction, flags):
             if tag:
                 self._release(region, signal, group)
             flag, block = int(flags[group[0]]), int(signal.numbers[group[0]]) // threads.lanes
             for_all, for_block = (self._flags.get((region, flag, b), EMPTY) for b in (None, block))
-            warp = indices[group[0]] // WARP * WARP + np.arange(WARP)
+            warps = np.ravel(np.unique(indices[group] // WARP)[:, None] * WARP + np.arange(WARP))
             for kind in {*self._kinds} - {FENCED_FOR_PROXY}:
-                self._learn(threads, kind, warp, for_all)
-                self._learn(threads, kind, warp, EMPTY if kind == FENCED_FOR_DEVICE else for_block)
+                self._learn(threads, kind, warps, for_all)
+                self._learn(threads, kind, warps, EMPTY if kind == FENCED_FOR_DEVICE else for_block)
 
     def _release(self, region: Region, signal: _Signal, group: Array) -> None:
         numbers, flag = signal.numbers[group], int(signal.flags[group[0]])
