@@ -154,7 +154,7 @@ class HappensBefore:
         if clock != EMPTY:
             held = threads.state[kind, 0]
             old = held[indices].tolist()
-            new = {each: self._clocks.join((each, clock)) for each in set(old)}
+            new = {each: self._clocks.update(each, clock) for each in set(old)}
             held[indices] = [new[each] for each in old]
 
     def _operations(self, numbers: Array, times: range) -> list[Table]:

@@ -60,6 +60,15 @@ class VectorClocks:
         self._clocks.append(_Clock(parents, entries))
         return len(self._clocks) - 1
 
+    def update(self, held: int, news: int) -> int:
+        """The join of two, less any earlier clock of the same flag, so polls do not pile up."""
+        chain, (parents, entries, own_chain) = self._clocks[news].chain, self._clocks[held]
+        parts = (held,) if entries or own_chain else parents
+        kept = [c for c in parts if not (chain and self._clocks[c].chain == chain and c <= news)]
+        if news in parts:
+            return held
+        return self.join((*(kept if len(kept) < len(parts) else (held,)), news))
+
     def extend(self, last: int, clocks: Iterable[int], entries: Sequence[Table] = ()) -> int:
         """The next clock of a flag or a barrier, which also knows how far along its chain it is."""
         new = len(self._clocks)
