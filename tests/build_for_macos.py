@@ -38,7 +38,7 @@ def main():
         for source in (KERNELS / "programs" / "matmul.cu", WITH_THE_LIBRARY):
             with tempfile.TemporaryDirectory() as folder:
                 program = build(sources.read(source, {}, []), {}, compiler, Path(folder))
-                assert program.read_bytes().startswith(MACH_O + processor)
+                assert program.startswith(MACH_O + processor)
         print(f"Built for {target}.", flush=True)
 
 

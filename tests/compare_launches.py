@@ -70,7 +70,7 @@ def capture(file, paths):
     os.environ |= {"MATMUL_LAB_DEVICE": "simulator", "MPLBACKEND": "agg"}
     if any(path.endswith(".ipynb") for path in paths):
         InteractiveShell.instance()  # importing the library gives its magics to a shell that exists
-    from matmul_lab.devices.simulator.device import Simulator
+    from matmul_lab.devices.simulator import Simulator
 
     captured = Capture()
     Simulator.run = captured.around(Simulator.run)

@@ -16,7 +16,7 @@ import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.compiler.lexer import lex
 from matmul_lab.course.sheet import sheets
-from matmul_lab.devices.simulator.device import SIMULATOR
+from matmul_lab.devices.simulator import SIMULATOR
 from matmul_lab.ladder.catalog import NAMES
 from matmul_lab.runtime.memory import Fill
 

@@ -23,7 +23,7 @@ LAYERS = [  # from the bottom up; the names on one line may not import each othe
     "checking",
     "timing",
     "programs",
-    "course",
+    "course nvcc",
     "doctor grading magic",
     "cli",
     "__init__ __main__",

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import doctor, programs
+from . import doctor, nvcc, programs
 from .course import lessons
 from .display.progress import Progress
 from .display.runs import comments
@@ -103,9 +103,12 @@ def _run(options: argparse.Namespace) -> int:
     files, defines = list(map(user_path, options.files)), dict(options.defines)
     if strays := [file.name for file in files[1:] if not file.exists()]:
         raise InputError(f"There is no file {strays[0]}. A program's own arguments follow `--`.")
-    result = programs.execute(
-        files, options.args, defines, options.include, options.seconds, None, terminal
-    )
+    if options.built:
+        result = programs.execute_built(options.files[0], options.args, options.seconds, terminal)
+    else:
+        result = programs.execute(
+            files, options.args, defines, options.include, options.seconds, None, terminal
+        )
     print(comments(result), file=sys.stderr)
     status = result.status if result.status >= 0 else 128 - result.status  # as a shell reports it
     return status or (1 if result.faults else 0)
@@ -163,7 +166,10 @@ def _parser() -> argparse.ArgumentParser:
     )  # fmt: skip
     runner.add_argument("files", nargs="+", metavar="FILE")
     programs.add_options(runner)
+    runner.add_argument("--built", action="store_true", help=argparse.SUPPRESS)  # by our nvcc
     runner.set_defaults(run=_run)
+    driver = commands.add_parser("nvcc", help="build a program from nvcc's own arguments")
+    driver.set_defaults(run=lambda options: nvcc.main(options.args))
     bench = commands.add_parser("bench", help="time the course's kernels beside cuBLAS")
     bench.add_argument("--json", action="store_true", help="print JSON instead of tables")
     bench.set_defaults(run=_bench)
@@ -195,6 +201,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
         words.insert(0, "open")
     words, args = programs.split_at_dashes(words) if words[0] == "run" else (words, [])
+    words, args = (words[:1], words[1:]) if words[0] == "nvcc" else (words, args)
     options, rest = parser.parse_known_args(words)
     if rest and options.run is not _open:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
@@ -203,6 +210,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = options.run(options)
     except LabError as error:
         print(f"matmul-lab: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as in `matmul-lab run ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:  # such as a full disk
+        name = f": {error.filename}" if error.filename else ""
+        print(f"matmul-lab: {error.strerror or error}{name}.", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:
         print(f"matmul-lab: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)

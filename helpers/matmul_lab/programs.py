@@ -6,14 +6,18 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import IO
 
 from .compiler.defines import spell_all
 from .compiler.program import Defines
+from .display.progress import waiting
 from .errors import InputError
-from .host import server, sources
+from .host import executables, server, sources
+from .host.build import build
+from .host.compilers import compiler
 from .host.process import Terminal
-from .host.sources import Source
+from .host.sources import Source, Sources
 from .launch import devices
 from .launch.origins import versions_in
 from .results.runs import ProgramRun
@@ -21,6 +25,21 @@ from .results.versions import require_current
 from .timing.stopwatches import Measured, Predicted
 
 SECONDS = 30
+
+
+def require_seconds(seconds: float) -> None:
+    if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        raise InputError(f"seconds must be a number above 0, not {seconds!r}.")
+
+
+def _stopwatch() -> Measured | Predicted:
+    return Measured(gpu) if (gpu := devices.running_gpu()) else Predicted()
+
+
+def execute_built(path: str, args: Sequence[str], seconds: float, terminal: Terminal) -> ProgramRun:
+    """Run what `matmul-lab nvcc` has written."""
+    linked, program = executables.read(Path(path)), Sources([], main="")
+    return server.run(linked, program, [path, *args], None, terminal, seconds, _stopwatch())
 
 
 def execute(
@@ -35,17 +54,23 @@ def execute(
     """With no `stdin` the program reads ours, and with a `terminal` it prints as it goes."""
     if not isinstance(args, list | tuple):
         raise InputError(f'args is a list, as in args=["1024"], not {args!r}.')
-    if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
-        raise InputError(f"seconds must be a number above 0, not {seconds!r}.")
+    require_seconds(seconds)
     words, spelt = [str(arg) for arg in args], spell_all(defines)
     if any("\0" in word for word in words):
         raise InputError("A program's argument cannot hold a null character.")
     if wrong := [name for name in spelt if not str(name).isidentifier()]:
         raise InputError(f"{wrong[0]!r} cannot be the name of a macro.")
     folders = [include] if isinstance(include, str | os.PathLike) else include
-    stopwatch = Measured(gpu) if (gpu := devices.running_gpu()) else Predicted()
-    program = sources.read(source, spelt, folders)
-    return server.run(program, spelt, words, stdin, terminal, seconds, stopwatch)
+    stopwatch, program = _stopwatch(), sources.read(source, spelt, folders)
+    with (
+        tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder,
+        waiting("Building the program"),
+    ):
+        linked = build(program, spelt, compiler(), Path(folder))
+    used = {name for unit in program.units.values() for name in unit.defines}
+    unused = [f"The program's own files do not use `{name}`." for name in spelt if name not in used]
+    run = server.run(linked, program, ["program", *words], stdin, terminal, seconds, stopwatch)
+    return replace(run, caveats=(*unused, *run.caveats))
 
 
 def run(

@@ -118,8 +118,7 @@ def test_several_files_a_header_and_a_data_file(tmp_path, monkeypatch):
         ("struct S { static __global__ void k() {} };\nint main() {}", CompileError, "a member"),
         ("__global__ void k() {}\nint main() { k(); }", CompileError, "needs a grid and a block"),
         ("int main() { return threadIdx.x; }", CompileError, "Only device code"),
-        ("#include <cublas_v2.h>\nint main() { cublasHandle_t h; }", Unsupported, "cuBLAS"),
-        ("int main() { cudaGraph_t graph; }", Unsupported, "CUDA graphs"),
+        ("int main() { cudaGraph_t g; cudaGraphCreate(&g, 0); }", Unsupported, "CUDA graphs"),
         (
             "#define OK(x) x\n__global__ void k() {}\nint main() { OK(k<<<1, 1>>>()); }",
             CompileError,

@@ -10,7 +10,7 @@ import matmul_lab as lab
 from matmul_lab import bfloat16
 from matmul_lab.checking.dry_runs import launches_on, placeholders
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.devices.simulator.device import SIMULATOR
+from matmul_lab.devices.simulator import SIMULATOR
 from matmul_lab.devices.simulator.engine.batch import Watcher
 from matmul_lab.devices.simulator.loader import load
 from matmul_lab.ladder import choice, plans, speeds, stacks

@@ -6,6 +6,7 @@ that are not found stay as `#include` lines.
 """
 
 import bisect
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,7 @@ class Files:
     links: Mapping[tuple[str, str], str]  # (a label, a name that it includes) to the header's label
     of_course: tuple[str, ...]
     has_folder: bool  # whether the source came from a file, so that headers could be beside it
+    prelude: str = ""  # the directives of a command line, which come before the source
 
     @property
     def own(self) -> dict[str, str]:
@@ -63,6 +65,11 @@ def included_name(token: Token) -> str | None:
     return (found[1] or found[2] or "") if found else None
 
 
+@functools.lru_cache(maxsize=256)  # the files of a program mostly share their headers
+def _included_names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(included_name, lex(text))))
+
+
 def _label(path: Path, folder: Path, taken: Mapping[str, str]) -> str:
     """The header's path from the source. Line numbers in PTX go by file name, so that is unique."""
     label = re.sub(r"[^\w./+-]", "_", Path(os.path.relpath(path, folder)).as_posix(), flags=re.A)
@@ -84,7 +91,7 @@ def gather(source: str, path: Path | None = None, more: Sequence[Path] = ()) -> 
     home[1:1] = more
     pending = [(FILE, home)]
     for label, folders in pending:
-        for name in filter(None, map(included_name, lex(texts[label]))):
+        for name in _included_names(texts[label]):
             nearby = (folder / name.replace("\\", "/") for folder in folders)
             own = next(filter(os.path.isfile, nearby), None)
             if not (header := own or course.get(name)):
@@ -130,6 +137,7 @@ class Joined:
         self._length = 0
         self._starts: list[_Start] = []
         self._done: set[str] = set()  # headers of which another copy would be skipped
+        self._add(files.prelude)
         self._add_file(FILE, (), is_certain=True)
         self.text = "".join(self._pieces)
         self.tokens = lex(self.text)

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
     | (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{{0,16}})\(.*?\)(?P=fence)"   # a raw string
     | {_STRING} | '(?:\\.|[^'\\\n])*'
     | \.?\d(?: [eEpP][+-] | '\w | [\w.] )*                         # a number
-    | \w+
+    | [\w$]+
     | <<< | <<=? | :: | -> | \.\.\. | && | \|\| | \+\+ | -- | [-+*/%&|^!=<>]=
     | \S                                          # `>>` is two tokens, as it may end two templates
     """,

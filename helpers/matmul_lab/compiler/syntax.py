@@ -24,7 +24,7 @@ class Node(NamedTuple):
 
     @property
     def is_word(self) -> bool:
-        return self.text.isidentifier()
+        return self.text.replace("$", "_").isidentifier()
 
 
 class BracketError(Exception):

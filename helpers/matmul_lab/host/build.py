@@ -1,17 +1,26 @@
-"""Build the host's half of a program: preprocess each file, rewrite it, compile it, and link."""
+"""Build the host's half of a program: preprocess each file, rewrite it, compile it, and link.
 
+An object carries its own source, from which the runtime compiles the device's half.
+"""
+
+import copy
+import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..compiler import cache, messages, standard
 from ..compiler import defines as defining
 from ..compiler.headers import Joined, included_name
 from ..compiler.lexer import blank, edited
 from ..compiler.toolchain import FILE
-from ..errors import CompileError, Unsupported
+from ..errors import CompileError
+from . import lacking
 from .compilers import HEADERS, Compiler
-from .rewriting import Preprocessed, Unwritable, host_half
+from .rewriting import TAG, Mends, Preprocessed, Unwritable, host_half
 from .sources import Place, Sources, Unit
 
 # Headers whose contents every program has already.
@@ -20,26 +29,10 @@ _IMPLIED = re.compile(
     r"|device_(launch_parameters|atomic_functions|types)\.h|(vector|driver|builtin)_\w+\.h"
     r"|sm_\d+_\w+\.h|(nvtx3/)?nvToolsExt\w*\.h|cub/.*"
 )
-_HALF = ("cuda_fp16.h", "mma.h", "cublas_v2.h")  # the headers that bring `half`
+_OTHER_NAMES = {"mma.h": "cuda_fp16.h", "cublas_v2.h": "cuda_fp16.h"}
 _LIBRARY_HEADERS = re.compile(r"(cu(blas|rand|fft|sparse|solver|dnn)\w*\.h|thrust/.*|nccl\.h)")
-# What the runtime lacks, by the names that a program would use for it.
-_LACKING = {
-    "cuBLAS": r"cublas\w+",
-    "Thrust": r"thrust",
-    "cuRAND": r"curand\w*",
-    "cuFFT": r"cufft\w+",
-    "cuSPARSE": r"cusparse\w+",
-    "cuSOLVER": r"cusolver\w+",
-    "cuDNN": r"cudnn\w+",
-    "NCCL": r"nccl[A-Z]\w+",
-    "CUB's device-wide algorithms": r"Device(Reduce|Scan|RadixSort|Histogram|Select)",
-    "CUDA graphs": r"cudaGraph(?!ics)\w*|cudaStream(Begin|End)Capture",
-    "textures and surfaces": r"texture|cuda\w*(Texture|Surface|Array|ChannelDesc)\w*",
-    "3-D copies": r"cuda(Malloc|Memcpy|Memset)3D\w*|cuda(Extent|PitchedPtr)",
-    "graphics": r"cudaGraphics\w+|cudaGL\w+",
-    "several GPUs": r"cuda\w*Peer\w*|cudaIpc\w+",
-    "the driver API": r"cu(Init|Ctx\w+|Module\w+|DeviceGet\w*|Mem[A-Z]\w+)",
-}
+_USES_CUDA = re.compile(r"\b(cuda|cublas|__(global|device|host)__|dim3|vector_types|thrust)")
+_BARE_RETURN = re.compile(r"return-statement with no value|non-void \w+ .*should return a value")
 _ERROR = re.compile(r"^([^:\n]+):(\d+):(?:\d+:)? +(?:(?:fatal )?error: (.*)|.*)", re.M)
 _UNDEFINED = re.compile(r"undefined (?:reference to `(.*)'|symbol: (.*))")
 _PLAINER = {  # the compiler's words for mistakes whose cause it cannot know
@@ -60,8 +53,8 @@ _PLAINER = {  # the compiler's words for mistakes whose cause it cannot know
 
 def _stand_in(header: str) -> str | None:
     """What takes the place of an `#include`; None if it stays."""
-    if header in _HALF:
-        return '#include "cuda_fp16.h"'
+    if header in _OTHER_NAMES:
+        return f'#include "{_OTHER_NAMES[header]}"'
     if (HEADERS / header).is_file() and not _IMPLIED.fullmatch(header):
         return None
     tests = (_IMPLIED.fullmatch, _LIBRARY_HEADERS.fullmatch, standard.is_for_device)
@@ -80,18 +73,43 @@ def _joined(unit: Unit, defines: Mapping[str, str]) -> str:
             edits.append((token.start, token.end, token.text.replace(FILE, unit.name)))
     unmentioned = {name: value for name, value in defines.items() if name not in unit.defines}
     opening = [f"#define {n} {defining.as_macro(v)}" for n, v in (unmentioned | unplaced).items()]
-    prelude = ['#include "cuda_runtime.h"'] + (["#define __CUDACC__"] if _is_cuda(unit) else [])
+    prelude = ['#include "cuda_runtime.h"'] if _uses_cuda(unit) else []
+    prelude += ["#define __CUDACC__"] if unit.language == "cu" else []
     # NDEBUG and its kin must come before the standard headers, and a name such as N must not.
     count = len(unmentioned)
-    lines = [*opening[:count], *([] if unit.is_c else prelude), *opening[count:]]
+    reserved = re.findall(r"^#\w+ (?:NDEBUG|_[A-Z_]).*", files.prelude, re.M)
+    lines = [*reserved, *opening[:count], *prelude, *opening[count:]]
     return "\n".join([*lines, edited(joined.text, edits)])
 
 
-def _is_cuda(unit: Unit) -> bool:
-    return not unit.name.lower().endswith((".c", ".cc", ".cpp", ".cxx"))
+def _uses_cuda(unit: Unit) -> bool:
+    """Plain C++ is left as it is, since it may have its own `min` or `float3`."""
+    is_mentioned = any(map(_USES_CUDA.search, unit.files.texts.values()))
+    return unit.language == "cu" or (unit.language == "c++" and is_mentioned)
 
 
-class _Builder:
+def _enrolment(unit: Unit) -> str:
+    """Code that gives the runtime this file's source before `main` starts, if there is a runtime."""
+    linkage = "" if unit.language == "c" else 'extern "C"'
+    literal = json.dumps(unit.packed).replace("?", r"\?")  # with no trigraphs
+    return (
+        f'\n# 1 "<enrolment>"\n{linkage} __attribute__((weak)) void __lab_enrol(const char*);\n'
+        "__attribute__((constructor(102))) static void __lab_enrol_this(void) "
+        f"{{ if (__lab_enrol) __lab_enrol({literal}); }}\n"
+    )
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, int]:
+    """When each of these files was last changed, if it is still there."""
+    return {path: os.stat(path).st_mtime_ns for path in paths if os.path.isfile(path)}
+
+
+class Object(NamedTuple):
+    content: bytes
+    has_kernels: bool
+
+
+class Builder:
     def __init__(self, sources: Sources, compiler: Compiler, folder: Path) -> None:
         self._sources, self._compiler, self._folder = sources, compiler, folder
 
@@ -113,32 +131,25 @@ class _Builder:
             if text and (place := next(own, None)):
                 yield place, text.replace("__lab_free", "cudaFree").replace(", __lab::Here", "")
 
-    def _require_known(self, code: Preprocessed, log: str) -> None:
-        """Name the library, if that is what the compiler has stumbled on."""
-        said = set(re.findall(r"\w+", " ".join(text for _, text in self._errors(log))))
-        for token in (token for token in code.tokens if token.text in said):
-            for what, names in _LACKING.items():
-                if re.fullmatch(names, token.text):
-                    place = code.place(token)
-                    raise Unsupported(
-                        f"{self._sources.where(place)}: this program uses {what} (`{token.text}`), "
-                        "which Matmul Lab's runtime does not have. Build it with nvcc, on a "
-                        f"machine with a GPU.\n{place.line:>5} | {self._sources.code(place)}"
-                    )
-
-    def _compile(self, arguments: list[str], code: Preprocessed | None = None) -> None:
+    def _compile(self, arguments: list[str]) -> None:
         is_done, log = self._compiler.run(arguments, self._folder)
         if not is_done:
-            if code:
-                self._require_known(code, log)
-            errors = list(self._errors(log))
-            raise self._refusal(errors) if errors else CompileError(self._link_error(log))
+            raise self._failure(log)
+
+    def _failure(self, log: str) -> CompileError:
+        errors = list(self._errors(log))
+        return self._refusal(errors) if errors else CompileError(self._link_error(log))
 
     @staticmethod
     def _link_error(log: str) -> str:
         names = list(dict.fromkeys(a or b for a, b in _UNDEFINED.findall(log)))
         if "main" in names:
             return "There is no `main` here. For kernels alone, use %%cuda or lab.compile."
+        if theirs := [name for name in names if re.match(r"(__)?cu(da|blas)[A-Z]", name)]:
+            return (
+                f"An object that calls `{theirs[0]}` was built with NVIDIA's own headers. Build "
+                "every file that calls CUDA with `matmul-lab nvcc`."
+            )
         if names:
             return (
                 f"The program uses {', '.join(f'`{name}`' for name in names[:4])}, which is "
@@ -146,42 +157,86 @@ class _Builder:
             )
         return log.strip()[:2000]
 
-    def _options(self, unit: Unit) -> list[str]:
-        return [*(["-x", "c"] if unit.is_c else ["-std=c++17"]), *self._compiler.options]
-
-    def _preprocessed(self, number: int, unit: Unit, defines: Mapping[str, str]) -> Preprocessed:
-        name = f"unit{number}.{'c' if unit.is_c else 'cpp'}"
+    def _preprocessed(
+        self, unit: Unit, defines: Mapping[str, str], flags: list[str]
+    ) -> Preprocessed:
+        name = "unit.c" if unit.language == "c" else "unit.cpp"
         (self._folder / name).write_text(_joined(unit, defines), encoding="utf-8")
         folders = [f"-I{HEADERS}", *(f"-idirafter{folder}" for folder in unit.folders)]
-        self._compile([*self._options(unit), *folders, "-E", name, "-o", "unit.txt"])
+        self._compile([*flags, *folders, "-E", name, "-o", "unit.txt"])
         text = (self._folder / "unit.txt").read_text(encoding="utf-8", errors="replace")
         return Preprocessed(text.replace(str(self._folder), "."), self._sources.texts)
 
-    def build(self, defines: Mapping[str, str]) -> bytes:
-        units, compiler = self._sources.units, self._compiler
-        codes = [self._preprocessed(number, unit, defines) for number, unit in enumerate(units)]
-        try:
-            halves = [host_half(code, number) for number, code in enumerate(codes)]
-        except Unwritable as error:
-            raise self._refusal([(error.place, str(error))]) from None
-        key = cache.key_of("program", compiler.client.hex(), compiler.options, halves)
+    def _compiled(self, unit: Unit, code: Preprocessed, flags: list[str]) -> Object:
+        """The compiler is asked again for as long as its errors show something to mend."""
+        # For a file named `.ii`, Zig leaves out options, such as which macOS it is for.
+        name = "half.cpp" if self._compiler.is_clang else "half.ii"
+        name, mends = "half.c" if unit.language == "c" else name, Mends()
+        while True:
+            try:
+                half = host_half(code, unit.key, mends) if _uses_cuda(unit) else code.text
+            except Unwritable as error:
+                raise self._refusal([(error.place, str(error))]) from None
+            (self._folder / name).write_text(half + _enrolment(unit), encoding="utf-8")
+            is_done, log = self._compiler.run([*flags, "-c", name, "-o", "half.o"], self._folder)
+            if is_done:
+                return Object((self._folder / "half.o").read_bytes(), f"struct {TAG}" in half)
+            tried, words = copy.deepcopy(mends), {token.text for token in code.tokens}
+            for place, text in self._errors(log):
+                mends.lacks |= lacking.named_in(text, words)
+                mends.bare_returns |= {place} if _BARE_RETURN.search(text) else set()
+            if mends == tried:
+                raise self._failure(log)
+
+    def object(self, unit: Unit, defines: Mapping[str, str], more: Sequence[str] = ()) -> Object:
+        """It comes from the cache, unless it, a header or an option has changed."""
+        compiler, is_c = self._compiler, unit.language == "c"
+        flags = ["-x", "c"] if is_c else ["-std=c++17"]
+        flags += [*compiler.options, *(f for f in more if not (is_c and f.startswith("-std")))]
+        folders = list(map(str, unit.folders))
+        key = cache.key_of("object", compiler.identity, flags, folders, defines, unit.packed)
         if stored := cache.read(key):
-            return stored
-        objects = [f"unit{number}.o" for number in range(len(units))]
-        for unit, code, half, made in zip(units, codes, halves, objects, strict=True):
-            # For a file named `.ii`, Zig leaves out options, such as which macOS it is for.
-            name = "half.c" if unit.is_c else "half.cpp" if compiler.is_clang else "half.ii"
-            (self._folder / name).write_text(half, encoding="utf-8")
-            self._compile([*self._options(unit), "-c", name, "-o", made], code)
-        (self._folder / "client.o").write_bytes(compiler.client)
-        self._compile([*objects, "client.o", *compiler.link_options, "-o", "linked"])
-        cache.write(key, linked := (self._folder / "linked").read_bytes())
-        return linked
+            facts, _, content = stored.partition(b"\n")
+            stamps, has_kernels = json.loads(facts)
+            if stamps == _stamps(stamps):
+                return Object(content, has_kernels)
+        code = self._preprocessed(unit, defines, flags)
+        stamps = _stamps(filter(os.path.isabs, code.files))  # of headers that are not its own
+        made = self._compiled(unit, code, flags)
+        cache.write(key, json.dumps([stamps, made.has_kernels]).encode() + b"\n" + made.content)
+        return made
+
+    def _files(self, parts: Sequence[bytes | Path]) -> Iterator[str]:
+        for number, part in enumerate(parts):
+            if isinstance(part, bytes):
+                (self._folder / f"unit{number}.o").write_bytes(part)
+            yield f"unit{number}.o" if isinstance(part, bytes) else str(part)
+
+    def link(
+        self, parts: Sequence[bytes | Path], flags: Sequence[str] = (), is_shared: bool = False
+    ) -> bytes:
+        """`parts` are objects' contents, and the paths of objects and libraries."""
+        files = self._files(parts if is_shared else [self._compiler.client, *parts])
+        folders = {p.parent for p in parts if isinstance(p, Path) and ".so" in p.suffixes}
+        flags = [*flags, *(f"-Wl,-rpath,{f}" for f in folders), *["-shared"] * is_shared]
+        self._compile([*files, *flags, *self._compiler.link_options, "-o", "linked"])
+        return (self._folder / "linked").read_bytes()
+
+    def archive(self, parts: Sequence[bytes | Path]) -> bytes:
+        command = ["ar", "rcs", "archive.a", *self._files(parts)]
+        done = subprocess.run(command, cwd=self._folder, capture_output=True, text=True)
+        if done.returncode:
+            raise CompileError(done.stderr.strip())
+        return (self._folder / "archive.a").read_bytes()
 
 
-def build(sources: Sources, defines: Mapping[str, str], compiler: Compiler, folder: Path) -> Path:
-    """The executable, in a scratch folder."""
-    executable = folder / "program"
-    executable.write_bytes(_Builder(sources, compiler, folder).build(defines))
-    executable.chmod(0o700)
-    return executable
+def build(sources: Sources, defines: Mapping[str, str], compiler: Compiler, folder: Path) -> bytes:
+    """The linked program. `folder` is for scratch files."""
+    builder = Builder(sources, compiler, folder)
+    objects = [builder.object(unit, defines).content for unit in sources.units.values()]
+    if sources.built:  # which may change at any time
+        return builder.link([*objects, *sources.built])
+    key = cache.key_of("program", compiler.identity, [content.hex() for content in objects])
+    if not (linked := cache.read(key)):
+        cache.write(key, linked := builder.link(objects))
+    return linked

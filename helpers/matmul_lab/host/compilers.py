@@ -65,6 +65,13 @@ class Compiler:
         return process.returncode == 0, log
 
     @functools.cached_property
+    def identity(self) -> str:
+        """It changes with the compiler, and with the code of ours that goes into an object."""
+        ours = [*HEADERS.iterdir(), *HEADERS.parent.glob("*.py")]
+        texts = [path.read_text(encoding="utf-8") for path in sorted(ours)]
+        return cache.key_of(self.command, self.version, texts)
+
+    @functools.cached_property
     def client(self) -> bytes:
         """The object file that every program is linked with."""
         texts = [path.read_text(encoding="utf-8") for path in sorted(HEADERS.iterdir())]

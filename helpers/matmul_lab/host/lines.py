@@ -13,7 +13,7 @@ class LineTable:
     """It is read only when a mistake needs it. An executable that is not ELF has no lines."""
 
     def __init__(self, executable: Path, files: Collection[str]) -> None:
-        self._executable, self._files = executable, {Path(file).name: file for file in files}
+        self._executable, self._files = executable, files
         self.base = 0  # where the program was loaded
 
     @functools.cached_property
@@ -21,7 +21,7 @@ class LineTable:
         from elftools.common.exceptions import ELFError
         from elftools.elf.elffile import ELFFile
 
-        found = []
+        found, files = [], {Path(file).name: file for file in self._files}
         with open(self._executable, "rb") as file:
             try:
                 elf = ELFFile(file)
@@ -30,9 +30,8 @@ class LineTable:
             base, dwarf = self.base if elf["e_type"] == "ET_DYN" else 0, elf.get_dwarf_info()
             for table in filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs())):
                 names = [Path(f.name.decode(errors="replace")).name for f in table["file_entry"]]
-                own = {
-                    n: self._files[name] for n, name in enumerate(names, 1) if name in self._files
-                }
+                first = 0 if table["version"] >= 5 else 1  # g++'s own objects have version 5
+                own = {n: files[name] for n, name in enumerate(names, first) if name in files}
                 rows = [entry.state for entry in table.get_entries() if entry.state] if own else []
                 for row, after in itertools.pairwise(rows):
                     if row.file in own and row.line and not row.end_sequence:

@@ -71,7 +71,9 @@ class Modules:
         try:
             return CudaModule(unit.files, unit.defines, {}, wanted)
         except CompileError as error:
-            raise CompileError(f"In {unit.name}, {error}" if number else str(error)) from None
+            raise CompileError(
+                f"In {unit.name}, " * (unit.name != self.sources.main) + str(error)
+            ) from None
 
     def compile_all(self) -> list[CudaModule]:
         units = {f.unit for f in self.functions.values()} | {v.unit for v in self.variables}

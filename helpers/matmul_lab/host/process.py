@@ -51,7 +51,7 @@ class Process:
     def __init__(
         self,
         executable: Path,
-        args: Sequence[str],
+        argv: Sequence[str],
         stdin: IO[bytes] | None,
         terminal: Terminal | None,
         seconds: float,
@@ -59,6 +59,7 @@ class Process:
         """With no `stdin`, the program reads ours."""
         self.seconds, self._exceeded_at = seconds, math.inf
         self.exceeded: Limit | None = None
+        self._output_error: OSError | None = None
         self._printed, self._size = list[bytes](), 0
         self._is_interactive = stdin is None and os.isatty(0)
         self.connection, theirs = socket.socketpair()
@@ -66,7 +67,7 @@ class Process:
         backstop = math.ceil(seconds * (2 + (os.cpu_count() or 1))) + 10
         with theirs:
             self._child = subprocess.Popen(
-                [executable.name, *args],
+                argv,
                 executable=executable,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
@@ -87,14 +88,22 @@ class Process:
             reader.start()
 
     def _drain(self, pipe: IO[bytes], echo: BinaryIO | None) -> None:
-        with pipe, contextlib.suppress(BrokenPipeError):  # as in `matmul-lab run ... | head`
+        with pipe:
             while part := pipe.read(1 << 16):
                 self._size += len(part)
                 if self._size <= MOST_OUTPUT:
                     self._printed.append(part)
                     if echo:
-                        echo.write(part)
-                        echo.flush()
+                        self._echo(part, echo)
+
+    def _echo(self, part: bytes, terminal: BinaryIO) -> None:
+        """If the output has nowhere to go, that ends the run, and is no fault of the program's."""
+        try:
+            while part:  # past any buffer, which would fail again when Python ends
+                part = part[os.write(terminal.fileno(), part) :]
+        except OSError as error:
+            self._output_error = OSError(error.errno, error.strerror, "the program's output")
+            kill_with_children(self._child)
 
     def charge(self, seconds: float) -> None:
         """Count time that was the runtime's, not the program's own."""
@@ -139,6 +148,8 @@ class Process:
         status = self._child.wait()
         for reader in self._readers:
             reader.join(_GRACE)
+        if self._output_error:
+            raise self._output_error
         if self._size > MOST_OUTPUT:
             self.exceeded = self.exceeded or Limit.OUTPUT
         return status

@@ -5,8 +5,10 @@ other device code goes. No line moves, so the compiler's line numbers are the le
 """
 
 import bisect
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ..compiler.declarations import Declaration, Kind, declarations_of
 from ..compiler.lexer import Token, edited, lex, spell
@@ -18,8 +20,10 @@ from ..compiler.syntax import (
     parameter_list,
     sequences,
     simplified,
+    split_at_commas,
     texts,
 )
+from . import lacking
 from .sources import Place
 
 TAG = "__lab_kernel"  # a type inside each stub, whose full name is therefore the kernel's
@@ -32,6 +36,8 @@ _KEYWORDS = {"if", "while", "for", "else", "do", "return", "constexpr"}
 _BEFORE_A_STATEMENT = ("", ";", "{}", "()", "else")
 _TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "float", "double", "unsigned"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "__grid_constant__"}
+_COPIES = {"cudaMemcpy", "cudaMemcpyAsync"}
+_VARIABLE = re.compile(r"(& )?(?!nullptr|__null)[A-Za-z_]\w*")
 
 
 class Unwritable(Exception):
@@ -40,6 +46,14 @@ class Unwritable(Exception):
     def __init__(self, message: str, place: Place) -> None:
         super().__init__(message)
         self.place = place
+
+
+@dataclass
+class Mends:
+    """What the host's compiler has refused, in a program that nvcc would build."""
+
+    lacks: dict[str, str] = field(default_factory=dict)  # as `lacking` has them
+    bare_returns: set[Place] = field(default_factory=set)  # in functions that have a result
 
 
 class Preprocessed:
@@ -52,6 +66,11 @@ class Preprocessed:
         found = [token for start, end in own for token in lex(text[start:end], start)]
         self.tokens = [token for token in found if not token.is_directive]
         self.pragmas = [token for token in found if token.is_directive]
+
+    @property
+    def files(self) -> set[str]:
+        """The names of all that were read."""
+        return {marker[2] for marker in self._markers}
 
     def place(self, token: Token) -> Place:
         marker = self._markers[bisect.bisect(self._markers, token.start, key=re.Match.end) - 1]
@@ -106,7 +125,8 @@ def _start_of_callee(nodes: Sequence[Node], end: int) -> int:
 
 
 class _Rewriter:
-    def __init__(self, code: Preprocessed, unit: int) -> None:
+    def __init__(self, code: Preprocessed, unit: int, mends: Mends) -> None:
+        self._mends = mends
         self._code, self._tokens, self._unit = code, code.tokens, unit
         self._new = [token.text for token in code.tokens]
         try:
@@ -263,10 +283,34 @@ class _Rewriter:
                 elif node.text in _MARKS:
                     self._new[node.first] = ""
 
+    def _measure_copies(self) -> None:
+        """Tell the runtime the size of a variable that a copy is given, as in `&sum` or `table`."""
+        for nodes in (inner for d in self._declarations for inner in sequences(d.nodes)):
+            for name, arguments in itertools.pairwise(nodes):
+                if name.text in _COPIES and self._new[name.first] and arguments.text == "()":
+                    for part in split_at_commas(arguments.children)[:2]:
+                        if _VARIABLE.fullmatch(pointer := " ".join(texts(part))):
+                            self._new[part[0].first] = f"(__lab::measured({pointer}, " + (
+                                f"__builtin_object_size({pointer}, 0)), {part[0].text}"
+                            )
+                            self._new[part[-1].last] += ")"
+
+    def _mend(self) -> None:
+        for number, (token, after) in enumerate(itertools.pairwise(self._tokens)):
+            is_bare = self._new[number] == "return" and after.text == ";"
+            if is_bare and self._code.place(token) in self._mends.bare_returns:
+                self._new[number] = "return {}"
+        on_host = [d for d in self._declarations if d.kind is not Kind.KERNEL]
+        on_host = [d for d in on_host if not _is_device_only(d)]
+        for span, text in lacking.edits(on_host, self._tokens, self._mends.lacks):
+            self._replace(span, text)
+
     def text(self) -> str:
         self._remove_device_code()
         self._rewrite_launches()
         self._remove_marks()
+        self._measure_copies()
+        self._mend()
         for main in self._declarations:
             if main.names == ("main",) and main.body and not main.scope:
                 self._new[main.nodes[-1].first] += " __lab::start();"
@@ -276,6 +320,6 @@ class _Rewriter:
         return edited(self._code.text, [*edits, *((p.start, p.end, "") for p in unrolls)])
 
 
-def host_half(code: Preprocessed, unit: int) -> str:
-    """The C++ for the host's compiler. `unit` is the number of the file in its program."""
-    return _Rewriter(code, unit).text()
+def host_half(code: Preprocessed, unit: int, mends: Mends) -> str:
+    """The C++ for the host's compiler. `unit` is the key of the file."""
+    return _Rewriter(code, unit, mends).text()

@@ -4,20 +4,18 @@ import contextlib
 import functools
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NoReturn
 
 from ..devices.simulator import SIMULATOR
-from ..display.progress import Progress, waiting
+from ..display.progress import Progress
 from ..errors import Interrupted, Unsupported
 from ..launch import devices
 from ..results.runs import ProgramRun
 from . import running
-from .build import build
 from .calls import signals
 from .channel import Channel, Ended, Request, Signalled
-from .compilers import compiler
 from .context import CALLS, Context
 from .heap import Heap
 from .lines import LineTable
@@ -28,7 +26,8 @@ from .report import Code, Failure, Mistake, Report, Stop
 from .sources import NOWHERE, Sources
 from .timeline import Stopwatch
 
-_OUR_OWN = {"hello", "enrol_kernel", "enrol_variable", "start", "exit", "signal", "device_only"}
+_OUR_OWN = {"hello", "enrol_unit", "enrol_kernel", "enrol_variable", "start", "exit", "signal"}
+_OUR_OWN |= {"device_only", "lacks"}
 _ABOUT_ERRORS = {"get_last_error", "peek_at_last_error"}  # which tell only of earlier calls
 
 
@@ -97,22 +96,20 @@ def _context(sources: Sources, process: Process, executable: Path, stopwatch: St
 
 
 def run(
+    linked: bytes,
     sources: Sources,
-    defines: Mapping[str, str],
-    args: Sequence[str],
+    argv: Sequence[str],
     stdin: IO[bytes] | None,
     terminal: Terminal | None,
     seconds: float,
     stopwatch: Stopwatch,
 ) -> ProgramRun:
-    """Build a program and run it. With no `stdin`, it reads ours."""
+    """Run a program, whose objects add their own files to `sources`. With no `stdin`, it reads ours."""
     with tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder:
-        with waiting("Building the program"):
-            executable = build(sources, defines, compiler(), Path(folder))
-        with Process(executable, args, stdin, terminal, seconds) as process:
+        (executable := Path(folder, "program")).write_bytes(linked)
+        executable.chmod(0o700)
+        with Process(executable, argv, stdin, terminal, seconds) as process:
             c = _context(sources, process, executable, stopwatch)
-            for name in defines.keys() - {name for unit in sources.units for name in unit.defines}:
-                c.report.caveats[f"The program's own files do not use `{name}`."] = None
             try:
                 with contextlib.nullcontext() if terminal else Progress("Running the program"):
                     _serve(c)

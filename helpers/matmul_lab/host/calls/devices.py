@@ -3,12 +3,14 @@
 import numpy as np
 
 from ...devices.simulator import MOST_BYTES, SIMULATOR
+from ...errors import Unsupported
 from ...launch.extents import LIMITS
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP
 from ..context import Context, call, signed
 from ..heap import Space
 from ..modules import Function, Variable, specialization
 from ..report import Code, Failure, Mistake
+from ..sources import Unit
 from ..timeline import Timeline
 from .memory import release, report_leaks
 
@@ -48,6 +50,19 @@ def _text(c: Context, address: int, length: int) -> str:
 @call
 def hello(c: Context, base: int, stack: int) -> None:
     c.lines.base, c.stack = base, stack
+
+
+@call
+def enrol_unit(c: Context, *text: int) -> None:
+    c.report.sources.add(Unit.unpack(_text(c, *text)))
+
+
+@call
+def lacks(c: Context, *what: int) -> None:
+    raise Unsupported(
+        f"this program uses {_text(c, *what)}, which Matmul Lab's runtime does not have. Build "
+        "it with NVIDIA's nvcc, on a machine with a GPU."
+    )
 
 
 @call

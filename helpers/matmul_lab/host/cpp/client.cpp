@@ -131,29 +131,40 @@ __attribute__((constructor(101))) void connect_first() { connect(); }
 constexpr size_t SLOTS = 4093;
 Heap blocks[SLOTS];
 Heap& slot_of(const void* start) { return blocks[(uintptr_t)start / 16 % SLOTS]; }
+thread_local Heap variables[2];  // that the copy in progress is given
 }  // namespace
 
 cudaError_t request(const char* name, Here here, std::initializer_list<int64_t> args) {
     return (cudaError_t)exchange(name, here, args.begin(), args.size());
 }
 
+void measured(const volatile void* variable, size_t size) {
+    if (size != SIZE_MAX) variables[1] = variables[0], variables[0] = {(void*)variable, size};
+}
+
 Heap heap_block(const volatile void* address) {
+    for (Heap& variable : variables)
+        if (address && variable.start == address) return std::exchange(variable, {});
     for (Heap block : blocks)
         if (block.start && (uintptr_t)address - (uintptr_t)block.start < block.size) return block;
     return {};
 }
 
-Enrolled::Enrolled(int unit, const std::type_info& kernel, const void* function) {
+Enrolled::Enrolled(int64_t unit, const std::type_info& kernel, const void* function) {
     char* name = abi::__cxa_demangle(kernel.name(), nullptr, nullptr, nullptr);
     const char* text = name ? name : kernel.name();
     call("enrol_kernel", Here("", 0), unit, this, function, text, strlen(text));
     free(name);
 }
 
-Enrolled::Enrolled(int unit, const char* name, const volatile void* address, size_t size,
+Enrolled::Enrolled(int64_t unit, const char* name, const volatile void* address, size_t size,
                    bool is_managed) {
     call("enrol_variable", Here("", 0), unit, address, size, is_managed, name, strlen(name));
 }
+
+extern "C" void __lab_enrol(const char* unit) { call("enrol_unit", Here("", 0), unit, strlen(unit)); }
+
+void lacks(const char* what, Here here) { call("lacks", here, what, strlen(what)), abort(); }
 
 void start() { call("start", Here("", 0)); }
 

@@ -22,14 +22,14 @@ cudaError_t call(const char* name, Here here, Args... args) {
     return request(name, here, {(int64_t)args...});
 }
 
-// The size of the `malloc` or `new` that holds a host address, and the code that made it.
+// The size of the variable, `malloc` or `new` that holds a host address, and the code that made it.
 struct Heap { const void* start; size_t size; const void* caller; };
 Heap heap_block(const volatile void* address);
 
 // What `host/rewriting.py` writes into a program.
 struct Enrolled {
-    Enrolled(int unit, const std::type_info& kernel, const void* function);
-    Enrolled(int unit, const char* variable, const volatile void* address, size_t size,
+    Enrolled(int64_t unit, const std::type_info& kernel, const void* function);
+    Enrolled(int64_t unit, const char* variable, const volatile void* address, size_t size,
              bool is_managed);
 };
 struct Launch {
@@ -46,6 +46,8 @@ inline void configure(Here here, dim3 grid, dim3 block, size_t bytes = 0, cudaSt
 cudaError_t launch(const void* kernel, const void* const* args);
 void start();
 [[noreturn]] void device_only(Here here = Here());
+[[noreturn]] void lacks(const char* what, Here here = Here());
+void measured(const volatile void* variable, size_t size);  // for the next copy
 
 // Where the bytes of an argument are. Those of a reference are the address of its target.
 template <class T>
@@ -59,7 +61,7 @@ struct Passed<T&> {
     Passed(T& value) : target((const void*)__builtin_addressof(value)) {}
 };
 
-template <int UNIT, class Tag, class... Parameters>
+template <int64_t UNIT, class Tag, class... Parameters>
 struct Kernel {
     static inline Enrolled enrolled{UNIT, typeid(Tag), Tag::function()};
     static void stub(const Passed<Parameters>&... args) {
