@@ -11,7 +11,7 @@ from support import ROOT, python
 
 PACKAGE = ROOT / "helpers" / "matmul_lab"
 LAYERS = [  # from the bottom up; the names on one line may not import each other
-    "bfloat16 errors",
+    "bfloat16 errors interrupts",
     "files",
     "results",
     "display",

@@ -3,6 +3,7 @@
 The names here are the public API. The submodules are internal, apart from `grading`.
 """
 
+from . import interrupts as _interrupts  # noqa: F401  (first, since the rest take a second)
 from . import magic as _magic
 from .checking.check import check
 from .checking.matrix_files import read_matrix

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import doctor, nvcc, programs
+from . import doctor, interrupts, nvcc, programs
 from .course import lessons
 from .display.progress import Progress
 from .display.runs import comments
@@ -207,6 +207,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.jupyter, options.args = rest, args
     try:
+        interrupts.restore()
         status: int = options.run(options)
     except LabError as error:
         print(f"matmul-lab: {error}", file=sys.stderr)

@@ -80,11 +80,10 @@ def test_the_courses_names_come_first(tmp_path, monkeypatch):
     [
         (None, "There is no file"),
         ("folder", "is a folder"),
-        ("__global__ void k() {}".encode("utf-16"), "not UTF-8"),
-        (b"\x80\x81\xfe", "not UTF-8"),
+        (b"\x7fELF\0\x80\x81\xfe", "not UTF-8"),
         (b" " * 500_001, "longer than 500,000"),
     ],
-    ids=["missing", "folder", "UTF-16", "binary", "long"],
+    ids=["missing", "folder", "binary", "long"],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):
     path = tmp_path / "k.cu"

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import charset_normalizer
+
 from ..errors import CompileError, InputError
 from ..files import KERNELS
 from . import stray_python
@@ -24,6 +26,7 @@ LONGEST_SOURCE = 500_000  # characters in one file
 _LONGEST_JOINED = 4_000_000  # characters, with all the headers
 _DEEPEST = 100  # headers inside one another
 _LONGEST_CHARACTER = 4  # bytes, in UTF-8
+_ENCODINGS = ["utf_16", "gb18030", "cp932", "cp950", "cp949", "cp1252", "cp1251"]
 OPENS_ARM = ("if", "ifdef", "ifndef")
 NEXT_ARM = ("elif", "elifdef", "elifndef", "else")
 
@@ -44,6 +47,20 @@ class Files:
         return {label: text for label, text in self.texts.items() if label not in self.of_course}
 
 
+def _decoded(data: bytes) -> str:
+    """Text that is not UTF-8 has its encoding guessed, and a wrong guess must not change the code.
+
+    In GBK, Big5 and Shift-JIS, a character may end in the byte of a backslash. At the end of a
+    `//` comment, that would join the next line to it.
+    """
+    try:
+        return data.decode()
+    except UnicodeError:
+        guess = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    text = str(guess) if guess else data.decode(errors="replace")
+    return re.sub(r"(//.*[^\0-\x7f])\\(?=[ \t]*\r?\n)", r"\1", text)
+
+
 def read_file(path: Path) -> str:
     """The text of a user's file. As with nvcc, its comments and strings may be in any encoding."""
     try:
@@ -51,7 +68,7 @@ def read_file(path: Path) -> str:
             data = file.read(_LONGEST_CHARACTER * LONGEST_SOURCE + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    text = tidy(data.decode(errors="replace"))
+    text = tidy(_decoded(data))
     if len(text) > LONGEST_SOURCE or len(data) > _LONGEST_CHARACTER * LONGEST_SOURCE:
         raise InputError(f"{path} is longer than {LONGEST_SOURCE:,} characters.")
     if "\0" in text or ("\ufffd" in text and any(token.text == "\ufffd" for token in lex(text))):

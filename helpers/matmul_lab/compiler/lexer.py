@@ -75,6 +75,12 @@ def tidy(source: str) -> str:
     return re.sub(r"\r\n?", "\n", source).translate(_STRAY)
 
 
+def without_dollars(source: str) -> str:
+    """nvcc takes a `$` in a name, and NVRTC does not. The text keeps its length."""
+    skipped = rf"{_COMMENT}|{_STRING}|'(?:\\.|[^'\\\n])*'"
+    return re.sub(rf"({skipped})|\$", lambda found: found[1] or "_", source, flags=re.S)
+
+
 def blank(text: str) -> str:
     """Spaces in place of a text, with its lines where they were."""
     return re.sub(r"[^\n]", " ", text)

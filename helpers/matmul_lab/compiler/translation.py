@@ -17,7 +17,7 @@ from .declarations import Declaration, Kind
 from .defines import as_macro
 from .device_code import DeviceCode, Rejections, words_of
 from .headers import NEXT_ARM, OPENS_ARM, Files, Joined
-from .lexer import directive
+from .lexer import directive, without_dollars
 from .messages import Diagnostic
 from .outline import Outline
 from .preprocessor import PreprocessorError, preprocess
@@ -60,7 +60,8 @@ class Translation:
         wanted: Sequence[Specialization] | None = None,
     ) -> None:
         self.files, self._defines, self._toolchain, self._wanted = files, defines, by, wanted
-        self._joined = Joined(files)
+        texts = {label: without_dollars(t) if "$" in t else t for label, t in files.texts.items()}
+        self._joined = Joined(replace(files, texts=texts))
         self._tested_macros = _standard_macros_tested_in(self._joined)
         self._outlines: dict[str, Outline] = {}
         self._rejections = Rejections()

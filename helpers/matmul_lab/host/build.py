@@ -26,10 +26,10 @@ from .sources import Place, Sources, Unit
 # Headers whose contents every program has already.
 _IMPLIED = re.compile(
     r"cuda(_runtime(_api)?|_profiler_api|_device_runtime_api)?\.h|(crt/)?(device|math)_functions\.h"
-    r"|device_(launch_parameters|atomic_functions|types)\.h|(vector|driver|builtin)_\w+\.h"
+    r"|device_(launch_parameters|atomic_functions|types)\.h|(vector|driver|builtin|library)_\w+\.h"
     r"|sm_\d+_\w+\.h|(nvtx3/)?nvToolsExt\w*\.h|cub/.*"
 )
-_OTHER_NAMES = {"mma.h": "cuda_fp16.h", "cublas_v2.h": "cuda_fp16.h"}
+_OTHER_NAMES = {"mma.h": "cuda_fp16.h", "cublas.h": "cublas_v2.h", "cublasLt.h": "cublas_v2.h"}
 _LIBRARY_HEADERS = re.compile(r"(cu(blas|rand|fft|sparse|solver|dnn)\w*\.h|thrust/.*|nccl\.h)")
 _USES_CUDA = re.compile(r"\b(cuda|cublas|__(global|device|host)__|dim3|vector_types|thrust)")
 _BARE_RETURN = re.compile(r"return-statement with no value|non-void \w+ .*should return a value")

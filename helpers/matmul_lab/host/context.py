@@ -1,23 +1,28 @@
 """All that the runtime knows of one running program, which every call is given."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..devices.gpu import Gpu
 from ..launch.preflight import Preflights
+from ..runtime.memory import Array
 from .channel import Channel
-from .heap import NAMELESS, PAGE, Block, Heap
+from .clocks import Clocks
+from .heap import NAMELESS, Block, Heap
 from .lines import LineTable
+from .matrices import RowMajorReading
 from .modules import Modules
 from .process import Process
+from .registered import Registered
 from .repeats import Repeats
 from .report import Code, Failure, Mistake, Report
 from .sources import NOWHERE, Place
 from .timeline import Access, Point, Stopwatch, Stream, Timeline
 
-Call = TypeVar("Call", bound=Callable[..., Code | None])
-CALLS: dict[str, Callable[..., Code | None]] = {}  # by the names that `cpp/` gives them
+Call = TypeVar("Call", bound=Callable[..., int | None])
+CALLS: dict[str, Callable[..., int | None]] = {}  # by the names that `cpp/` gives them
 CLOSED, READ_ONLY, OPEN = 0, 1, 3  # what the host may do with a page, as `cpp/system.h` has it
 
 
@@ -27,9 +32,9 @@ def call(function: Call) -> Call:
     return function
 
 
-def signed(number: int) -> int:
-    """An argument that was an `int`."""
-    return (number + 2**31) % 2**32 - 2**31
+def signed(number: int, bits: int = 32) -> int:
+    """An argument that was an `int`, or a signed number of another width."""
+    return (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
 @dataclass
@@ -56,7 +61,15 @@ class Context:
     stack: int = 0  # an address near the start of the program's
     is_cooperating: bool = False  # whether the launch that comes next is a cooperative one
     has_read_a_time: bool = False
-    _guards: set[tuple[Block, int, int, int]] = field(default_factory=set)
+    clocks: Clocks = field(default_factory=Clocks)
+    registered: list[Registered] = field(default_factory=list)
+    polls: Counter[object] = field(default_factory=Counter)  # that found work unfinished
+    # What the host had waited for when a callback began, and what it had not.
+    before_callback: tuple[dict[Stream, int], dict[object, Access]] | None = None
+    blas_handles: dict[int, list[int]] = field(default_factory=dict)  # with their settings
+    last_product: dict[object, Array] = field(default_factory=dict)
+    row_major_readings: dict[Place, RowMajorReading | None] = field(default_factory=dict)
+    _guards: set[tuple[range, int]] = field(default_factory=set)
 
     def refuse(self, code: Code, what: str, cure: str) -> Failure:
         """Report an argument that CUDA turns down."""
@@ -83,6 +96,7 @@ class Context:
             self.timeline.wait_for(point)
         else:
             self.timeline.wait_for_all()
+        self.deliver()
         if self.unprinted:
             self.channel.print("".join(text for _, text in self.unprinted))
             self.unprinted.clear()
@@ -112,23 +126,39 @@ class Context:
                 self.report.warning(Mistake.NOT_WAITED_FOR, access.place, what)
         self.timeline.note(access)
 
+    def deliver(self) -> None:
+        """Let the copies to registered memory arrive, as far as they have been waited for."""
+        for block in (block for block in self.registered if block.in_flight):
+            self.lift_guards()
+            pending = self.timeline.pending.values()
+            block.deliver({a.first for a in pending if a.block is block and a.is_write})
+
+    def lift_guards(self) -> None:
+        """Until this call ends."""
+        for pages, _ in self._guards:
+            self.channel.protect(pages.start, len(pages), OPEN)
+        self._guards = set()
+
     def guard(self) -> None:
-        """Close the mapped pages that unfinished work uses, so that the host's use of one traps."""
+        """Protect the host's pages that unfinished work uses, so that its use of one traps."""
         wanted = {
-            (a.block, a.first // PAGE, a.last // PAGE + 1, CLOSED if a.is_write else READ_ONLY)
+            (pages, CLOSED if a.is_write else READ_ONLY)
             for a in self.timeline.pending.values()
-            if a.block.mirror is not None and (a.is_write or a.is_copy)
+            if (a.is_write or a.is_copy) and (pages := a.block.pages(a.first, a.last))
         }
         if wanted != self._guards:
-            for block in {block for block, *_ in self._guards - wanted}:
-                self.channel.protect(block.address, block.mapped_bytes, OPEN)
-            for block, start, stop, allowed in sorted(wanted, key=lambda guard: -guard[3]):
-                self.channel.protect(block.address + start * PAGE, (stop - start) * PAGE, allowed)
+            self.lift_guards()
+            for pages, allowed in sorted(wanted, key=lambda guard: -guard[1]):
+                self.channel.protect(pages.start, len(pages), allowed)
             self._guards = wanted
+
+    def registered_at(self, address: int, size: int = 1) -> Registered | None:
+        return next((r for r in self.registered if 0 <= address - r.address <= r.size - size), None)
 
     def described(self, block: Block) -> str:
         """Its name and its origin, as in "d_A, which was allocated on line 21"."""
-        origin = f"was allocated on {self.report.where(block.place)}"
+        verb = "registered" if isinstance(block, Registered) else "allocated"
+        origin = f"was {verb} on {self.report.where(block.place)}"
         if block.is_variable:
             return f"`{block.name}`"
         return (

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +21,13 @@ _REACH = 1 << 31  # bytes from a pointer, within which an address is taken to co
 _SLACK = (
     2 << 20
 )  # bytes past an array that a GPU seldom notices, since it maps memory in such pages
+_ACCUMULATES = re.compile(r"atomic|[-+*]=|\+\+")
 _FATAL = {Kind.MISALIGNED: Code.MISALIGNED_ADDRESS, Kind.ASSERT: Code.ASSERT}
+NOT_CLEARED = "new device memory is not cleared. It often holds zeros, so the mistake can hide."
+SWAP_INPUTS = (
+    "for a row-major C = A B, swap A with B and m with n: pass n, m, k, then B with n, A with k, "
+    "and C with n."
+)
 
 
 def spelt(extent: Index3) -> str:
@@ -111,7 +119,7 @@ def _short_allocation(c: Context, job: Job, finding: Finding, block: Block) -> b
 def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block: Block) -> None:
     assert finding.region
     region, kernel, report = finding.region, job.launch.program.name, c.report
-    why = "new device memory is not cleared. It often holds zeros, so the mistake can hide."
+    why = NOT_CLEARED
     reads = f"Line {fault.line} of `{kernel}` reads {c.described(block)}"
     short = [place for place, size in block.uploads.items() if size * region.itemsize == block.size]
     if block.is_variable:
@@ -137,7 +145,12 @@ def _unfilled_input(c: Context, job: Job, fault: Fault, finding: Finding, block:
             have = "has" if written == 1 else "have"
             what = f"{reads}, but only {written:,} of its {count:,} elements {have} been filled."
         cure = "fill it with cudaMemcpy before the launch. Check that each copy has its own target."
-        if written and block.uploads:
+        line = report.sources.code(job.place._replace(line=fault.line))
+        if _ACCUMULATES.search(line) and region.original is not None and written:
+            cure = (
+                "clear that part with cudaMemset, or copy its first values in, before the launch."
+            )
+        elif written and block.uploads:
             cure = "check how many bytes each copy moves: the count times the size of one element."
         elif block.written_by.line and not block.uploads:
             cure = (
@@ -157,6 +170,8 @@ def _kernel_fault(
     if block and finding.region and not block.is_variable:
         allocated = f"{counted(block.size, 'byte')} on {c.report.where(block.place)}"
         origin += f" It passes for {finding.region.name} an array that was given {allocated}."
+    if "shared_bytes" in fault.message:
+        origin += " In a program, shared_bytes is the third value in `<<<grid, block, bytes>>>`."
     message = "\n".join([fault.message, *paragraphs([origin])])
     key = (fault.kind, fault.line, job.launch.program.name)
     c.report.faults.setdefault(key, replace(fault, message=message))
@@ -174,10 +189,12 @@ def _fatal_code(finding: Finding) -> Code | None:
 def explain(c: Context, job: Job, effects: Effects) -> None:
     """Report each fault of a launch, as the host's or as the kernel's."""
     has_failed = bool(c.report.faults)
+    raced = {block for _, finding, block in effects.findings if finding.kind is Kind.RACE}
     for fault, finding, block in effects.findings:
         c.coming_error = c.coming_error or _fatal_code(finding)
         if finding.rule is Rule.MEMORY_WRITTEN and block:
-            if not has_failed:  # or else this follows from a copy or a launch that failed
+            # It may follow from a copy or a launch that failed, or from reading too early.
+            if not has_failed and block not in raced:
                 _unfilled_input(c, job, fault, finding, block)
         elif not (
             (finding.rule is Rule.KNOWN_ADDRESS and _bad_pointer(c, job, finding.facts["address"]))
@@ -190,6 +207,18 @@ def explain(c: Context, job: Job, effects: Effects) -> None:
             _kernel_fault(c, job, fault, finding, block)
     if any(finding.kind in (Kind.ENDLESS, Kind.DEADLOCK) for _, finding, _ in effects.findings):
         raise Stop
+
+
+def explain_row_major(c: Context, results: Iterable[Block]) -> None:
+    """Warn if a kernel has read the arrays of one of cuBLAS's products in the other order."""
+    for reading, block in itertools.product(filter(None, c.row_major_readings.values()), results):
+        if reading.is_in(block):
+            text = (
+                f"The launch on {c.report.where(block.written_by)} multiplies these two arrays as "
+                "row-major matrices. cuBLAS reads them column by column, so its result is another. "
+                f"To compare the two: {SWAP_INPUTS}"
+            )
+            c.report.warning(Mistake.COLUMN_MAJOR, reading.place, text)
 
 
 def explain_arguments(c: Context, job: Job) -> None:

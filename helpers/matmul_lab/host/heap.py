@@ -5,9 +5,13 @@ and inside an array. Managed and pinned memory is also mapped at that address in
 """
 
 import bisect
+import contextlib
 import enum
 import hashlib
+import itertools
 import mmap
+import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +44,10 @@ class Space(enum.IntEnum):
     MANAGED = 3
 
 
+# Only Linux is sure to show which pages of a mapped file have been written.
+_START_UNWRITTEN = (Space.DEVICE, Space.MANAGED) if sys.platform == "linux" else (Space.DEVICE,)
+
+
 @dataclass(eq=False)
 class Block:
     """An allocation, or a `__device__` or `__constant__` variable."""
@@ -51,6 +59,7 @@ class Block:
     place: Place = NOWHERE  # where it was allocated
     held: Buffer | None = None  # None once it is freed
     mirror: Array | None = None  # what the program sees of managed or pinned memory
+    file: Path | None = None  # that holds the mirror
     freed_at: Place | None = None
     is_variable: bool = False
     uploads: dict[Place, int] = field(default_factory=dict)  # the bytes of each copy into it
@@ -58,6 +67,8 @@ class Block:
     written_by: Place = NOWHERE  # the last launch to write it
     written_with: str = ""  # that launch's grid and block, in words
     elements: int = 0  # how many it holds, if that launch was told so in an argument
+    is_unread: bool = False  # whether no kernel has been given it since that launch
+    overwritten_at: Place | None = None  # by an upload, before anything had used its result
     _digest: bytes = b""
 
     @property
@@ -69,8 +80,27 @@ class Block:
     def mapped_bytes(self) -> int:
         return self.size + -self.size % PAGE
 
+    def pages(self, first: int, last: int) -> range:
+        """The addresses to protect, so that the host's use of these bytes traps."""
+        if self.mirror is None:
+            return range(0)
+        return range(self.address + first // PAGE * PAGE, self.address + (last // PAGE + 1) * PAGE)
+
+    def _note_hosts_stores(self) -> None:
+        """The mirror's file is sparse, so a page that is still a hole has never been written."""
+        allocation, hole = self.buffer.allocation, 0
+        if not self.file or (bits := allocation.unwritten_bits()) is None:
+            return
+        with open(self.file, "rb") as file, contextlib.suppress(OSError):  # after the last data
+            while True:
+                data = os.lseek(file.fileno(), hole, os.SEEK_DATA)
+                hole = os.lseek(file.fileno(), data, os.SEEK_HOLE)
+                bits[data:hole] = 0
+        allocation.unwritten = bits if bits.any() else False
+
     def unwritten(self, offset: int, size: int) -> Array | None:
         """A copy of part of its shadow; None if all of that part is written."""
+        self._note_hosts_stores()
         bits = self.buffer.allocation.unwritten
         if isinstance(bits, bool):
             return np.full(size, UNWRITTEN_BYTE, BYTE) if bits else None
@@ -103,17 +133,23 @@ class Block:
     def bring_to_device(self) -> None:
         """Let a kernel see what the host has written to it."""
         if self.mirror is not None:
-            self.buffer.write(self.mirror[: self.size])
+            self.buffer.write(self.mirror[: self.size], self.unwritten(0, self.size))
             self.changed()
 
     def bring_to_host(self) -> None:
+        """Only what has changed is stored, so that the other pages stay holes."""
         if self.mirror is not None:
-            self.mirror[: self.size] = self.buffer.read()
+            seen, data = self.mirror[: self.size], self.buffer.read()
+            np.copyto(seen, data, where=seen != data)
 
 
 class Heap:
     def __init__(self, device: Device, channel: Channel, folder: Path) -> None:
-        self._device, self._channel, self._file = device, channel, folder / "shared"
+        self._device, self._channel, self._files = (
+            device,
+            channel,
+            (folder / f"shared{n}" for n in itertools.count()),
+        )
         self._blocks: list[Block] = []  # in order of address, the freed ones included
 
     def __iter__(self) -> Iterator[Block]:
@@ -173,10 +209,11 @@ class Heap:
         return GPU_MEMORY.adopt(buffer.array[start : start + size])
 
     def _map(self, block: Block) -> bool:
-        block.mirror = np.memmap(self._file, BYTE, "w+", shape=block.mapped_bytes)
-        is_mapped = self._channel.map(block.address, block.mapped_bytes, self._file)
-        self._file.unlink()
-        return is_mapped
+        block.file = next(self._files)
+        with open(block.file, "wb") as file:
+            file.truncate(block.mapped_bytes)
+        block.mirror = np.memmap(block.file, BYTE, "r+")
+        return self._channel.map(block.address, block.mapped_bytes, block.file)
 
     def allocate(self, size: int, space: Space, name: str, place: Place) -> Block:
         """It holds zeros, as a GPU's fresh memory mostly does, but they count as unwritten."""
@@ -184,15 +221,17 @@ class Heap:
         tried = []  # and held, so that the next try is at another address
         for _ in range(_TRIES_TO_MAP):
             tried.append(buffer := allocate(size, space))
-            buffer.allocation.unwritten = space is Space.DEVICE
+            buffer.allocation.unwritten = space in _START_UNWRITTEN
             block = Block(buffer.address, size, space, name, place, buffer)
             if space is Space.DEVICE or self._map(block):
                 return self.add(block)
         raise Unsupported("this system does not let managed or pinned memory be mapped.")
 
     def free(self, block: Block, place: Place) -> None:
-        if block.mirror is not None:
+        if block.file:
             self._channel.unmap(block.address, block.mapped_bytes)
+            block.file.unlink()
+            block.file = None
         self.release(block)
         self.add(
             Block(block.address, block.size, block.space, block.name, block.place, freed_at=place)

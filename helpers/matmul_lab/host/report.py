@@ -18,7 +18,6 @@ class Code(enum.IntEnum):
     SUCCESS = 0
     INVALID_VALUE = 1
     MEMORY_ALLOCATION = 2
-    INVALID_CONFIGURATION = 9
     INVALID_PITCH = 12
     INVALID_SYMBOL = 13
     INVALID_DIRECTION = 21
@@ -29,6 +28,8 @@ class Code(enum.IntEnum):
     ILLEGAL_ADDRESS = 700
     OUT_OF_RESOURCES = 701
     ASSERT = 710
+    ALREADY_REGISTERED = 712
+    NOT_REGISTERED = 713
     MISALIGNED_ADDRESS = 716
     LAUNCH_FAILURE = 719
 
@@ -50,6 +51,10 @@ class Mistake(enum.Enum):
     SIZE_IN_ELEMENTS = "size-in-elements"
     WRONG_DIRECTION = "wrong-direction"
     PAST_THE_END = "copy-out-of-bounds"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    SIZE_OF_POINTER = "size-of-pointer"
+    MEMSET_VALUE = "memset-value"
+    COLUMN_MAJOR = "column-major"
     HOST_POINTER = "host-pointer-in-kernel"
     DEVICE_POINTER = "device-pointer-on-host"
     NEVER_UPLOADED = "never-uploaded"

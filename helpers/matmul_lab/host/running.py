@@ -64,7 +64,7 @@ def _on_gpu(c: Context, job: Job) -> tuple[Effects, float]:
     if c.coming_error or (effects and diagnoses.strays(effects)):
         return Effects(), 0.0  # it could overwrite any of the notebook's arrays
     try:
-        outcome, seconds = c.stopwatch.launch(job.launch, lambda: gpu.run(job.launch))
+        outcome, seconds = c.stopwatch.launch(job.launch, lambda: gpu.run(job.launch), tuple)
     except KernelFault:
         diagnoses.explain_gpu_fault(c, job)
         return Effects(), 0.0
@@ -75,7 +75,9 @@ def _in_simulator(c: Context, job: Job) -> tuple[Effects, float]:
     def execute() -> Effects:  # a trace is to see every launch
         return simulate(c, job) if devices.diversion.get() else c.repeats.run(job)
 
-    return c.stopwatch.launch(job.launch, execute) if c.timeline.is_timed else (execute(), 0.0)
+    if not c.timeline.is_timed:
+        return execute(), 0.0
+    return c.stopwatch.launch(job.launch, execute, lambda: tuple(b.digest() for b in job.blocks))
 
 
 def _changes(block: Block) -> tuple[Use, ...]:
@@ -106,9 +108,13 @@ def run(c: Context, job: Job, stream: Stream, managed: Sequence[Variable]) -> No
     if c.gpu:
         changes = (use for block in mapped for use in _changes(block))
         effects = replace(effects, uses=(*effects.uses, *changes))
+    for block in {*job.blocks, *(use.block for use in effects.uses)}:
+        block.overwritten_at, block.is_unread = None, block in effects.written
     for block in effects.written:
         block.bring_to_host()
         _note_result(job, block)
+    diagnoses.explain_row_major(c, effects.written)
+    c.clocks.launched(job.place)
     for variable in managed:
         c.repeats.catch_up()
         c.channel.write(variable.address, np.asarray(c.modules.block(variable).buffer.read()))

@@ -27,11 +27,11 @@ from .sources import NOWHERE, Sources
 from .timeline import Stopwatch
 
 _OUR_OWN = {"hello", "enrol_unit", "enrol_kernel", "enrol_variable", "start", "exit", "signal"}
-_OUR_OWN |= {"device_only", "lacks"}
+_OUR_OWN |= {"device_only", "lacks", "callback_end"}
 _ABOUT_ERRORS = {"get_last_error", "peek_at_last_error"}  # which tell only of earlier calls
 
 
-def _perform(c: Context, request: Request) -> Code:
+def _perform(c: Context, request: Request) -> int:
     c.place = request.place
     try:
         if c.sticky_error and request.name not in _OUR_OWN | _ABOUT_ERRORS:
@@ -49,7 +49,6 @@ def _perform(c: Context, request: Request) -> Code:
 
 
 def _serve(c: Context) -> NoReturn:
-    clock_reads = 0
     clock = time.monotonic if c.gpu else time.thread_time  # which a busy machine does not hasten
     while True:
         request, began = c.channel.next_request(), clock()
@@ -57,9 +56,10 @@ def _serve(c: Context) -> NoReturn:
         if c.process.exceeded and request.place.line:
             signals.report_limit(c, c.process.exceeded, request.place)
             raise Stop
-        if request.clock_reads > clock_reads:
-            clock_reads, c.timeline.is_timed = request.clock_reads, True
+        if request.clock_reads > c.clocks.reads:
+            c.timeline.is_timed = True
             c.has_read_a_time |= c.timeline.worked > 0
+        c.clocks.look(request.clock_reads, c.timeline.is_idle, request.name == "exit", c.report)
         c.timeline.advance(request.busy)
         timeline, now = c.timeline, c.timeline.host.seconds
         code = _perform(c, request)

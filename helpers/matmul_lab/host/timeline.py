@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from ..runtime.launch import Launch
 from .heap import Block
+from .matrices import Product
 from .sources import NOWHERE, Place
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ class Engine(enum.Enum):
     KERNELS = enum.auto()
     UPLOADS = enum.auto()
     DOWNLOADS = enum.auto()
+    CALLBACKS = enum.auto()
 
 
 class Stopwatch(Protocol):
@@ -32,9 +34,16 @@ class Stopwatch(Protocol):
     note: str  # where its times come from
     caveats: list[str]
 
-    def launch(self, launch: Launch, run: Callable[[], T]) -> tuple[T, float]: ...
+    def launch(
+        self, launch: Launch, run: Callable[[], T], contents: Callable[[], object]
+    ) -> tuple[T, float]:
+        """`contents` gives a key that changes with what the launch's arrays hold."""
 
-    def copy(self, size: int, engine: Engine, run: Callable[[], object]) -> float: ...
+    def copy(
+        self, size: int, engine: Engine, is_pinned: bool, run: Callable[[], object]
+    ) -> float: ...
+
+    def product(self, product: Product) -> float: ...
 
 
 @dataclass(eq=False)
@@ -48,6 +57,9 @@ class Point:
         self.seconds = max(self.seconds, other.seconds)
         for stream, count in other.done.items():
             self.done[stream] = max(self.done.get(stream, 0), count)
+
+    def covers(self, other: "Point") -> bool:
+        return all(self.done.get(stream, 0) >= count for stream, count in other.done.items())
 
     def follows(self, access: "Access") -> bool:
         return self.done.get(access.stream, 0) >= access.number
@@ -97,6 +109,16 @@ class Timeline:
         self.is_timed = False  # whether the program has an event or a clock running
         self.worked = 0  # how many launches and copies have been timed
         self._free = dict.fromkeys(Engine, 0.0)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the host has waited for all of the work."""
+        return all(map(self.host.covers, self.streams.values()))
+
+    def reset(self) -> None:
+        """Destroy every stream and event. The clocks run on."""
+        self.streams = {handle: self.streams[handle] for handle in (0, 1, 2)}
+        self.events.clear()
 
     def advance(self, seconds: float) -> None:
         self.host.seconds += seconds if seconds > _NEGLIGIBLE else 0

@@ -53,6 +53,7 @@ class LaunchTime:
     waves: float  # the blocks of the grid, over those that the whole GPU holds at once
     hidden_costs: tuple[str, ...] = ()  # such as float64 in a float32 kernel, each with its cure
     caveats: tuple[str, ...] = ()  # what had to be assumed
+    reads_data: bool = False  # whether its path or its addresses depend on what its arrays hold
 
     @property
     def limited_by(self) -> Resource:

@@ -1,5 +1,5 @@
 """What each call of the runtime API does. Importing this fills `context.CALLS`."""
 
-from . import copies, devices, launches, memory, signals, streams
+from . import blas, copies, devices, launches, memory, signals, streams
 
-__all__ = ["copies", "devices", "launches", "memory", "signals", "streams"]
+__all__ = ["blas", "copies", "devices", "launches", "memory", "signals", "streams"]

@@ -1,6 +1,8 @@
 """cudaMemcpy and cudaMemset, in all their forms."""
 
 import enum
+import re
+import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +12,14 @@ from ...display.numerals import counted
 from ...runtime.memory import Array
 from ..context import Context, call, signed
 from ..heap import BYTE, Block, Space
+from ..jobs import POINTER_BYTES
 from ..report import Code, Failure, Mistake
 from ..sources import NOWHERE
 from ..timeline import Access, Engine
 
 _ELEMENT_SIZES = (2, 4, 8)
+_HEAP_REACH = 1 << 30  # bytes from a host array, within which a number is taken for a pointer
+_FILLERS = (0, 0x3F, 0x7F, 0x80, 0xFF)  # bytes that programs repeat on purpose, as for "infinity"
 
 
 class Direction(enum.IntEnum):
@@ -75,8 +80,36 @@ class _End:
 
 
 def _end(c: Context, address: int, pitch: int, width: int, height: int, *heap_block: int) -> _End:
-    block = c.heap.at(address) or (None if any(heap_block) else c.heap.near(address))
+    block = c.heap.at(address) or c.registered_at(address, pitch * (height - 1) + width)
+    block = block or (None if any(heap_block) else c.heap.near(address))
     return _End(address, pitch, width, height, block, heap_block or (0, 0, 0))
+
+
+def _holds_pointers(c: Context, start: int, size: int) -> bool:
+    """Whether a host array is a table of pointers to other host arrays, such as a matrix's rows."""
+    if size % POINTER_BYTES or not 0 < size <= 1 << 20:
+        return False
+    words = c.channel.read(start, size).view(np.int64)
+    is_mapped = words >> 40 == 0x7F  # where Linux puts large arrays
+    return bool(
+        (((abs(words - start) < _HEAP_REACH) | is_mapped) & (words > 0) & (words % 8 == 0)).all()
+    )
+
+
+def _report_size_of_pointer(c: Context, target: _End, source: _End) -> None:
+    """A copy of 8 bytes between two larger arrays, whose size is `sizeof` one of its pointers."""
+    sizes = (e.block.size if e.block else e.heap_block[1] for e in (target, source))
+    if target.extent != POINTER_BYTES or min(sizes) <= POINTER_BYTES:
+        return
+    code = c.report.sources.code(c.place)
+    for name in re.findall(r",\s*sizeof\s*\(?\s*(\w+)\s*\)?\s*,", code):
+        if re.search(rf"(?<![&\w*])(?<!sizeof\()(?<!sizeof ){name}\s*,", code):
+            words = (
+                f"This copies only 8 bytes, since `{name}` is a pointer.",
+                "`sizeof` a pointer is the size of an address, not of the array that it points to.",
+                "give the count times the size of one element, as in `n * sizeof(float)`.",
+            )
+            c.report.fault(Mistake.SIZE_OF_POINTER, c.place, words)
 
 
 def _require_inside(
@@ -99,15 +132,19 @@ def _require_inside(
     size = block.size if block else size
     if not (block or start) or end.offset + end.extent <= size:
         return
-    place = block.place if block else c.lines.first_known([maker - 1])
+    place = block.place if block else c.lines.first_known([maker - 1] if maker else [])
     origin = f", which was allocated on {c.report.where(place)}" if place.line else ""
-    name = c.described(block) if block else f"a host array{origin}"
+    name = c.described(block) if block else f"a host {'array' if maker else 'variable'}{origin}"
     what = f"{does} {counted(end.extent, 'byte')} of {name}, but that has only {size:,}"
     what += f", and the copy starts at byte {end.offset:,}." if end.offset else "."
     why = "the call fails and does nothing."
-    why = why if block else "nothing checks a host array's end, so the copy runs on into others."
+    why = why if block else "nothing checks where the host's memory ends, so the copy runs on."
     is_count = place.line and "sizeof" not in c.report.sources.code(place)
-    if is_count and not end.offset and any(size * each == end.extent for each in _ELEMENT_SIZES):
+    if not block and _holds_pointers(c, start, size):
+        why = "that array holds only pointers to the rows, and each row lies somewhere else."
+        cure = "keep the matrix in one flat array, indexed `row * cols + col`, or copy each row."
+        c.report.fault(Mistake.PAST_THE_END, c.place, (what, why, cure), place)
+    elif is_count and not end.offset and any(size * each == end.extent for each in _ELEMENT_SIZES):
         cure = "an allocation counts bytes, not elements. Multiply by `sizeof` one element."
         what = what.replace(
             "This", f"The size here is too small. On {c.report.where(c.place)}, a", 1
@@ -174,6 +211,8 @@ def _transfer(c: Context, target: _End, source: _End | int, handle: int, is_asyn
     """A source that is a number is a byte to fill the target with."""
     stream, size = c.stream(handle), target.width * target.height
     ends = [(source, False), (target, True)] if isinstance(source, _End) else [(target, True)]
+    if c.registered:
+        c.lift_guards()
     for end, is_write in ends:
         if end.block:
             c.repeats.before_using(end.block, is_write and size == end.block.size)
@@ -192,7 +231,8 @@ def _transfer(c: Context, target: _End, source: _End | int, handle: int, is_asyn
         engine = Engine.KERNELS
     seconds = 0.0
     if c.timeline.is_timed and not c.coming_error:
-        seconds = c.stopwatch.copy(size, engine, move)
+        is_pinned = all(end.block for end, _ in ends)
+        seconds = c.stopwatch.copy(size, engine, is_pinned, move)
     elif not c.coming_error:
         move()
     number = c.timeline.issue(stream, engine, seconds)
@@ -203,12 +243,16 @@ def _transfer(c: Context, target: _End, source: _End | int, handle: int, is_asyn
             c.add_access(
                 Access(end.block, end.offset, ends_at, is_write, is_solid, c.place, stream, number)
             )
-    if target.block:
-        target.block.uploads[c.place] = size
+    if block := target.block:
+        is_upload = isinstance(source, _End) and engine is Engine.UPLOADS and size == block.size
+        is_first = block.written_by.line and c.place not in block.uploads and block.is_unread
+        block.overwritten_at = c.place if is_upload and is_first and block.mirror is None else None
+        block.uploads[c.place] = size
     if isinstance(source, _End) and source.block:
         source.block.downloads.setdefault(c.place, set()).add((source.offset, size))
     # Only pinned memory can be copied to behind the host's back.
-    if not target.block or not (is_async or engine is Engine.KERNELS):
+    is_hosts = isinstance(source, _End) and not (source.is_on_device or target.is_on_device)
+    if not target.block or is_hosts or not (is_async or engine is Engine.KERNELS):
         c.wait_for(stream)
 
 
@@ -222,7 +266,23 @@ def copy(c: Context, *args: int) -> None:
             _require_direction(c, target, source, signed(kind))
         _require_inside(c, source, "This copy reads")
         _require_inside(c, target, "This copy writes")
+        _report_size_of_pointer(c, target, source)
         _transfer(c, target, source, stream, bool(is_async))
+
+
+@call
+def fill_elements(c: Context, value_bits: int, element_bytes: int) -> None:
+    """A cudaMemset is about to be given this value, for an array of numbers of this size."""
+    (value,) = struct.unpack("d", struct.pack("Q", value_bits))
+    is_filler = (
+        value in (*_FILLERS, -1, 2**32 - 1) or "0x" in c.report.sources.code(c.place).lower()
+    )
+    if element_bytes > 1 and not is_filler:
+        text = (
+            f"cudaMemset sets each byte, and an element here has {element_bytes}, so the elements "
+            f"will not be {value:g}. It is good for 0. For any other value, use a kernel or a copy."
+        )
+        c.report.warning(Mistake.MEMSET_VALUE, c.place, text)
 
 
 @call

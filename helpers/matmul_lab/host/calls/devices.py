@@ -11,7 +11,6 @@ from ..heap import Space
 from ..modules import Function, Variable, specialization
 from ..report import Code, Failure, Mistake
 from ..sources import Unit
-from ..timeline import Timeline
 from .memory import release, report_leaks
 
 _T4 = SIMULATOR.spec
@@ -25,21 +24,22 @@ _SIMULATED = {
     11: 2**31 - 1,  # the largest pitch
     **dict.fromkeys((12, 82), _T4.registers),
     13: 1_590_000,
-    14: 512,  # bytes, on which an allocation starts
+    **dict.fromkeys((14, 30), 512),  # bytes, on which an allocation starts
     16: _T4.multiprocessors,
     36: 5_001_000,
     37: 256,
     38: _T4.l2_bytes,
     39: _T4.warps * WARP,
     40: 2,  # copy engines
+    51: 32,
+    87: 32,  # float32's rate over float64's
     75: _T4.arch // 10,
     76: _T4.arch % 10,
     81: _T4.shared_bytes,
     97: _T4.block_shared_bytes,
     106: _T4.blocks,
-    # It can overlap copies, map the host's memory, run and rank streams, manage memory, and make
-    # cooperative launches.
-    **dict.fromkeys((15, 19, 31, 41, 78, 83, 89, 95), 1),
+    # It can overlap copies, map the host's memory, run and rank streams, and manage memory.
+    **dict.fromkeys((15, 19, 31, 41, 78, 79, 80, 83, 89, 90, 99), 1),
 }
 
 
@@ -125,7 +125,8 @@ def device_reset(c: Context) -> None:
     c.wait_for()
     for block in [block for block in c.heap if not block.is_variable]:
         release(c, block)
-    c.timeline = Timeline()
+    c.timeline.reset()
+    c.registered.clear()
 
 
 @call

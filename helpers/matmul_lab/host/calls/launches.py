@@ -97,6 +97,8 @@ def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
     variables = c.modules.of_unit(function.unit)
     blocks = [c.modules.block(variable) for variable in variables]
     job = job_of(program, (grid, block, shared_bytes), arguments, c.place, c.heap, blocks)
+    for pointer in (p for p in job.pointers if c.registered_at(p.address)):
+        raise Unsupported(f"`{pointer.name}` is registered memory, which only a copy can use here.")
     if not c.coming_error:
         running.run(c, job, stream, [variable for variable in variables if variable.is_managed])
 

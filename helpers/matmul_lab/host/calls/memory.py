@@ -8,10 +8,11 @@ from ...display.numerals import counted
 from ...errors import Unsupported
 from ..context import Context, call
 from ..heap import NAMELESS, Block, Space
+from ..registered import Registered
 from ..report import Code, Failure, Mistake
 
 _PITCH = 512  # bytes, of which a pitched row is a multiple
-_CALLS = {  # that allocate and that free each kind
+CALLS_OF = {  # that allocate and that free each kind
     Space.DEVICE: ("cudaMalloc", "cudaFree"),
     Space.MANAGED: ("cudaMallocManaged", "cudaFree"),
     Space.PINNED: ("cudaMallocHost", "cudaFreeHost"),
@@ -50,7 +51,7 @@ def _freeable(c: Context, address: int, name: str) -> Block:
             f"{name} is given a pointer that CUDA did not allocate.",
             "give memory from `malloc` to `free`, and from `new[]` to `delete[]`.",
         )
-    made_by, freed_by = _CALLS[block.space]
+    made_by, freed_by = CALLS_OF[block.space]
     if freed_by != name:
         what = f"{name} is given {c.described(block)} by {made_by}."
         raise c.refuse(Code.INVALID_VALUE, what, f"use {freed_by}.")
@@ -98,6 +99,26 @@ def free_async(c: Context, address: int, stream: int) -> None:
 
 
 @call
+def host_register(c: Context, address: int, size: int) -> None:
+    if not (address and size) or c.heap.at(address):
+        what = "cudaHostRegister is given no memory, or memory that CUDA itself allocated."
+        raise c.refuse(Code.INVALID_VALUE, what, "pass an array from `malloc` or `new`.")
+    if any(r.address < address + size and address < r.address + r.size for r in c.registered):
+        raise c.refuse(Code.ALREADY_REGISTERED, "This is registered already.", "register it once.")
+    block = Registered(address, size, Space.PINNED, NAMELESS, c.place, channel=c.channel)
+    c.registered.append(block)
+
+
+@call
+def host_unregister(c: Context, address: int) -> None:
+    if not (block := c.registered_at(address)) or block.address != address:
+        cure = "pass the pointer that cudaHostRegister was given."
+        raise c.refuse(Code.NOT_REGISTERED, "This pointer is not registered.", cure)
+    c.wait_for()
+    c.registered.remove(block)
+
+
+@call
 def mapped_pointer(c: Context, result: int, address: int) -> None:
     if not (block := c.heap.at(address)) or block.mirror is None:
         raise Unsupported("only memory from cudaHostAlloc can be mapped for the device here.")
@@ -106,14 +127,23 @@ def mapped_pointer(c: Context, result: int, address: int) -> None:
 
 @call
 def pointer_attributes(c: Context, result: int, address: int) -> None:
-    block = found if (found := c.heap.at(address)) and found.held else None
-    on_host = 0 if block and block.mirror is None else address
+    block = found if (found := c.heap.at(address)) and found.held else c.registered_at(address)
+    on_host = 0 if block and block.space is Space.DEVICE else address
     fields = (block.space, 0, address, on_host) if block else (0, -2, 0, on_host)
     c.heap.put(result, struct.pack("iiQQ", *fields))
 
 
 def _check_downloads(c: Context, block: Block) -> None:
     """Only at its end is it known that no later copy fetches the rest of a result."""
+    if block.overwritten_at and not block.downloads:
+        words = (
+            f"This copy overwrites {c.described(block)}, before anything has read what the launch "
+            f"on {c.report.where(block.written_by)} wrote there. Nothing uses it afterwards.",
+            "the kernel's result is lost, and the host's array is left as it was.",
+            "to fetch a result, put the host's array first and the device's second, and label the "
+            "copy cudaMemcpyDeviceToHost.",
+        )
+        c.report.fault(Mistake.WRONG_DIRECTION, block.overwritten_at, words, block.written_by)
     if [*block.downloads.values()] != [{(0, block.elements)}] or block.elements <= 8:
         return
     place = next(iter(block.downloads))

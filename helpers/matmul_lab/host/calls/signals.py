@@ -1,5 +1,6 @@
 """A signal in the program: a crash, a touch of memory that it must not use yet, or a limit."""
 
+import re
 import signal as signals
 
 from ...devices.simulator import Words
@@ -9,6 +10,7 @@ from ..heap import PAGE, Block
 from ..process import CALLS_ALLOWANCE, MOST_FILE, MOST_MEMORY, MOST_OUTPUT, Limit
 from ..report import Code, Mistake, Stop
 from ..sources import Place
+from .memory import CALLS_OF
 
 _STACK_REACH = 1 << 32  # bytes below its start, in which a bad address means that it ran out
 _NULL_REACH = 1 << 16
@@ -26,6 +28,7 @@ _CRASHES = {
     "SIGILL": ("runs an illegal instruction", "look for a function that lacks its `return`."),
     "SIGXFSZ": (f"writes a file of over {MOST_FILE >> 30} GB", "look for an endless loop."),
 }
+_FREES = re.compile(r"\b(free|delete)\b")
 _BAD_ADDRESS = ("SIGSEGV", "SIGBUS")
 
 
@@ -104,6 +107,16 @@ def _report_device_pointer(c: Context, block: Block) -> None:
     c.report.fault(Mistake.DEVICE_POINTER, c.place, words, block.place)
 
 
+def _report_wrong_free(c: Context, block: Block) -> None:
+    made_by, freed_by = CALLS_OF[block.space]
+    words = (
+        f"The host's own `free` or `delete` is given {c.described(block)} by {made_by}.",
+        "that memory is CUDA's, so the C library crashes on it.",
+        f"use {freed_by}.",
+    )
+    c.report.fault(Mistake.CRASH, c.place, words, block.place)
+
+
 def _report_overrun(c: Context, block: Block) -> None:
     words = (
         f"The host goes past the end of {c.described(block)}, with {counted(block.size, 'byte')}.",
@@ -121,12 +134,23 @@ def signal(c: Context, number: int, address: int, *frames: int) -> Code:
     c.place = c.lines.first_known([*own[:1], *(frame - 1 for frame in own[1:])])
     is_bad_address = _NAMES.get(number) in _BAD_ADDRESS
     # `free` looks at the bytes just before the pointer that it is given.
-    block = (c.heap.near(address) or c.heap.at(address + 16)) if is_bad_address else None
+    found = c.heap.at(address) or c.heap.at(address + 16) or c.heap.near(address)
+    block = found if is_bad_address else None
     if c.process.exceeded:
         report_limit(c, c.process.exceeded, c.place)
         raise Stop
+    if is_bad_address and (registered := c.registered_at(address)):
+        _report_early_use(c, registered, address)
+        return Code.SUCCESS
     if block and block.freed_at:
         c.report_freed(block, "The host uses")
+    elif (
+        block
+        and block.mirror is not None
+        and address < block.address
+        and _FREES.search(c.report.sources.code(c.place))
+    ):
+        _report_wrong_free(c, block)
     elif block and block.mirror is None:
         _report_device_pointer(c, block)
     elif block and 0 <= address - block.address < block.mapped_bytes:

@@ -1,12 +1,20 @@
 """Streams and events."""
 
+import re
+
 import numpy as np
 
 from ..context import Context, call
 from ..report import Code, Mistake
-from ..timeline import Event, Point, Stream
+from ..timeline import Engine, Event, Point, Stream
 
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2  # flags
+_POLLS = 3  # of the same work from one line, after which that is a loop that waits for it
+# With one of these, a callback may tell the host's thread that the work before it is done.
+_SIGNALLING = re.compile(
+    r"\b(volatile|atomic(_\w+)?|condition_variable|pthread_(cond|barrier)\w*|sem_post|promise"
+    r"|latch|\w*semaphore)\b|while\s*\(\s*!"
+)
 
 
 @call
@@ -29,6 +37,40 @@ def stream_destroy(c: Context, handle: int) -> None:
 def stream_synchronize(c: Context, handle: int) -> None:
     c.timeline.enter(stream := c.stream(handle))
     c.wait_for(stream)
+
+
+def _query(c: Context, point: Point) -> Code | None:
+    """CUDA promises nothing until the host has waited, so one query finds the work unfinished."""
+    if not c.timeline.host.covers(point):
+        c.polls[key := (c.place, *point.done.items())] += 1
+        if c.polls[key] < _POLLS:
+            return Code.NOT_READY
+    c.wait_for(point)
+    return None
+
+
+@call
+def stream_query(c: Context, handle: int) -> Code | None:
+    c.timeline.enter(stream := c.stream(handle))
+    return _query(c, stream)
+
+
+@call
+def callback_begin(c: Context, handle: int, status: int) -> None:
+    """It runs now, and may use what its stream has made. The rest of the host still may not."""
+    timeline, stream = c.timeline, c.stream(handle)
+    timeline.issue(stream, Engine.CALLBACKS, 0.0)
+    if not any(map(_SIGNALLING.search, c.report.sources.texts.values())):
+        c.before_callback = dict(timeline.host.done), dict(timeline.pending)
+    timeline.wait_for(Point(stream.done))
+    c.deliver()
+    c.heap.put(status, np.int32(c.coming_error or Code.SUCCESS))
+
+
+@call
+def callback_end(c: Context) -> None:
+    if c.before_callback:
+        (c.timeline.host.done, c.timeline.pending), c.before_callback = c.before_callback, None
 
 
 def _event(c: Context, handle: int) -> Event:
@@ -64,6 +106,11 @@ def event_record(c: Context, handle: int, stream_handle: int) -> None:
 @call
 def event_synchronize(c: Context, handle: int) -> None:
     c.wait_for(_event(c, handle).point or Point())
+
+
+@call
+def event_query(c: Context, handle: int) -> Code | None:
+    return _query(c, _event(c, handle).point or Point())
 
 
 @call

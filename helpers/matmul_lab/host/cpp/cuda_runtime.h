@@ -25,10 +25,10 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __CUDA_RUNTIME_H__
 #define __DRIVER_TYPES_H__
-#define CUDART_VERSION 12090
-#define CUDA_VERSION 12090
-#define __CUDACC_VER_MAJOR__ 12
-#define __CUDACC_VER_MINOR__ 9
+#define CUDART_VERSION 13000  // whose error codes these are. What it has dropped is still here.
+#define CUDA_VERSION 13000
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
 namespace cooperative_groups {}
 namespace cub {}
 namespace cuda {}
@@ -91,8 +91,8 @@ template <class T> API cudaHostGetDevicePointer(T** p, void* host, unsigned, HER
 API cudaPointerGetAttributes(cudaPointerAttributes* found, const void* p, HERE)
     ASK("pointer_attributes", here, found, p)
 API cudaFreeAsync(void* p, cudaStream_t stream, HERE) ASK("free_async", here, p, stream)
-API cudaHostRegister(void*, size_t, unsigned) HINT
-API cudaHostUnregister(void*) HINT
+API cudaHostRegister(void* p, size_t bytes, unsigned, HERE) ASK("host_register", here, p, bytes)
+API cudaHostUnregister(void* p, HERE) ASK("host_unregister", here, p)
 template <class Where> API cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, Where) HINT
 API cudaMemPrefetchAsync(const void*, size_t, int, cudaStream_t = 0) HINT
 API cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned, cudaStream_t = 0) HINT
@@ -140,6 +140,17 @@ API cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_p
 API cudaMemset(void* p, int value, size_t bytes, HERE) ASK("fill", here, p, bytes, value, bytes, 1, 0)
 API cudaMemsetAsync(void* p, int value, size_t bytes, STREAM)
     ASK("fill", here, p, bytes, value, bytes, 1, stream)
+// Given an array of numbers, the runtime is first told what the caller may think that it sets.
+template <class T, class V, class = std::enable_if_t<std::is_arithmetic_v<T> && !std::is_const_v<T>>>
+API cudaMemsetAsync(T* p, V value, size_t bytes, STREAM) {
+    double meant = value;
+    int64_t bits;
+    memcpy(&bits, &meant, sizeof bits);
+    if (meant) __lab::call("fill_elements", here, bits, sizeof(T));
+    return cudaMemsetAsync((void*)p, (int)value, bytes, stream, here);
+}
+template <class T, class V, class = std::enable_if_t<std::is_arithmetic_v<T> && !std::is_const_v<T>>>
+API cudaMemset(T* p, V value, size_t bytes, HERE) { return cudaMemsetAsync(p, value, bytes, 0, here); }
 API cudaMemset2D(void* p, size_t pitch, int value, size_t width, size_t height, HERE)
     ASK("fill", here, p, pitch, value, width, height, 0)
 API cudaMemset2DAsync(void* p, size_t pitch, int value, size_t width, size_t height, STREAM)
@@ -182,17 +193,22 @@ API cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 }
 API cudaStreamDestroy(cudaStream_t s, HERE) ASK("stream_destroy", here, s)
 API cudaStreamSynchronize(cudaStream_t s, HERE) ASK("stream_synchronize", here, s)
-API cudaStreamQuery(cudaStream_t s, HERE) ASK("stream_synchronize", here, s)
+API cudaStreamQuery(cudaStream_t s, HERE) ASK("stream_query", here, s)
 API cudaStreamWaitEvent(cudaStream_t s, cudaEvent_t e, unsigned = 0, HERE)
     ASK("stream_wait_event", here, s, e)
+namespace __lab {
+template <class Run> cudaError_t call_back(Here here, cudaStream_t stream, Run run) {
+    cudaError_t status = cudaSuccess;
+    if (cudaError_t error = call("callback_begin", here, stream, &status)) return error;
+    run(status);
+    return call("callback_end", here);
+}
+}  // namespace __lab
 API cudaLaunchHostFunc(cudaStream_t s, cudaHostFn_t function, void* data, HERE) {
-    cudaError_t error = cudaStreamSynchronize(s, here);
-    if (error == cudaSuccess) function(data);
-    return error;
+    return __lab::call_back(here, s, [=](cudaError_t status) { if (!status) function(data); });
 }
 API cudaStreamAddCallback(cudaStream_t s, cudaStreamCallback_t function, void* data, unsigned, HERE) {
-    function(s, cudaStreamSynchronize(s, here), data);
-    return cudaSuccess;
+    return __lab::call_back(here, s, [=](cudaError_t status) { function(s, status, data); });
 }
 
 // Events
@@ -201,7 +217,7 @@ API cudaEventCreateWithFlags(cudaEvent_t* e, unsigned flags, HERE) ASK("event_cr
 API cudaEventDestroy(cudaEvent_t e, HERE) ASK("event_destroy", here, e)
 API cudaEventRecord(cudaEvent_t e, STREAM) ASK("event_record", here, e, stream)
 API cudaEventSynchronize(cudaEvent_t e, HERE) ASK("event_synchronize", here, e)
-API cudaEventQuery(cudaEvent_t e, HERE) ASK("event_synchronize", here, e)
+API cudaEventQuery(cudaEvent_t e, HERE) ASK("event_query", here, e)
 API cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t stop, HERE)
     ASK("event_elapsed_time", here, ms, start, stop)
 

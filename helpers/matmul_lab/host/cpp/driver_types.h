@@ -28,6 +28,10 @@
     X(cudaErrorLaunchOutOfResources, 701, "too many resources requested for launch")            \
     X(cudaErrorLaunchTimeout, 702, "the launch timed out and was terminated")                   \
     X(cudaErrorAssert, 710, "device-side assert triggered")                                     \
+    X(cudaErrorHostMemoryAlreadyRegistered, 712,                                                \
+      "part or all of the requested memory range is already mapped")                            \
+    X(cudaErrorHostMemoryNotRegistered, 713,                                                    \
+      "pointer does not correspond to a registered memory region")                              \
     X(cudaErrorIllegalInstruction, 715, "an illegal instruction was encountered")               \
     X(cudaErrorMisalignedAddress, 716, "misaligned address")                                    \
     X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                                \
@@ -56,6 +60,16 @@
     X(integrated, Integrated, 18)                                                               \
     X(canMapHostMemory, CanMapHostMemory, 19)                                                   \
     X(computeMode, ComputeMode, 20)                                                             \
+    X(maxTexture1D, MaxTexture1DWidth, 21)                                                      \
+    X(maxTexture2D[0], MaxTexture2DWidth, 22)                                                   \
+    X(maxTexture2D[1], MaxTexture2DHeight, 23)                                                  \
+    X(maxTexture3D[0], MaxTexture3DWidth, 24)                                                   \
+    X(maxTexture3D[1], MaxTexture3DHeight, 25)                                                  \
+    X(maxTexture3D[2], MaxTexture3DDepth, 26)                                                   \
+    X(maxTexture2DLayered[0], MaxTexture2DLayeredWidth, 27)                                     \
+    X(maxTexture2DLayered[1], MaxTexture2DLayeredHeight, 28)                                    \
+    X(maxTexture2DLayered[2], MaxTexture2DLayeredLayers, 29)                                    \
+    X(surfaceAlignment, SurfaceAlignment, 30)                                                   \
     X(concurrentKernels, ConcurrentKernels, 31)                                                 \
     X(ECCEnabled, EccEnabled, 32)                                                               \
     X(pciBusID, PciBusId, 33)                                                                   \
@@ -67,19 +81,84 @@
     X(maxThreadsPerMultiProcessor, MaxThreadsPerMultiProcessor, 39)                             \
     X(asyncEngineCount, AsyncEngineCount, 40)                                                   \
     X(unifiedAddressing, UnifiedAddressing, 41)                                                 \
+    X(maxTexture1DLayered[0], MaxTexture1DLayeredWidth, 42)                                     \
+    X(maxTexture1DLayered[1], MaxTexture1DLayeredLayers, 43)                                    \
+    X(maxTexture2DGather[0], MaxTexture2DGatherWidth, 45)                                       \
+    X(maxTexture2DGather[1], MaxTexture2DGatherHeight, 46)                                      \
+    X(maxTexture3DAlt[0], MaxTexture3DWidthAlt, 47)                                             \
+    X(maxTexture3DAlt[1], MaxTexture3DHeightAlt, 48)                                            \
+    X(maxTexture3DAlt[2], MaxTexture3DDepthAlt, 49)                                             \
     X(pciDomainID, PciDomainId, 50)                                                             \
+    X(texturePitchAlignment, TexturePitchAlignment, 51)                                         \
+    X(maxTextureCubemap, MaxTextureCubemapWidth, 52)                                            \
+    X(maxTextureCubemapLayered[0], MaxTextureCubemapLayeredWidth, 53)                           \
+    X(maxTextureCubemapLayered[1], MaxTextureCubemapLayeredLayers, 54)                          \
+    X(maxSurface1D, MaxSurface1DWidth, 55)                                                      \
+    X(maxSurface2D[0], MaxSurface2DWidth, 56)                                                   \
+    X(maxSurface2D[1], MaxSurface2DHeight, 57)                                                  \
+    X(maxSurface3D[0], MaxSurface3DWidth, 58)                                                   \
+    X(maxSurface3D[1], MaxSurface3DHeight, 59)                                                  \
+    X(maxSurface3D[2], MaxSurface3DDepth, 60)                                                   \
+    X(maxSurface1DLayered[0], MaxSurface1DLayeredWidth, 61)                                     \
+    X(maxSurface1DLayered[1], MaxSurface1DLayeredLayers, 62)                                    \
+    X(maxSurface2DLayered[0], MaxSurface2DLayeredWidth, 63)                                     \
+    X(maxSurface2DLayered[1], MaxSurface2DLayeredHeight, 64)                                    \
+    X(maxSurface2DLayered[2], MaxSurface2DLayeredLayers, 65)                                    \
+    X(maxSurfaceCubemap, MaxSurfaceCubemapWidth, 66)                                            \
+    X(maxSurfaceCubemapLayered[0], MaxSurfaceCubemapLayeredWidth, 67)                           \
+    X(maxSurfaceCubemapLayered[1], MaxSurfaceCubemapLayeredLayers, 68)                          \
+    X(maxTexture1DLinear, MaxTexture1DLinearWidth, 69)                                          \
+    X(maxTexture2DLinear[0], MaxTexture2DLinearWidth, 70)                                       \
+    X(maxTexture2DLinear[1], MaxTexture2DLinearHeight, 71)                                      \
+    X(maxTexture2DLinear[2], MaxTexture2DLinearPitch, 72)                                       \
+    X(maxTexture2DMipmap[0], MaxTexture2DMipmappedWidth, 73)                                    \
+    X(maxTexture2DMipmap[1], MaxTexture2DMipmappedHeight, 74)                                   \
     X(major, ComputeCapabilityMajor, 75)                                                        \
     X(minor, ComputeCapabilityMinor, 76)                                                        \
+    X(maxTexture1DMipmap, MaxTexture1DMipmappedWidth, 77)                                       \
     X(streamPrioritiesSupported, StreamPrioritiesSupported, 78)                                 \
+    X(globalL1CacheSupported, GlobalL1CacheSupported, 79)                                       \
+    X(localL1CacheSupported, LocalL1CacheSupported, 80)                                         \
     X(sharedMemPerMultiprocessor, MaxSharedMemoryPerMultiprocessor, 81)                         \
     X(regsPerMultiprocessor, MaxRegistersPerMultiprocessor, 82)                                 \
     X(managedMemory, ManagedMemory, 83)                                                         \
     X(isMultiGpuBoard, IsMultiGpuBoard, 84)                                                     \
+    X(multiGpuBoardGroupID, MultiGpuBoardGroupID, 85)                                           \
+    X(hostNativeAtomicSupported, HostNativeAtomicSupported, 86)                                 \
+    X(singleToDoublePrecisionPerfRatio, SingleToDoublePrecisionPerfRatio, 87)                   \
     X(pageableMemoryAccess, PageableMemoryAccess, 88)                                           \
     X(concurrentManagedAccess, ConcurrentManagedAccess, 89)                                     \
+    X(computePreemptionSupported, ComputePreemptionSupported, 90)                               \
+    X(canUseHostPointerForRegisteredMem, CanUseHostPointerForRegisteredMem, 91)                 \
     X(cooperativeLaunch, CooperativeLaunch, 95)                                                 \
+    X(cooperativeMultiDeviceLaunch, CooperativeMultiDeviceLaunch, 96)                           \
     X(sharedMemPerBlockOptin, MaxSharedMemoryPerBlockOptin, 97)                                 \
-    X(maxBlocksPerMultiProcessor, MaxBlocksPerMultiprocessor, 106)
+    X(hostRegisterSupported, HostRegisterSupported, 99)                                         \
+    X(pageableMemoryAccessUsesHostPageTables, PageableMemoryAccessUsesHostPageTables, 100)      \
+    X(directManagedMemAccessFromHost, DirectManagedMemAccessFromHost, 101)                      \
+    X(maxBlocksPerMultiProcessor, MaxBlocksPerMultiprocessor, 106)                              \
+    X(persistingL2CacheMaxSize, MaxPersistingL2CacheSize, 108)                                  \
+    X(accessPolicyMaxWindowSize, MaxAccessPolicyWindowSize, 109)                                \
+    X(reservedSharedMemPerBlock, ReservedSharedMemoryPerBlock, 111)                             \
+    X(sparseCudaArraySupported, SparseCudaArraySupported, 112)                                  \
+    X(hostRegisterReadOnlySupported, HostRegisterReadOnlySupported, 113)                        \
+    X(timelineSemaphoreInteropSupported, TimelineSemaphoreInteropSupported, 114)                \
+    X(memoryPoolsSupported, MemoryPoolsSupported, 115)                                          \
+    X(gpuDirectRDMASupported, GPUDirectRDMASupported, 116)                                      \
+    X(gpuDirectRDMAFlushWritesOptions, GPUDirectRDMAFlushWritesOptions, 117)                    \
+    X(gpuDirectRDMAWritesOrdering, GPUDirectRDMAWritesOrdering, 118)                            \
+    X(memoryPoolSupportedHandleTypes, MemoryPoolSupportedHandleTypes, 119)                      \
+    X(clusterLaunch, ClusterLaunch, 120)                                                        \
+    X(deferredMappingCudaArraySupported, DeferredMappingCudaArraySupported, 121)                \
+    X(ipcEventSupported, IpcEventSupport, 125)                                                  \
+    X(unifiedFunctionPointers, Reserved129, 129)                                                \
+    X(deviceNumaConfig, NumaConfig, 130)                                                        \
+    X(deviceNumaId, NumaId, 131)                                                                \
+    X(mpsEnabled, MpsEnabled, 133)                                                              \
+    X(hostNumaId, HostNumaId, 134)                                                              \
+    X(gpuPciDeviceID, GpuPciDeviceId, 139)                                                      \
+    X(gpuPciSubsystemID, GpuPciSubsystemId, 140)                                                \
+    X(hostNumaMultinodeIpcSupported, HostNumaMultinodeIpcSupported, 143)
 
 #define LAB_ENUMERATOR(name, number, text) name = number,
 typedef enum cudaError { LAB_ERRORS(LAB_ENUMERATOR) } cudaError_t;
@@ -88,20 +167,42 @@ typedef enum cudaError { LAB_ERRORS(LAB_ENUMERATOR) } cudaError_t;
 enum cudaDeviceAttr { LAB_PROPERTIES(LAB_ENUMERATOR) };
 #undef LAB_ENUMERATOR
 
+typedef struct CUuuid_st { char bytes[16]; } cudaUUID_t;
 struct cudaDeviceProp {
-    char name[256];
+    char name[256], luid[8];
+    cudaUUID_t uuid;
     size_t totalGlobalMem, sharedMemPerBlock, memPitch, totalConstMem, textureAlignment;
-    size_t sharedMemPerMultiprocessor, sharedMemPerBlockOptin;
-    int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3], warpSize, regsPerBlock, clockRate;
-    int deviceOverlap, multiProcessorCount, kernelExecTimeoutEnabled, integrated, canMapHostMemory;
-    int computeMode, concurrentKernels, ECCEnabled, pciBusID, pciDeviceID, pciDomainID, tccDriver;
-    int memoryClockRate, memoryBusWidth, l2CacheSize, maxThreadsPerMultiProcessor, major, minor;
-    int asyncEngineCount, unifiedAddressing, streamPrioritiesSupported, regsPerMultiprocessor;
-    int managedMemory, isMultiGpuBoard, pageableMemoryAccess, concurrentManagedAccess;
-    int cooperativeLaunch, maxBlocksPerMultiProcessor;
-    int maxTexture1D, maxTexture2D[2], maxTexture3D[3];  // all 0: there are no textures here
-    int maxTexture1DLayered[2], maxTexture2DLayered[3];
+    size_t texturePitchAlignment, surfaceAlignment, sharedMemPerMultiprocessor;
+    size_t sharedMemPerBlockOptin, reservedSharedMemPerBlock;
+    unsigned luidDeviceNodeMask, gpuDirectRDMAFlushWritesOptions, memoryPoolSupportedHandleTypes;
+    unsigned gpuPciDeviceID, gpuPciSubsystemID;
+    int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3], warpSize, regsPerBlock;
+    int clockRate, deviceOverlap, multiProcessorCount, kernelExecTimeoutEnabled, integrated;
+    int canMapHostMemory, computeMode, maxTexture1D, maxTexture2D[2], maxTexture3D[3];
+    int maxTexture2DLayered[3], concurrentKernels, ECCEnabled, pciBusID, pciDeviceID;
+    int tccDriver, memoryClockRate, memoryBusWidth, l2CacheSize, maxThreadsPerMultiProcessor;
+    int asyncEngineCount, unifiedAddressing, maxTexture1DLayered[2], maxTexture2DGather[2];
+    int maxTexture3DAlt[3], pciDomainID, maxTextureCubemap, maxTextureCubemapLayered[2];
+    int maxSurface1D, maxSurface2D[2], maxSurface3D[3], maxSurface1DLayered[2];
+    int maxSurface2DLayered[3], maxSurfaceCubemap, maxSurfaceCubemapLayered[2];
+    int maxTexture1DLinear, maxTexture2DLinear[3], maxTexture2DMipmap[2], major, minor;
+    int maxTexture1DMipmap, streamPrioritiesSupported, globalL1CacheSupported;
+    int localL1CacheSupported, regsPerMultiprocessor, managedMemory, isMultiGpuBoard;
+    int multiGpuBoardGroupID, hostNativeAtomicSupported, singleToDoublePrecisionPerfRatio;
+    int pageableMemoryAccess, concurrentManagedAccess, computePreemptionSupported;
+    int canUseHostPointerForRegisteredMem, cooperativeLaunch, cooperativeMultiDeviceLaunch;
+    int hostRegisterSupported, pageableMemoryAccessUsesHostPageTables;
+    int directManagedMemAccessFromHost, maxBlocksPerMultiProcessor, persistingL2CacheMaxSize;
+    int accessPolicyMaxWindowSize, sparseCudaArraySupported, hostRegisterReadOnlySupported;
+    int timelineSemaphoreInteropSupported, memoryPoolsSupported, gpuDirectRDMASupported;
+    int gpuDirectRDMAWritesOrdering, clusterLaunch, deferredMappingCudaArraySupported;
+    int ipcEventSupported, unifiedFunctionPointers, deviceNumaConfig, deviceNumaId;
+    int mpsEnabled, hostNumaId, hostNumaMultinodeIpcSupported;
 };
+
+typedef enum cudaDataType_t {
+    CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_8I, CUDA_R_32I = 10, CUDA_R_16BF = 14
+} cudaDataType;
 
 enum cudaMemcpyKind {
     cudaMemcpyHostToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost,

@@ -118,6 +118,7 @@ class _Predictor:
             schedule.waves,
             tuple(hidden_costs(case, demands)),
             (*sampled.caveats, *[resources.ESTIMATED] * rests_on_estimate),
+            sampled.reads_data,
         )
         return time, sampled
 
