@@ -91,3 +91,18 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
         path.mkdir() if content == "folder" else path.write_bytes(content)
     with pytest.raises(lab.InputError, match=message):
         lab.load(path)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"),
+    [
+        ("cp932", "加算可能"),
+        ("big5", "計算矩陣乘法成功"),
+        ("gbk", "矩阵乘法誠"),
+        ("utf-16", "größe"),
+    ],
+)
+def test_a_comment_in_another_encoding_leaves_the_next_line_alone(tmp_path, encoding, comment):
+    path = tmp_path / "k.cu"
+    path.write_bytes(f"// {comment}\r\n__global__ void k() {{}}\r\n".encode(encoding))
+    assert list(lab.load(path)) == ["k"]

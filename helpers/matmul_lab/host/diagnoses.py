@@ -101,11 +101,14 @@ def _short_allocation(c: Context, job: Job, finding: Finding, block: Block) -> b
     assert finding.region
     region, code = finding.region, c.report.sources.code(block.place)
     size = as_arguments(job.launch, block.size)
-    is_count = region.reach == block.size * region.itemsize or (size and region.reach > block.size)
-    if is_count and region.itemsize > 1 and code and "sizeof" not in code:
+    # An array that is too small for one element reaches the simulator as plain bytes.
+    types = (p.parameter.dtype for p in job.pointers if p.block is block)
+    itemsize = max([region.itemsize, *(dtype.itemsize for dtype in types if dtype is not None)])
+    is_count = region.reach == block.size * itemsize or (size and region.reach > block.size)
+    if is_count and itemsize > 1 and code and "sizeof" not in code:
         words = (
             f"This allocates {counted(block.size, 'byte, which holds', 'bytes, which hold')} "
-            f"{counted(block.size // region.itemsize, 'element')}. "
+            f"{counted(block.size // itemsize, 'element')}. "
             f"The launch on {c.report.where(job.place)} uses it as {region.name}, with "
             f"{f'{size} = ' if size else ''}{counted(block.size, 'element')}.",
             "cudaMalloc counts bytes, not elements, so the kernel runs past the end.",
