@@ -32,7 +32,8 @@ template <class T> int wrong(T* c, int rows, int cols, int depth, int a0, int ai
             float sum = 0;
             for (int p = 0; p < depth; ++p)
                 sum += value(a0 + i * ai + p * ap, 2) * value(b0 + p * bp + j * bj, 3);
-            count += float(got[c0 + i * ci + j * cj]) != 2 * sum + 3 * value(c0 + i * ci + j * cj, 5);
+            int at = c0 + i * ci + j * cj;
+            count += float(got[at]) != 2 * sum + 3 * value(at, 5);
         }
     return count;
 }
@@ -41,7 +42,8 @@ int main(int, char** argv) {
     cublasHandle_t h;
     cublasCreate(&h);
     const auto N = CUBLAS_OP_N, T = CUBLAS_OP_T;
-    float *a = filled<float>(2), *b = filled<float>(3), *c, *own, two = 2, three = 3, one = 1, zero = 0;
+    float *a = filled<float>(2), *b = filled<float>(3), *c, *own;
+    float two = 2, three = 3, one = 1, zero = 0;
     cudaMalloc(&own, m * n * sizeof(float));
     if (IS("right")) {
         cublasSgemm(h, T, N, m, n, k, &two, a, 6, b, 7, &three, c = filled<float>(5), 8);
@@ -51,11 +53,12 @@ int main(int, char** argv) {
                                   filled<double>(3), n, 0, &three64, c64, m, 16, 2);
         printf("%d", wrong(c64, m, n, k, 20, 1, m, 0, n, 1, 16, 1, m));
         half two16 = 2, three16 = 3, *c16 = filled<half>(5);
-        cublasHgemm(h, N, N, m, n, k, &two16, filled<half>(2), m, filled<half>(3), k, &three16, c16, m);
+        cublasHgemm(h, N, N, m, n, k, &two16, filled<half>(2), m, filled<half>(3), k,
+                    &three16, c16, m);
         printf("%d", wrong(c16, m, n, k, 0, 1, m, 0, 1, k, 0, 1, m));
         cublasGemmEx(h, N, N, m, n, k, &two, filled<nv_bfloat16>(2), CUDA_R_16BF, m,
-                     filled<nv_bfloat16>(3), CUDA_R_16BF, k, &three, c = filled<float>(5), CUDA_R_32F,
-                     m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                     filled<nv_bfloat16>(3), CUDA_R_16BF, k, &three, c = filled<float>(5),
+                     CUDA_R_32F, m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
         printf("%d", wrong(c, m, n, k, 0, 1, m, 0, 1, k, 0, 1, m));
         cublasSgemv(h, T, k, m, &two, a, k, b, -2, &three, c = filled<float>(5), 3);
         printf("%d", wrong(c, m, 1, k, 0, k, 1, 2 * (k - 1), -2, 0, 0, 3, 0));

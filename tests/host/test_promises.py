@@ -12,7 +12,9 @@ MENU = r"""
 #define IS(name) (!strcmp(argv[1], name))
 __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
 __global__ void total(const float* x, float* sum) { atomicAdd(sum, x[threadIdx.x]); }
-__global__ void spin(float* x, const int* turns) { for (int i = 0; i < *turns; ++i) *x = *x / 2 + 1; }
+__global__ void spin(float* x, const int* turns) {
+    for (int i = 0; i < *turns; ++i) *x = *x / 2 + 1;
+}
 void show(void* x) { printf("%g ", *(float*)x); }
 void check(cudnnStatus_t status) { if (status) exit(1); }
 float timed(float* x, int* turns, int count) {
@@ -27,7 +29,8 @@ float timed(float* x, int* turns, int count) {
 int main(int argc, char** argv) {
     if (argc < 2) return;
     const int n = 4096, bytes = n * sizeof(float);
-    float *host = (float*)aligned_alloc(1 << 14, bytes), *plain = new float[n](), *d, *pinned, *m, one;
+    float *host = (float*)aligned_alloc(1 << 14, bytes), *plain = new float[n]();
+    float *d, *pinned, *m, one;
     for (int i = 0; i < n; ++i) host[i] = 1;
     cudnnHandle_t unused;
     cudaStream_t s;

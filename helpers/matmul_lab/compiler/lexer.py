@@ -1,9 +1,11 @@
 """Cut CUDA C++ into tokens."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_LONG = 1000  # characters
 _SPLICE = r"\\[ \t]*\n"
 _COMMENT = rf"//(?:{_SPLICE}|[^\n])*|/\*.*?(?:\*/|\Z)"
 _STRING = r'"(?:\\.|[^"\\\n])*"'
@@ -50,6 +52,11 @@ def lex(text: str, offset: int = 0, with_splices: bool = False) -> list[Token]:
 
     A splice is a backslash that joins its line to the next.
     """
+    is_whole_file = not offset and len(text) > _LONG
+    return list((_remembered if is_whole_file else _tokens)(text, offset, with_splices))
+
+
+def _tokens(text: str, offset: int, with_splices: bool) -> list[Token]:
     found, last_end = [], -1
     for match in _TOKEN.finditer(text):
         if not match["ignored"] or (with_splices and match[0][0] == "\\"):
@@ -57,6 +64,9 @@ def lex(text: str, offset: int = 0, with_splices: bool = False) -> list[Token]:
             found.append(Token(match[0], start + offset, end + offset, start != last_end))
             last_end = end
     return found
+
+
+_remembered = functools.lru_cache(maxsize=64)(_tokens)  # each pass over a source reads its headers
 
 
 def directive(token: Token) -> Directive:

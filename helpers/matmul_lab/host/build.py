@@ -89,7 +89,7 @@ def _uses_cuda(unit: Unit) -> bool:
 
 
 def _enrolment(unit: Unit) -> str:
-    """Code that gives the runtime this file's source before `main` starts, if there is a runtime."""
+    """Code that gives this file's source to the runtime, if there is one, before `main` starts."""
     linkage = "" if unit.language == "c" else 'extern "C"'
     literal = json.dumps(unit.packed).replace("?", r"\?")  # with no trigraphs
     return (

@@ -104,7 +104,7 @@ def run(
     seconds: float,
     stopwatch: Stopwatch,
 ) -> ProgramRun:
-    """Run a program, whose objects add their own files to `sources`. With no `stdin`, it reads ours."""
+    """Run a program, whose objects add their files to `sources`. With no `stdin`, it reads ours."""
     with tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder:
         (executable := Path(folder, "program")).write_bytes(linked)
         executable.chmod(0o700)

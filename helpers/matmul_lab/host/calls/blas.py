@@ -160,8 +160,8 @@ def _located(
     matrix = Matrix(given.name, block, offset, dtype, shape, (given.stride, *steps))
     if offset + matrix.extent > block.size:
         words = (
-            f"With these sizes, {given.name} reaches {counted(offset + matrix.extent, 'byte')} into "
-            f"{c.described(block)}, but that has only {block.size:,}.",
+            f"With these sizes, {given.name} reaches {counted(offset + matrix.extent, 'byte')} "
+            f"into {c.described(block)}, but that has only {block.size:,}.",
             f"cuBLAS cannot see where an array ends. {_BY_COLUMNS}",
             "check the allocation, the sizes and the leading dimension, which is the distance "
             "from one column to the next.",

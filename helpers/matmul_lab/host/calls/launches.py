@@ -8,7 +8,7 @@ import numpy as np
 
 from ...compiler.program import Program
 from ...devices.simulator import SIMULATOR
-from ...errors import Index3
+from ...errors import Index3, Unsupported
 from ...launch.extents import LIMITS
 from ...runtime import resources, specs
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP, GpuSpec
