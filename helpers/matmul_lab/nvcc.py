@@ -115,6 +115,16 @@ def _listed(values: Sequence[str]) -> list[str]:
     return [item for value in values for item in value.split(",") if item]
 
 
+def _write(path: Path, content: bytes, is_program: bool = False) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
+        path.write_bytes(content)
+        return
+    write_atomically(path, content, overwrite=True)
+    if is_program:
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
+
+
 class _Driver:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self._options, self._scratch = options, scratch
@@ -177,10 +187,10 @@ class _Driver:
         else:
             content = self._object(path)
         target = user_path(options.output or target)
-        write_atomically(target, content, overwrite=True)
+        _write(target, content)
         if options.writes_rule:
             rule_file = user_path(options.rule_file or target.with_suffix(".d"))
-            write_atomically(rule_file, self._rule(path, target), overwrite=True)
+            _write(rule_file, self._rule(path, target))
 
     def _linked(self, paths: Sequence[Path]) -> bytes:
         options = self._options
@@ -213,12 +223,12 @@ class _Driver:
         elif options.goal == "device link":  # each object already holds all of its device code
             (empty := self._scratch / "device_link.c").touch()
             output = output if options.output else Path("a_dlink.o")
-            write_atomically(output, self._object(empty), overwrite=True)
+            _write(output, self._object(empty))
         elif options.goal:
-            write_atomically(output, self._linked(paths), overwrite=True)
+            _write(output, self._linked(paths))
         else:
             programs.require_seconds(options.seconds)
-            executables.write(output, self._linked(paths), options.seconds)
+            _write(output, executables.pack(self._linked(paths), options.seconds), is_program=True)
             return subprocess.run([output.absolute()]).returncode if options.run else 0
         return 0
 

@@ -88,6 +88,7 @@ def test_only_a_changed_file_is_compiled_again(project, monkeypatch):
     ("words", "error", "said"),
     [
         ("-c bad.cu", CompileError, "In bad.cu, line 1"),
+        ("-c kernel.cu -DBY=1 -Dn=int", CompileError, "kernel.cu, line 6"),
         ("kernel.cu -o kernel.cu", InputError, "overwrite"),
         ("-c kernel.cu offset.cpp -o x.o", InputError, "one file"),
         ("-cubin kernel.cu", Unsupported, "-cubin"),

@@ -17,7 +17,7 @@ from ..compiler import defines as defining
 from ..compiler.headers import Joined, included_name
 from ..compiler.lexer import blank, edited
 from ..compiler.toolchain import FILE
-from ..errors import CompileError
+from ..errors import CompileError, Unsupported
 from . import lacking
 from .compilers import HEADERS, Compiler
 from .rewriting import TAG, Mends, Preprocessed, Unwritable, host_half
@@ -115,7 +115,8 @@ class Builder:
 
     def _refusal(self, errors: list[tuple[Place, str]]) -> CompileError:
         sources = self._sources
-        labels = {name: FILE if name == sources.main else name for name in sources.texts}
+        # Messages leave out the name FILE, which a file of the program may happen to have.
+        labels = {name: name for name in sources.texts} | {FILE: f"./{FILE}", sources.main: FILE}
         found = [messages.Diagnostic(labels[p.file], p.line, True, text) for p, text in errors]
         said = messages.explain(found, {labels[name]: t for name, t in sources.texts.items()})
         hints = (hint for sign, hint in _PLAINER.items() if re.search(sign, errors[0][1]))
@@ -183,7 +184,11 @@ class Builder:
                 return Object((self._folder / "half.o").read_bytes(), f"struct {TAG}" in half)
             tried, words = copy.deepcopy(mends), {token.text for token in code.tokens}
             for place, text in self._errors(log):
-                mends.lacks |= lacking.named_in(text, words)
+                lacks = lacking.named_in(text, words)
+                if unmended := [what for name, what in lacks.items() if name in tried.lacks]:
+                    where = self._sources.where(place)
+                    raise Unsupported(f"{where}: {lacking.refusal(unmended[0])}")
+                mends.lacks |= lacks
                 mends.bare_returns |= {place} if _BARE_RETURN.search(text) else set()
             if mends == tried:
                 raise self._failure(log)

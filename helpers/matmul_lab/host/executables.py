@@ -8,18 +8,17 @@ import zipfile
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import write_atomically
 
 
-def write(path: Path, linked: bytes, seconds: float) -> None:
-    command = shlex.join([sys.executable, "-m", "matmul_lab", "run", f"--seconds={seconds:g}"])
+def pack(linked: bytes, seconds: float) -> bytes:
+    command = shlex.join(
+        [sys.executable, "-P", "-m", "matmul_lab", "run", f"--seconds={seconds:g}"]
+    )
     content = io.BytesIO()
     content.write(f'#!/bin/sh\nexec {command} --built "$0" -- "$@"\n'.encode())
     with zipfile.ZipFile(content, "a") as archive:
         archive.writestr("program", linked)
-    write_atomically(path, content.getvalue(), overwrite=True)
-    mode = path.stat().st_mode
-    path.chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
+    return content.getvalue()
 
 
 def read(path: Path) -> bytes:

@@ -132,8 +132,11 @@ class Block:
 
     def bring_to_device(self) -> None:
         """Let a kernel see what the host has written to it."""
-        if self.mirror is not None:
-            self.buffer.write(self.mirror[: self.size], self.unwritten(0, self.size))
+        if self.mirror is None:
+            return
+        # Where temporary files are kept in memory, even a read of a hole would fill it.
+        if (bits := self.unwritten(0, self.size)) is None or not bits.all():
+            self.buffer.write(self.mirror[: self.size], bits)
             self.changed()
 
     def bring_to_host(self) -> None:

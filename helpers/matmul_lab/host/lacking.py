@@ -41,6 +41,13 @@ Lacks = Mapping[str, str]  # for each name, the words for what it needs
 Edit = tuple[range, str]  # some tokens, and the text that takes their place
 
 
+def refusal(what: str) -> str:
+    return (
+        f"this program uses {what}, which Matmul Lab's runtime does not have. Build it with "
+        "NVIDIA's nvcc, on a machine with a GPU."
+    )
+
+
 def named_in(error: str, words: Collection[str]) -> dict[str, str]:
     """What the runtime lacks among a program's words, if that is what an error is about."""
     return {
@@ -96,15 +103,15 @@ def _refusals(block: Node, tokens: Sequence[Token], outer: Lacks) -> Iterator[Ed
             lacks |= {word: what for word, after in pairs if after in (",", ";", "=", "[]")}
             yield span, ""
         else:
-            refusal = f"{{ __lab::lacks({json.dumps(what)}); }}"
+            stop = f"{{ __lab::lacks({json.dumps(what)}); }}"
             controlled = _controlled(statement)
             if len(controlled) < len(statement) and not need(statement[: -len(controlled)]):
-                yield range(controlled[0].first, span.stop), refusal
-            elif words[0] == "else":  # its condition needs it, so the later arms go too
-                yield range(span.start, span.stop), f"else if (true) {refusal}"
+                yield range(controlled[0].first, span.stop), stop
+            elif words[0] == "else":  # another `else` may follow
+                yield span, f"else if (true) {stop}"
             else:
                 is_reached = False
-                yield span, refusal
+                yield span, stop
 
 
 def edits(

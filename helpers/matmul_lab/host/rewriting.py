@@ -300,10 +300,9 @@ class _Rewriter:
             is_bare = self._new[number] == "return" and after.text == ";"
             if is_bare and self._code.place(token) in self._mends.bare_returns:
                 self._new[number] = "return {}"
-        on_host = [d for d in self._declarations if d.kind is not Kind.KERNEL]
-        on_host = [d for d in on_host if not _is_device_only(d)]
-        for span, text in lacking.edits(on_host, self._tokens, self._mends.lacks):
-            self._replace(span, text)
+        for span, text in lacking.edits(self._declarations, self._tokens, self._mends.lacks):
+            if any(self._new[span.start : span.stop]):  # or else it was device code, and has gone
+                self._replace(span, text)
 
     def text(self) -> str:
         self._remove_device_code()

@@ -6,6 +6,7 @@ from ...devices.simulator import MOST_BYTES, SIMULATOR
 from ...errors import Unsupported
 from ...launch.extents import LIMITS
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP
+from .. import lacking
 from ..context import Context, call, signed
 from ..heap import Space
 from ..modules import Function, Variable, specialization
@@ -59,10 +60,7 @@ def enrol_unit(c: Context, *text: int) -> None:
 
 @call
 def lacks(c: Context, *what: int) -> None:
-    raise Unsupported(
-        f"this program uses {_text(c, *what)}, which Matmul Lab's runtime does not have. Build "
-        "it with NVIDIA's nvcc, on a machine with a GPU."
-    )
+    raise Unsupported(lacking.refusal(_text(c, *what)))
 
 
 @call
