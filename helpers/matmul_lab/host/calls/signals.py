@@ -28,6 +28,7 @@ _CRASHES = {
     "SIGILL": ("runs an illegal instruction", "look for a function that lacks its `return`."),
     "SIGXFSZ": (f"writes a file of over {MOST_FILE >> 30} GB", "look for an endless loop."),
 }
+_USES_A_FILE = re.compile(r"\bf(gets|getc|read|write|scanf|seek|close)\s*\(")
 _FREES = re.compile(r"\b(free|delete)\b")
 _BAD_ADDRESS = ("SIGSEGV", "SIGBUS")
 
@@ -67,7 +68,9 @@ def report_crash(c: Context, number: int, place: Place, address: int | None = No
             "uses a pointer that is null or was never set",
             "allocate, and check that that worked.",
         )
-        if "argv[" in c.report.sources.code(place):
+        if _USES_A_FILE.search(code := c.report.sources.code(place)):
+            cure = "check what `fopen` returned. It is null if the file is not in this folder."
+        elif "argv[" in code:
             cure = "give the program the argument that it reads here. `argc` says how many it has."
     elif address is not None and 0 < c.stack - address < _STACK_REACH:
         does = "runs out of stack"
