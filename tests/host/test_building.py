@@ -1,5 +1,6 @@
 """Programs as people write and save them, from Python, from a cell and from a terminal."""
 
+import os
 import subprocess
 import sys
 
@@ -138,6 +139,21 @@ def test_the_command_keeps_its_words_apart_and_passes_the_status_on(tmp_path):
     assert (done.stdout, done.returncode) == ("5 of 8\n-D\n", 5)
     done = command(path, "-DN=8", stdin="9")
     assert (done.stdout, done.returncode) == ("9 of 8\n", 1) and "failed-launch" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_that_has_nowhere_to_go_is_not_the_programs_fault(tmp_path):
+    (path := tmp_path / "echo.cu").write_text(ECHO)
+    line = [sys.executable, "-m", "matmul_lab", "run", path]
+    closed, pipe = os.pipe()
+    os.close(closed)
+    with open("/dev/full", "w") as full, open(pipe, "w") as broken:
+        first, second = (
+            subprocess.run(line, input="", stdout=out, stderr=subprocess.PIPE, text=True)
+            for out in (full, broken)
+        )
+    assert (first.returncode, first.stderr.count("\n")) == (1, 1) and "No space" in first.stderr
+    assert (second.returncode, second.stderr) == (141, "")
 
 
 def test_a_cell_counts_its_own_first_line_and_shows_output_as_text(capsys):

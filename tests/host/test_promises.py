@@ -15,6 +15,8 @@ __global__ void total(const float* x, float* sum) { atomicAdd(sum, x[threadIdx.x
 __global__ void spin(float* x, const int* turns) {
     for (int i = 0; i < *turns; ++i) *x = *x / 2 + 1;
 }
+__global__ void chain(float* x) { x[blockIdx.x] = blockIdx.x ? x[blockIdx.x - 1] : 1; }
+__global__ void staged(float* x) { extern __shared__ float held[]; *x = held[0] = 1; }
 void show(void* x) { printf("%g ", *(float*)x); }
 void check(cudnnStatus_t status) { if (status) exit(1); }
 float timed(float* x, int* turns, int count) {
@@ -67,6 +69,29 @@ int main(int argc, char** argv) {
         float brief = timed(d, turns, 1);
         printf(" %d", timed(d, turns, 2000) > 2 * brief);
     }
+    float *rows[2] = {plain, plain + 4}, *fresh;
+    cudaMalloc(&fresh, 20);
+    if (IS("rows")) cudaMemcpy(d, rows, 32, cudaMemcpyHostToDevice);
+    if (IS("sum")) cudaMemset(fresh, 0, 16), total<<<1, 4>>>(fresh, fresh + 4);
+    if (IS("race")) chain<<<5, 1>>>(fresh);
+    if (IS("shared")) staged<<<1, 1>>>(d);
+    if (IS("pinned")) {
+        const int size = 8 << 20;
+        char *sources[2] = {new char[size]()}, *target;
+        cudaMallocHost(&sources[1], size), cudaMalloc(&target, size);
+        for (char* source : {sources[0], sources[1], sources[0], sources[1]}) {
+            cudaEvent_t start, stop;
+            cudaEventCreate(&start), cudaEventCreate(&stop), cudaEventRecord(start);
+            cudaMemcpy(target, source, size, cudaMemcpyHostToDevice);
+            cudaEventRecord(stop), cudaEventSynchronize(stop);
+            cudaEventElapsedTime(&one, start, stop), printf(" %g", one);
+        }
+    }
+    if (IS("properties")) {
+        cudaDeviceProp p;
+        cudaGetDeviceProperties(&p, 0);
+        printf(" %d %zu", p.multiGpuBoardGroupID * p.isMultiGpuBoard, p.surfaceAlignment);
+    }
     if (IS("thrust")) {
         thrust::device_vector<int> v(3);
         printf("%d", v.size());
@@ -103,8 +128,30 @@ def test_a_mistake_is_named_on_its_line(choice, kind):
     assert found.kind == kind and f'"{choice}"' in MENU.split("\n")[found.line - 1]
 
 
-def test_delete_of_pinned_memory_is_told_how_to_free_it(simulator):
-    assert "use cudaFreeHost" in lab.run(MENU, ["delete"]).faults[0].message
+@pytest.mark.parametrize(
+    ("choice", "cure"),
+    [
+        ("delete", "use cudaFreeHost"),
+        ("rows", "one flat array"),
+        ("sum", "clear that part"),
+        ("shared", "third value"),
+    ],
+)
+def test_the_cure_fits_the_mistake(choice, cure, simulator):
+    assert cure in " ".join(lab.run(MENU, [choice]).faults[0].message.split())
+
+
+def test_a_race_is_not_also_put_down_to_a_missing_upload(simulator):
+    assert {fault.kind for fault in lab.run(MENU, ["race"]).faults} == {"race"}
+
+
+def test_a_pinned_copy_is_faster():
+    pageable, pinned = map(float, lab.run(MENU, ["pinned"]).output.split()[-2:])
+    assert pinned < 0.8 * pageable
+
+
+def test_the_rarer_properties_are_there():
+    assert lab.run(MENU, ["properties"]).output.endswith(" 0 512")
 
 
 def test_a_time_follows_the_work_and_keeps_its_label_after_a_reset(simulator):

@@ -35,7 +35,7 @@ class Matrix:
         """Its elements among those bytes, or among their shadow, as unsigned numbers."""
         size = self.dtype.itemsize
         found = as_strided(raw.view(f"u{size}"), self.shape, [abs(s) * size for s in self.steps])
-        return np.flip(found, [axis for axis, step in enumerate(self.steps) if step < 0])
+        return np.flip(found, tuple(axis for axis, step in enumerate(self.steps) if step < 0))
 
     def read(self) -> Array:
         return self.view(self.block.read(self.offset, self.extent)).view(self.dtype)

@@ -18,7 +18,7 @@ from ..sources import NOWHERE
 from ..timeline import Access, Engine
 
 _ELEMENT_SIZES = (2, 4, 8)
-_HEAP_REACH = 1 << 30  # bytes from a host array, within which a number is taken for a pointer
+_HEAP_REACH = 1 << 22  # bytes from a host array, within which a number is taken for a pointer
 _FILLERS = (0, 0x3F, 0x7F, 0x80, 0xFF)  # bytes that programs repeat on purpose, as for "infinity"
 
 
@@ -90,10 +90,8 @@ def _holds_pointers(c: Context, start: int, size: int) -> bool:
     if size % POINTER_BYTES or not 0 < size <= 1 << 20:
         return False
     words = c.channel.read(start, size).view(np.int64)
-    is_mapped = words >> 40 == 0x7F  # where Linux puts large arrays
-    return bool(
-        (((abs(words - start) < _HEAP_REACH) | is_mapped) & (words > 0) & (words % 8 == 0)).all()
-    )
+    is_high = (words > 1 << 46) & (words < 1 << 48)  # where Linux puts the heap and the stack
+    return bool((is_high | (words > 0) & (abs(words - start) < _HEAP_REACH)).all())
 
 
 def _report_size_of_pointer(c: Context, target: _End, source: _End) -> None:
