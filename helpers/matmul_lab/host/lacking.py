@@ -28,7 +28,6 @@ _LACKING = {
     "3-D copies": r"cuda(Malloc|Memcpy|Memset)3D\w*|(make_)?cuda(Extent|PitchedPtr)",
     "graphics": r"cudaGraphics\w+|cudaGL\w+",
     "several GPUs": r"cuda\w*Peer\w*|cudaIpc\w+",
-    "cooperative launches": r"cudaLaunchCooperative\w+",
     "the driver API": r"cu(Init|Ctx\w+|Module\w+|DeviceGet\w*|Mem[A-Z]\w+|GetError\w+)"
     r"|CU(result|device(ptr)?|context|module|function)",
 }

@@ -39,8 +39,9 @@ _SIMULATED = {
     81: _T4.shared_bytes,
     97: _T4.block_shared_bytes,
     106: _T4.blocks,
-    # It can overlap copies, map the host's memory, run and rank streams, and manage memory.
-    **dict.fromkeys((15, 19, 31, 41, 78, 79, 80, 83, 89, 90, 99), 1),
+    # It can overlap copies, map the host's memory, run and rank streams, manage memory, and make
+    # cooperative launches.
+    **dict.fromkeys((15, 19, 31, 41, 78, 79, 80, 83, 89, 90, 95, 99), 1),
 }
 
 
