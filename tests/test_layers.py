@@ -23,7 +23,7 @@ LAYERS = [  # from the bottom up; the names on one line may not import each othe
     "checking",
     "timing",
     "programs",
-    "course nvcc",
+    "course emulation nvcc",
     "doctor grading magic",
     "cli",
     "__init__ __main__",

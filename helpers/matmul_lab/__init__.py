@@ -13,6 +13,8 @@ from .course.exercises import exercise
 from .course.figures import figure
 from .display import records as _records  # noqa: F401  (lets results show themselves)
 from .doctor import device_in_use
+from .emulation import advertise as _advertise
+from .emulation import emulate
 from .errors import CompileError, InputError, KernelFault, LaunchError, SetupError, Unsupported
 from .ladder.catalog import launcher
 from .ladder.products import matmul, matvec
@@ -33,9 +35,10 @@ from .timing.sweep import sweep
 __all__ = [
     "CompileError", "DeviceArray", "InputError", "Kernel", "KernelFault", "LaunchError",
     "Operation", "SetupError", "Unsupported", "benchmark", "cdiv", "ceilings", "check", "compile",
-    "device_in_use", "empty", "exercise", "figure", "from_numba", "launcher", "load", "matmul",
-    "matvec", "multiprocessors", "on_cpu", "predict", "read_matrix", "run", "source", "sweep",
-    "tensor_map", "to_device", "trace", "unchecked", "with_copies", "zeros",
+    "device_in_use", "empty", "emulate", "exercise", "figure", "from_numba", "launcher", "load",
+    "matmul", "matvec", "multiprocessors", "on_cpu", "predict", "read_matrix", "run", "source",
+    "sweep", "tensor_map", "to_device", "trace", "unchecked", "with_copies", "zeros",
 ]  # fmt: skip
 
+_advertise()
 _magic.register_if_in_ipython()

@@ -1,4 +1,4 @@
-"""The cell magics `%%cuda`, `%%cuda_program` and `%%gpu_only`."""
+"""The cell magics `%%cuda`, `%%cuda_program`, `%%cu` and `%%gpu_only`."""
 
 import argparse
 import contextlib
@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any, NoReturn
 
-from . import programs
+from . import emulation, programs
 from .compiler.cuda_cpp import compile_module
 from .compiler.fingerprints import digest
 from .compiler.lexer import lex
 from .course import cell_magics, gpu_only
 from .display.notebook import Shown, aside, forget_warnings
+from .emulation import colab
 from .errors import InputError
 from .launch import preflight
 from .launch.kernel import Kernel
@@ -96,15 +97,18 @@ class _Notebook:
             self._page.note_failure(self._cell, source)
             raise
 
-    def cuda(self, line: str, cell: str) -> None:
+    def cuda(self, line: str, cell: str) -> ProgramRun | None:
         """Compile the cell. Each `__global__` function becomes a Kernel of that name."""
+        if emulation.is_on() and colab.is_program(line, cell):
+            return colab.run_cell(line, cell)
         with self._noting_failure(f"{line}\n{cell}"):
             if line.strip():
                 raise InputError(
                     f"%%cuda takes no options, and stands alone on its line. Move {line!r}."
                 )
             if not (tokens := lex(cell)):  # only comments, as in an exercise yet to be begun
-                return self._page.define_kernels(self._cell, (), None)
+                self._page.define_kernels(self._cell, (), None)
+                return None
             module = compile_module("\n" + cell, {})  # the magic's own line counts as line 1
         # The same code makes the same kernels, unless they have variables, which start afresh.
         fingerprints = (kernel.fingerprint for kernel in module.kernels.values())
@@ -118,6 +122,7 @@ class _Notebook:
             aside(f"The compiler warns:\n{module.warnings}")
         if module.notes:
             aside(module.notes)
+        return None
 
     def cuda_program(self, line: str, cell: str) -> ProgramRun | None:
         """Build and run the cell, a whole program. With `--as NAME`, only keep its text in NAME."""
@@ -151,6 +156,7 @@ def register(shell: Any) -> None:
 
     shell.register_magic_function(notebook.cuda, "cell", "cuda")
     shell.register_magic_function(notebook.cuda_program, "cell", "cuda_program")
+    shell.register_magic_function(colab.run_cell, "cell", "cu")
     shell.register_magic_function(only_on_gpu, "cell", "gpu_only")
 
 

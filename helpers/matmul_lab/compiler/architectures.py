@@ -45,6 +45,14 @@ _IN_ORDER = (
 )
 
 
+def named(number: int, suffix: str) -> Architecture:
+    """The one that PTX's `.target` names. Code for an older GPU than ours runs on our oldest."""
+    if number < TURING.number:
+        return TURING
+    known = (arch for arch in _IN_ORDER if (arch.number, arch.suffix) == (number, suffix))
+    return next(known, Architecture(number, suffix, "the one that it was compiled for"))
+
+
 def newer_than(oldest: Architecture) -> list[Architecture]:
     """The others whose GPUs can run what `oldest` does."""
     newer = (arch for arch in _IN_ORDER if arch.number > oldest.number and not arch.suffix)

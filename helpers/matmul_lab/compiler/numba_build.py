@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SetupError
 from . import numba_errors
-from .numba_functions import Function, frozen
+from .numba_functions import Function, frozen, is_callee, outer_variables
 from .numba_hooks import Hook, installed
 from .numba_marks import Marker
 from .program import PORTABLE_ARCH, Ptx
@@ -70,6 +70,16 @@ def _linked_ptx(function: Function, signature: Any, **options: Any) -> str:
     return text.decode().rstrip("\0")
 
 
+def _compile_declared(function: Function) -> None:
+    """Compile the device functions that have signatures, as their decorators would have."""
+    for callee in outer_variables(function).values():
+        if is_callee(callee, function):
+            _compile_declared(callee.py_func)
+            for signature in callee.declared:
+                callee.compile_device(signature.args, signature.return_type)
+            callee.disable_compile(bool(callee.declared))
+
+
 def build(
     kernel: Function, arguments: Sequence[ArgumentType], options: Mapping[str, Any], checking: bool
 ) -> Ptx:
@@ -88,6 +98,7 @@ def build(
         with installed(hooks), numba_errors.explained(kernel), warnings.catch_warnings():
             # At a prompt there is no source, and it was we who asked for line numbers.
             warnings.filterwarnings("ignore", "(?s).*Could not find source for function")
+            _compile_declared(function)
             text = compiler(function, signature, cc=_CAPABILITY, lineinfo=True, **options)
         entry = re.findall(r"\.entry\s+([\w$]+)", text)[0]
         return Ptx(text, entry, kernel.__code__.co_filename, tuple(marker.variables))

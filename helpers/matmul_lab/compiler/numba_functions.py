@@ -35,6 +35,13 @@ def with_callees(function: Function) -> Iterator[Function]:
             yield from with_callees(value.py_func)
 
 
+def declared_signatures(dispatcher: Any) -> list[Any]:
+    """Those that its decorator was given. Arguments and results are converted to their types."""
+    if not getattr(dispatcher, "_can_compile", True):
+        return list(dispatcher.nopython_signatures)
+    return list(getattr(dispatcher, "declared", ()))
+
+
 def frozen(function: Function, defines: Defines) -> Function:
     """A copy that keeps today's values of its constants, with copies of its device functions.
 
@@ -47,6 +54,7 @@ def frozen(function: Function, defines: Defines) -> Function:
     for name, value in values.items():
         if is_callee(value, function):
             values[name] = cuda.jit(device=True, lineinfo=True)(frozen(value.py_func, defines))
+            values[name].declared = declared_signatures(value)
     cells = tuple(types.CellType(values[name]) for name in function.__code__.co_freevars)
     return Function(
         function.__code__,

@@ -124,7 +124,7 @@ class Program(Protocol):
 
     name: str
     source: str
-    language: str  # "cuda" or "numba"
+    language: str  # "cuda", "numba" or "triton"
     fingerprint: str
     parameters: tuple[Parameter, ...]
 

@@ -7,7 +7,7 @@ every line number out of step with the page.
 import re
 from typing import NamedTuple
 
-_MAGIC = re.compile(r"\s*%%(cuda\w*|gpu_only)(?:\s|$)")
+_MAGIC = re.compile(r"\s*%%(cuda\w*|cu|gpu_only)(?:\s|$)")
 _DIRECTIVE = re.compile(r"\s*#(?:include|define|undef|pragma|if|ifdef|ifndef|elif|else|endif)\b")
 _COMMENTS = re.compile(r"(?:\s|#.*|//.*|/\*[\s\S]*?\*/)*+")
 
@@ -33,7 +33,7 @@ def find(lines: list[str]) -> Magic | None:
 def is_cuda(source: str) -> bool:
     """Whether a cell holds CUDA C++."""
     magic = find(source.splitlines(keepends=True))
-    return magic is not None and magic.name.startswith("cuda")
+    return magic is not None and magic.name.startswith("cu")
 
 
 def lift(lines: list[str]) -> list[str]:
@@ -46,7 +46,7 @@ def lift(lines: list[str]) -> list[str]:
             "above it. Move it to the top, or put that code in another cell."
         )
         return [f"raise __import__('matmul_lab').InputError({message!r})\n"]
-    is_cpp = magic.name.startswith("cuda")
+    is_cpp = magic.name.startswith("cu")
     above, (own, *below) = lines[: magic.lines_above], lines[magic.lines_above :]
     above = [line if is_cpp and _DIRECTIVE.match(line) else "\n" for line in above]
     return [own.removeprefix("\ufeff").lstrip(), *above, *below]

@@ -11,6 +11,7 @@ from ..compiler.cuda_cpp import compile_module
 from ..compiler.fingerprints import of_cpp_structure
 from ..compiler.headers import read_file
 from ..compiler.program import Defines
+from ..compiler.ptx_text import PtxFile
 from ..errors import InputError
 from ..files import KERNELS, user_path
 from ..launch.kernel import Kernel, Kernels, module_of, trusted
@@ -76,6 +77,10 @@ def load(name: str | os.PathLike[str], defines: Defines | None = None) -> Kernel
     if not os.path.isfile(path):
         what = "a folder" if os.path.isdir(path) else "not an ordinary file"
         raise InputError(f"{path} is {what}. Give the path of a .cu file.")
+    if path.suffix.lower() == ".ptx":
+        if defines:
+            raise InputError(f"{path.name} is already compiled to PTX, so it takes no defines.")
+        return Kernels(PtxFile(read_file(path)))
     return Kernels(compile_module(read_file(path), defines or {}, path.absolute()))
 
 

@@ -10,6 +10,7 @@ from ..compiler.fingerprints import of_numba
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.numba_functions import with_callees
 from ..compiler.program import Defines, Definition
+from ..compiler.ptx_text import PtxFile
 from ..display import assembly
 from ..display.notebook import Shown, warn
 from ..errors import InputError, LaunchError
@@ -164,7 +165,10 @@ class Kernels(dict[str, Kernel]):
     """The kernels of one module by name, and what the compiler had to say about it."""
 
     def __init__(
-        self, module: CudaModule, versions: tuple[Version, ...] = (), is_trusted: bool = False
+        self,
+        module: CudaModule | PtxFile,
+        versions: tuple[Version, ...] = (),
+        is_trusted: bool = False,
     ) -> None:
         kernels = module.kernels.items()
         super().__init__({name: Kernel(each, versions, is_trusted) for name, each in kernels})

@@ -21,6 +21,7 @@ from .slips import function_as_kernel
 
 T = TypeVar("T", bound=Outcome)
 _arch: ContextVar[int | None] = ContextVar("arch", default=None)
+listeners: set[Handler] = set()  # told of each ordinary launch that the simulator has run
 
 
 @contextlib.contextmanager
@@ -133,3 +134,5 @@ def dispatch(launch: Launch) -> None:
         raise KernelFault("\n\n".join(fault.message for fault in outcome.faults), outcome.faults)
     for caveat in outcome.caveats:
         aside(caveat)
+    for listener in listeners:
+        listener(launch)

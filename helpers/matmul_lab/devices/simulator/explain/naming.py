@@ -27,6 +27,12 @@ _CALLS = {
         "add": "cuda.atomic.add",
         "fence": "cuda.threadfence()",
     },
+    "triton": {
+        "sync": "tl.debug_barrier()",
+        "warp": "tl.debug_barrier()",
+        "add": "tl.atomic_add",
+        "fence": "an atomic with sem='release'",
+    },
 }
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 

@@ -1,0 +1,36 @@
+"""`lab.emulate()`: with no GPU, other libraries' interfaces lead to the simulator.
+
+Each adapter only turns a library's arguments into a `Kernel`'s. The launch itself takes the same
+path as any other, so it has the same faults, traces, counts and predicted times.
+"""
+
+from ..launch import devices
+from . import colab, for_cupy, for_numba, for_torch, for_triton
+from .imports import when_imported
+
+_is_on = False
+
+
+def is_on() -> bool:
+    return _is_on
+
+
+def emulate() -> None:
+    """With no GPU, from here on, `numba.cuda`, `cupy`, Triton and `nvcc` use the simulator.
+
+    With a GPU it does nothing.
+    """
+    global _is_on
+    if _is_on or devices.gpu():
+        return
+    _is_on = True
+    for_cupy.install()
+    colab.install()
+    when_imported("numba.cuda", for_numba.install)
+    when_imported("torch", for_torch.install)
+    when_imported("triton", for_triton.install)
+
+
+def advertise() -> None:
+    """Have Numba point to `emulate` where it would fail for want of a driver."""
+    when_imported("numba.cuda", for_numba.explain_missing_driver)

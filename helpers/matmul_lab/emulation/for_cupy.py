@@ -1,0 +1,125 @@
+"""The package `cupy`, put together from NumPy and from our own kernels, arrays and events."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..display.notebook import warn
+from ..launch.arrays import DeviceArray
+from .arrays import on_host
+from .cupy_arrays import FUNCTIONS, Device, ndarray, through_numpy
+from .cupy_kernels import RawKernel, RawModule
+from .events import Event, Stream
+from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
+from .stand_ins import StandIn, module, nothing
+
+_DRAW_FLOATS = {"rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform"}
+
+
+def _from(source: Any) -> Callable[[str], Any]:
+    """One of NumPy's namespaces. Its types and constants are CuPy's too."""
+
+    @functools.cache
+    def lookup(name: str) -> Any:
+        found = getattr(source, name, None)
+        if isinstance(found, type(np)):
+            return None
+        if name in _DRAW_FLOATS and found:
+            return _with_dtype(found)
+        return through_numpy(found) if callable(found) and not isinstance(found, type) else found
+
+    return lookup
+
+
+def _with_dtype(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """CuPy's random floats take a dtype, which NumPy's older functions do not."""
+    return through_numpy(lambda *args, dtype=float, **more: np.asarray(draw(*args, **more), dtype))
+
+
+class _Generator(StandIn):
+    def __init__(self, generator: Any) -> None:
+        self._lookup = _from(generator)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._lookup(name) or super().__getattr__(name)
+
+
+def _device_properties(device: int) -> dict[str, Any]:
+    """`cudaDeviceProp` has names of its own for the attributes."""
+    Device(device)
+    return {
+        **{name[0].lower() + name[1:]: value for name, value in ATTRIBUTES.items()},
+        "name": NAME.encode(),
+        "major": CAPABILITY[0],
+        "minor": CAPABILITY[1],
+        "totalGlobalMem": MEMORY_BYTES,
+        "totalConstMem": ATTRIBUTES["TotalConstantMemory"],
+        "regsPerBlock": ATTRIBUTES["MaxRegistersPerBlock"],
+        "sharedMemPerBlock": ATTRIBUTES["MaxSharedMemoryPerBlock"],
+        "sharedMemPerMultiprocessor": ATTRIBUTES["MaxSharedMemoryPerMultiprocessor"],
+        "maxThreadsDim": tuple(ATTRIBUTES[f"MaxBlockDim{axis}"] for axis in "XYZ"),
+        "maxGridSize": tuple(ATTRIBUTES[f"MaxGridDim{axis}"] for axis in "XYZ"),
+    }
+
+
+def _cuda() -> Any:
+    runtime = module(
+        "cupy.cuda.runtime",
+        getDeviceCount=lambda: 1,
+        getDevice=lambda: 0,
+        setDevice=Device,
+        getDeviceProperties=_device_properties,
+        memGetInfo=lambda: Device.mem_info,
+        deviceSynchronize=nothing,
+    )
+    streams = {"Stream": Stream, "Event": Event, "get_elapsed_time": Event.elapsed_time}
+    streams["get_current_stream"] = lambda *_: Stream.null
+    return module(
+        "cupy.cuda",
+        runtime=runtime,
+        stream=module("cupy.cuda.stream", nothing, **streams),
+        device=module("cupy.cuda.device", Device=Device),
+        Device=Device,
+        is_available=lambda: True,
+        **streams,
+    )
+
+
+def _testing(name: str) -> Any:
+    compare = getattr(np.testing, name, None) if name.startswith("assert_") else None
+    return compare and (lambda *args, **options: compare(*on_host(args), **options))
+
+
+def install() -> None:
+    if "cupy" in sys.modules:
+        warn("CuPy was imported before lab.emulate(), and needs a GPU. Import it again.")
+    pool = StandIn("MemoryPool", free_all_blocks=nothing)
+    cupy: Any = module(
+        "cupy",
+        _from(np),
+        **FUNCTIONS,
+        __version__="14.0.0+simulator",
+        ndarray=ndarray,
+        newaxis=None,
+        RawKernel=RawKernel,
+        RawModule=RawModule,
+        is_available=lambda: True,
+        get_array_module=lambda *args: (
+            cupy if any(isinstance(a, DeviceArray) for a in args) else np
+        ),
+        get_default_memory_pool=lambda: pool,
+        get_default_pinned_memory_pool=lambda: pool,
+        cuda=_cuda(),
+        fft=module("cupy.fft", _from(np.fft)),
+        linalg=module("cupy.linalg", _from(np.linalg)),
+        testing=module("cupy.testing", _testing),
+        random=module(
+            "cupy.random",
+            _from(np.random.RandomState()),  # so that NumPy's own seed is left alone
+            default_rng=lambda seed=None: _Generator(np.random.default_rng(seed)),
+            RandomState=lambda seed=None: _Generator(np.random.RandomState(seed)),
+        ),
+    )

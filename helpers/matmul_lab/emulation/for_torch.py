@@ -1,0 +1,76 @@
+"""PyTorch's device "cuda", which is the CPU here, since Triton's users ask for it by name."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .events import Event, Stream
+from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
+from .stand_ins import StandIn, nothing, say_once
+
+_KEPT_ON_CPU = 'There is no GPU, so PyTorch\'s tensors for the device "cuda" are kept on the CPU.'
+
+
+def _is_asked_by_user() -> bool:
+    """PyTorch's own code, and ours, must still be told the truth."""
+    package = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
+    return package not in ("torch", "matmul_lab")
+
+
+def _for_users(real: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **options: (ours if _is_asked_by_user() else real)(*args, **options)
+
+
+def _mode(torch: Any) -> Any:
+    def moved(device: Any) -> Any:
+        if not isinstance(device, str | torch.device) or not str(device).startswith("cuda"):
+            return device
+        say_once(_KEPT_ON_CPU)
+        return "cpu"
+
+    class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, _: Any, args: Any = (), options: Any = None):  # type: ignore[no-untyped-def]
+            options = dict(options or {})
+            if function is torch.Tensor.cuda:
+                function, args, options = torch.Tensor.to, (args[0], "cuda"), {}
+            if function is torch.Tensor.pin_memory:
+                return args[0]
+            options.pop("pin_memory", None)
+            if "device" in options:
+                is_numbered = isinstance(options["device"], int)
+                options["device"] = moved("cuda" if is_numbered else options["device"])
+            if function is torch.device and moved([*args, options.get("type")][0]) == "cpu":
+                return torch.device("cpu")
+            if function not in (torch.Tensor.to, torch._C._nn._parse_to):
+                return function(*args, **options)
+            return function(*map(moved, args), **options)
+
+    return OnCpu()
+
+
+def install(torch: Any) -> None:
+    _mode(torch).__enter__()
+    torch.Tensor.is_cuda = property(_for_users(torch.Tensor.is_cuda.__get__, lambda _: True))
+    device = StandIn(
+        "the device's properties",
+        name=NAME,
+        major=CAPABILITY[0],
+        minor=CAPABILITY[1],
+        total_memory=MEMORY_BYTES,
+        multi_processor_count=ATTRIBUTES["MultiProcessorCount"],
+        max_threads_per_multi_processor=ATTRIBUTES["MaxThreadsPerMultiProcessor"],
+        warp_size=ATTRIBUTES["WarpSize"],
+    )
+    answers: dict[str, Callable[..., Any]] = {
+        **dict.fromkeys(("synchronize", "set_device", "init"), nothing),
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "current_stream": lambda *_: Stream.null,
+        "get_device_name": lambda *_: NAME,
+        "get_device_capability": lambda *_: CAPABILITY,
+        "get_device_properties": lambda *_, **__: device,
+    }
+    for name, answer in answers.items():
+        setattr(torch.cuda, name, _for_users(getattr(torch.cuda, name), answer))
+    torch.cuda.Event = Event
