@@ -11,11 +11,12 @@ from ..compiler import numba_errors
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.numba_functions import declared_signatures
 from ..devices.driver import driver_version
-from ..errors import CompileError, LaunchError
+from ..errors import LaunchError
+from ..launch.arguments import written_by
 from ..launch.arrays import DeviceArray
 from ..launch.kernel import Kernel, cdiv
 from ..launch.pytorch import as_buffer, is_tensor
-from ..runtime.memory import Array, Fill
+from ..runtime.memory import Array, Fill, overwrite
 from . import properties
 from .arrays import View, require_alike
 from .events import Event, Stream
@@ -110,7 +111,7 @@ class _MappedArray(np.ndarray):  # type: ignore[type-arg]
     """Mapped or managed memory. A launch copies it to the simulator and back."""
 
     def copy_to_host(self, ary: Array | None = None, stream: Any = 0) -> Array:
-        return DeviceNDArray(DeviceArray(np.ascontiguousarray(self))._buffer).download(ary)
+        return np.array(self) if ary is None else overwrite(ary, self)
 
 
 def _host_array(
@@ -134,7 +135,7 @@ def _like(make: Callable[..., Any]) -> Callable[..., Any]:
 
 def _fits(kind: Any, arg: Any) -> bool:
     if hasattr(kind, "ndim"):
-        is_named_so = str(getattr(arg, "dtype", "")).removeprefix("torch.") == str(kind.dtype)
+        is_named_so = str(getattr(arg, "dtype", "")) == str(kind.dtype)
         return getattr(arg, "ndim", 0) == kind.ndim and (
             is_named_so or hasattr(kind.dtype, "fields")
         )
@@ -143,6 +144,7 @@ def _fits(kind: Any, arg: Any) -> bool:
 
 def _as_declared(dispatcher: Any, args: Sequence[Any]) -> Sequence[Any]:
     """The arguments, with numbers converted as the kernel's signature says."""
+    args = [_as_cuda_array(arg) if is_tensor(arg) else arg for arg in args]
     declared = [signature.args for signature in declared_signatures(dispatcher)]
     if not (declared := [kinds for kinds in declared if len(kinds) == len(args)]):
         return args
@@ -182,20 +184,19 @@ def _configure(
 ) -> Callable[..., None]:
     def launch(*args: Any) -> None:
         # As in Numba, a kernel keeps the values that its constants had when it first compiled.
-        kernel = vars(dispatcher).pop("simulated", None) or Kernel(NumbaKernel(dispatcher))
+        definition = getattr(dispatcher, "definition", None) or NumbaKernel(dispatcher)
         args = tuple(_as_declared(dispatcher, args))
-        copies = {id(arg): (arg, _row_major_copy(arg)) for arg in args if _is_strided(arg)}
-        dispatcher.simulated = kernel
-        try:
-            plain = (copies[id(arg)][1] if id(arg) in copies else arg for arg in args)
-            kernel[griddim, blockdim](*plain, shared_bytes=sharedmem)
-        except CompileError:
-            del dispatcher.simulated
-            raise
-        for original, copy in copies.values():
-            if isinstance(original, View):
+        strided = {id(arg): arg for arg in args if _is_strided(arg)}
+        copies = {key: _row_major_copy(arg) for key, arg in strided.items()}
+        plain = [copies.get(id(arg), arg) for arg in args]
+        definition.program_for(plain).ptx()
+        dispatcher.definition = definition
+        Kernel(definition)[griddim, blockdim](*plain, shared_bytes=sharedmem)
+        written = set(map(id, written_by(definition, plain))) if copies else ()
+        for original, copy in zip(strided.values(), copies.values(), strict=True):
+            if id(copy) in written and isinstance(original, View):
                 original.assign(copy)
-            elif original.flags.writeable:
+            elif id(copy) in written:
                 original[...] = copy.elements
 
     return launch

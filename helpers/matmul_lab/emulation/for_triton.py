@@ -7,6 +7,7 @@ import importlib
 import linecache
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,8 +114,11 @@ class _Launcher:
         given = zip(signature.items(), rest[-len(signature) :], strict=False)
         pairs = [leaf for (name, kind), arg in given for leaf in _leaves(name, kind, arg)]
         pairs += [(Parameter(name, None, True), None) for name in ("scratch", "profile_scratch")]
-        self._kernel = self._kernel or Kernel(self._program([each for each, _ in pairs]))
         args = [storages.pointer(p.name, arg) if p.is_array else arg for p, arg in pairs]
+        if not self._kernel:  # Triton compiles it anew for other types
+            types = (getattr(arg, "dtype", None) for arg in args)
+            typed = zip((parameter for parameter, _ in pairs), types, strict=True)
+            self._kernel = Kernel(self._program([replace(p, dtype=p.dtype or t) for p, t in typed]))
         block = metadata.num_warps * specs.WARP
         self._kernel[(x, y, z), block](*args, shared_bytes=metadata.shared)
         storages.copy_back()

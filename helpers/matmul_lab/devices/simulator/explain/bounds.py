@@ -192,6 +192,11 @@ def _guard_cure(region: Region | None) -> str:
 def _cure(namer: Namer, f: Finding) -> str:
     if overflow := f.facts.get("overflow"):
         return _overflow_cure(namer, overflow)
+    if namer.program.language == "triton":
+        return (
+            "give this access a `mask=` that is false for every offset outside the tensor. If it "
+            "has one, check its limits, the strides and the grid."
+        )
     if not (region := f.region) or region.space in ("const", "param"):
         return _guard_cure(region)
     if region.space == "global":

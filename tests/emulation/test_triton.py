@@ -1,0 +1,72 @@
+"""Triton's PTX in the simulator. These run only where Triton and PyTorch are installed."""
+
+import pytest
+
+import matmul_lab as lab
+
+torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
+tl = triton.language
+pytestmark = [pytest.mark.usefixtures("emulated"), pytest.mark.slow]
+
+
+@triton.jit
+def softmax(x, y, stride, n, BLOCK: tl.constexpr):
+    cols = tl.arange(0, BLOCK)
+    row = tl.load(x + tl.program_id(0) * stride + cols, mask=cols < n, other=-float("inf"))
+    powers = tl.exp(row - tl.max(row, 0))
+    tl.store(y + tl.program_id(0) * n + cols, powers / tl.sum(powers, 0), mask=cols < n)
+
+
+@triton.jit
+def product(A, B, C, M, N, K, T: tl.constexpr, PRECISION: tl.constexpr):
+    rows = tl.program_id(1) * T + tl.arange(0, T)[:, None]
+    cols = tl.program_id(0) * T + tl.arange(0, T)[None, :]
+    total = tl.zeros((T, T), tl.float32)
+    for start in range(0, K, T):
+        k = start + tl.arange(0, T)
+        a = tl.load(A + rows * K + k[None, :], mask=(rows < M) & (k[None, :] < K), other=0.0)
+        b = tl.load(B + k[:, None] * N + cols, mask=(k[:, None] < K) & (cols < N), other=0.0)
+        total = tl.dot(a, b, total, input_precision=PRECISION)
+    tl.store(C + rows * N + cols, total, mask=(rows < M) & (cols < N))
+
+
+@triton.jit
+def unmasked(x, by):
+    offsets = tl.arange(0, 128)
+    tl.store(x + offsets, by)
+
+
+def multiply(A, B, C, precision="ieee"):
+    (M, K), N = A.shape, B.shape[1]
+    product[triton.cdiv(N, 32), triton.cdiv(M, 32)](A, B, C, M, N, K, 32, precision)
+
+
+@pytest.mark.parametrize("n", [5, 300])
+def test_masks_and_reductions_on_a_view(n):
+    x = torch.randn(4, n + 3, device="cuda")[1:, 2:-1]
+    y = torch.empty(3, n).cuda()
+    softmax[(3,)](x, y, x.stride(0), n, triton.next_power_of_2(n))
+    assert y.is_cuda and torch.allclose(y, x.softmax(1))
+
+
+@pytest.mark.parametrize("shape", [(48, 64, 96), (33, 17, 41)])
+@pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [("float32", "ieee"), ("float32", "tf32"), ("float16", None), ("bfloat16", None)],
+)
+def test_dot(shape, dtype, precision):
+    M, N, K = shape
+    A, B = (torch.randint(-3, 4, size).to(getattr(torch, dtype)) for size in [(M, K), (K, N)])
+    multiply(A, B, C := torch.empty(M, N), precision)
+    assert torch.equal(C, A.float() @ B.float())
+
+
+def test_a_fault_names_the_python_line():
+    with pytest.raises(lab.KernelFault, match=r"(?s)tl.store\(x \+ offsets, by\).*mask="):
+        unmasked[(1,)](torch.zeros(100), 2.0)
+
+
+def test_a_launcher_can_be_checked_and_timed():
+    assert lab.check(multiply, shapes=[(33, 17, 41)])
+    A = torch.zeros(1024, 1024)
+    assert 2 * 1024**3 / 67e9 < triton.testing.do_bench(lambda: multiply(A, A, A)) < 5
