@@ -35,7 +35,7 @@ def emulated(simulator, monkeypatch):
     monkeypatch.setattr(imports._FINDER, "hooks", {})
     owners = [emulation, cuda, dispatcher, dispatcher.CUDADispatcher, devices._runtime]
     if torch := sys.modules.get("torch"):
-        owners += [torch.Tensor, torch.cuda]
+        owners += [torch.Tensor, torch.cuda, torch.cuda.device]
     if triton := sys.modules.get("triton"):
         owners += [triton.testing, triton.runtime.driver, lab.DeviceArray]
 

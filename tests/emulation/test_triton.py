@@ -36,6 +36,18 @@ def unmasked(x, by):
     tl.store(x + offsets, by)
 
 
+@triton.jit
+def sines(x, BLOCK: tl.constexpr):
+    place = x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(place, tl.sin(tl.load(place)))
+
+
+@triton.jit
+def racing_total(x, total):
+    before = tl.load(total)
+    tl.store(total, before + tl.load(x + tl.program_id(0)))
+
+
 def multiply(A, B, C, precision="ieee"):
     (M, K), N = A.shape, B.shape[1]
     product[triton.cdiv(N, 32), triton.cdiv(M, 32)](A, B, C, M, N, K, 32, precision)
@@ -70,3 +82,15 @@ def test_a_launcher_can_be_checked_and_timed():
     assert lab.check(multiply, shapes=[(33, 17, 41)])
     A = torch.zeros(1024, 1024)
     assert 2 * 1024**3 / 67e9 < triton.testing.do_bench(lambda: multiply(A, A, A)) < 5
+
+
+def test_spare_threads_and_local_memory_raise_no_alarm():
+    """The block has more threads than elements, and a large angle needs an array of its own."""
+    expected = (x := torch.logspace(0, 9, 16)).sin()
+    sines[(2,)](x, 8)
+    assert torch.allclose(x, expected, atol=1e-6)
+
+
+def test_a_race_between_programs_quotes_both_lines():
+    with pytest.raises(lab.KernelFault, match=r"(?s)^race.*before = tl.load.*tl.atomic_add"):
+        racing_total[(4,)](torch.rand(4), torch.zeros(1))

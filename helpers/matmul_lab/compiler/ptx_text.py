@@ -19,6 +19,10 @@ _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*(?:\(([^)]*)\))?[^{;]*\{")
 _PARAMETER = re.compile(r"\.(?P<kind>[bsuf])(?P<bits>\d+)\b.*\s(?P<name>[\w$]+)\s*$", re.S)
 _PLACE = re.compile(r"\.(?:loc|file)\s[^\n]*")
 _INSTRUCTION = re.compile(r"(?m)^[ \t]*(?=[{\w$@][^\n]*;)")
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.S)
+_SHORT_FRAME = re.compile(r"mov\.[bu]32\s+%SPL,\s*([\w$]+);(.*?^\})", re.S | re.M)
+_LOCAL_ACCESS = re.compile(r"((?:@\S+\s+)?(?:ld|st)\.local[^;\[]*\[)\s*(%\w+)([^;]*;)")
+_LOCAL_TO_GENERIC = re.compile(r"(cvta\.local\.u64\s+%\w+,\s*)(%\w+)(;)")
 _FILE = "kernel.ptx"
 
 
@@ -34,11 +38,33 @@ def _with_own_lines(code: str) -> str:
     return "\n".join([*marked, f'.file 1 "{_FILE}"'])
 
 
-class PtxModule:
-    """PTX that is ready to be assembled. `simulated` is the same code, with the lines to report."""
+def _with_long_pointers(text: str) -> str:
+    """Triton's pointers to local memory have 32 bits, and the simulator's have 64.
 
-    def __init__(self, text: str, simulated: str | None = None) -> None:
-        self._text, self.simulated = text, simulated or text
+    So they become offsets into the function's frame, whose address is added at each use.
+    """
+
+    def widened(function: re.Match[str]) -> str:
+        use = (
+            rf"{{ .reg .b64 %frame; mov.u64 %frame, {function[1]}; .reg .b64 %offset; "
+            r"cvt.u64.u32 %offset, \2; add.u64 %frame, %frame, %offset; \1%frame\3 }"
+        )
+        return "mov.b32 %SPL, 0;" + _LOCAL_TO_GENERIC.sub(use, _LOCAL_ACCESS.sub(use, function[2]))
+
+    return _SHORT_FRAME.sub(widened, text)
+
+
+class PtxModule:
+    """PTX that is ready to be assembled. `simulated` is the same code, as the simulator needs it."""
+
+    def __init__(self, text: str, has_source: bool) -> None:
+        """With no other source, a fault names a line of the PTX itself."""
+        self._text, code = text, _with_long_pointers(text)
+        if has_source:  # LLVM counts each line of an `asm` as one more line of the source
+            self.simulated = _INLINE_ASM.sub(lambda asm: _PLACE.sub("", asm[0]), code)
+        else:
+            self.simulated = _with_own_lines(_without_comments(code))
+        self.language = "triton" if "global_smem[]" in text or has_source else "cuda"
         target = re.search(r"^\s*\.target\s+sm_(\d+)(a?)", text, re.M)
         self.needs = named(int(target[1]), target[2]) if target else TURING
         self.assembled = functools.cache(self._assemble)
@@ -72,11 +98,10 @@ class PtxProgram:
         parameters: Sequence[Parameter],
         source: str,
         file: str = _FILE,
-        language: str = "cuda",
     ) -> None:
         """Lines are those of `source`, which the PTX's `.file` directive calls `file`."""
         self.module, self.name, self.parameters = module, name, tuple(parameters)
-        self.source, self.language = source, language
+        self.source, self.language = source, module.language
         self.fingerprint = digest(name, *_PLACE.sub("", _without_comments(module.text())).split())
         # There is only the one build, but a device loads it twice: to run it, and to check it.
         self._ptx = {checking: Ptx(module.simulated, name, file) for checking in (False, True)}
@@ -150,9 +175,8 @@ class PtxFile:
     warnings = notes = ""
 
     def __init__(self, text: str) -> None:
-        code = _without_comments(text := text.rstrip("\0"))
-        if not (entries := _ENTRY.findall(code)):
+        if not (entries := _ENTRY.findall(_without_comments(text := text.rstrip("\0")))):
             raise CompileError("There is no kernel here. In PTX, a kernel starts with `.entry`.")
-        module = PtxModule(text, _with_own_lines(code))
+        module = PtxModule(text, has_source=False)
         module.assembled(module.needs.number)
         self.kernels = {name: PtxKernel(module, name, listed) for name, listed in entries}

@@ -23,7 +23,8 @@ def _for_users(real: Callable[..., Any], ours: Callable[..., Any]) -> Callable[.
 
 def _mode(torch: Any) -> Any:
     def moved(device: Any) -> Any:
-        if not isinstance(device, str | torch.device) or not str(device).startswith("cuda"):
+        is_named = isinstance(device, str | torch.device) and str(device).startswith("cuda")
+        if not is_named and type(device) is not int:  # a number stands for a GPU
             return device
         say_once(_KEPT_ON_CPU)
         return "cpu"
@@ -37,8 +38,7 @@ def _mode(torch: Any) -> Any:
                 return args[0]
             options.pop("pin_memory", None)
             if "device" in options:
-                is_numbered = isinstance(options["device"], int)
-                options["device"] = moved("cuda" if is_numbered else options["device"])
+                options["device"] = moved(options["device"])
             if function is torch.device and moved([*args, options.get("type")][0]) == "cpu":
                 return torch.device("cpu")
             if function not in (torch.Tensor.to, torch._C._nn._parse_to):
@@ -74,3 +74,4 @@ def install(torch: Any) -> None:
     for name, answer in answers.items():
         setattr(torch.cuda, name, _for_users(getattr(torch.cuda, name), answer))
     torch.cuda.Event = Event
+    torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = nothing

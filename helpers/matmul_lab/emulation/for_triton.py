@@ -97,7 +97,7 @@ class _Launcher:
             refuse("tl.make_tensor_descriptor")
         files = get_cache_manager(metadata.hash).get_group(f"{metadata.name[:150]}.json")
         (path,) = (path for name, path in files.items() if name.endswith(".ptx"))
-        self._module = PtxModule(Path(path).read_text(encoding="utf-8"))
+        self._module = PtxModule(Path(path).read_text(encoding="utf-8"), has_source=True)
         self._source, self._metadata = source, metadata
         self._kernel: Kernel | None = None
         _Driver.newest = self._program(())
@@ -105,7 +105,7 @@ class _Launcher:
     def _program(self, parameters: Sequence[Parameter]) -> PtxProgram:
         file = self._source.fn.fn.__code__.co_filename
         text = "".join(linecache.getlines(file))
-        return PtxProgram(self._module, self._metadata.name, parameters, text, file, "triton")
+        return PtxProgram(self._module, self._metadata.name, parameters, text, file)
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
         if not x * y * z:  # Triton allows an empty grid

@@ -147,8 +147,20 @@ def _follows_from(effect: Finding, cause: Finding) -> bool:
     )
 
 
+def _is_within_block(finding: Finding) -> bool:
+    """Triton's compiler manages a block's threads, registers and shared memory, not its user.
+
+    It lets spare threads repeat the others' work, or work on values that are never stored.
+    """
+    if finding.rule is Rule.ORDERED:
+        return not finding.facts["crosses_blocks"]
+    return finding.kind in _BAD_VALUES and _space(finding) != "global"
+
+
 def diagnose(findings: list[Finding], namer: Namer, rerun: Rerun) -> list[tuple[Fault, Finding]]:
     """One fault for each mistake, in the order in which they were made."""
+    if namer.program.language == "triton":
+        findings = [finding for finding in findings if not _is_within_block(finding)]
     groups: list[list[Finding]] = []
     # A loop is known to be endless only long after it has run off the end of its arrays.
     loops = [finding for finding in findings if finding.kind is Kind.ENDLESS]
