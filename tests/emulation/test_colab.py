@@ -22,8 +22,8 @@ int main() { speak<<<1, 1>>>(); cudaDeviceSynchronize(); }
 def test_the_cells_of_nvcc4jupyter(emulated):
     run = new_notebook()
     run("%load_ext nvcc4jupyter\n%load_ext nvcc_plugin")
-    assert run(f"%%cu{PROGRAM}").stdout == run(f"%%cuda{PROGRAM}").stdout == "thread 40\n"
-    assert run(f'%%cuda -c "-O3 -DFIRST=7"{PROGRAM}').stdout == "thread 7\n"
+    assert run(f"%%cu{PROGRAM}").output == run(f"%%cuda{PROGRAM}").output == "thread 40\n"
+    assert run(f'%%cuda -c "-O3 -DFIRST=7"{PROGRAM}').output == "thread 7\n"
     with pytest.raises(lab.InputError, match="--fast"):
         run(f"%%cuda --fast{PROGRAM}")
     run("%%cuda\n__global__ void idle() {}  // not main()")
