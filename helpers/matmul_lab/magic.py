@@ -1,4 +1,4 @@
-"""The cell magics `%%cuda`, `%%cuda_program`, `%%cu` and `%%gpu_only`."""
+"""The cell magics `%%cuda`, `%%cuda_program`, `%%cu`, `%%gpu_only` and `%%needs`."""
 
 import argparse
 import contextlib
@@ -154,6 +154,12 @@ def register(shell: Any) -> None:
         """Run the cell if this machine can, and otherwise show its recorded output."""
         return gpu_only.run(line, shell.transform_cell("pass\n" + cell), shell.user_ns)
 
+    def needs(line: str, cell: str) -> Shown:
+        """The same for a cell that the simulator can run too, if some packages are installed."""
+        code = shell.transform_cell("pass\n" + cell)
+        return gpu_only.run(line, code, shell.user_ns, needs_gpu=False)
+
+    shell.register_magic_function(needs, "cell", "needs")
     shell.register_magic_function(notebook.cuda, "cell", "cuda")
     shell.register_magic_function(notebook.cuda_program, "cell", "cuda_program")
     shell.register_magic_function(colab.run_cell, "cell", "cu")

@@ -42,6 +42,25 @@ def test_a_cell_runs_only_with_its_packages(needs, arch, packages, lack, monkeyp
     assert shown.startswith(f"Not run here, because it needs {lack}" if lack else "42")
 
 
+@pytest.mark.parametrize(
+    ("needs", "installed", "lack"),
+    [
+        ("torch", "torch", None),
+        ("triton", "torch triton", None),
+        ("triton", "torch", "Triton."),
+        ("triton", "", "Triton and PyTorch."),
+        ("torch sm_90", "torch", "a GPU."),
+    ],
+)
+def test_a_cell_that_needs_only_packages_runs_with_no_gpu(
+    needs, installed, lack, simulator, monkeypatch
+):
+    for name in ("torch", "triton"):
+        monkeypatch.setitem(sys.modules, name, Bag() if name in installed else None)
+    shown = repr(new_notebook()(f"%%needs {needs}\nprint(6 * 7)"))
+    assert shown.startswith(f"Not run here, because it needs {lack}" if lack else "42")
+
+
 def test_the_source_of_a_cells_function_can_be_found(monkeypatch):
     stand_in.install(monkeypatch, "Some GPU", 90)
     for body in ("return 1", "return 2"):

@@ -7,7 +7,7 @@ every line number out of step with the page.
 import re
 from typing import NamedTuple
 
-_MAGIC = re.compile(r"\s*%%(cuda\w*|cu|gpu_only)(?:\s|$)")
+_MAGIC = re.compile(r"\s*%%(cuda\w*|cu|gpu_only|needs)(?:\s|$)")
 _DIRECTIVE = re.compile(r"\s*#(?:include|define|undef|pragma|if|ifdef|ifndef|elif|else|endif)\b")
 _COMMENTS = re.compile(r"(?:\s|#.*|//.*|/\*[\s\S]*?\*/)*+")
 

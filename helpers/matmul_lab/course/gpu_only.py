@@ -1,4 +1,4 @@
-"""Cells that only a GPU can run: run them, or else show what a GPU printed."""
+"""Cells that need a GPU, or a package: run them, or else show what a GPU printed."""
 
 import ast
 import contextlib
@@ -20,6 +20,7 @@ from . import cell_uses
 from .toolkit import TRIALS
 
 _OLDEST_FOR_TRITON = 80  # as in sm_80
+_PACKAGES = {"torch": "PyTorch", "triton": "Triton"}
 
 
 def _imported(package: str) -> ModuleType | None:
@@ -43,16 +44,24 @@ def _missing(need: str, arch: int) -> str:
     return "" if torch and torch.cuda.is_available() else "PyTorch with CUDA"
 
 
-def _lack(needs: list[str]) -> str:
+def _missing_packages(needs: list[str]) -> str:
+    """What the simulator lacks of a cell's needs, or "" if nothing."""
+    if not set(needs) <= set(_PACKAGES):
+        return "a GPU"
+    wanted = dict.fromkeys([*needs, *["torch"] * bool(needs)])  # Triton's arrays are PyTorch's
+    return " and ".join(_PACKAGES[package] for package in wanted if not _imported(package))
+
+
+def _lack(needs: list[str], needs_gpu: bool) -> str:
     """What this machine lacks of a cell's needs, or "" if it has them all."""
     for need in needs:
-        if need not in (*TRIALS, "torch", "triton") and not re.fullmatch(r"sm_\d+", need):
+        if need not in (*TRIALS, *_PACKAGES) and not re.fullmatch(r"sm_\d+", need):
             raise InputError(
-                "%%gpu_only takes nvcc, compute-sanitizer, torch, triton or the like of sm_90, "
+                "A cell can need nvcc, compute-sanitizer, torch, triton or the like of sm_90, "
                 f"not {need!r}."
             )
     if not (gpu := devices.gpu()):
-        return "a GPU"
+        return "a GPU" if needs_gpu else _missing_packages(needs)
     missing = dict.fromkeys(_missing(need, gpu.spec.arch) for need in needs)
     return " and ".join(filter(None, missing))
 
@@ -98,7 +107,7 @@ def _recorded(cell: _Cell, lack: str, above: str = "") -> Shown:
     return _shown("", f"{label} This cell has no recording.", above)
 
 
-def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
+def run(needs: str, code: str, namespace: dict[str, Any], needs_gpu: bool = True) -> Shown:
     """Run Python code in a copy of the namespace, so that no later cell can depend on it."""
     tree, needed = ast.parse(code, "<gpu_only cell>"), needs.lower().split()
     what = f"cell {code.strip().splitlines()[-1].strip()[:60]}" if code.strip() else "empty cell"
@@ -106,7 +115,7 @@ def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
     uses = cell_uses.uses(compiled, namespace)
     key = f"{fingerprint} {cell_uses.fingerprint(uses)}" if uses else fingerprint
     cell = _Cell(what, fingerprint, tuple(uses), key)
-    if lack := _lack(needed):
+    if lack := _lack(needed, needs_gpu):
         return _recorded(cell, lack)
     try:
         with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
@@ -117,4 +126,5 @@ def run(needs: str, code: str, namespace: dict[str, Any]) -> Shown:
         said = "".join(f"{tool} does not work here:\n{text}\n" for tool, text in broken.items())
         return _recorded(cell, " and ".join(f"a working {tool}" for tool in broken), said)
     recordings.note(key, {"what": what, "text": output.getvalue()})
-    return _shown(output.getvalue(), f"Run on {devices.current().name}.")
+    place = f"on {gpu.name}" if (gpu := devices.gpu()) else "in the simulator"
+    return _shown(output.getvalue(), f"Run {place}.")

@@ -39,7 +39,7 @@ class SearchInNames(SearchEnglish):
 def mark_cuda(app: Any, page: Any) -> None:
     """Give our magics' cells their own language, where myst-nb gives a whole notebook one."""
     for block in page.findall(lambda node: node.tagname == "literal_block"):
-        if magic := re.match(r"\s*%%(cuda|gpu_only)", block.astext()):
+        if magic := re.match(r"\s*%%(cuda|gpu_only|needs)", block.astext()):
             block["language"] = "cuda" if magic[1] == "cuda" else "python"
 
 
