@@ -170,7 +170,7 @@ def test_a_recording_is_shown_only_for_the_code_that_it_ran(
         return repr(list(map(new_notebook(), [*cells, CELL]))[-1])
 
     with monkeypatch.context() as patch, recordings.keeping(journal := own_folder / "journal"):
-        patch.setattr(gpu_only, "_lack", lambda _: "")
+        patch.setattr(gpu_only, "_lack", lambda *_: "")
         shown(EARLIER)
     recordings.save("Own GPU", recordings.read_journal(journal))
     assert any(old in cell for cell in EARLIER)

@@ -27,15 +27,17 @@ def restored(*owners):
 @pytest.fixture
 def emulated(simulator, monkeypatch):
     from numba import cuda
-    from numba.cuda import dispatcher
+    from numba.cuda import dispatcher, vectorizers
     from numba.cuda.cudadrv import devices
 
     monkeypatch.setenv("PATH", os.environ["PATH"])
     monkeypatch.setattr(routing, "listeners", set())
     monkeypatch.setattr(imports._FINDER, "hooks", {})
     owners = [emulation, cuda, dispatcher, dispatcher.CUDADispatcher, devices._runtime]
+    owners += [vectorizers.CUDAUFuncMechanism, vectorizers.CUDAGeneralizedUFunc]
     if torch := sys.modules.get("torch"):
         owners += [torch.Tensor, torch.cuda, torch.cuda.device]
+        owners += [torch.autograd.function.BackwardCFunction]
     if triton := sys.modules.get("triton"):
         owners += [triton.testing, triton.runtime.driver, lab.DeviceArray]
 

@@ -7,6 +7,7 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
+from matmul_lab.emulation import timeit_magic
 from shell import new_notebook
 
 PROGRAM = """
@@ -35,3 +36,14 @@ def test_with_a_gpu_nothing_changes(monkeypatch):
     before = os.environ["PATH"], sys.modules.get("cupy")
     lab.emulate()
     assert (os.environ["PATH"], sys.modules.get("cupy")) == before
+
+
+def test_timeit_launches_once_and_gives_the_predicted_time(emulated):
+    run = new_notebook()
+    timeit_magic.install(run("from types import SimpleNamespace as S; S(get_ipython=get_ipython)"))
+    run("%%cuda\n__global__ void count(int* n) { ++*n; }")
+    run("import matmul_lab as lab; n, calls = lab.zeros(1, 'int32'), []")
+    timed = run("%timeit -r 7 -n5000 -o count[1, 1](n)")
+    run("with lab.predict() as p: count[1, 1](n)")
+    assert run("n.get()[0]") == 1 and timed.average == pytest.approx(run("p.seconds"))
+    assert run("%timeit -r 2 -n 10 -o calls.append(1)").loops == 10

@@ -101,6 +101,16 @@ def test_events_time_the_courses_kernels_too(cp):
     assert cp.cuda.get_elapsed_time(start, end) == pytest.approx(1000 * p.seconds)
     assert cp.allclose(C, 32)
 
+    from cupyx.profiler import benchmark
+
+    assert benchmark(launcher, (A, A, C)).gpu_times.mean() == pytest.approx(p.seconds)
+
+
+def test_random_numbers_follow_their_seed(cp):
+    first, second = (cp.random.Generator(cp.random.XORWOW(1)) for _ in range(2))
+    x = first.random(100, dtype=cp.float32)
+    assert x.dtype == np.float32 and cp.array_equal(x, second.random(100, dtype=cp.float32))
+
 
 def test_the_rest_is_refused_by_name(cp):
     with pytest.raises(lab.Unsupported, match="cupy.cuda.nccl"):

@@ -83,6 +83,8 @@ def test_the_device_can_be_queried():
     device = cuda.get_current_device()
     assert cuda.is_available() and len(cuda.gpus) == 1 and device.compute_capability == (7, 5)
     assert (device.MULTIPROCESSOR_COUNT, device.MAX_BLOCK_DIM_Z) == (40, 64)
+    with pytest.raises(lab.Unsupported, match="cuda.external_stream"):
+        cuda.external_stream(1)
 
 
 def test_a_plain_launcher_can_be_checked():
@@ -112,6 +114,7 @@ def test_what_numba_builds_on_its_kernels():
     x = np.arange(300, dtype=np.float32)
     assert np.array_equal(add(x, x), 2 * x)
     assert np.array_equal(add(cuda.to_device(x), np.float32(1)).copy_to_host(), x + 1)
+    assert np.array_equal(add(cuda.to_device(x[:1] + 5), x).copy_to_host(), x + 5)
     assert cuda.reduce(lambda a, b: a + b)(x) == x.sum()
 
     @cuda.jit
@@ -122,6 +125,7 @@ def test_what_numba_builds_on_its_kernels():
     assert 0.4 < x.mean() < 0.6
 
 
+@pytest.mark.slow
 def test_without_it_a_launch_gets_one_sentence():
     code = """
 import matmul_lab

@@ -1,5 +1,7 @@
 """Triton's PTX in the simulator. These run only where Triton and PyTorch are installed."""
 
+import math
+
 import pytest
 
 import matmul_lab as lab
@@ -94,3 +96,22 @@ def test_spare_threads_and_local_memory_raise_no_alarm():
 def test_a_race_between_programs_quotes_both_lines():
     with pytest.raises(lab.KernelFault, match=r"(?s)^race.*before = tl.load.*tl.atomic_add"):
         racing_total[(4,)](torch.rand(4), torch.zeros(1))
+
+
+def test_the_device_cuda_is_known_in_a_backward_pass():
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return 2 * x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * torch.full((1,), 2.0, device="cuda")
+
+    Twice.apply(x := torch.ones(1, device="cuda:0", requires_grad=True)).backward()
+    assert x.grad == 2
+
+
+def test_pytorchs_own_work_has_no_time():
+    A = torch.ones(4, 4)
+    assert math.isnan(triton.testing.do_bench(lambda: A @ A)) and (A @ A)[0, 0] == 4

@@ -55,7 +55,7 @@ def _with_long_pointers(text: str) -> str:
 
 
 class PtxModule:
-    """PTX that is ready to be assembled. `simulated` is the same code, as the simulator needs it."""
+    """PTX that is ready to be assembled. `simulated` is the same code, for the simulator."""
 
     def __init__(self, text: str, has_source: bool) -> None:
         """With no other source, a fault names a line of the PTX itself."""

@@ -5,7 +5,7 @@ path as any other, so it has the same faults, traces, counts and predicted times
 """
 
 from ..launch import devices
-from . import colab, for_cupy, for_numba, for_torch, for_triton
+from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic
 from .imports import when_imported
 
 _is_on = False
@@ -27,6 +27,7 @@ def emulate() -> None:
     for_cupy.install()
     colab.install()
     when_imported("numba.cuda", for_numba.install)
+    when_imported("IPython", timeit_magic.install)
     when_imported("torch", for_torch.install)
     when_imported("triton", for_triton.install)
 

@@ -134,7 +134,8 @@ class View(DeviceArray):
 
 
 def _storable(dtype: Any) -> np.dtype[Any]:
-    if (found := np.dtype(dtype)).hasobject or found.kind in "SU":
+    found: np.dtype[Any] = np.dtype(dtype)
+    if found.hasobject or found.kind in "SU":
         raise LaunchError(f"A device array holds numbers, not {found}.")
     return found.newbyteorder("=")
 

@@ -64,7 +64,7 @@ def install() -> None:
     """Put our `nvcc` first on the PATH, and let nvcc4jupyter be loaded, under either name."""
     folder = tempfile.mkdtemp(prefix="matmul-lab-")
     owner = os.getpid()  # a forked child must leave the folder to its parent
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
     script = Path(folder, "nvcc")
     script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m matmul_lab nvcc "$@"\n')
     script.chmod(0o700)

@@ -25,7 +25,7 @@ class MemoryPointer(StandIn):
         self.buffer, self.ptr = buffer, buffer.address
 
 
-class ndarray(NDArrayOperatorsMixin, View):  # type: ignore[misc]
+class ndarray(NDArrayOperatorsMixin, View):
     def __init__(self, shape: Any, dtype: Any = float, memptr: Any = None, order: str = "C"):
         if memptr is None:
             super().__init__(self.allocate(shape, dtype, order, Fill.POISON).stored)
@@ -60,7 +60,7 @@ class ndarray(NDArrayOperatorsMixin, View):  # type: ignore[misc]
             return functools.partial(through_numpy(method), self)
         return _on_device(getattr(self.elements, name), [self])
 
-    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Any:
         key = on_host(key)
         if not isinstance(part := self.elements[key], np.ndarray):  # CuPy gives a view even so
             part = self.elements[(*(key if isinstance(key, tuple) else (key,)), ...)]

@@ -24,13 +24,14 @@ class _Clock:
 
     def __init__(self) -> None:
         self.seconds, self.events = 0.0, weakref.WeakSet["Event"]()
-        self._stopwatch = Predicted()
+        self.launches, self._stopwatch = 0, Predicted()
 
     def _add(self, work: Callable[[], float]) -> None:
         if self.events:
             self.seconds += work()
 
     def launched(self, launch: Launch) -> None:
+        self.launches += 1
         self._add(lambda: self._stopwatch.launch(launch, nothing)[1])
 
     def copied(self, size: int, engine: Engine) -> None:

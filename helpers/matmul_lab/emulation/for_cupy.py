@@ -2,13 +2,16 @@
 
 import functools
 import sys
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..display.notebook import warn
 from ..launch.arrays import DeviceArray
+from ..runtime.memory import Array
 from .arrays import on_host
 from .cupy_arrays import FUNCTIONS, Device, ndarray, through_numpy
 from .cupy_kernels import RawKernel, RawModule
@@ -27,7 +30,7 @@ def _from(source: Any) -> Callable[[str], Any]:
         found = getattr(source, name, None)
         if isinstance(found, type(np)):
             return None
-        if name in _DRAW_FLOATS and found:
+        if name in _DRAW_FLOATS and found and not isinstance(source, np.random.Generator):
             return _with_dtype(found)
         return through_numpy(found) if callable(found) and not isinstance(found, type) else found
 
@@ -75,7 +78,8 @@ def _cuda() -> Any:
         memGetInfo=lambda: Device.mem_info,
         deviceSynchronize=nothing,
     )
-    streams = {"Stream": Stream, "Event": Event, "get_elapsed_time": Event.elapsed_time}
+    streams: dict[str, Any] = {"Stream": Stream, "Event": Event}
+    streams["get_elapsed_time"] = Event.elapsed_time
     streams["get_current_stream"] = lambda *_: Stream.null
     return module(
         "cupy.cuda",
@@ -93,9 +97,30 @@ def _testing(name: str) -> Any:
     return compare and (lambda *args, **options: compare(*on_host(args), **options))
 
 
+def _benchmark(
+    func: Callable[..., Any], args: Any = (), kwargs: Any = None, *_: Any, **__: Any
+) -> Any:
+    """One call is enough, since a predicted time does not vary."""
+    start, began = Stream.null.record(), time.perf_counter()
+    func(*args, **kwargs or {})
+    cpu, gpu = time.perf_counter() - began, start.elapsed_time(Stream.null.record()) / 1000
+    return _Times(getattr(func, "__name__", "function"), np.array([cpu]), np.array([[gpu]]))
+
+
+@dataclass
+class _Times:
+    name: str
+    cpu_times: Array
+    gpu_times: Array
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.gpu_times.item() * 1e6:,.1f} us on the GPU, predicted"
+
+
 def install() -> None:
     if "cupy" in sys.modules:
         warn("CuPy was imported before lab.emulate(), and needs a GPU. Import it again.")
+    module("cupyx", profiler=module("cupyx.profiler", benchmark=_benchmark))
     pool = StandIn("MemoryPool", free_all_blocks=nothing)
     cupy: Any = module(
         "cupy",
@@ -120,6 +145,8 @@ def install() -> None:
             "cupy.random",
             _from(np.random.RandomState()),  # so that NumPy's own seed is left alone
             default_rng=lambda seed=None: _Generator(np.random.default_rng(seed)),
+            Generator=lambda bits: _Generator(np.random.Generator(bits)),
+            **dict.fromkeys(("XORWOW", "MRG32k3a", "Philox4x3210"), np.random.PCG64),
             RandomState=lambda seed=None: _Generator(np.random.RandomState(seed)),
         ),
     )

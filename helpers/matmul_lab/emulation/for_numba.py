@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -40,7 +41,7 @@ class DeviceNDArray(View):
         is_on_device = isinstance(ary, DeviceArray)
         self.assign((self.of(ary) if is_on_device else ary).reshape(self.shape))
 
-    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Any:
         part = self.elements[key]
         if not isinstance(part, np.ndarray):
             return part.copy()
@@ -63,7 +64,9 @@ class DeviceNDArray(View):
         return f"<DeviceNDArray of shape {self.shape} and type {self.dtype}>"
 
     def reshape(self, *shape: Any, order: Any = "C") -> Self:
-        return self.viewed_as(self.elements.reshape(*shape, order=order))
+        part = self.elements.reshape(*shape, order=order)
+        is_view = np.may_share_memory(part, self.elements)
+        return self.viewed_as(part) if is_view else self.holding(part)
 
     def ravel(self, order: Any = "C", stream: Any = 0) -> Self:
         return self.reshape(-1, order=order)
@@ -107,7 +110,7 @@ def _device_array(
     return DeviceNDArray.allocate(shape, _dtype(dtype), order, Fill.POISON)
 
 
-class _MappedArray(np.ndarray):  # type: ignore[type-arg]
+class _MappedArray(np.ndarray):
     """Mapped or managed memory. A launch copies it to the simulator and back."""
 
     def copy_to_host(self, ary: Array | None = None, stream: Any = 0) -> Array:
@@ -269,6 +272,7 @@ def _runtime() -> dict[str, Any]:
             raise LaunchError(f"There is no device {device_id}. The simulator is device 0.")
         return device
 
+    makers: dict[str, Callable[..., Any]]
     makers = {"device": _device_array, "pinned": _host_array, "mapped": _mapped_array}
     streams = ("stream", "default_stream", "legacy_default_stream", "per_thread_default_stream")
     scopes = ("pinned", "defer_cleanup", "profiling")
@@ -301,13 +305,29 @@ def _without_context(fail: Callable[[], None]) -> None:
     runtime.ensure_context = runtime.get_or_create_context = lambda *_: fail()
 
 
+def _called_by_user() -> str:
+    """The outermost of Numba's functions that are now running."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    *_, frame = (f for f in frames if f.f_globals.get("__name__", "").startswith("numba.cuda"))
+    wrapped = frame.f_locals.get("fn")  # by Numba's `require_context`
+    return f"numba.cuda.{getattr(wrapped, '__name__', frame.f_code.co_qualname)}"
+
+
+def _broadcast(ufunc: Any, array: DeviceNDArray, shape: tuple[int, ...]) -> DeviceNDArray:
+    return array.holding(np.ascontiguousarray(np.broadcast_to(array.elements, shape)))
+
+
 def install(cuda: Any) -> None:
     vars(cuda).update(_runtime())
     dispatcher: Any = importlib.import_module("numba.cuda.dispatcher")
     dispatcher.get_current_device = cuda.get_current_device
     kernels = dispatcher.CUDADispatcher
     kernels.configure, kernels.forall, kernels.compile = _configure, _forall, _compile
-    _without_context(lambda: refuse("this part of numba.cuda"))
+    ufuncs: Any = importlib.import_module("numba.cuda.vectorizers")
+    generalized = ufuncs.CUDAGeneralizedUFunc
+    ufuncs.CUDAUFuncMechanism.broadcast_device = _broadcast
+    generalized._broadcast_scalar_input = generalized._broadcast_add_axis = _broadcast
+    _without_context(lambda: refuse(_called_by_user()))
 
 
 def explain_missing_driver(cuda: Any) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from .events import Event, Stream
@@ -9,6 +10,8 @@ from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
 from .stand_ins import StandIn, nothing, say_once
 
 _KEPT_ON_CPU = 'There is no GPU, so PyTorch\'s tensors for the device "cuda" are kept on the CPU.'
+# While it is set no kernel runs, and PyTorch's products, which take a CPU minutes, do not either.
+is_timing = ContextVar("is_timing", default=False)
 
 
 def _is_asked_by_user() -> bool:
@@ -22,6 +25,8 @@ def _for_users(real: Callable[..., Any], ours: Callable[..., Any]) -> Callable[.
 
 
 def _mode(torch: Any) -> Any:
+    products = (torch.matmul, torch.mm, torch.bmm, torch.Tensor.matmul, torch.Tensor.__matmul__)
+
     def moved(device: Any) -> Any:
         is_named = isinstance(device, str | torch.device) and str(device).startswith("cuda")
         if not is_named and type(device) is not int:  # a number stands for a GPU
@@ -36,6 +41,9 @@ def _mode(torch: Any) -> Any:
                 function, args, options = torch.Tensor.to, (args[0], "cuda"), {}
             if function is torch.Tensor.pin_memory:
                 return args[0]
+            if is_timing.get() and function in products and not options:
+                shape = function(*(arg.to("meta") for arg in args)).shape
+                return args[0].new_zeros(shape)
             options.pop("pin_memory", None)
             if "device" in options:
                 options["device"] = moved(options["device"])
@@ -49,7 +57,15 @@ def _mode(torch: Any) -> Any:
 
 
 def install(torch: Any) -> None:
-    _mode(torch).__enter__()
+    (mode := _mode(torch)).__enter__()
+    node = torch.autograd.function.BackwardCFunction
+    apply = node.apply
+
+    def backward(*args: Any) -> Any:
+        with mode:  # which is suspended inside PyTorch's functions, and so in a user's `backward`
+            return apply(*args)
+
+    node.apply = backward
     torch.Tensor.is_cuda = property(_for_users(torch.Tensor.is_cuda.__get__, lambda _: True))
     device = StandIn(
         "the device's properties",

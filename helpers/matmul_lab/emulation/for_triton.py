@@ -23,6 +23,7 @@ from ..launch.kernel import Kernel
 from ..runtime import resources, specs
 from ..runtime.memory import Buffer
 from ..timing.prediction.predict import predict
+from . import for_torch
 from .arrays import View
 from .events import CLOCK
 from .stand_ins import StandIn, nothing, refuse, say_once
@@ -177,8 +178,12 @@ def _do_bench(
     **__: Any,
 ) -> float | list[float]:
     """The predicted time of the launches. They are not simulated, so any size will do."""
-    with predict() as prediction:
-        fn()
+    token = for_torch.is_timing.set(True)
+    try:
+        with predict() as prediction:
+            fn()
+    finally:
+        for_torch.is_timing.reset(token)
     time = CLOCK.milliseconds(prediction.seconds if prediction.launches else 0)
     if quantiles is not None and len(quantiles) > 1:
         return [time] * len(quantiles)
