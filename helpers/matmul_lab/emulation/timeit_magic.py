@@ -26,6 +26,6 @@ def install(ipython: Any) -> None:
         seconds = start.elapsed_time(Stream.null.record()) / 1000
         if "q" not in options:
             print(f"{seconds * 1e6:,.1f} µs on the GPU, predicted. It was run once.")
-        return TimeitResult(1, 1, seconds, [seconds], 0, 3) if "o" in options else None
+        return TimeitResult(1, 1, seconds, seconds, [seconds], 0, 3) if "o" in options else None
 
     shell.register_magic_function(needs_local_scope(no_var_expand(timeit)), "line_cell")
