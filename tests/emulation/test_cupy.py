@@ -1,5 +1,7 @@
 """`import cupy`, with no CuPy."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,14 @@ def test_arithmetic_is_numpys(cp, work):
     result, expected = work(cp, cp.asarray(host)), work(np, host)
     assert isinstance(result, cp.ndarray) and result.dtype == expected.dtype
     assert np.array_equal(result.get(), expected)
+
+
+def test_an_array_can_be_reshaped_in_place_and_copied(cp):
+    x = cp.arange(6)
+    x.shape = (2, -1)
+    twin = copy.deepcopy(x)
+    x += 1
+    assert twin.get().tolist() == [[0, 1, 2], [3, 4, 5]] and x[1, 0] == 4
 
 
 def test_host_and_device_arrays_do_not_mix(cp):

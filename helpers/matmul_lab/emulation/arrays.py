@@ -8,7 +8,7 @@ from ..errors import LaunchError
 from ..host.timeline import Engine
 from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer
-from ..runtime.memory import Array, Buffer, Fill
+from ..runtime.memory import Array, Buffer, Fill, Shape
 from .events import CLOCK
 
 
@@ -16,7 +16,20 @@ class View(DeviceArray):
     """A device array with any strides. A `Kernel` takes it as it is, if it is row-major."""
 
     def __init__(self, stored: Buffer) -> None:
-        self.stored, self.shape, self.dtype = stored, stored.shape, stored.dtype
+        self.stored, self.dtype = stored, stored.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.stored.shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        (part := self.elements.view()).shape = shape
+        self.stored = self.viewed_as(part).stored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """`copy` and `pickle` take its elements, and not the simulator's whole memory."""
+        return self.holding, (self.elements,)
 
     @classmethod
     def of(cls, array: DeviceArray) -> Self:

@@ -80,9 +80,6 @@ class ndarray(NDArrayOperatorsMixin, View):
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         return through_numpy(function)(*args, **options)
 
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
-
 
 def _delegated(name: str) -> Callable[..., Any]:
     return lambda self, *args: getattr(self.elements, name)(*args)

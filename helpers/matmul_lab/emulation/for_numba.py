@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from ..compiler import numba_errors
 from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.numba_functions import declared_signatures
 from ..devices.driver import driver_version
-from ..errors import LaunchError
+from ..errors import LaunchError, Unsupported
 from ..launch.arguments import written_by
-from ..launch.arrays import DeviceArray
+from ..launch.arrays import DeviceArray, _OnDevice
 from ..launch.kernel import Kernel, cdiv
 from ..launch.pytorch import as_buffer, is_tensor
 from ..runtime.memory import Array, Fill, overwrite
@@ -84,6 +84,15 @@ class DeviceNDArray(View):
         return self.is_row_major
 
 
+def _no_arithmetic(*_: Any) -> NoReturn:
+    raise LaunchError("Numba's device arrays have no arithmetic. Use `.copy_to_host()` first.")
+
+
+for _name, _method in vars(_OnDevice).items():
+    if _method is _OnDevice._out_of_reach and getattr(DeviceNDArray, _name) is _method:
+        setattr(DeviceNDArray, _name, _no_arithmetic)
+
+
 def _to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
     if to is not None:
         if copy:
@@ -147,6 +156,12 @@ def _fits(kind: Any, arg: Any) -> bool:
 
 def _as_declared(dispatcher: Any, args: Sequence[Any]) -> Sequence[Any]:
     """The arguments, with numbers converted as the kernel's signature says."""
+    for arg in args:
+        if isinstance(arg, tuple | complex) or getattr(arg, "dtype", None) in ("c8", "c16"):
+            raise Unsupported(
+                "The simulator cannot pass tuples or complex numbers to a Numba kernel. Pass their "
+                "parts, as in `z.view(np.float64)`."
+            )
     args = [_as_cuda_array(arg) if is_tensor(arg) else arg for arg in args]
     declared = [signature.args for signature in declared_signatures(dispatcher)]
     if not (declared := [kinds for kinds in declared if len(kinds) == len(args)]):
@@ -323,6 +338,8 @@ def install(cuda: Any) -> None:
     dispatcher.get_current_device = cuda.get_current_device
     kernels = dispatcher.CUDADispatcher
     kernels.configure, kernels.forall, kernels.compile = _configure, _forall, _compile
+    for name in ("inspect_asm", "inspect_llvm", "inspect_sass", "inspect_types"):
+        setattr(kernels, name, lambda *_, name=name, **__: refuse(f"kernel.{name}"))
     ufuncs: Any = importlib.import_module("numba.cuda.vectorizers")
     generalized = ufuncs.CUDAGeneralizedUFunc
     ufuncs.CUDAUFuncMechanism.broadcast_device = _broadcast
