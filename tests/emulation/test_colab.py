@@ -1,6 +1,7 @@
 """Cells that were written for Colab, and where `lab.emulate()` does nothing."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -47,3 +48,12 @@ def test_timeit_launches_once_and_gives_the_predicted_time(emulated):
     run("with lab.predict() as p: count[1, 1](n)")
     assert run("n.get()[0]") == 1 and timed.average == pytest.approx(run("p.seconds"))
     assert run("%timeit -r 2 -n 10 -o calls.append(1)").loops == 10
+
+
+@pytest.mark.slow
+def test_nvcc_on_the_path_is_ours(emulated):
+    def said(*command):
+        done = subprocess.run([*command, "nvcc", "--version"], capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr
+
+    assert said() == said(sys.executable, "-m", "matmul_lab")

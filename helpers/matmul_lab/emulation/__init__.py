@@ -4,6 +4,8 @@ Each adapter only turns a library's arguments into a `Kernel`'s. The launch itse
 path as any other, so it has the same faults, traces, counts and predicted times.
 """
 
+from ..devices.driver import driver_version
+from ..errors import SetupError
 from ..launch import devices
 from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic
 from .imports import when_imported
@@ -15,13 +17,22 @@ def is_on() -> bool:
     return _is_on
 
 
+def _has_gpu() -> bool:
+    try:
+        return devices.gpu() is not None
+    except SetupError:  # the course cannot use it, as when CuPy is missing, but another library may
+        if driver_version() is None:
+            raise
+        return True
+
+
 def emulate() -> None:
     """With no GPU, from here on, `numba.cuda`, `cupy`, Triton and `nvcc` use the simulator.
 
     With a GPU it does nothing.
     """
     global _is_on
-    if _is_on or devices.gpu():
+    if _is_on or _has_gpu():
         return
     _is_on = True
     for_cupy.install()

@@ -1,6 +1,7 @@
 """`numba.cuda`: its own compiler and decorators, with our arrays and launches beneath them."""
 
 import contextlib
+import functools
 import importlib
 import traceback
 from collections.abc import Callable, Sequence
@@ -314,10 +315,21 @@ def _runtime() -> dict[str, Any]:
     }
 
 
-def _without_context(fail: Callable[[], None]) -> None:
+def _before_context(check: Callable[[], None]) -> None:
     """Whatever needs a GPU in Numba asks for its context first."""
     runtime = importlib.import_module("numba.cuda.cudadrv.devices")._runtime
-    runtime.ensure_context = runtime.get_or_create_context = lambda *_: fail()
+
+    def checked(method: Callable[..., Any], *args: Any) -> Any:
+        check()
+        return method(*args)
+
+    for name in ("ensure_context", "get_or_create_context"):
+        setattr(runtime, name, functools.partial(checked, getattr(runtime, name)))
+
+
+def _is_numbas_simulator() -> bool:
+    """NUMBA_ENABLE_CUDASIM gives `numba.cuda` another runtime, which needs no GPU."""
+    return bool(importlib.import_module("numba").config.ENABLE_CUDASIM)
 
 
 def _called_by_user() -> str:
@@ -333,6 +345,8 @@ def _broadcast(ufunc: Any, array: DeviceNDArray, shape: tuple[int, ...]) -> Devi
 
 
 def install(cuda: Any) -> None:
+    if _is_numbas_simulator():
+        return
     vars(cuda).update(_runtime())
     dispatcher: Any = importlib.import_module("numba.cuda.dispatcher")
     dispatcher.get_current_device = cuda.get_current_device
@@ -344,20 +358,21 @@ def install(cuda: Any) -> None:
     generalized = ufuncs.CUDAGeneralizedUFunc
     ufuncs.CUDAUFuncMechanism.broadcast_device = _broadcast
     generalized._broadcast_scalar_input = generalized._broadcast_add_axis = _broadcast
-    _without_context(lambda: refuse(_called_by_user()))
+    _before_context(lambda: refuse(_called_by_user()))
 
 
 def explain_missing_driver(cuda: Any) -> None:
     """Replace the error that Numba raises where there is no driver."""
-    if driver_version() is not None or cuda.is_available():  # as in Numba's own simulator
+    if _is_numbas_simulator():
         return
 
     class CudaSupportError(cuda.CudaSupportError):  # type: ignore[misc]
         def _render_traceback_(self) -> list[str]:
             return [f"CudaSupportError: {self}"]
 
-    def fail() -> None:
-        raise CudaSupportError(_NO_GPU)
+    def require_driver() -> None:  # only now, since asking starts the driver
+        if driver_version() is None:
+            raise CudaSupportError(_NO_GPU)
 
     CudaSupportError.__qualname__, CudaSupportError.__module__ = "CudaSupportError", "numba.cuda"
-    _without_context(fail)
+    _before_context(require_driver)
