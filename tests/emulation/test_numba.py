@@ -77,6 +77,18 @@ def test_events_give_the_predicted_time():
         kernel[16, 256](x)
     assert cuda.event_elapsed_time(start, middle) == pytest.approx(1000 * p.seconds)
     assert math.isnan(middle.elapsed_time(end))
+    kernel[16, 256](np.ones(4096))  # which is copied there and back
+    end.record()
+    assert middle.elapsed_time(end) > 1.01 * start.elapsed_time(middle)
+
+
+def test_a_kernel_may_be_only_a_docstring():
+    @cuda.jit
+    def unfinished(x):
+        """To do."""
+
+    unfinished[1, 1](x := np.ones(1))
+    assert x[0] == 1
 
 
 def test_the_device_can_be_queried():

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SetupError
 from . import numba_errors
-from .numba_functions import Function, frozen, is_callee, outer_variables
+from .numba_functions import Function, frozen, has_lines, is_callee, outer_variables
 from .numba_hooks import Hook, installed
 from .numba_marks import Marker
 from .program import PORTABLE_ARCH, Ptx
@@ -99,7 +99,8 @@ def build(
             # At a prompt there is no source, and it was we who asked for line numbers.
             warnings.filterwarnings("ignore", "(?s).*Could not find source for function")
             _compile_declared(function)
-            text = compiler(function, signature, cc=_CAPABILITY, lineinfo=True, **options)
+            lineinfo = has_lines(function)
+            text = compiler(function, signature, cc=_CAPABILITY, lineinfo=lineinfo, **options)
         entry = re.findall(r"\.entry\s+([\w$]+)", text)[0]
         return Ptx(text, entry, kernel.__code__.co_filename, tuple(marker.variables))
 

@@ -35,6 +35,13 @@ def with_callees(function: Function) -> Iterator[Function]:
             yield from with_callees(value.py_func)
 
 
+def has_lines(function: Function) -> bool:
+    """Numba fails if it is asked for the line numbers of a body that is only a docstring."""
+    steps = {step.opname for step in dis.get_instructions(function)}
+    is_idle = steps <= {"RESUME", "NOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
+    return not (is_idle and function.__doc__)
+
+
 def declared_signatures(dispatcher: Any) -> list[Any]:
     """Those that its decorator was given. Arguments and results are converted to their types."""
     if not getattr(dispatcher, "_can_compile", True):
@@ -53,7 +60,8 @@ def frozen(function: Function, defines: Defines) -> Function:
     values |= {name: value for name, value in defines.items() if name in values}
     for name, value in values.items():
         if is_callee(value, function):
-            values[name] = cuda.jit(device=True, lineinfo=True)(frozen(value.py_func, defines))
+            jit = cuda.jit(device=True, lineinfo=has_lines(value.py_func))
+            values[name] = jit(frozen(value.py_func, defines))
             values[name].declared = declared_signatures(value)
     cells = tuple(types.CellType(values[name]) for name in function.__code__.co_freevars)
     return Function(

@@ -101,8 +101,6 @@ class View(DeviceArray):
 
     def assign(self, source: "View | Array") -> None:
         """Copy another array over this one. What was unwritten there is unwritten here."""
-        if not isinstance(source, View):
-            CLOCK.copied(self.nbytes, Engine.UPLOADS)
         self.elements[...] = source.elements if isinstance(source, View) else source
         if isinstance(source, View) and (theirs := source._shadow()) is not None:
             if (allocation := self.stored.allocation).unwritten is False:

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..errors import LaunchError
+from ..host.timeline import Engine
 from ..launch.arrays import DeviceArray
 from ..launch.pytorch import is_tensor
 from ..runtime.memory import Array, Buffer, Fill
 from .arrays import View, on_host, require_alike
+from .events import CLOCK
 from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES
 from .stand_ins import StandIn, nothing, refuse
 
@@ -39,6 +41,7 @@ class ndarray(NDArrayOperatorsMixin, View):
 
     def set(self, arr: Array, stream: Any = None) -> None:
         require_alike(self, arr)
+        CLOCK.copied(self.nbytes, Engine.UPLOADS)
         self.assign(arr.reshape(self.shape))
 
     @property

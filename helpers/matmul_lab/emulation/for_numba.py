@@ -14,6 +14,7 @@ from ..compiler.numba_cuda import NumbaKernel
 from ..compiler.numba_functions import declared_signatures
 from ..devices.driver import driver_version
 from ..errors import LaunchError, Unsupported
+from ..host.timeline import Engine
 from ..launch.arguments import written_by
 from ..launch.arrays import DeviceArray, _OnDevice
 from ..launch.kernel import Kernel, cdiv
@@ -21,7 +22,7 @@ from ..launch.pytorch import as_buffer, is_tensor
 from ..runtime.memory import Array, Fill, overwrite
 from . import properties
 from .arrays import View, require_alike
-from .events import Event, Stream
+from .events import CLOCK, Event, Stream
 from .stand_ins import StandIn, nothing, refuse, say_once
 
 _FORALL_THREADS = 256
@@ -40,6 +41,7 @@ class DeviceNDArray(View):
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         require_alike(self, ary)
         is_on_device = isinstance(ary, DeviceArray)
+        CLOCK.copied(self.nbytes, Engine.KERNELS if is_on_device else Engine.UPLOADS)
         self.assign((self.of(ary) if is_on_device else ary).reshape(self.shape))
 
     def __getitem__(self, key: Any) -> Any:
@@ -211,6 +213,9 @@ def _configure(
         definition.program_for(plain).ptx()
         dispatcher.definition = definition
         Kernel(definition)[griddim, blockdim](*plain, shared_bytes=sharedmem)
+        for array in (arg for arg in args if type(arg) is np.ndarray):  # Numba copies it both ways
+            CLOCK.copied(array.nbytes, Engine.UPLOADS)
+            CLOCK.copied(array.nbytes, Engine.DOWNLOADS)
         written = set(map(id, written_by(definition, plain))) if copies else ()
         for original, copy in zip(strided.values(), copies.values(), strict=True):
             if id(copy) in written and isinstance(original, View):
