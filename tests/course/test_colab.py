@@ -29,7 +29,7 @@ CPU = {"numpy": "2.0.2", "numba": "0.60.0"}
 GPU = {**CPU, "cupy": "14.0.1", "numba-cuda": "0.22.2"}
 
 
-def pip_arguments(source, monkeypatch, present=CPU, upload=None):
+def pip_arguments(source, monkeypatch, present=CPU, upload=None, in_colab=True):
     """Run a set-up cell as if on Colab, and return what it asks pip to install."""
 
     def version(name):
@@ -41,7 +41,8 @@ def pip_arguments(source, monkeypatch, present=CPU, upload=None):
     pip = mock.Mock(return_value=mock.Mock(returncode=0))
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "google", types.SimpleNamespace(colab=colab))
-        patch.setitem(sys.modules, "google.colab", colab)
+        if in_colab:
+            patch.setitem(sys.modules, "google.colab", colab)
         patch.setattr(importlib.util, "find_spec", lambda name: name in present)
         patch.setattr(importlib.metadata, "version", version)
         patch.setattr(subprocess, "run", pip)
@@ -49,11 +50,23 @@ def pip_arguments(source, monkeypatch, present=CPU, upload=None):
     return pip.call_args[0][0][5:] if pip.called else []
 
 
-def test_every_lesson_has_the_same_cell_and_it_is_idle_elsewhere(monkeypatch):
+def test_every_lesson_has_the_same_cell_and_it_is_idle_once_installed(monkeypatch):
     (source,) = set(map(setup_cell, lessons.find()))
     assert pip_arguments(source, monkeypatch, present=["matmul_lab"]) == []
-    monkeypatch.setattr(importlib.util, "find_spec", mock.Mock(side_effect=AssertionError))
-    exec(source, {})
+
+
+def test_any_other_jupyter_installs_from_what_lies_near(monkeypatch, tmp_path):
+    def wanted():
+        return pip_arguments(with_source(""), monkeypatch, in_colab=False)[0].split(" @ ")[1]
+
+    (here := tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(here)
+    with pytest.raises(SystemExit, match="SOURCE"):
+        wanted()
+    (tmp_path / "helpers" / "matmul_lab").mkdir(parents=True)
+    assert wanted() == tmp_path.as_uri()
+    (wheel := here / "matmul_lab-0.2.0-py3-none-any.whl").touch()
+    assert wanted() == wheel.as_uri()
 
 
 @pytest.mark.parametrize(
