@@ -32,10 +32,10 @@ class _Clock:
 
     def launched(self, launch: Launch) -> None:
         self.launches += 1
-        self._add(lambda: self._stopwatch.launch(launch, nothing)[1])
+        self._add(lambda: self._stopwatch.launch(launch, nothing, object)[1])
 
     def copied(self, size: int, engine: Engine) -> None:
-        self._add(lambda: self._stopwatch.copy(size, engine, nothing))
+        self._add(lambda: self._stopwatch.copy(size, engine, False, nothing))
 
     def milliseconds(self, seconds: float) -> float:
         """A time to show the user. Where there was no work that the model knows, it is NaN."""
