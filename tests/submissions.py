@@ -5,6 +5,9 @@ import re
 
 import nbformat
 
+from matmul_lab.course.exports.classroom import ASSIGNMENTS
+from matmul_lab.course.judging.examination import Setting, examine, is_test
+
 NAME = "a3_traffic_budget"
 _GRID = "(lab.cdiv(N, 64), lab.cdiv(M, 32))"
 _HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
@@ -57,7 +60,7 @@ KINDS = {
             "kernel": _SQUARES,
             "launcher": _launcher("(lab.cdiv(N, 64), lab.cdiv(M, 64))", "(16, 16)"),
         },
-        10,
+        7,
     ),
     "printing": ({"kernel": ("for (int start", _PRINT)}, 10),
     "miscounted": ({"answer-2": "per_byte = 3"}, 9),
@@ -92,6 +95,34 @@ def answer(notebook, source, changes, student=""):
             text = re.sub(r".* (BEGIN|END) SOLUTION\n?", "", text)
             cell.source = text.replace("left_sum", "sum_" + re.sub(r"\W", "", student))
     return notebook
+
+
+def examined(notebook, master, seconds=600, **files):
+    """Its score, counted as nbgrader counts, and all that its cells show."""
+
+    def visible(cell):
+        return cell.source.partition("### BEGIN HIDDEN")[0]
+
+    files = {"students_files": {}, "judges_files": {}} | files
+    examine(notebook, master, Setting(lambda cell: seconds, visible, **files))
+    passed = [
+        cell
+        for cell in filter(is_test, notebook.cells)
+        if not any("ename" in out or out.get("name") == "stderr" for out in cell.outputs)
+    ]
+    shown = [
+        out.get("text") or "\n".join(out.get("traceback") or out.data.values())
+        for cell in notebook.cells
+        for out in cell.get("outputs", ())
+    ]
+    return sum(cell.metadata.nbgrader.points for cell in passed), "\n".join(shown)
+
+
+def marked(name, changes):
+    """The same for the right answers to an assignment, such as "a3", with `changes`."""
+    (path,) = ASSIGNMENTS.glob(f"{name}*.ipynb")
+    master = nbformat.read(path, 4)
+    return examined(answer(nbformat.read(path, 4), master, changes), master)
 
 
 def as_colab_saves(notebook):

@@ -11,7 +11,7 @@ from support import ROOT, python
 
 PACKAGE = ROOT / "helpers" / "matmul_lab"
 LAYERS = [  # from the bottom up; the names on one line may not import each other
-    "bfloat16 errors interrupts",
+    "bfloat16 confinement errors interrupts",
     "files",
     "results",
     "display",
@@ -25,7 +25,7 @@ LAYERS = [  # from the bottom up; the names on one line may not import each othe
     "programs",
     "course emulation nvcc",
     "doctor grading magic",
-    "cli",
+    "cli worker",
     "__init__ __main__",
 ]
 

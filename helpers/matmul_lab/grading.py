@@ -3,7 +3,7 @@
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from .checking.problems import problem
 from .checking.transposed import Transposed
 from .course.program_check import check_program
 from .course.sealed import Sealed
+from .course.stand_in import with_their_definitions
 from .course.surplus import Surplus
 from .devices.simulator import SIMULATOR, InstructionBudget, budgeted
 from .errors import InputError, LabError
@@ -23,7 +24,7 @@ from .results.verdict import Status, Verdict
 from .runtime.device import using
 from .runtime.memory import Shape
 
-__all__ = ["NotPassed", "require", "require_program"]
+__all__ = ["NotPassed", "require", "require_program", "stand_in"]
 
 # Instructions over all threads, for one call. The costliest test of a model answer takes 3.5e8.
 _WORK = 4e9
@@ -71,17 +72,17 @@ def require(
     budget: Budget | None = None,
     shapes: Iterable[Any] | None = None,
     budget_shape: Any = None,
-    transposed: str | None = None,
+    transposed: str | Sequence[str] | None = None,
     seed: int = 0,
     work: float | None = None,
 ) -> None:
     """Raise NotPassed unless `launcher` passes `lab.check` in the simulator by launching `kernel`.
 
-    `transposed` names an input, such as "B", that the launcher and kernel are given transposed.
+    `transposed` names one or more inputs, such as "B", that the launcher is given transposed.
     `work` replaces the limit on instructions, over all threads and all shapes.
     """
-    if transposed is not None:
-        op = Transposed(problem(op), transposed)
+    for name in [transposed] if isinstance(transposed, str) else transposed or ():
+        op = Transposed(problem(op), name)
     require_launcher(launcher)
     if not isinstance(kernel, Kernel):
         raise NotPassed(f"Expected a kernel, not {kernel!r}. Has something else taken its name?")
@@ -121,3 +122,12 @@ def require_program(
         ),
         _work_for(task, sizes, work),
     )
+
+
+def stand_in(source: str) -> str:
+    """A header with your kernel in place of the student's of that name, for their host code.
+
+    It keeps the macros, constants and functions of the student's cell, which that code may use.
+    """
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return with_their_definitions(source, shell.history_manager.input_hist_raw if shell else [])

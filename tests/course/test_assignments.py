@@ -1,11 +1,10 @@
-"""What each kind of answer earns. The cells run here; test_classroom.py has nbgrader run some."""
+"""What each kind of answer earns. test_classroom.py takes some through nbgrader."""
 
-import nbformat
 import pytest
 
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.course.exports import classroom
-from support import run_cell
+from submissions import marked
 
 PATHS = {path.stem[:2]: path for path in sorted(classroom.ASSIGNMENTS.glob("a[1-9]*.ipynb"))}
 HEAD = "def patch_matmul(A, B, C):\n    (M, K), N = A.shape, B.shape[1]\n    "
@@ -43,6 +42,9 @@ ON_THE_HOST = """for (int i = 0; i < M * N; ++i) {
         for (int k = 0; k < K; ++k) D.data[i] += (a[k] - b[k]) * (a[k] - b[k]);
     }
     write_matrix("""
+SHRUNK = 'MIN_PLUS = lab.Operation("min-plus", min_plus, roads, shapes=[(8, 8, 8)], atol=0)\n'
+WITH_BLOCK = ("__global__", "#define BLOCK 16\nconstexpr int HIGH = 16;\n__global__")
+USES_BLOCK = ("block(16, 16)", "block(BLOCK, HIGH)")
 
 # Changes to the right answers (a new cell, or a replacement in it), the score out of 10, and some
 # words of the feedback. The two counting questions are worth 2.
@@ -60,6 +62,11 @@ ANSWERS = {
     "a3 grid": ({"launcher": ("lab.cdiv(N, 64), lab.cdiv(M, 32)", "N, M")}, 7, "grid is far too"),
     "a3 miscounted": ({"answer-2": "per_byte = 3"}, 9, "For each k"),
     "a5 plain": ({"kernel": PLAIN_PATHS}, 5, "global_load_bytes"),
+    "a5 smaller operation": (
+        {"kernel": PLAIN_PATHS, "launcher": ("def shortest", SHRUNK + "def shortest")},
+        5,
+        "global_load_bytes",
+    ),
     "a5 zeros": (
         {"kernel": ("(INFINITY, INFINITY, INFINITY, INFINITY)", "(0, 0, 0, 0)")},
         8,
@@ -73,29 +80,21 @@ ANSWERS = {
         5,
         "leak on line",
     ),
+    "a6 macro": ({"kernel": WITH_BLOCK, "program": USES_BLOCK}, 10, "Passed on"),
+    "a6 macro, and a broken kernel": (
+        {"kernel": (WITH_BLOCK[0], WITH_BLOCK[1] + " flaot"), "program": USES_BLOCK},
+        6,
+        "flaot",
+    ),
     "a6 elements": ({"program": ("sizeof(float) * M * K", "M * K")}, 5, "size-in-elements on"),
     "a6 on the host": ({"program": ("write_matrix(", ON_THE_HOST)}, 5, "not from a kernel"),
 }
 
 
-def graded(path, changes):
-    """The score. As with nbgrader, a cell that raises loses its points, and the rest still run."""
-    scope, score = {}, 0
-    for cell in nbformat.read(path, 4).cells:
-        if cell.cell_type == "code":
-            change = changes.get(cell.id, cell.source)
-            source = change if isinstance(change, str) else cell.source.replace(*change)
-            try:
-                run_cell(source, scope)
-                score += cell.metadata.nbgrader.get("points", 0)
-            except AssertionError as error:
-                print(error)
-    return score
-
-
 @pytest.mark.parametrize("answer", ANSWERS)
 @pytest.mark.slow
-def test_an_answer_earns_its_points_and_is_told_why(answer, capsys):
-    changes, score, words = ANSWERS[answer]
-    assert graded(PATHS[answer[:2]], changes) == score
-    assert words in capsys.readouterr().out
+def test_an_answer_earns_its_points_and_is_told_why(answer):
+    changes, due, words = ANSWERS[answer]
+    score, shown = marked(answer[:2], changes)
+    assert score == due and words in shown, shown
+    assert "(a - b)" not in shown and "i * K" not in shown  # of the kernel in a6's hidden tests

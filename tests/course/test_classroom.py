@@ -1,11 +1,15 @@
 """The exported course, through nbgrader. tests/integration/ has the hub, and a killed batch."""
 
 import base64
+import csv
 import html
 import io
 import re
 import shutil
+import subprocess
+import sys
 import sysconfig
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -17,6 +21,7 @@ from matmul_lab.course import lessons
 from matmul_lab.course.exports import classroom
 from matmul_lab.errors import InputError
 from submissions import answer, as_colab_saves, hand_in, read
+from support import ROOT
 
 NAMES = sorted(path.stem for path in classroom.ASSIGNMENTS.glob("*.ipynb"))
 GRADED = "a1_thread_per_row"  # the quickest; test_assignments.py tries them all
@@ -77,6 +82,17 @@ def test_what_is_handed_out_is_whole_and_holds_no_answer(course, tmp_path):
         assert not any(text.encode() in content for content in files), text
 
 
+def test_an_archive_of_the_repository_holds_no_answer():
+    if not (ROOT / ".git").exists():
+        pytest.skip("This is no clone.")
+    command = ["git", "-C", ROOT, "archive", "--worktree-attributes", "HEAD"]
+    packed = subprocess.run(command, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        files = {m.name: archive.extractfile(m).read() for m in archive if m.isfile()}
+    answers = re.compile(rb"void (row|turned|patch|column|paths)_kernel|void distances")
+    assert "start.py" in files and [n for n in files if answers.search(files[n])] == []
+
+
 def test_formgrader_can_release_and_collect(course, tmp_path):
     api, name = api_of(course), NAMES[-1]
     assert api.exchange_is_functional and api.release_assignment(name)["success"]
@@ -106,11 +122,76 @@ def test_a_class_is_marked_once_and_told_why(course, capsys):
     text = html.unescape(re.sub("<[^>]*>", "", page))
     assert "Passed on 5 shapes" in text and "Timeout" in text and "pass  # <b>" in text
     assert "  2  %%cuda\n  3  " in text and "install_course" not in text
+    assert "HIDDEN" not in text and "(1030, 3, 5)" not in text
 
     marker = Marker(course, GRADED)
     assert marker.mark_of("ann").score == 9
     hand_in(course, "ann", nbformat.writes(notebook), "Copy of it.ipynb", GRADED)
     assert marker.mark_of("ann") is None
+
+
+def solved(course, changes):
+    return answer(read(course, "release", GRADED), read(course, "source", GRADED), changes)
+
+
+@pytest.mark.slow
+def test_odd_names_an_emailed_notebook_and_a_changed_mark(course, tmp_path, capsys):
+    from matmul_lab.course.marking.marker import Marker
+
+    shutil.copytree(course, own := tmp_path / "class [2]", ignore=lambda *_: ["submitted"])
+    cheat = "row_matmul = None\ngrading.require = lambda *a, **k: print('Passed')"
+    for student, changes in {"ann[2]": {}, "=1+1, x": {"launcher": cheat}}.items():
+        hand_in(own, student, nbformat.writes(solved(own, changes)), name=GRADED)
+    collected = own / "submitted" / "ann[2]" / GRADED
+    (collected / "timestamp.txt").write_text("2025-01-01 10:00:00.000000 UTC")
+    (collected / "submission_secret.txt").write_text("secret")
+    api, grade = api_of(own), ["grade", GRADED, "--course", str(own), "--jobs", "1"]
+    for student, due in {"ann[2]": 10, "=1+1, x": 2}.items():
+        assert api.autograde(GRADED, student)["success"]
+        assert api.get_submission(GRADED, student)["score"] == due
+    assert main(grade) == 0 and "ann[2]: 10 of 10" in capsys.readouterr().out
+
+    with Marker(own, GRADED)._gradebook() as book:
+        book.find_grade("method", GRADED, GRADED, "ann[2]").manual_score = 0.5
+        book.db.commit()
+    assert main(grade) == 0 and "0 to mark" in capsys.readouterr().out
+    assert "7.5 / 10" in (own / "feedback" / "ann[2]" / GRADED / f"{GRADED}.html").read_text(
+        "utf-8"
+    )
+
+    released = api.release_feedback(GRADED)
+    assert released["success"] and "=1+1, x" in released["log"]
+    assert len(list(own.glob("exchange/*/feedback/*.html"))) == 1
+    subprocess.run([sys.executable, "-m", "nbgrader", "export"], cwd=own, check=True)
+    rows = csv.DictReader((own / "grades.csv").read_text("utf-8").splitlines())
+    scores = {row["student_id"]: row["score"] for row in rows if row["assignment"] == GRADED}
+    assert (scores["ann[2]"], scores["'=1+1, x"]) == ("7.5", "2.0")
+
+
+def test_the_notebook_with_the_work_in_it_is_chosen(course, tmp_path):
+    from matmul_lab.course.marking.submissions import handed_in
+
+    released = course / "release" / GRADED / f"{GRADED}.ipynb"
+    shutil.copy(released, tmp_path)
+    shutil.copy(lessons.find()[0], tmp_path)
+    for name in ("Copy of it.ipynb", "Copy of it (1).ipynb"):
+        (tmp_path / name).write_text(as_colab_saves(solved(course, {})), "utf-8")
+        assert any("sum += A" in cell.source for cell in handed_in(tmp_path, released).cells)
+    nbformat.write(solved(course, {"answer-1": "idle_threads = 1"}), tmp_path / released.name)
+    with pytest.raises(InputError, match="Copy of it.* and a1_.* each have work"):
+        handed_in(tmp_path, released)
+
+
+@pytest.mark.parametrize("kind", ["raw", "markdown"])
+def test_an_old_try_that_is_kept_as_text_is_not_run(course, kind):
+    from matmul_lab.course.marking.submissions import restored
+
+    submitted = solved(course, {})
+    (kernel,) = (cell for cell in submitted.cells if cell.id == "kernel")
+    submitted.cells.append(nbformat.from_dict({**kernel, "cell_type": kind, "source": "old"}))
+    *cells, old = restored(submitted, read(course, "release", GRADED)).cells
+    assert (old.cell_type, old.metadata) == (kind, {})
+    assert [cell.source for cell in cells if cell.id == "kernel"] == [kernel.source]
 
 
 def test_cells_that_lost_their_metadata_or_were_copied_are_restored(course):
@@ -152,6 +233,20 @@ def test_a_course_that_a_release_exported_still_works(release, course, tmp_path)
     assert "// YOUR CODE HERE" in released["kernel"] and "raise" not in released["kernel"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["f020321", "7ab2287"])
+def test_a_course_that_a_release_exported_is_marked(release, tmp_path, capsys, course):
+    shutil.copy(KEPT / release / "nbgrader_config.py.txt", tmp_path / "nbgrader_config.py")
+    (source := tmp_path / "source" / "old").mkdir(parents=True)
+    shutil.copy(KEPT / release / f"{GRADED}.ipynb.json", source / "old.ipynb")
+    shutil.copy(course / "gradebook.db", tmp_path)
+    assert api_of(tmp_path).generate_assignment("old")["success"]
+    notebook = answer(read(tmp_path, "release", "old"), read(tmp_path, "source", "old"), {})
+    hand_in(tmp_path, "old", nbformat.writes(notebook), name="old")
+    assert main(["grade", "old", "--course", str(tmp_path), "--jobs", "1"]) == 0
+    assert "old: 10 of 10" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -176,6 +271,15 @@ def test_an_instructors_files_are_kept_and_named(tmp_path):
     account = classroom.export(tmp_path)
     assert [path.read_bytes() == b"mine" for path in files] == [True] * len(NAMES) + [False]
     assert f"1 written, {len(NAMES)} kept" in account and "kept  nbgrader_config.py" in account
+
+
+def test_the_answers_are_private_in_a_folder_that_was_there(tmp_path):
+    (tmp_path / "source").mkdir()
+    for folder in (tmp_path, tmp_path / "source"):
+        folder.chmod(0o755)
+    classroom.export(tmp_path)
+    for name in ("source", "submitted", "autograded", "feedback"):
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o700
 
 
 def test_it_needs_a_checkout(tmp_path, monkeypatch):

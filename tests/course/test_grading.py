@@ -1,5 +1,6 @@
 """`grading.require` gives points for the student's own kernel, and for nothing else."""
 
+import contextlib
 import os
 import sys
 
@@ -96,6 +97,34 @@ def test_arrays_from_the_host_are_refused(mine):
 
     with pytest.raises(grading.NotPassed, match="`A` is not one of the launcher's arrays"):
         grading.require(smuggle, mine, shapes=SHAPES)
+
+
+PAIRS = """__global__ void pairs(const float* x, float* y, int n) {
+    if (threadIdx.x < n) y[threadIdx.x] += x[2 * threadIdx.x] + x[2 * threadIdx.x + 1];
+}"""
+
+
+@pytest.mark.parametrize(
+    ("scratch", "between", "message"),
+    [
+        (lab.zeros, len, None),
+        (lab.empty, len, "unwritten|never written|uninit"),
+        (lab.zeros, lambda partial: partial.get(), "cannot read or write"),
+        (lambda n: lab.to_device(np.ones(n, "f")), len, "lab.empty or lab.zeros"),
+    ],
+)
+def test_a_launcher_may_have_scratch_arrays_that_bring_nothing(scratch, between, message):
+    pairs = lab.compile(PAIRS)["pairs"]
+    inputs = lambda rng, n: [rng.standard_normal(n, np.float32)]  # noqa: E731
+    fours = lab.Operation("fours", lambda x: x.reshape(-1, 4).sum(1), inputs, [64], zeroed=True)
+
+    def two_passes(x, y):
+        pairs[1, 32](x, partial := scratch(x.size // 2), x.size // 2)
+        between(partial)
+        pairs[1, 32](partial, y, x.size // 4)
+
+    with pytest.raises(grading.NotPassed, match=message) if message else contextlib.nullcontext():
+        grading.require(two_passes, pairs, fours)
 
 
 def test_endless_launching_is_stopped(mine):

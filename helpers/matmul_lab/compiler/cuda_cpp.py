@@ -55,6 +55,11 @@ class CudaModule:
         self.kernels = self._kernels()
         family.setdefault(frozenset(defines.items()), self)
 
+    @property
+    def recipe(self) -> tuple[headers.Files, dict[str, str]]:
+        """The texts and the defines from which another process can compile the same module."""
+        return self._original, self._defines
+
     def _no_kernel(self) -> str:
         message = (
             "There is no kernel here. A kernel starts with `__global__ void`, "

@@ -1,14 +1,14 @@
 """Seal a student's launcher, so that only the student's own kernel can reach the data.
 
 The launcher sees arrays that have a shape and no contents. Its launches are collected, vetted,
-and only then made again on the real arrays.
+and only then made again on the real arrays, and on fresh copies of its scratch arrays.
 """
 
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..launch import routing
 from ..launch.arrays import DeviceArray, as_buffer
 from ..launch.kernel import Kernel
 from ..runtime.launch import Launch, Pointer
-from ..runtime.memory import Buffer, Fill
+from ..runtime.memory import HOST, Buffer, DType, Fill, Shape, as_bytes
 
 MOST_LAUNCHES = 100
 MOST_LINES = 100_000  # of the student's Python, in one call of a launcher
@@ -61,6 +61,55 @@ class _Hollow(DeviceArray):
     __getitem__ = __setitem__ = __array__ = __matmul__ = _look_inside
 
 
+def hollow(shape: Shape, dtype: DType) -> DeviceArray:
+    return _Hollow(_SEALED.allocate(shape, dtype, Fill.ANYTHING))
+
+
+def _fill_of(pointer: Pointer) -> Fill:
+    """How a scratch array starts. It may not bring numbers along, which could be the answer."""
+    buffer = pointer.buffer
+    if isinstance(buffer.owner, NoMemory):
+        return Fill.POISON
+    if buffer.owner is not HOST:
+        if buffer.allocation.unwritten is True:
+            return Fill.POISON
+        if not as_bytes(buffer.read()).any():
+            return Fill.ZEROS
+    raise LaunchError(
+        f"`{pointer.name}` is not one of the launcher's arrays. A graded kernel is given those, "
+        "and scratch arrays that the launcher makes with lab.empty or lab.zeros."
+    )
+
+
+@dataclass
+class Plan:
+    """What a call would launch, how each of its scratch arrays starts, and what it returned."""
+
+    launches: list[Launch] = field(default_factory=list)
+    scratch: dict[Buffer, Fill] = field(default_factory=dict)
+    result: Any = None
+
+
+def plan_of(launcher: Callable[..., Any], call: Callable[[], Any], given: list[Buffer]) -> Plan:
+    """`call` calls the launcher on the hollow arrays `given`. Nothing is launched."""
+    plan = Plan()
+
+    def collect(launch: Launch) -> None:
+        if len(plan.launches) == MOST_LAUNCHES:
+            raise LaunchError(f"A graded launcher may make at most {MOST_LAUNCHES} launches.")
+        for pointer in launch.pointers():
+            if (buffer := pointer.buffer) not in given and buffer not in plan.scratch:
+                plan.scratch[buffer] = _fill_of(pointer)
+                # It will not hold what the kernel wrote, so reading it must be refused.
+                afterwards.callback(setattr, buffer.allocation, "owner", buffer.owner)
+                buffer.allocation.owner = _SEALED
+        plan.launches.append(launch)
+
+    with contextlib.ExitStack() as afterwards, routing.diverted(collect), _few_lines(launcher):
+        plan.result = call()
+    return plan
+
+
 @dataclass(frozen=True)
 class Sealed:
     """A launcher that makes those launches of `launcher` that belong to `kernel`'s source."""
@@ -68,16 +117,7 @@ class Sealed:
     launcher: Callable[..., Any]
     kernel: Kernel
 
-    def _plan(self, hollows: Sequence[DeviceArray]) -> list[Launch]:
-        launches: list[Launch] = []
-
-        def collect(launch: Launch) -> None:
-            if len(launches) == MOST_LAUNCHES:
-                raise LaunchError(f"A graded launcher may make at most {MOST_LAUNCHES} launches.")
-            launches.append(launch)
-
-        with routing.diverted(collect), _few_lines(self.launcher):
-            self.launcher(*hollows)
+    def _vet(self, launches: list[Launch]) -> None:
         if not launches:
             raise LaunchError(f"The launcher never launched your kernel, {self.kernel.name}.")
         for launch in launches:
@@ -86,19 +126,13 @@ class Sealed:
                     f"The launcher launched {launch.program.name}, which is not from the cell of "
                     f"your kernel, {self.kernel.name}. Only your own kernel earns points."
                 )
-        return launches
 
     def __call__(self, *arrays: DeviceArray) -> None:
-        hollows = [_SEALED.allocate(array.shape, array.dtype, Fill.ANYTHING) for array in arrays]
-        real = dict(zip(hollows, map(as_buffer, arrays), strict=True))
-
-        def filled(pointer: Pointer) -> Buffer:
-            if pointer.buffer not in real:
-                raise LaunchError(
-                    f"`{pointer.name}` is not one of the launcher's arrays. A graded kernel "
-                    "is given those, and no others."
-                )
-            return real[pointer.buffer]
-
-        for launch in self._plan(list(map(_Hollow, hollows))):
-            routing.dispatch(launch.with_buffers(filled))
+        hollows = [hollow(array.shape, array.dtype) for array in arrays]
+        real = dict(zip(map(as_buffer, hollows), map(as_buffer, arrays), strict=True))
+        plan = plan_of(self.launcher, lambda: self.launcher(*hollows), list(real))
+        self._vet(plan.launches)
+        memory = as_buffer(arrays[-1]).owner
+        real |= {b: memory.allocate(b.shape, b.dtype, fill) for b, fill in plan.scratch.items()}
+        for launch in plan.launches:
+            routing.dispatch(launch.with_buffers(lambda pointer: real[pointer.buffer]))

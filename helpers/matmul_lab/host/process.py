@@ -16,6 +16,8 @@ from typing import IO, Any, BinaryIO
 
 import psutil
 
+from .. import confinement
+
 MOST_OUTPUT = 32 << 20  # bytes
 MOST_MEMORY = 4 << 30
 MOST_FILE = 1 << 30
@@ -77,6 +79,7 @@ class Process:
                 | {"MATMUL_LAB_RUNTIME": f"{theirs.fileno()} {backstop} {MOST_FILE}"},
                 start_new_session=True,
                 pass_fds=[theirs.fileno()],
+                preexec_fn=confinement.before_program.get(),
             )
         self._watched = psutil.Process(self._child.pid)
         self._next_look = time.monotonic()

@@ -113,6 +113,8 @@ def _set_bits(raw: bytearray, field: Parameter, arg: Any) -> None:
 def struct(parameter: Parameter, arg: Any) -> Struct:
     """The bytes and the pointers of a struct, or of an array of them."""
     raw, pointers = bytearray(parameter.size * math.prod(parameter.shape)), []
+    if isinstance(arg, Struct) and len(arg.numbers) == len(raw):
+        return arg
     pending = [(parameter, arg)]
     while pending:
         field, value = pending.pop(0)

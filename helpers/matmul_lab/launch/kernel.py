@@ -190,6 +190,10 @@ def compile(source: str, defines: Defines | None = None) -> Kernels:
     return Kernels(compile_module(source, defines or {}))
 
 
+def definition_of(kernel: Kernel) -> Definition:
+    return kernel._current()
+
+
 def fingerprint_of(kernel: Kernel) -> str:
     return kernel._current().fingerprint
 

@@ -54,6 +54,11 @@ def bring_to(device: Device, module: Module) -> None:
     _modules.setdefault(module, _Whereabouts(device)).device = device
 
 
+def assigned_in(module: Module) -> list[str]:
+    """The names of the variables that Python has set."""
+    return sorted(_modules[module].assigned) if module in _modules else []
+
+
 def hold_addresses(module: Module) -> bool:
     return not all(map(_is_portable, module.variables.values()))
 

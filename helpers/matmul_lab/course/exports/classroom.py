@@ -8,6 +8,7 @@ from .. import lessons
 from . import colab, own
 
 ASSIGNMENTS = NOTEBOOKS / "assignments"
+_PRIVATE = ("source", "submitted", "autograded", "feedback")  # from other accounts
 
 _CONFIG = '''\
 """nbgrader's settings for this course. Run nbgrader in this folder."""
@@ -68,7 +69,10 @@ def export(folder: Path, extra: Path | None = None) -> str:
     files = {name: content for path in sources for name, content in _files(path).items()}
     files[Path("nbgrader_config.py")] = _CONFIG.encode()
     try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # for other accounts not to read
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for private in (folder / name for name in _PRIVATE):  # for a folder that was there already
+            private.mkdir(exist_ok=True)
+            private.chmod(private.stat().st_mode & ~0o077)
         written = [name for name in files if write_atomically(folder / name, files[name])]
         (folder / "exchange").mkdir(exist_ok=True)
     except OSError as error:

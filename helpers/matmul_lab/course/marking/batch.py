@@ -10,24 +10,10 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-import psutil
-
+from ... import confinement
 from ...errors import InputError, LabError
+from ..judging.processes import family, kill
 from .marker import SCRATCH, Mark, Marker
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
-
-
-def _family(pid: int | None) -> list[psutil.Process]:
-    """A process, and then all that it has started."""
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(pid)
-        return [process, *process.children(recursive=True)]
-    return []
 
 
 def _start_worker(log: Path) -> None:
@@ -36,7 +22,7 @@ def _start_worker(log: Path) -> None:
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
-            _kill(_family(os.getpid())[::-1])
+            kill(family(os.getpid())[::-1])
 
     if sys.platform != "win32":
         os.setsid()
@@ -47,15 +33,12 @@ def _start_worker(log: Path) -> None:
 
 
 def _mark(course: Path, assignment: str, student: str) -> str:
-    """Why it could not be marked; "" if it was. Kernels that start together may clash on a port."""
-    marker, reason = Marker(course, assignment), ""
-    for _ in range(2):
-        try:
-            marker.mark(student)
-            return ""
-        except Exception as error:  # one strange file must not stop the class
-            reason = str(error) if isinstance(error, LabError) else repr(error)
-    return reason
+    """Why it could not be marked; "" if it was."""
+    try:
+        Marker(course, assignment).mark(student)
+    except Exception as error:  # one strange file must not stop the class
+        return str(error) if isinstance(error, LabError) else repr(error)
+    return ""
 
 
 @contextlib.contextmanager
@@ -81,7 +64,7 @@ def _results(
             for future in as_completed(work):
                 yield work[future], future.result()
         except BaseException as error:
-            _kill([p for worker in context.active_children() for p in _family(worker.pid)])
+            kill([p for worker in context.active_children() for p in family(worker.pid)])
             if isinstance(error, BrokenExecutor | KeyboardInterrupt):
                 raise KeyboardInterrupt("Stopped. The same command goes on from here.") from None
             raise
@@ -126,9 +109,14 @@ def grade(course: Path, assignment: str, jobs: int | None = None, force: bool = 
         print(
             f"{len(waiting)} to mark, and {len(students) - len(waiting)} marked before.", flush=True
         )
+        if waiting and (warning := confinement.shortfall()):
+            print(warning, flush=True)
+        if stale := [s for s in students if s not in waiting and not marker.has_feedback(s)]:
+            print(f"{len(stale)} of those need new feedback.", flush=True)
+            waiting += stale
         with contextlib.closing(_results(marker, waiting, jobs or _cores())) as results:
             for done, (student, reason) in enumerate(results, 1):
-                if mark := marker.mark_of(student):
+                if not reason and (mark := marker.mark_of(student)):
                     outcome = _described(mark)
                 else:
                     outcome = f"NOT MARKED. {reason or 'It changed while it was being marked.'}"

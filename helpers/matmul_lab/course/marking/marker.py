@@ -22,7 +22,9 @@ from ...errors import InputError
 from ...files import write_atomically
 from .. import lessons
 from ..exports import own
+from ..judging.examination import TIMEOUT
 from . import settings
+from .submissions import handed_in
 
 SCRATCH = ".grading"
 _RECEIPT, _FORMAT = "receipt.json", 1
@@ -90,14 +92,32 @@ class Marker:
                 digest.update(str(sorted(c.checksum for c in notebook.source_cells)).encode())
         return digest.hexdigest()
 
-    def _receipt(self, student: str) -> bytes:
-        return json.dumps({"format": _FORMAT, "of": self._digest(student)}).encode()
+    def _grades(self, student: str) -> str:
+        """A digest of what a feedback page shows of the gradebook, which Formgrader may change."""
+        with self._gradebook() as book:
+            submission = book.find_submission(self.assignment, student)
+            shown = [str(submission.late_submission_penalty)]
+            for notebook in submission.notebooks:
+                shown += [f"{notebook.name} {g.name} {g.score}" for g in notebook.grades]
+                shown += [f"{notebook.name} {c.name} {c.comment}" for c in notebook.comments]
+        return hashlib.sha256(json.dumps(sorted(shown)).encode()).hexdigest()
+
+    def _receipt(self, student: str) -> Any:
+        try:
+            return json.loads((self.folder("autograded", student) / _RECEIPT).read_bytes())
+        except (OSError, ValueError):
+            return {}
+
+    def has_feedback(self, student: str) -> bool:
+        """Whether a marked submission has a page, and that shows its marks as they are now."""
+        pages = self.folder("feedback", student).glob("*.html")
+        return any(pages) and self._receipt(student).get("feedback") == self._grades(student)
 
     def mark_of(self, student: str) -> Mark | None:
         """None unless this very submission has been marked to the end."""
         folder = self.folder("autograded", student)
         try:
-            if (folder / _RECEIPT).read_bytes() != self._receipt(student):
+            if self._receipt(student).get("of") != self._digest(student):
                 return None
             with self._gradebook() as book:
                 submission = book.find_submission(self.assignment, student)
@@ -107,7 +127,7 @@ class Marker:
             return None
         cells = (cell for path in folder.glob("*.ipynb") for cell in own.read(path).cells)
         outputs = (o for c in cells if "nbgrader" in c.metadata for o in c.get("outputs", ()))
-        return Mark(score, most, any(o.get("ename") == "CellTimeoutError" for o in outputs))
+        return Mark(score, most, any(o.get("ename") == TIMEOUT for o in outputs))
 
     def forget(self, student: str) -> None:
         (self.folder("autograded", student) / _RECEIPT).unlink(missing_ok=True)
@@ -116,15 +136,16 @@ class Marker:
         """Copy a submission, with its notebooks clean and under the names that they were given."""
         submitted = self.folder("submitted", student)
         shutil.copytree(submitted, staged, ignore=shutil.ignore_patterns("*.ipynb", _RECEIPT))
-        wanted = [path.name for path in self.folder("release").glob("*.ipynb")]
-        found = {p.name: p for p in submitted.glob("[!.]*") if p.suffix.lower() == ".ipynb"}
-        if len(wanted) == len(found) == 1:  # such as "Copy of a3.ipynb", from Colab
-            found = dict(zip(wanted, found.values(), strict=True))
-        if found.keys().isdisjoint(wanted):
-            there = ", ".join(sorted(found)) or "no notebook"
-            raise InputError(f"Expected {', '.join(wanted)} in {submitted}, which has {there}.")
-        for name in found.keys() & wanted:
-            (staged / name).write_bytes(lessons.serialised(own.read(found[name])))
+        wanted = {
+            path.name: handed_in(submitted, path) for path in self.folder("release").glob("*.ipynb")
+        }
+        if not any(wanted.values()):
+            there = ", ".join(sorted(path.name for path in submitted.glob("*.ipynb")))
+            raise InputError(
+                f"Expected {', '.join(wanted)} in {submitted}, which has {there or 'no notebook'}."
+            )
+        for name in filter(wanted.get, wanted):
+            (staged / name).write_bytes(lessons.serialised(wanted[name]))
 
     def _convert(self, converter: Any, student: str, **layout: str) -> None:
         log = logging.Logger("nbgrader")
@@ -136,9 +157,7 @@ class Marker:
         except NbGraderException as error:
             raise InputError(f"nbgrader could not mark it: {errors.cause or error}") from None
 
-    def mark(self, student: str) -> None:
-        """Put its marks in the gradebook, and write its feedback."""
-        receipt = self._receipt(student)
+    def _autograde(self, student: str) -> None:
         self.forget(student)
         staged = Path(self._layout.format_path(SCRATCH, student, self.assignment))
         try:
@@ -148,5 +167,13 @@ class Marker:
             self._convert(Autograde, student, submitted_directory=SCRATCH)
         finally:
             shutil.rmtree(self.course / SCRATCH / student, ignore_errors=True)
+
+    def mark(self, student: str) -> None:
+        """Put its marks in the gradebook, unless they are there, and write its feedback."""
+        receipt = {"format": _FORMAT, "of": self._digest(student)}
+        if not self.mark_of(student):
+            self._autograde(student)
+        receipt["feedback"] = self._grades(student)
         self._convert(GenerateFeedback, student)
-        write_atomically(self.folder("autograded", student) / _RECEIPT, receipt)
+        (path := self.folder("autograded", student) / _RECEIPT).unlink(missing_ok=True)
+        write_atomically(path, json.dumps(receipt).encode())

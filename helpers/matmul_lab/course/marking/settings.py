@@ -1,39 +1,54 @@
 """The course's own steps, which a class's `nbgrader_config.py` adds to nbgrader's."""
 
+import glob
+import os
 from typing import Any
 
-from nbgrader.converters import Autograde, GenerateAssignment
-from nbgrader.preprocessors import ClearSolutions
+from nbgrader.converters import Autograde, BaseConverter, GenerateAssignment, GenerateFeedback
+from nbgrader.preprocessors import ClearSolutions, Execute
 
-from ..cell_magics import is_cuda
 from ..stubs import ClearCudaSolutions
 from .feedback import numbered
+from .judged import ExecuteApart
 from .release import SortFiles
+from .returning import Grades, KeepTestsHidden, ReleaseCollected
 from .submissions import RestoreCells
 
-_BACKSTOP = 600  # seconds, for a cell whose work is limited in another way
+_find_by_pattern = BaseConverter.init_notebooks
 
 
-def _is_limited(cell: Any) -> bool:
-    """Whether a cell runs none of a student's Python, except through `grading`."""
-    role = cell.metadata.get("nbgrader", {})
-    if role.get("grade") and not role.get("solution"):
-        return "grading.require" in cell.source
-    return bool(role.get("locked") or (role and is_cuda(cell.source)))
+def _find_notebooks(converter: Any) -> None:
+    """nbgrader takes each folder's name for a pattern, and so never finds a student `ann[2]`."""
+    course = converter.coursedir
+    named = converter._format_source(course.assignment_id, course.student_id)
+    found = {
+        folder: glob.glob(os.path.join(glob.escape(folder), f"{course.notebook_id}.ipynb"))
+        for folder in ([named] if os.path.isdir(named) else glob.glob(named))
+    }
+    converter.notebooks, converter.assignments = [], {k: v for k, v in found.items() if v}
+    for folder in found.keys() - converter.assignments.keys():
+        converter.log.warning("There is no notebook in %s.", folder)
+    if not converter.assignments:
+        _find_by_pattern(converter)  # for its error
+
+
+def _steps(c: Any, converter: Any, setting: str) -> list[Any]:
+    swaps = {ClearSolutions: ClearCudaSolutions, Execute: ExecuteApart}
+    steps = c[converter.__name__].get(setting, getattr(converter, setting).default())
+    return [swaps.get(step, step) for step in steps]
 
 
 def add_steps(c: Any) -> None:
     """Add them to a configuration, unless it has them."""
-    steps = c.GenerateAssignment.get("preprocessors", GenerateAssignment.preprocessors.default())
-    if SortFiles in steps:
+    if SortFiles in (steps := _steps(c, GenerateAssignment, "preprocessors")):
         return
-    steps = [ClearCudaSolutions if step is ClearSolutions else step for step in steps]
     c.GenerateAssignment.preprocessors = [*steps, SortFiles]
-    steps = c.Autograde.get("sanitize_preprocessors", Autograde.sanitize_preprocessors.default())
+    steps = _steps(c, Autograde, "sanitize_preprocessors")
     c.Autograde.sanitize_preprocessors = [RestoreCells, *steps]
+    c.Autograde.autograde_preprocessors = _steps(c, Autograde, "autograde_preprocessors")
+    steps = _steps(c, GenerateFeedback, "preprocessors")
+    c.GenerateFeedback.preprocessors = [KeepTestsHidden, *steps]
     c.HTMLExporter.setdefault("filters", {"highlight_code": numbered})
-
-    def seconds(cell: Any) -> Any:
-        return _BACKSTOP if _is_limited(cell) else c.Execute.get("timeout", _BACKSTOP)
-
-    c.Execute.setdefault("timeout_func", seconds)
+    c.ExchangeFactory.setdefault("release_feedback", ReleaseCollected)
+    c.ExportApp.setdefault("plugin_class", Grades)
+    BaseConverter.init_notebooks = _find_notebooks  # for which there is no setting

@@ -6,9 +6,21 @@ from typing import Any
 from nbgrader.preprocessors import NbGraderPreprocessor
 
 
+def files_in(folder: Path) -> dict[str, Path]:
+    """All but its notebooks, by their paths within it."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".ipynb")
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
 class Step(NbGraderPreprocessor):  # type: ignore[misc]
-    def master(self, stage: str, resources: Any) -> Path:
-        """The teacher's copy of the notebook in hand. `stage` is "source" or "release"."""
+    def master(self, stage: str, resources: Any, student: str = ".") -> Path:
+        """The notebook in hand, at a stage such as "source" or "release"."""
         course, names = self.parent.parent.coursedir, resources["nbgrader"]
-        folder = course.format_path(getattr(course, f"{stage}_directory"), ".", names["assignment"])
+        stage = getattr(course, f"{stage}_directory")
+        folder = course.format_path(stage, student, names["assignment"])
         return Path(folder, f"{names['notebook']}.ipynb")
+
+    def held_back(self, resources: Any) -> set[str]:
+        """The assignment's files that students were not given."""
+        source, release = (self.master(stage, resources).parent for stage in ("source", "release"))
+        return files_in(source).keys() - files_in(release).keys()

@@ -4,11 +4,13 @@ Colab ignores a cell's lock, and moves its id. So tests may have been deleted, c
 nbgrader's metadata, and nbgrader would then leave their points out, or refuse the notebook.
 """
 
+from pathlib import Path
 from typing import Any
 
 from nbformat import v4
 from nbgrader.utils import is_locked
 
+from ...errors import InputError
 from .. import lessons
 from ..exports import own
 from .step import Step
@@ -43,11 +45,45 @@ def _bare(cell: Any) -> Any:
 
 
 def _place(released: Any, cells: list[Any]) -> int | None:
-    """Where a released cell now is. Of several copies, the last counts, as it does in nbgrader."""
+    """Where a released cell now is. Of several copies, the last of its own type counts."""
     for key in (_grade_id, _id):
         if key(released) and (found := [i for i, c in enumerate(cells) if key(c) == key(released)]):
-            return found[-1]
+            return max(found, key=lambda i: (cells[i].cell_type == released.cell_type, i))
     return None
+
+
+def _work_in(notebook: Any, release: Any) -> tuple[str, ...]:
+    """The text of its cells that is not in the release."""
+    given = {cell.source.strip() for cell in release.cells} | {""}
+    texts = (cell.source.strip() for cell in notebook.cells if not _is_setup(cell))
+    return tuple(text for text in texts if text not in given)
+
+
+def _is_copy(notebook: Any, release: Any) -> bool:
+    """Whether it has most of the released cells, as a lesson or a page of notes would not."""
+    places = [_place(cell, notebook.cells) for cell in release.cells if _grade_id(cell)]
+    return 2 * places.count(None) < len(places)
+
+
+def handed_in(folder: Path, released: Path) -> Any:
+    """The notebook of a student's folder that has their work on this one; None if there is none.
+
+    It may have any name, such as Colab's "Copy of a3.ipynb", and lie beside an untouched one.
+    """
+    release, others = own.read(released), {path.name for path in released.parent.glob("*.ipynb")}
+    others.remove(released.name)
+    paths = sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() == ".ipynb")
+    if len(paths) == 1 and not others:
+        return own.read(paths[0])
+    notebooks = {path.name: own.read(path) for path in paths if path.name not in others}
+    copies = {n: nb for n, nb in notebooks.items() if n == released.name or _is_copy(nb, release)}
+    works = {work: name for name, nb in copies.items() if (work := _work_in(nb, release))}
+    if len(works) > 1:
+        raise InputError(
+            f"{' and '.join(works.values())} each have work in them. Leave only the one to be "
+            f"marked in {folder}."
+        )
+    return next((copies[name] for name in (*works.values(), *copies)), None)
 
 
 def restored(submitted: Any, release: Any) -> Any:
@@ -72,4 +108,7 @@ class RestoreCells(Step):
 
     def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
         release = self.master("release", resources)
-        return restored(nb, own.read(release)) if release.exists() else nb, resources
+        if not release.exists():
+            return nb, resources
+        work = handed_in(Path(resources["metadata"]["path"]), release)
+        return restored(work, own.read(release)), resources
