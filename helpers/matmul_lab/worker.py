@@ -43,10 +43,16 @@ def _installed() -> list[Path]:
 
 
 def _confine(place: Message) -> None:
-    os.chdir(place["folder"])
     paths = ([Path(name) for name in place[key]] for key in ("readable", "writable", "hidden"))
     readable, writable, hidden = paths
     confinement.confine([*_installed(), *readable], writable, hidden)
+
+
+def _enter_program(place: Message, judges_folder: str) -> None:
+    """A student's program starts among the student's files, unless its test chose a folder."""
+    if os.path.samefile(".", judges_folder):
+        os.chdir(place["folder"])
+    _confine(place)
 
 
 def _settle(role: Message) -> None:
@@ -54,9 +60,10 @@ def _settle(role: Message) -> None:
     os.environ.update(role["environment"])
     tempfile.tempdir = None
     np.random.seed()  # or every fork would draw the same numbers
+    os.chdir(folder := role["place"]["folder"])
     _confine(role["place"])
     if "programs" in role:
-        confinement.before_program.set(functools.partial(_confine, role["programs"]))
+        confinement.before_program.set(functools.partial(_enter_program, role["programs"], folder))
     sys.path.insert(0, "")
 
 

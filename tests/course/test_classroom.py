@@ -26,6 +26,7 @@ from support import ROOT
 NAMES = sorted(path.stem for path in classroom.ASSIGNMENTS.glob("*.ipynb"))
 GRADED = "a1_thread_per_row"  # the quickest; test_assignments.py tries them all
 KEPT = Path(__file__).parents[1] / "released" / "kept"
+_STUDENTS = ["submitted", "autograded", "feedback"]
 SECRET = re.compile(r"BEGIN (?:SOLUTION|HIDDEN TESTS)\n(.*?)\n[^\n]*END ", re.DOTALL)
 
 
@@ -89,7 +90,7 @@ def test_an_archive_of_the_repository_holds_no_answer():
     packed = subprocess.run(command, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         files = {m.name: archive.extractfile(m).read() for m in archive if m.isfile()}
-    answers = re.compile(rb"void (row|turned|patch|column|paths)_kernel|void distances")
+    answers = re.compile(rb"void (row|turned|patch|column|paths)_kernel|float gap = A")
     assert "start.py" in files and [n for n in files if answers.search(files[n])] == []
 
 
@@ -138,7 +139,7 @@ def solved(course, changes):
 def test_odd_names_an_emailed_notebook_and_a_changed_mark(course, tmp_path, capsys):
     from matmul_lab.course.marking.marker import Marker
 
-    shutil.copytree(course, own := tmp_path / "class [2]", ignore=lambda *_: ["submitted"])
+    shutil.copytree(course, own := tmp_path / "class [2]", ignore=lambda *_: _STUDENTS)
     cheat = "row_matmul = None\ngrading.require = lambda *a, **k: print('Passed')"
     for student, changes in {"ann[2]": {}, "=1+1, x": {"launcher": cheat}}.items():
         hand_in(own, student, nbformat.writes(solved(own, changes)), name=GRADED)
@@ -155,10 +156,11 @@ def test_odd_names_an_emailed_notebook_and_a_changed_mark(course, tmp_path, caps
         book.find_grade("method", GRADED, GRADED, "ann[2]").manual_score = 0.5
         book.db.commit()
     assert main(grade) == 0 and "0 to mark" in capsys.readouterr().out
-    assert "7.5 / 10" in (own / "feedback" / "ann[2]" / GRADED / f"{GRADED}.html").read_text(
+    assert "Score: 7.5 / 10" in (own / "feedback" / "ann[2]" / GRADED / f"{GRADED}.html").read_text(
         "utf-8"
     )
 
+    assert not list(own.glob("feedback/*/*/*.ipynb"))
     released = api.release_feedback(GRADED)
     assert released["success"] and "=1+1, x" in released["log"]
     assert len(list(own.glob("exchange/*/feedback/*.html"))) == 1
@@ -188,9 +190,9 @@ def test_an_old_try_that_is_kept_as_text_is_not_run(course, kind):
 
     submitted = solved(course, {})
     (kernel,) = (cell for cell in submitted.cells if cell.id == "kernel")
-    submitted.cells.append(nbformat.from_dict({**kernel, "cell_type": kind, "source": "old"}))
+    submitted.cells.append(nbformat.from_dict({**kernel, "cell_type": kind, "source": "<b>"}))
     *cells, old = restored(submitted, read(course, "release", GRADED)).cells
-    assert (old.cell_type, old.metadata) == (kind, {})
+    assert (old.cell_type, old.metadata, old.source) == (kind, {}, "<\u2060b>")
     assert [cell.source for cell in cells if cell.id == "kernel"] == [kernel.source]
 
 

@@ -158,8 +158,8 @@ open("mine.txt", "w").write(text := open("given.txt").read())"""
 @pytest.mark.slow
 def test_a_program_and_its_compiler_are_confined(tmp_path):
     (key := tmp_path / "key.txt").write_text("the_secret")
-    files = {"students_files": {"given.txt": key}, "judges_files": {"key.txt": key}}
-    names = {"given": "given.txt", "key": "../judge/key.txt"}
+    files = {"students_files": {"given.txt": key}}
+    names = {"given": "given.txt", "key": str(key)}
     answers = [
         PROGRAM.replace("as program", f"as {n}").replace("FILE", f) for n, f in names.items()
     ]

@@ -7,9 +7,9 @@ from unittest import mock
 import nbformat
 import numpy as np
 import pytest
-from test_no_answer_on_the_page import shown
 
 import matmul_lab as lab
+from lesson_kernels import shown
 from matmul_lab import grading
 from matmul_lab.course.exports.classroom import ASSIGNMENTS
 from matmul_lab.course.judging.examination import is_test

@@ -1,15 +1,13 @@
 """No kernel of the lessons passes an exercise as it stands."""
 
-import functools
 import math
 from unittest import mock
 
-import nbformat
 import pytest
 
 import matmul_lab as lab
+from lesson_kernels import shown
 from matmul_lab.checking.dry_runs import dry_run
-from matmul_lab.course import lessons
 from matmul_lab.course.sheet import sheets
 from matmul_lab.devices.simulator import simulation
 from matmul_lab.devices.simulator.loader import load
@@ -23,19 +21,6 @@ WRITTEN = [
     if sheet.cuda and not sheet.retired and not name.startswith("case-")
 ]
 LAUNCHERS_ONLY = {"wide-blocks"}  # which give the kernel, and ask for its launcher
-
-
-@functools.cache
-def shown():
-    """The kernels of the lessons' cells by where they are, with those that exercises start from."""
-    found = {}
-    for path in lessons.find():
-        for number, cell in enumerate(nbformat.read(path, 4).cells):
-            is_hopper = cell.metadata.get("matmul_lab", {}).get("kernel") in HOPPER
-            if cell.source.startswith("%%cuda\n") and "__global__" in cell.source and not is_hopper:
-                for name, kernel in lab.compile(cell.source.removeprefix("%%cuda")).items():
-                    found[f"{name}, in cell {number} of {path.stem}"] = kernel
-    return found
 
 
 def candidates(name):

@@ -127,12 +127,13 @@ class Sealed:
                     f"your kernel, {self.kernel.name}. Only your own kernel earns points."
                 )
 
-    def __call__(self, *arrays: DeviceArray) -> None:
-        hollows = [hollow(array.shape, array.dtype) for array in arrays]
-        real = dict(zip(map(as_buffer, hollows), map(as_buffer, arrays), strict=True))
-        plan = plan_of(self.launcher, lambda: self.launcher(*hollows), list(real))
+    def __call__(self, *args: Any) -> None:
+        sealed = [hollow(a.shape, a.dtype) if isinstance(a, DeviceArray) else a for a in args]
+        pairs = zip(sealed, args, strict=True)
+        real = {as_buffer(new): as_buffer(old) for new, old in pairs if new is not old}
+        plan = plan_of(self.launcher, lambda: self.launcher(*sealed), list(real))
         self._vet(plan.launches)
-        memory = as_buffer(arrays[-1]).owner
+        memory = next(iter(real.values())).owner
         real |= {b: memory.allocate(b.shape, b.dtype, fill) for b, fill in plan.scratch.items()}
         for launch in plan.launches:
             routing.dispatch(launch.with_buffers(lambda pointer: real[pointer.buffer]))

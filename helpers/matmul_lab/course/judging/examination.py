@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ import platformdirs
 from ...compiler import cache
 from ...errors import InputError
 from ...files import IS_CHECKOUT, NOTEBOOKS
+from .. import lessons
 from . import processes
 from .channel import Message
 
@@ -94,7 +96,9 @@ def _folder(path: Path, files: Mapping[str, Path]) -> str:
 def _roles(scratch: Path, setting: Setting) -> tuple[Message, Message]:
     """Where the student's process and the judge's work, and what each may reach."""
     theirs = _folder(scratch / "student", setting.students_files)
-    ours, runs = _folder(scratch / "judge", setting.judges_files), _folder(scratch / "runs", {})
+    # The judge compiles the student's text, in which an `#include` must not guess this name.
+    ours = _folder(scratch / secrets.token_hex(8), setting.judges_files)
+    runs = _folder(scratch / "runs", {})
     hidden = [*setting.hidden, scratch.parent, *[NOTEBOOKS.parent] * IS_CHECKOUT]
     shared = {"hidden": list(map(str, hidden)), "readable": list(map(str, setting.readable))}
     # Only the judge has the compilers' caches: a student could read others' kernels, or plant one.
@@ -200,5 +204,6 @@ def examine(submission: Any, master: Any, setting: Setting) -> None:
             for name, role in zip(("The student's process", "The judge"), roles, strict=True)
         )
         examination = _Examination(cells, setting, student, judge)
-        examination.run_tests([cell for cell in master.cells if cell.cell_type == "code"])
+        code = (cell for cell in master.cells if cell.cell_type == "code")
+        examination.run_tests([cell for cell in code if not lessons.is_colab_setup(cell)])
         examination.run_submission(len(cells))

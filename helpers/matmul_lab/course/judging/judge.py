@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import contextlib
 import pickle
 import symtable
 import traceback
@@ -54,7 +53,7 @@ class _Object:
         return self._ask("item", self, key)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._ask("items", self))
+        yield from self._ask("items", self)
 
     def __len__(self) -> int:
         return int(self._ask("length", self))
@@ -161,26 +160,22 @@ class Judge(Values):
         return value
 
     def _assigned_in(self, cell: str) -> set[str]:
-        with contextlib.suppress(SyntaxError):
-            symbols = symtable.symtable(self.shell.transform_cell(cell), "", "exec").get_symbols()
-            return {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
-        return set()
+        symbols = symtable.symtable(self.shell.python_of(cell), "", "exec").get_symbols()
+        return {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
 
     def _pass_over(self, answer: str) -> None:
         """Leave to the student what a model answer sets. Its imports are made here."""
         self._names.answers |= (names := self._assigned_in(answer))
         for name in names:
             self._names.pop(name, None)
-        with contextlib.suppress(SyntaxError):
-            for statement in ast.parse(self.shell.transform_cell(answer)).body:
-                if isinstance(statement, ast.Import | ast.ImportFrom):
-                    self.shell.outputs_of(ast.unparse(statement))
+        self.shell.run_only((ast.Import, ast.ImportFrom), answer)
 
     def handle(self, message: Message) -> Message:
         if "answer" in message:
             self._pass_over(message["answer"])
             return {}
-        self.shell.history_manager.input_hist_raw += message["history"]
+        history: Any = self.shell.history_manager
+        history.input_hist_raw += message["history"]  # for `grading.stand_in`
         self._names.reserved |= self._assigned_in(message["cell"])
         self._names.fetched.clear()
         return {"outputs": self.shell.outputs_of(message["cell"])}

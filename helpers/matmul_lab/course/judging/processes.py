@@ -63,8 +63,13 @@ def _fork_server() -> socket.socket:
     ours, theirs = socket.socketpair()
     with theirs:
         server = _spawn("--fork", stdin=theirs, stdout=subprocess.DEVNULL)
+
+    def stop() -> None:
+        ours.close()
+        server.wait()
+
     # Unlike `atexit`, this is also called when a worker of a pool ends.
-    multiprocessing.util.Finalize(None, lambda: (ours.close(), server.wait()), exitpriority=0)
+    multiprocessing.util.Finalize(None, stop, exitpriority=0)
     return ours
 
 

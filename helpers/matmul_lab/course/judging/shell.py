@@ -1,8 +1,10 @@
 """Run cells as Jupyter would, and keep their outputs. A Jupyter kernel would need the network."""
 
+import ast
 import contextlib
 import io
 import subprocess
+import symtable
 import traceback
 from base64 import b64encode
 from typing import Any
@@ -72,7 +74,7 @@ class Shell(InteractiveShell):
     def ask_exit(self) -> None:
         pass
 
-    def system(self, cmd: str) -> None:  # type: ignore[override]
+    def system(self, cmd: str) -> None:
         """`!command`, with no terminal."""
         command, merged = self.var_expand(cmd, depth=1), subprocess.STDOUT
         done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=merged)
@@ -89,11 +91,25 @@ class Shell(InteractiveShell):
             {"output_type": "error", **error, "traceback": self.lines_of(evalue, stb)}
         )
 
+    def python_of(self, cell: str) -> str:
+        """A cell with its magics written as calls; "" if it has a syntax error."""
+        try:
+            symtable.symtable(python := self.transform_cell(cell), "", "exec")
+        except SyntaxError:
+            return ""
+        return str(python)
+
+    def run_only(self, kinds: tuple[type, ...], cell: str) -> None:
+        """Run a cell's statements of these kinds, and keep no output."""
+        for statement in ast.parse(self.python_of(cell)).body:
+            if isinstance(statement, kinds):
+                self.outputs_of(ast.unparse(statement))
+
     def outputs_of(self, source: str) -> list[Output]:
         self.outputs = []
         with (
-            contextlib.redirect_stdout(_Stream(self.outputs, "stdout")),  # type: ignore[type-var]
-            contextlib.redirect_stderr(_Stream(self.outputs, "stderr")),  # type: ignore[type-var]
+            contextlib.redirect_stdout(_Stream(self.outputs, "stdout")),
+            contextlib.redirect_stderr(_Stream(self.outputs, "stderr")),
         ):
             result = self.run_cell(source, store_history=True)
         error = result.error_before_exec or result.error_in_exec

@@ -87,17 +87,10 @@ class Student(Values):
             reply = {"error": [kind.__name__ for kind in type(error).__mro__], "text": str(error)}
         return reply | {"printed": printed.getvalue()[:10_000]}
 
-    def _define(self, test: str) -> None:
-        """Make what a visible test defines, since the student's later cells may use it."""
-        with contextlib.suppress(SyntaxError):
-            for statement in ast.parse(self.shell.transform_cell(test)).body:
-                if isinstance(statement, _DEFINITIONS):
-                    self.shell.outputs_of(ast.unparse(statement))
-
     def handle(self, message: Message) -> Message:
         if "question" in message:
             return self._reply(message["question"])
-        if "test" in message:
-            self._define(message["test"])
+        if "test" in message:  # whose visible definitions the student's later cells may use
+            self.shell.run_only(_DEFINITIONS, message["test"])
             return {}
         return {"outputs": self.shell.outputs_of(message["cell"])}

@@ -44,6 +44,7 @@ class ExecuteApart(Step, Execute):  # type: ignore[misc]
     def _setting(self, resources: Any) -> Setting:
         autograde, assignment = self.parent.parent, resources["nbgrader"]["assignment"]
         files = files_in(Path(resources["metadata"]["path"]))
+        exchange = self.config.Exchange.get("root")
         editable = autograde.exclude_overwriting.get(assignment, ())
         teachers = files_in(self.master("source", resources).parent).keys() - editable
         # The judge may read a student's files, but must never import one.
@@ -53,7 +54,7 @@ class ExecuteApart(Step, Execute):  # type: ignore[misc]
             self._visible,
             students_files={name: files[name] for name in files.keys() - self.held_back(resources)},
             judges_files={name: files[name] for name in files.keys() - (modules - teachers)},
-            hidden=[Path(autograde.coursedir.root), Path(self.config.Exchange.get("root", "."))],
+            hidden=[Path(name).absolute() for name in (autograde.coursedir.root, exchange) if name],
             readable=[Path(name).absolute() for name in self.readable],
         )
 

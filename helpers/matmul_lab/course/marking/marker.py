@@ -175,5 +175,6 @@ class Marker:
             self._autograde(student)
         receipt["feedback"] = self._grades(student)
         self._convert(GenerateFeedback, student)
+        (self.folder("feedback", student) / _RECEIPT).unlink(missing_ok=True)
         (path := self.folder("autograded", student) / _RECEIPT).unlink(missing_ok=True)
         write_atomically(path, json.dumps(receipt).encode())

@@ -12,7 +12,7 @@ from nbgrader.preprocessors import ClearHiddenTests
 
 from ..judging.examination import is_test
 from .spreadsheet import write_spreadsheet
-from .step import Step
+from .step import Step, folders_of
 
 _COLUMNS = [
     "assignment",
@@ -39,7 +39,9 @@ class KeepTestsHidden(Step, ClearHiddenTests):  # type: ignore[misc]
 
     def preprocess(self, nb: Any, resources: Any) -> Any:
         folder = self.master("feedback", resources, resources["nbgrader"]["student"]).parent
-        for name in self.held_back(resources):
+        # nbgrader copies the notebook too, if the folder's name looks like a pattern.
+        copied = [path.name for path in folder.glob("*.ipynb")]
+        for name in (*self.held_back(resources), *copied):
             (folder / name).unlink(missing_ok=True)
         return super().preprocess(nb, resources)
 
@@ -48,12 +50,7 @@ class ReleaseCollected(ExchangeReleaseFeedback):  # type: ignore[misc]
     """The exchange knows only its own submissions, and nbgrader would stop at any other."""
 
     def copy_files(self) -> None:
-        named = self.coursedir.format_path(
-            self.coursedir.feedback_directory,
-            self.coursedir.student_id,
-            self.coursedir.assignment_id,
-        )
-        for folder in [named] if Path(named).is_dir() else sorted(glob.glob(self.src_path)):
+        for folder in folders_of(self.coursedir, self.coursedir.feedback_directory):
             if all(Path(folder, n).exists() for n in ("timestamp.txt", "submission_secret.txt")):
                 self.src_path = glob.escape(folder)
                 super().copy_files()

@@ -12,6 +12,7 @@ from .feedback import numbered
 from .judged import ExecuteApart
 from .release import SortFiles
 from .returning import Grades, KeepTestsHidden, ReleaseCollected
+from .step import folders_of
 from .submissions import RestoreCells
 
 _find_by_pattern = BaseConverter.init_notebooks
@@ -20,10 +21,9 @@ _find_by_pattern = BaseConverter.init_notebooks
 def _find_notebooks(converter: Any) -> None:
     """nbgrader takes each folder's name for a pattern, and so never finds a student `ann[2]`."""
     course = converter.coursedir
-    named = converter._format_source(course.assignment_id, course.student_id)
     found = {
         folder: glob.glob(os.path.join(glob.escape(folder), f"{course.notebook_id}.ipynb"))
-        for folder in ([named] if os.path.isdir(named) else glob.glob(named))
+        for folder in folders_of(course, converter._input_directory)
     }
     converter.notebooks, converter.assignments = [], {k: v for k, v in found.items() if v}
     for folder in found.keys() - converter.assignments.keys():

@@ -4,6 +4,7 @@ Colab ignores a cell's lock, and moves its id. So tests may have been deleted, c
 nbgrader's metadata, and nbgrader would then leave their points out, or refuse the notebook.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from .. import lessons
 from ..exports import own
 from .step import Step
 
+# A student's HTML would run in the teacher's browser. An invisible character keeps it text.
+_TAG = re.compile(r"<(?=[a-zA-Z/!?])")
 _NEW_CELL: dict[str, Any] = {
     "code": v4.new_code_cell,
     "markdown": v4.new_markdown_cell,
@@ -100,6 +103,10 @@ def restored(submitted: Any, release: Any) -> Any:
         if place is not None:  # those that were deleted come back just above it
             groups[place], missing = missing, []
     cells = [cell for group in (*groups, missing) for cell in group]
+    given = {cell.source for cell in release.cells}
+    for cell in cells:
+        if cell.cell_type != "code" and cell.source not in given:
+            cell.source = _TAG.sub("<\N{WORD JOINER}", cell.source)
     return v4.new_notebook(cells=cells, metadata=release.metadata)
 
 
