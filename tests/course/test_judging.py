@@ -2,11 +2,13 @@
 
 import socket
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 from nbformat import v4
 
 from matmul_lab import confinement
+from matmul_lab.course.judging import processes
 from matmul_lab.errors import InputError
 from submissions import examined
 
@@ -167,6 +169,12 @@ def test_a_program_and_its_compiler_are_confined(tmp_path):
     tests = ["assert '1' in lab.run(given).output", "assert '0' in lab.run(key).output"]
     score, shown = judged(answers, [*tests, "lab.run(program)"], **files)
     assert score == 2 and "the_secret" not in shown
+
+
+@pytest.mark.slow
+def test_a_system_that_does_not_fork_gives_the_same_marks(monkeypatch):
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="darwin"))
+    assert judged([KERNEL, LAUNCHER], [REQUIRE]) == (1, "Passed on 1 shape.\n")
 
 
 def test_a_system_that_cannot_confine_says_so(monkeypatch):

@@ -61,6 +61,9 @@ class _Displays(DisplayPublisher):
 
 class Shell(InteractiveShell):
     outputs: list[Output]
+    run_cell: Any
+    transform_cell: Any
+    var_expand: Any
 
     @classmethod
     def over(cls, namespace: dict[str, Any]) -> "Shell":
