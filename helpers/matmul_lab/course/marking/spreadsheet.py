@@ -16,5 +16,7 @@ def _cell(value: object) -> object:
 
 def write_spreadsheet(path: Path, rows: Iterable[Iterable[object]]) -> None:
     """The first row is the heading."""
-    csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in rows)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        map(_cell, row) for row in rows
+    )
     write_atomically(path, text.getvalue().encode(errors="replace"), overwrite=True)
