@@ -95,6 +95,19 @@ def launcher(x, y):
 
 
 @pytest.mark.slow
+def test_scalars_several_outputs_and_tensor_maps_reach_the_judge():
+    kernel = """%%cuda
+struct alignas(64) TensorMap { char bytes[128]; };
+__global__ void both(const __grid_constant__ TensorMap m, float a, float* x, float* y, float* z) {
+    y[threadIdx.x] = a * x[threadIdx.x], z[threadIdx.x] = -x[threadIdx.x];
+}"""
+    launcher = "def f(a, x, y, z):\n    both[1, x.size](lab.tensor_map(x, (2, 4)), a, x, y, z)"
+    test = """inputs = lambda rng, n: [2.5, rng.random((n, 4), np.float32)]
+grading.require(f, both, lab.Operation("both", lambda a, x: (a * x, -x), inputs, [8]))"""
+    assert judged([kernel, launcher], [test]) == (1, "Passed on 1 shape.\n")
+
+
+@pytest.mark.slow
 def test_a_numba_kernel_is_judged():
     pytest.importorskip("numba.cuda")
     kernel = """from numba import cuda
@@ -105,7 +118,7 @@ def twice(x, y):
     tests = [REQUIRE, "grading.require(lambda x, y: twice[1, 8](x, y), twice, TWICE)"]
     tests += ["grading.require(lambda x, y: twice[1, 9](x, y), twice, TWICE)"]
     score, shown = judged([kernel, LAUNCHER], tests)
-    assert score == 2 and "out-of-bounds" in shown
+    assert score == 2 and "out-of-bounds" in shown, shown
 
 
 def test_a_hidden_test_is_neither_sent_to_the_student_nor_shown():

@@ -22,18 +22,24 @@ from ...compiler.program import Program, Ptx, Variable
 from ...launch.arguments import Converter
 from ...launch.extents import extent
 from ...launch.kernel import Kernel, definition_of
+from ...launch.tensor_maps import tensor_map
 from ...launch.variables import DeviceVariable, assigned_in
-from ...runtime.launch import Launch, Pointer, Struct
+from ...runtime.launch import Launch, Pointer, Struct, TensorMap
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+
+
+def _variables(written: Any) -> tuple[Variable, ...]:
+    named = (dict(zip(Variable.__match_args__, each, strict=True)) for each in written)
+    return tuple(Variable(**each | {"arrays": _variables(each["arrays"])}) for each in named)
 
 
 def _numba_program(name: str, source: str, parameters: Any, builds: Any) -> Program:
     """Only Python could compile it again, so it comes as PTX, which is then only simulated."""
     kernel: Any = SimpleNamespace(name=name, source=source, fingerprint=digest(repr(builds)))
     program = NumbaProgram(kernel, [p[0] for p in parameters], [p[1:] for p in parameters])
-    for checking, (text, entry, file, variables, _) in zip((False, True), builds, strict=True):
-        program._ptx[checking] = Ptx(text, entry, file, tuple(Variable(*v) for v in variables))
+    for checking, (text, entry, file, variables, *rest) in zip((False, True), builds, strict=True):
+        program._ptx[checking] = Ptx(text, entry, file, _variables(variables), *rest)
     return program
 
 
@@ -68,6 +74,7 @@ class Values:
             "program": self._program,
             "numba program": lambda *parts: self._once(repr(parts), lambda: _numba_program(*parts)),
             "struct": _struct,
+            "tensor map": tensor_map,
             "launch": _launch,
         }
 
@@ -97,6 +104,8 @@ class Values:
         match value:
             case Struct():
                 return "struct", *value
+            case TensorMap():
+                return "tensor map", value.matrix, value.box, value.swizzle
             case list() | tuple() | set() | frozenset():
                 return next(n for n, k in _COLLECTIONS.items() if isinstance(value, k)), *value
             case dict():
