@@ -123,6 +123,7 @@ def work(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
+    processes.collect_less_garbage()
     if "--fork" in sys.argv:
         processes.serve_forks(work)
     else:

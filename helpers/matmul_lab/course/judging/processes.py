@@ -6,6 +6,7 @@ the others. It is told nothing about any course, so it has nothing to pass on to
 
 import contextlib
 import functools
+import gc
 import multiprocessing.util
 import os
 import re
@@ -50,6 +51,12 @@ def environment() -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",
     }
+
+
+def collect_less_garbage() -> None:
+    """For a process that marks: sweeping all that has been imported, again and again, is slow."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 50)
 
 
 def _spawn(*words: str, **streams: Any) -> "subprocess.Popen[bytes]":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ... import confinement
 from ...errors import InputError, LabError
-from ..judging.processes import family, kill
+from ..judging.processes import collect_less_garbage, family, kill
 from .marker import SCRATCH, Mark, Marker
 
 
@@ -29,6 +29,7 @@ def _start_worker(log: Path) -> None:
     with open(log, "ab") as file:  # for the warnings of nbgrader's libraries, and of the kernels
         os.dup2(file.fileno(), sys.stderr.fileno())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_less_garbage()
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
