@@ -7,7 +7,7 @@ with its kind, and a kernel is its text, which the reader compiles for itself.
 import numbers
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,8 +30,8 @@ _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, se
 
 
 def _variables(written: Any) -> tuple[Variable, ...]:
-    named = (dict(zip(Variable.__match_args__, each, strict=True)) for each in written)
-    return tuple(Variable(**each | {"arrays": _variables(each["arrays"])}) for each in named)
+    flat = (Variable(*fields) for fields in written)
+    return tuple(replace(each, arrays=_variables(each.arrays)) for each in flat)
 
 
 def _numba_program(name: str, source: str, parameters: Any, builds: Any) -> Program:
