@@ -106,8 +106,8 @@ def run(
 ) -> ProgramRun:
     """Run a program, whose objects add their files to `sources`. With no `stdin`, it reads ours."""
     with tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder:
-        (executable := Path(folder, "program")).write_bytes(linked)
-        executable.chmod(0o700)
+        (executable := Path(folder, "program")).touch(0o700)  # if confined, it cannot chmod later
+        executable.write_bytes(linked)
         with Process(executable, argv, stdin, terminal, seconds) as process:
             c = _context(sources, process, executable, stopwatch)
             try:
