@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from .checking.budgets import Budget
@@ -12,6 +13,8 @@ from .checking.check import check, require_launcher
 from .checking.operations import Operation
 from .checking.problems import problem
 from .checking.transposed import Transposed
+from .course.labs import description
+from .course.labs.running import check_run
 from .course.program_check import check_program
 from .course.sealed import Sealed
 from .course.stand_in import with_their_definitions
@@ -24,7 +27,7 @@ from .results.verdict import Status, Verdict
 from .runtime.device import using
 from .runtime.memory import Shape
 
-__all__ = ["NotPassed", "require", "require_program", "stand_in"]
+__all__ = ["NotPassed", "require", "require_lab", "require_program", "stand_in"]
 
 # Instructions over all threads, for one call. The costliest test of a model answer takes 3.5e8.
 _WORK = 4e9
@@ -96,6 +99,14 @@ def require(
         lambda: check(sealed, task, budget=budget, shapes=sizes, seed=seed),
         _work_for(task, sizes, work),
     )
+
+
+def require_lab(submission: Mapping[str, str], test: str, data: str = "") -> None:
+    """Raise NotPassed unless some texts, by file name, pass a test of the `lab.toml` here."""
+    runs = description.read(Path.cwd())
+    if not (run := next((r for r in runs if (r.title, r.data) == (test, data)), None)):
+        raise InputError(f"{description.FILE} has no test {test!r} with the data set {data!r}.")
+    _judge(lambda: check_run(submission, run, runs), run.test.work or _WORK)
 
 
 def require_program(

@@ -95,7 +95,7 @@ def counts_of(
     return trace if isinstance(trace, Verdict) else trace.counts
 
 
-def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None:
+def over_budget(trace: Trace, budget: Budget, where: str) -> Verdict | None:
     counts, excess = trace.counts, []
     for name, limit in budget.items():
         (least, most), count = bounds(limit), getattr(counts, name)
@@ -111,7 +111,7 @@ def over_budget(trace: Trace, budget: Budget, task: Operation) -> Verdict | None
                 excess += costliest_lines(trace, "global_load_bytes", " bytes loaded")
     if not counts.global_store_bytes:
         excess = ["No kernel was seen to write the result, so there was nothing to count."]
-    heading = f"{_OVER_BUDGET} at {task.describe(task.budget_shape)}."
+    heading = f"{_OVER_BUDGET} {where}".strip() + "."
     return Verdict(Status.FAILED, heading, "\n".join(excess)) if excess else None
 
 
@@ -233,7 +233,8 @@ class _Check:
         except Unsupported as error:
             heading = "Not checked: a budget needs the simulator."
             return Verdict(Status.NOT_CHECKED, heading, str(error))
-        return trace if isinstance(trace, Verdict) else over_budget(trace, budget, self.task)
+        where = f"at {self.task.describe(self.task.budget_shape)}"
+        return trace if isinstance(trace, Verdict) else over_budget(trace, budget, where)
 
     def finish(self, passed: str) -> Verdict:
         """Try the GPU too, if there is one."""

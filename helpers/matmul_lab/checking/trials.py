@@ -29,6 +29,7 @@ class Output:
     expected: Array
     cells: Array  # RIGHT, WRONG or UNWRITTEN for each element
     cell: Shape | None  # the wrong element that serves as the example, if any is wrong
+    name: str
     number: int  # among the outputs
     place: int  # among the launcher's arguments
 
@@ -127,7 +128,7 @@ class Trial:
         if not failures:
             return None
         first, *others = failures
-        if names := [task.names[each.output.place] for each in others if each.output]:
+        if names := [each.output.name for each in others if each.output]:
             first = replace(first, reason=f"{first.reason} Also wrong: {', '.join(names)}.")
         rounding = Rounding(0, 0)
         for number, got in enumerate(outputs):
@@ -173,7 +174,7 @@ class Trial:
                 facts.append(
                     "Values from one row of A reach the sums of another. Check the guards."
                 )
-        return Failure(" ".join(facts), Output(got, expected, cells, where, number, place))
+        return Failure(" ".join(facts), Output(got, expected, cells, where, name, number, place))
 
     def _widening(self, error: Exception) -> str:
         """A word for a refused launch, if the reference may have widened its result by accident."""

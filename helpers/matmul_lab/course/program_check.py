@@ -1,9 +1,10 @@
-"""Check a whole program, which is given the files of its inputs and then those of its outputs."""
+"""Check a whole program: that it makes no mistake, and that its kernels give the right result."""
 
+import abc
 import contextlib
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def _argument(value: Array, path: Path) -> object:
 
 
 @contextlib.contextmanager
-def traced(trace: Trace, allow_races: bool) -> Iterator[None]:
+def _traced(trace: Trace, allow_races: bool) -> Iterator[None]:
     """A program makes its own arrays, so races can be allowed only on all of global memory."""
     with tracing(trace):
         simulate = devices.diversion.get()
@@ -72,34 +73,47 @@ def traced(trace: Trace, allow_races: bool) -> Iterator[None]:
 
 
 @dataclass
-class _ProgramCheck:
+class Case(abc.ABC):
+    """One way of running a program, and what it must then produce."""
+
+    where: str  # such as "at n = 4"
+    folder: Path  # of its files, which messages leave out of their paths
+    flops: float  # that the result takes; 0 if that is not known
+
+    @abc.abstractmethod
+    def run(self) -> ProgramRun: ...
+
+    @abc.abstractmethod
+    def judge(self, run: ProgramRun) -> Failure | None:
+        """What is wrong with the result of the run that has just ended."""
+
+
+@dataclass
+class _OperationCase(Case):
+    """The program is given the files of its inputs, and then those of its outputs."""
+
     program: str
-    task: Operation
-    folder: Path
-    seed: int
-    is_strict: bool
-    printed: str = ""  # in the first right run that printed anything
+    trial: Trial
+
+    @property
+    def task(self) -> Operation:
+        return self.trial.problem
 
     @property
     def _outputs(self) -> list[Path]:
         count = len(self.task.outputs)
         return [self.folder / f"out{n + 1 if count > 1 else ''}.txt" for n in range(count)]
 
-    def _trial(self, shape: Shape) -> Trial:
-        return Trial(self.task, shape, _FLOAT32, RANDOM, self.seed)
-
-    def _run(self, trial: Trial, launches: contextlib.AbstractContextManager[Any]) -> ProgramRun:
-        """`launches` is the context that takes them."""
-        inputs = enumerate(trial.inputs(), start=1)
+    def run(self) -> ProgramRun:
+        inputs = enumerate(self.trial.inputs(), start=1)
         words = [_argument(value, self.folder / f"input{n}.txt") for n, value in inputs]
         for path in self._outputs:
             path.unlink(missing_ok=True)
-        with using(SIMULATOR), launches:
-            return programs.run(self.program, [*words, *self._outputs], include=[self.folder])
+        return programs.run(self.program, [*words, *self._outputs], include=[self.folder])
 
-    def _read_output(self, trial: Trial, number: int) -> Array | Failure:
+    def _read_output(self, number: int) -> Array | Failure:
         place, path = self.task.outputs[number], self._outputs[number]
-        name, (shape, dtype, _) = self.task.names[place], self.task.layouts(trial.shape)[place]
+        name, (shape, dtype, _) = self.task.names[place], self.task.layouts(self.trial.shape)[place]
         if not path.is_file():
             writer = "write_matrix" if dtype == _FLOAT32 else "write_array"
             where = f"argv[{self.task.arity + number + 1}]"
@@ -114,78 +128,94 @@ class _ProgramCheck:
             return Failure(f"It wrote a matrix of {found}, and {name} is {rows} x {cols}.")
         return got.reshape(shape)
 
-    def _judge_output(self, trial: Trial) -> Failure | None:
-        outputs = []
+    def judge(self, run: ProgramRun) -> Failure | None:
+        trial, outputs = self.trial, []
         for number in range(len(self._outputs)):
-            if isinstance(got := self._read_output(trial, number), Failure):
+            if isinstance(got := self._read_output(number), Failure):
                 return got
             outputs.append(got)
         failure = trial.judge(*trial.inputs(), *outputs, shadows=[got != got for got in outputs])
         if failure and (output := failure.output) and (output.got != output.got).all():
             return Failure(
-                f"Every element of {self.task.names[output.place]} is NaN, as new_matrix leaves "
+                f"Every element of {output.name} is NaN, as new_matrix leaves "
                 "them. Is the result copied back from the device, after the launch and before it "
                 "is written?"
             )
         return failure
 
-    def _failure(self, trial: Trial, run: ProgramRun, trace: Trace) -> Failure | None:
-        if not run:
-            return Failure("")
-        if not trace.counts.launches:
-            return Failure(f"It launched no kernel. {_ON_THE_DEVICE}")
-        if failure := self._judge_output(trial):
-            return failure
-        needed = self.task.flops(*trial.shape) if self.task.flops else 0
-        needed *= is_float(self.task.element_type(_FLOAT32))  # integer arithmetic is not counted
-        if (done := trace.counts.flops) < _LEAST_SHARE * needed:
-            return Failure(
-                f"The result is right, but the kernels did only {done:,} of its {needed:,} "
-                f"operations. {_ON_THE_DEVICE}"
-            )
-        if self.is_strict and run.warnings:
-            return Failure("The result is right, but here the program must give no warning.")
-        return None
 
-    def attempt(self, shape: Shape) -> Trace | Verdict:
-        """The trace of a right run, or else the verdict."""
-        trial, trace = self._trial(shape), Trace(quiet=True)
-        run = self._run(trial, traced(trace, bool(self.task.racy)))
-        if not (failure := self._failure(trial, run, trace)):
-            self.printed = self.printed or run.output.replace(f"{self.folder}/", "")
-            return trace
-        summary = [failure.reason]
-        if failure.output:
-            name = self.task.names[failure.output.place]
-            summary += patterns.describe(failure.output, name, launches_of(trace))
-            summary += [str(failure.rounding)] if failure.rounding else []
-        details = "\n\n".join(filter(None, ["\n".join(summary), account(run)]))
-        details = details.replace(f"{self.folder}/", "")
-        heading = f"Failed at {self.task.describe(shape)}."
-        return Verdict(Status.FAILED, heading, details, failure.cells)
+def _failure(case: Case, run: ProgramRun, trace: Trace, strict: bool) -> Failure | None:
+    if not run:
+        return Failure("")
+    if not trace.counts.launches:
+        return Failure(f"It launched no kernel. {_ON_THE_DEVICE}")
+    if failure := case.judge(run):
+        return failure
+    if (done := trace.counts.flops) < _LEAST_SHARE * case.flops:
+        return Failure(
+            f"The result is right, but the kernels did only {done:,} of its {case.flops:,} "
+            f"operations. {_ON_THE_DEVICE}"
+        )
+    if strict and run.warnings:
+        return Failure("The result is right, but here the program must give no warning.")
+    return None
 
-    def needs_no_kernel(self, shape: Shape) -> bool:
-        """Whether the result is still right when every launch is dropped."""
-        self._run(trial := self._trial(shape), routing.diverted(lambda launch: None))
-        return self._judge_output(trial) is None
 
-    def verdict(self, shapes: list[Shape], budget: Budget) -> Verdict:
-        task, traces = self.task, {}
-        for shape in dict.fromkeys([*shapes, *[task.budget_shape] * bool(budget)]):
-            if isinstance(outcome := self.attempt(shape), Verdict):
-                return outcome
-            traces[shape] = outcome
-        if self.needs_no_kernel(shapes[-1]):
-            heading = "Right answers, but not from a kernel."
-            details = f"They are still right if the launches are left out. {_ON_THE_DEVICE}"
-            return Verdict(Status.FAILED, heading, details)
-        if budget and (excess := over_budget(traces[task.budget_shape], budget, task)) is not None:
-            return excess
-        passed = f"Passed on {len(shapes)} shape{'s' * (len(shapes) > 1)}"
-        passed += ", and within budget." if budget else "."
-        caveats = dict.fromkeys(caveat for trace in traces.values() for caveat in trace.caveats)
-        note = "Checked in the simulator."
-        return Verdict(Status.PASSED, passed, note=note, caveats=(*caveats,), printed=self.printed)
+def _attempt(case: Case, allow_races: bool, strict: bool) -> tuple[Trace, str] | Verdict:
+    """The trace of a right run and what it printed, or else the verdict."""
+    with _traced(trace := Trace(quiet=True), allow_races):
+        run = case.run()
+    if not (failure := _failure(case, run, trace, strict)):
+        return trace, run.output.replace(f"{case.folder}/", "")
+    summary = [failure.reason]
+    if failure.output:
+        summary += patterns.describe(failure.output, launches_of(trace))
+        summary += [str(failure.rounding)] if failure.rounding else []
+    details = "\n\n".join(filter(None, ["\n".join(summary), account(run)]))
+    heading = f"Failed {case.where}".strip() + "."
+    return Verdict(Status.FAILED, heading, details.replace(f"{case.folder}/", ""), failure.cells)
+
+
+def _needs_no_kernel(case: Case) -> bool:
+    """Whether the result is still right when every launch is dropped."""
+    with routing.diverted(lambda launch: None):
+        return case.judge(case.run()) is None
+
+
+def verdict_on(
+    cases: Sequence[Case],
+    witness: Case,
+    counted: Case,
+    budget: Budget,
+    passed: str,
+    *,
+    allow_races: bool,
+    strict: bool,
+) -> Verdict:
+    """All `cases` must be right, `witness` wrong without its launches, and `counted` in budget."""
+    traces, printed = {}, ""
+    try:
+        with using(SIMULATOR):
+            for case in {case.where: case for case in (*cases, *[counted] * bool(budget))}.values():
+                if isinstance(outcome := _attempt(case, allow_races, strict), Verdict):
+                    return outcome
+                traces[case.where], printed = outcome[0], printed or outcome[1]
+            if _needs_no_kernel(witness):
+                details = f"They are still right if the launches are left out. {_ON_THE_DEVICE}"
+                return Verdict(Status.FAILED, "Right answers, but not from a kernel.", details)
+    except OutOfDate as error:
+        return out_of_date(error, "program")
+    except CompileError as error:
+        details = str(error).replace(f"{witness.folder}/", "")
+        return Verdict(Status.FAILED, "Failed: the program did not compile.", details)
+    except Unsupported as error:
+        return Verdict(Status.NOT_CHECKED, "Not checked: this cannot be run here.", str(error))
+    if budget and (excess := over_budget(traces[counted.where], budget, counted.where)) is not None:
+        return excess
+    passed += ", and within budget." if budget else "."
+    caveats = dict.fromkeys(caveat for trace in traces.values() for caveat in trace.caveats)
+    note = "Checked in the simulator."
+    return Verdict(Status.PASSED, passed, note=note, caveats=(*caveats,), printed=printed)
 
 
 @waiting("Checking")
@@ -214,14 +244,20 @@ def check_program(
             if Path(name).name != name or not Path(name).suffix or not isinstance(text, str):
                 raise InputError('headers gives texts by file name, as in {"kernel.cuh": text}.')
             (folder / name).write_text(text, encoding="utf-8")
-        try:
-            verdict = _ProgramCheck(program, task, folder, seed, strict).verdict(
-                tried, budget or {}
-            )
-            return replace(verdict, versions=versions_in(program))
-        except OutOfDate as error:
-            return out_of_date(error, "program")
-        except CompileError as error:
-            return Verdict(Status.FAILED, "Failed: the program did not compile.", str(error))
-        except Unsupported as error:
-            return Verdict(Status.NOT_CHECKED, "Not checked: this cannot be run here.", str(error))
+
+        def case(shape: Shape) -> Case:
+            is_counted = is_float(task.element_type(_FLOAT32))  # as integer arithmetic is not
+            flops = task.flops(*shape) if task.flops and is_counted else 0
+            trial = Trial(task, shape, _FLOAT32, RANDOM, seed)
+            return _OperationCase(f"at {task.describe(shape)}", folder, flops, program, trial)
+
+        verdict = verdict_on(
+            [*map(case, tried)],
+            case(tried[-1]),
+            case(task.budget_shape),
+            budget or {},
+            f"Passed on {len(tried)} shape{'s' * (len(tried) > 1)}",
+            allow_races=bool(task.racy),
+            strict=strict,
+        )
+    return replace(verdict, versions=versions_in(program))

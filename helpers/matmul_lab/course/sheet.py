@@ -2,16 +2,11 @@
 
 import ast
 import builtins
-import dataclasses
-import difflib
 import functools
 import linecache
 import math
-import tomllib
-import typing
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import UnionType
 from typing import Any
 
 from ..checking.budgets import Budget, require_budget
@@ -20,9 +15,8 @@ from ..checking.problems import problem
 from ..errors import InputError, LabError
 from ..ladder.sources import source
 from ..launch.kernel import Kernel, compile
+from . import tables
 
-_LARGEST = 1 << 20  # bytes of a file
-_KINDS = {str: "text", list: "a list", dict: "a table", bool: "true or false", float: "a number"}
 SIZES = (1024, 2048, 4096)  # at which an answer is timed, unless its sheet has others
 
 
@@ -113,17 +107,7 @@ class Sheet:
 def _sheet(table: Any) -> Sheet:
     if not isinstance(table, dict):
         raise InputError("it stands above the first [id]. Each exercise is a table under its id.")
-    types = {own.name: own.type for own in dataclasses.fields(Sheet)}
-    for key, value in table.items():
-        if key not in types:
-            likely = difflib.get_close_matches(key.lower(), types) or types
-            raise InputError(f"there is no field `{key}`. Try {', '.join(likely)}.")
-        wanted: Any = types[key]
-        wanted = typing.get_args(wanted)[0] if isinstance(wanted, UnionType) else wanted
-        kind = typing.get_origin(wanted) or wanted
-        if kind in _KINDS and not isinstance(value, (int, float) if kind is float else kind):
-            raise InputError(f"`{key}` must be {_KINDS[kind]}, not {value!r}.")
-    sheet = Sheet(**table)
+    sheet = tables.as_record(Sheet, table)
     if sheet.number is None and not sheet.python and not sheet.program:
         raise InputError(
             "it needs its solution: a `number`, a function in `python`, or a `program`."
@@ -134,17 +118,8 @@ def _sheet(table: Any) -> Sheet:
 
 def read(path: Path) -> dict[str, Sheet]:
     """The exercises of a file, by id."""
-    try:
-        with path.open("rb") as file:
-            if len(content := file.read(_LARGEST + 1)) > _LARGEST:
-                raise InputError(f"{path} is larger than a sheet may be, which is 1 MB.")
-        tables = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the sheet {path}: {error.strerror}.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
     found = {}
-    for name, table in tables.items():
+    for name, table in tables.load(path, "sheet").items():
         try:
             if name.strip().lower() in found:
                 raise InputError("another exercise has this id, apart from its case.")

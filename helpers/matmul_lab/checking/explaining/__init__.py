@@ -30,7 +30,7 @@ def explain(
     launches = None if trace is None or isinstance(launcher, OnCpu) else launches_of(trace)
     summary = [
         failure.reason,
-        *patterns.describe(output, trial.problem.names[output.place], launches),
+        *patterns.describe(output, launches),
     ]
     summary += rebinding.find(launcher, output.place)
     summary += [str(failure.rounding)] if failure.rounding else []

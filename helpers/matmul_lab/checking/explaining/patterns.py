@@ -74,9 +74,9 @@ def _launch(last: Namer) -> str:
     )
 
 
-def describe(output: Output, name: str, launches: Sequence[Namer] | None) -> list[str]:
+def describe(output: Output, launches: Sequence[Namer] | None) -> list[str]:
     """`launches` is None if they were not seen."""
-    cells = output.cells
+    cells, name = output.cells, output.name
     lines = [_where(cells, UNWRITTEN, "unwritten"), _where(cells, WRONG, "wrong")]
     if launches is not None and not launches:
         lines.append("The launcher launched no kernel.")

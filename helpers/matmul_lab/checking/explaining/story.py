@@ -50,7 +50,7 @@ class _Story:
         self.algebra = Algebra(self.sources)
         self.words = Wording(trial.problem.names, self.sources.inputs, self.sources.log)
         self.routes = Routes(self.algebra, self.words)
-        self.name = self.words.subscripted(trial.problem.names[output.place], cell)
+        self.name = self.words.subscripted(output.name, cell)
         self.kind, self.size = kind_of(out.dtype), out.dtype.itemsize
         self.offset = int(np.ravel_multi_index(cell, out.shape)) * self.size
         self.region = self.sources.log.region_of(out.allocation)
@@ -165,7 +165,7 @@ class _Story:
             yield cure.words
         elif extra:
             if owner := owner_of(got, self.trial, self.output):
-                other = self.words.subscripted(self.trial.problem.names[self.output.place], owner)
+                other = self.words.subscripted(self.output.name, owner)
                 yield f"That is what belongs in {other}, so the reads and the store disagree."
             if owner and (stores := self.algebra.fragment_stores):
                 advice = "Check the corner, the leading dimension and the layout of the store"

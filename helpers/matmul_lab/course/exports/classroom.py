@@ -36,6 +36,11 @@ add_steps(c)
 '''
 
 
+def configure(folder: Path) -> None:
+    """Make a folder a course with no assignments of ours, unless it is one."""
+    write_atomically(folder / "nbgrader_config.py", _CONFIG.encode())
+
+
 def _files(path: Path) -> dict[Path, bytes]:
     """An assignment that can set itself up in Colab, and the files that it names."""
     assignment = own.read(path)

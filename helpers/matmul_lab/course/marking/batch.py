@@ -12,7 +12,9 @@ from pathlib import Path
 
 from ... import confinement
 from ...errors import InputError, LabError
+from ..exports import classroom
 from ..judging.processes import collect_less_garbage, family, kill
+from ..labs.notebooks import is_lab
 from .marker import SCRATCH, Mark, Marker
 
 
@@ -81,9 +83,14 @@ def _cores() -> int:
 
 
 def _open(course: Path, assignment: str) -> Marker:
+    if is_lab(course / "source" / assignment):
+        classroom.configure(course)
     if not (course / "nbgrader_config.py").is_file():
         raise InputError(f"{course} is no course. Run this in the folder that `export class` made.")
     marker = Marker(course, assignment)
+    if is_lab(marker.folder("source")):
+        with _alone_in(course):
+            marker.generate_lab()
     if not assignment or not any(marker.folder("source").glob("*.ipynb")):
         names = ", ".join(sorted(p.name for p in (course / "source").glob("[!.]*")))
         raise InputError(f"There is no assignment {assignment!r}. There are {names}.")

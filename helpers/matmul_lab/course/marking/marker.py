@@ -4,6 +4,7 @@ nbgrader takes a submission for marked as soon as its folder exists under `autog
 it was killed in the middle. The receipt is written last, and says just what was marked.
 """
 
+import contextlib
 import hashlib
 import json
 import logging
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from nbgrader.api import Gradebook, MissingEntry
-from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
+from nbgrader.converters import Autograde, GenerateAssignment, GenerateFeedback, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import find_all_files, rmtree
 from traitlets.config.loader import Config, PyFileConfigLoader
@@ -23,6 +24,7 @@ from ...files import write_atomically
 from .. import lessons
 from ..exports import own
 from ..judging.examination import TIMEOUT
+from ..labs import notebooks as labs
 from . import settings
 from .submissions import handed_in
 
@@ -73,6 +75,17 @@ class Marker:
 
     def _gradebook(self) -> Any:
         return Gradebook(self._layout.db_url, self._layout.course_id)
+
+    def generate_lab(self) -> None:
+        """Make a lab's notebook and enter its tests in the gradebook, if they have changed."""
+        path = self.folder("source") / f"{self.assignment}.ipynb"
+        if (master := labs.master(path.parent)) != (path.read_bytes() if path.exists() else None):
+            shutil.rmtree(self.folder("release"), ignore_errors=True)
+            write_atomically(path, master, overwrite=True)
+        if not self.is_generated():
+            with self._gradebook() as book, contextlib.suppress(MissingEntry):
+                book.remove_notebook(self.assignment, self.assignment)
+            self._convert(GenerateAssignment, ".")
 
     def is_generated(self) -> bool:
         if not any(self.folder("release").glob("*.ipynb")):
@@ -135,6 +148,12 @@ class Marker:
     def _stage(self, student: str, staged: Path) -> None:
         """Copy a submission, with its notebooks clean and under the names that they were given."""
         submitted = self.folder("submitted", student)
+        if labs.is_lab(source := self.folder("source")):  # whose own files none of these may join
+            notebook = labs.of_submission(submitted, source)
+            write_atomically(staged / f"{self.assignment}.ipynb", notebook)
+            for stamp in submitted.glob("timestamp.txt"):
+                shutil.copy(stamp, staged)
+            return
         shutil.copytree(submitted, staged, ignore=shutil.ignore_patterns("*.ipynb", _RECEIPT))
         wanted = {
             path.name: handed_in(submitted, path) for path in self.folder("release").glob("*.ipynb")

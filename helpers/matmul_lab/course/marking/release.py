@@ -1,8 +1,10 @@
 """Which of an assignment's files its students get. nbgrader itself would release them all."""
 
+import shutil
 from typing import Any
 
 from ..exports import colab, own
+from ..labs.notebooks import is_lab
 from .step import Step
 
 
@@ -11,6 +13,11 @@ class SortFiles(Step):
 
     def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
         source = self.master("source", resources)
+        if is_lab(source.parent):  # of which nothing is handed out from here
+            release = self.master("release", resources).parent
+            shutil.rmtree(release)
+            release.mkdir()
+            return nb, resources
         given = own.files_of(source, nb)
         for name, content in own.files_of(source, own.read(source)).items():
             if any(name in cell.source for cell in nb.cells if cell.cell_type == "markdown"):
