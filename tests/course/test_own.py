@@ -81,6 +81,44 @@ def test_a_lesson_becomes_a_deck(mine):
     assert "data:image/png;base64,ZG90" in deck
 
 
+SHOWN = [
+    "![a](<my dot (1).png>)",
+    '![a [b]](my%20dot%20(1).png "title")',
+    "![a](my dot (1).png)",
+    "![a][dot]\n\n[dot]: ./dot.png 'title'",
+    "![a](../above.svg)",
+    "![a](attachment:pasted%20one.png)",
+    """<img alt="a" src='my dot (1).png' width=40>""",
+    '<p><IMG\nsrc="attachment:pasted one.png"/></p>',
+    "<img src=dot.png>",
+]
+
+
+@pytest.mark.parametrize("form", ["colab", "slides", pytest.param("site", marks=pytest.mark.slow)])
+def test_pictures_reach_each_export_however_they_are_written(mine, form, capsys):
+    if form != "colab":
+        pytest.importorskip("myst_nb", reason="needs the publish extra")
+    (mine / "my dot (1).png").write_bytes(b"dot" * 9000)
+    (mine.parent / "above.svg").write_text("<svg xmlns='http://www.w3.org/2000/svg'/>")
+    texts = ["# Pictures", *SHOWN, "`![a](dot.png)`\n```\n<img src=dot.png>\n```", "![a](gone.png)"]
+    cells = [new_markdown_cell(text) for text in texts]
+    for cell in (cell for cell in cells if "attachment:" in cell.source):
+        cell.attachments = {"pasted one.png": {"image/png": "ZG90\n"}}
+    nbformat.write(new_notebook(cells=cells), mine / "20_pictures.ipynb")
+    options = ["--repo", "https://a.example/b"] * (form == "colab")
+    assert main(["export", form, "out", "--with", "mine", *options]) == 0
+    assert "shows the picture gone.png" in capsys.readouterr().err
+    (page,) = (mine.parent / "out").glob("20_pictures.*")
+    text = page.read_text("utf-8")
+    if form == "colab":
+        assert text.count("data:image/") == len(SHOWN) and "attachment" not in text
+        assert "`![a](dot.png)`" in text and "<img src=dot.png>" in text
+    else:
+        sources = re.findall(r'(?i)<img\s[^>]*?src="([^"]*)"', text)
+        found = [s for s in sources if s.startswith("data:") or (page.parent / s).is_file()]
+        assert len(found) == len(SHOWN)
+
+
 def test_a_wrong_folder_or_a_broken_notebook_is_named(mine, capsys):
     assert main(["export", "class", "out", "--with", "typo"]) == 1
     (mine / "assignments" / "a8.ipynb").write_text("[")

@@ -43,7 +43,7 @@ def configure(folder: Path) -> None:
 
 def _files(path: Path) -> dict[Path, bytes]:
     """An assignment that can set itself up in Colab, and the files that it names."""
-    assignment = own.read(path)
+    assignment = own.read_to_export(path)
     files = own.files_of(path, assignment)
     own.add_setup(assignment, {})
     colab.carry_library(assignment)

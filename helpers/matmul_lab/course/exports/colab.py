@@ -82,7 +82,7 @@ def export(folder: Path, repo: str | None = None, extra: Path | None = None) -> 
     setting = f"SOURCE = {origin.requirement!r}" if origin else _embedded()
     home = origin.in_colab(folder) if origin else ""
     for lesson in own.all_lessons(extra):
-        notebook = own.read(lesson)
+        notebook = own.read_to_export(lesson)
         own.add_setup(notebook, own.files_of(lesson, notebook))
         lessons.clear_outputs(notebook)
         _adapt(notebook, lesson.name, setting, home)

@@ -1,21 +1,22 @@
 """A teacher's own folder, which an export takes along: notebooks, and the files that they name."""
 
 import base64
-import mimetypes
+import functools
+import os
 import re
+import sys
 from pathlib import Path
-from urllib.parse import unquote
 
 import nbformat
 from nbformat import NotebookNode
 
 from ...errors import InputError
 from .. import lessons
+from . import pictures
 
 _MOST_BYTES = 10 << 20  # of the files that travel with one notebook
 _QUOTED = re.compile(r"""(?=["']([^"'\n]{1,200})["'])""")
 _IMPORTED = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
-_PICTURE = re.compile(r"(!\[[^\]]*\]\()([^)\s]+)")
 _UNPACK = """\
 # @title This notebook's own files. Those that are here already are left as they are.
 def unpack(files):
@@ -63,14 +64,7 @@ def _beside(notebook: Path, name: str) -> Path | None:
 
 
 def read(path: Path) -> NotebookNode:
-    """A notebook that holds its own pictures."""
-
-    def inlined(found: re.Match[str]) -> str:
-        if not (file := _beside(path, unquote(found[2]))):
-            return found[0]
-        content = base64.b64encode(file.read_bytes()).decode()
-        return f"{found[1]}data:{mimetypes.guess_type(file)[0]};base64,{content}"
-
+    """A notebook that holds the pictures from its own folder. It may be a student's."""
     try:
         notebook: NotebookNode = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
     except OSError as error:
@@ -79,7 +73,19 @@ def read(path: Path) -> NotebookNode:
         raise InputError(f"{path} is not a notebook. Open it in Jupyter, and save it.") from None
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            cell.source = _PICTURE.sub(inlined, cell.source)
+            pictures.embed(cell, functools.partial(_beside, path))
+    return notebook
+
+
+def read_to_export(path: Path) -> NotebookNode:
+    """A teacher's notebook, whose pictures may lie anywhere. One that is missing is named."""
+
+    def find(name: str) -> Path | None:
+        return file if os.path.isfile(file := path.parent / name) else None
+
+    for cell in (notebook := read(path)).cells:
+        for name in pictures.embed(cell, find) if cell.cell_type == "markdown" else ():
+            print(f"{path.name} shows the picture {name}, which is not there.", file=sys.stderr)
     return notebook
 
 

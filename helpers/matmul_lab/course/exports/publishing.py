@@ -42,7 +42,7 @@ def pages(extra: Path | None) -> list[Path]:
 
 def read(lesson: Path) -> NotebookNode:
     """A lesson with its stored outputs, less the cells that only set up Colab."""
-    notebook = own.read(lesson)
+    notebook = own.read_to_export(lesson)
     notebook.cells = [c for c in notebook.cells if not lessons.is_colab_setup(c)]
     for cell in notebook.cells:
         outputs.describe_pictures(cell)

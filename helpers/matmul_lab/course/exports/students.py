@@ -29,7 +29,7 @@ def export(folder: Path, extra: Path | None = None) -> None:
     paths = (path for pattern in _SHARED for path in root.glob(pattern) if path.is_file())
     files = {p.relative_to(root): p.read_bytes() for p in paths if p.suffix != ".pyc"}
     for lesson in own.all_lessons(extra):
-        notebook = own.read(lesson)
+        notebook = own.read_to_export(lesson)
         own.add_setup(notebook, own.files_of(lesson, notebook))
         files[Path("notebooks", lesson.name)] = lessons.serialised(notebook)
     with staged(folder) as scratch:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from markdown_it.common import normalize_url
 from sphinx.search.en import SearchEnglish
 
 project = html_title = "Matmul Lab"
@@ -13,6 +14,7 @@ nb_merge_streams = True
 myst_enable_extensions = ["amsmath", "dollarmath"]
 myst_dmath_double_inline = True
 myst_heading_anchors = 3
+normalize_url.GOOD_DATA_RE = re.compile("^data:image/")  # MyST would refuse an embedded SVG
 mathjax_path = "mathjax.js"
 mathjax3_config = {"options": {"enableMenu": False}}  # the menu would fetch more scripts
 
