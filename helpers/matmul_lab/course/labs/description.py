@@ -49,6 +49,10 @@ class Test:
     def limits(self) -> Budget:
         return self.budget | {name: (n, self.budget.get(name)) for name, n in self.at_least.items()}
 
+    def without_ignored(self, text: str) -> str:
+        lines = text.splitlines(keepends=True)
+        return "".join(line for line in lines if not any(each in line for each in self.ignore))
+
     def for_data(self, name: str) -> "Test":
         """With the name of a data set in place of `{name}`."""
         return replace(

@@ -20,6 +20,7 @@ from . import description
 from .description import Run
 
 FILE_MAGIC = "%%writefile "
+_TITLE = "lab-title"
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
@@ -45,9 +46,13 @@ def master(source: Path) -> bytes:
     """The teacher's notebook for the lab in a folder."""
     title = v4.new_markdown_cell(f"# {html.escape(source.name)}")
     imports = v4.new_code_cell("from matmul_lab import grading")
-    cells = [_locked(title, "title"), _locked(imports, "imports")]
+    cells = [_locked(title, _TITLE), _locked(imports, "imports")]
     cells += map(_test, description.read(source))
     return lessons.serialised(v4.new_notebook(cells=cells, metadata={"kernelspec": _KERNEL}))
+
+
+def is_master(notebook: Any) -> bool:
+    return any(cell.get("id") == _TITLE for cell in notebook.cells)
 
 
 def _handed_in(folder: Path, names: list[str]) -> dict[str, Path]:

@@ -40,11 +40,10 @@ def _arranged(values: Array, lines: list[int]) -> Array:
     return values.reshape(len(lines), -1) if len(set(lines)) == 1 else values
 
 
-def _from_text(text: str, ignore: list[str]) -> _Content:
-    lines = [line for line in text.splitlines() if not any(each in line for each in ignore)]
-    rows = [row for row in map(_NUMBER.findall, lines) if row]
+def _from_text(text: str) -> _Content:
+    rows = [row for row in map(_NUMBER.findall, text.splitlines()) if row]
     numbers = list(itertools.chain(*rows))
-    words = [word for word in _SEPARATORS.split(_NUMBER.sub(" ", "\n".join(lines))) if word]
+    words = [word for word in _SEPARATORS.split(_NUMBER.sub(" ", text)) if word]
     if not numbers:
         return _Content(np.empty(0), words)
     if all(map(_WHOLE.fullmatch, numbers)):
@@ -68,7 +67,7 @@ def _parsed(data: bytes, test: Test) -> _Content:
         pixels = np.frombuffer(data[found.end() :], ">u2" if most > 255 else "u1").astype(int)
         return _Content(pixels.reshape(height, width, 3 if kind == 6 else 1), [])
     try:
-        return _from_text(data.decode("utf-8-sig"), test.ignore)
+        return _from_text(test.without_ignored(data.decode("utf-8-sig")))
     except UnicodeDecodeError:
         return _Content(np.frombuffer(data, np.uint8), [])
 

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ... import programs
@@ -49,13 +49,14 @@ class _LabCase(Case):
         test = self.spec.test
         paths = [self.folder / name for name in dict.fromkeys([*test.submit, *self.spec.support])]
         with contextlib.chdir(self.folder):
-            return programs.run(
+            run = programs.run(
                 self._units(paths),
                 shlex.split(test.args),
                 test.defines,
                 stdin=self.spec.inputs[test.stdin].read_bytes() if test.stdin else b"",
                 include=list(dict.fromkeys(path.parent for path in paths)),
             )
+        return replace(run, output=test.without_ignored(run.output))
 
     def judge(self, run: ProgramRun) -> Failure | None:
         test = self.spec.test

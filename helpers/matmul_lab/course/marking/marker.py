@@ -79,12 +79,16 @@ class Marker:
     def generate_lab(self) -> None:
         """Make a lab's notebook and enter its tests in the gradebook, if they have changed."""
         path = self.folder("source") / f"{self.assignment}.ipynb"
-        if (master := labs.master(path.parent)) != (path.read_bytes() if path.exists() else None):
+        master, old = labs.master(path.parent), path.read_bytes() if path.exists() else None
+        if old and not labs.is_master(own.read(path)):
+            raise InputError(f"The lab's notebook would take the place of {path}. Move that away.")
+        if master != old:
+            with self._gradebook() as book, contextlib.suppress(MissingEntry):
+                for submission in book.assignment_submissions(self.assignment):
+                    book.remove_submission(self.assignment, submission.student.id)
             shutil.rmtree(self.folder("release"), ignore_errors=True)
             write_atomically(path, master, overwrite=True)
         if not self.is_generated():
-            with self._gradebook() as book, contextlib.suppress(MissingEntry):
-                book.remove_notebook(self.assignment, self.assignment)
             self._convert(GenerateAssignment, ".")
 
     def is_generated(self) -> bool:
