@@ -78,7 +78,7 @@ def test_a_right_program_passes_without_sight_of_the_answer(source, capsys):
     "words, text",
     [
         ("race on line 8", RACY),
-        (r"result.txt\[0\] is 0, and should be 1", RIGHT.replace("j <= i", "j < i")),
+        (r"result.txt\[1\] is 1, and should be 3", RIGHT.replace("j <= i", "j < i")),
         (
             "over budget on data/1.\nglobal_load_bytes is 512",
             RIGHT.replace("x[i] = sum;", "x[i] = sum + *(volatile int*)&x[i] - s[i];"),

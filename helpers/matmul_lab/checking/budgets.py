@@ -19,6 +19,11 @@ def bounds(limit: Limit) -> tuple[float, float]:
     return -math.inf if least is None else least, math.inf if most is None else most
 
 
+def between(least: Mapping[str, float], most: Mapping[str, Any]) -> Budget:
+    """A budget from a table of lower limits and one of upper limits."""
+    return {**most, **{name: (n, most.get(name)) for name, n in least.items()}}
+
+
 def require_budget(budget: Any) -> None:
     if not isinstance(budget, Mapping):
         raise InputError(

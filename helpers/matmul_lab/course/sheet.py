@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..checking.budgets import Budget, require_budget
+from ..checking.budgets import Budget, between, require_budget
 from ..checking.operations import Operation
 from ..checking.problems import problem
 from ..errors import InputError, LabError
@@ -78,8 +78,7 @@ class Sheet:
 
     @property
     def limits(self) -> Budget:
-        most = self.budget or {}
-        return most | {name: (n, most.get(name)) for name, n in self.at_least.items()}
+        return between(self.at_least, self.budget or {})
 
     @property
     def kernel_source(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...checking.budgets import Budget, require_budget
+from ...checking.budgets import Budget, between, require_budget
 from ...errors import InputError
 from ...runtime.memory import is_numeric
 from .. import tables
@@ -47,7 +47,7 @@ class Test:
 
     @property
     def limits(self) -> Budget:
-        return self.budget | {name: (n, self.budget.get(name)) for name, n in self.at_least.items()}
+        return between(self.at_least, self.budget)
 
     def without_ignored(self, text: str) -> str:
         lines = text.splitlines(keepends=True)
@@ -157,7 +157,7 @@ def _runs(title: str, table: dict[str, Any], folder: Path) -> list[Run]:
     support = _files(_matches(folder, test.support), folder)
     if not any(name.lower().endswith(UNITS) for name in (*test.submit, *support)):
         raise InputError("neither `submit` nor `support` has a file to compile.")
-    data = _matches(folder, test.data)
+    data: list[Path | None] = [*_matches(folder, test.data)]
     return [_run(title, test, folder, support, each) for each in data or [None]]
 
 

@@ -15,7 +15,7 @@ def numbered(source: str, **_: Any) -> str:
     """A cell as HTML, with the line numbers that a diagnosis cites."""
     lexer, heading = CudaLexer if is_cuda(source) else PythonLexer, ""
     if source.startswith(FILE_MAGIC):  # a file, whose lines have their own numbers
-        name, _, source = source.removeprefix(FILE_MAGIC).rstrip().partition("\n")
+        name, source = source.removeprefix(FILE_MAGIC).rstrip().partition("\n")[::2]
         lexer = PythonLexer if name.endswith(".py") else CudaLexer
         heading = f"<b>{html.escape(name)}</b>\n"
     lines = highlight(source, lexer(stripnl=False), HtmlFormatter(nowrap=True)).split("\n")[:-1]
