@@ -7,6 +7,7 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
+from matmul_lab import grading
 from matmul_lab.checking.operations import RANDOM
 from matmul_lab.checking.trials import Trial
 
@@ -120,6 +121,13 @@ def test_a_race_is_allowed_only_where_it_is_named():
     assert "race" in lab.check(search, searching()).details
     details = lab.check(lambda *a: search(*a, SLIP=1), searching(allow_races="level")).details
     assert "race" in details and "count[0]" in details
+
+
+def test_they_are_graded():
+    grading.require(stepping(), KERNELS["step"], STEP)
+    grading.require(search, KERNELS["spread"], searching(allow_races="level"))
+    with pytest.raises(grading.NotPassed, match="race"):
+        grading.require(search, KERNELS["spread"], searching())
 
 
 def test_the_preflight_allows_that_race_and_only_for_that_operation(monkeypatch):

@@ -1,14 +1,15 @@
 """Check a submission on one run of a lab, in a scratch folder that lacks the expected outputs."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ... import programs
+from ... import confinement, programs
 from ...checking.trials import Failure
 from ...compiler import headers
 from ...compiler.lexer import lex
@@ -19,6 +20,23 @@ from . import outputs
 from .description import UNITS, Run
 
 _LARGEST_OUTPUT = 256 << 20  # bytes
+
+
+@contextlib.contextmanager
+def _starting_in(folder: Path) -> Iterator[None]:
+    """Programs start in this folder, and not in the one that their confinement would choose."""
+    confine = confinement.before_program.get()
+
+    def enter() -> None:
+        if confine:
+            confine()
+        os.chdir(folder)
+
+    token = confinement.before_program.set(enter)
+    try:
+        yield
+    finally:
+        confinement.before_program.reset(token)
 
 
 @dataclass
@@ -48,7 +66,7 @@ class _LabCase(Case):
         self._lay_out()
         test = self.spec.test
         paths = [self.folder / name for name in dict.fromkeys([*test.submit, *self.spec.support])]
-        with contextlib.chdir(self.folder):
+        with _starting_in(self.folder):
             run = programs.run(
                 self._units(paths),
                 shlex.split(test.args),
