@@ -32,6 +32,7 @@ _IMPLIED = re.compile(
 _OTHER_NAMES = {"mma.h": "cuda_fp16.h", "cublas.h": "cublas_v2.h", "cublasLt.h": "cublas_v2.h"}
 _LIBRARY_HEADERS = re.compile(r"(cu(blas|rand|fft|sparse|solver|dnn)\w*\.h|thrust/.*|nccl\.h)")
 _USES_CUDA = re.compile(r"\b(cuda|cublas|__(global|device|host)__|dim3|vector_types|thrust)")
+_MACRO_INCLUDE = re.compile(r"#\s*include\s+\w|__has_include")
 _BARE_RETURN = re.compile(r"return-statement with no value|non-void \w+ .*should return a value")
 _ERROR = re.compile(r"^([^:\n]+):(\d+):(?:\d+:)? +(?:(?:fatal )?error: (.*)|.*)", re.M)
 _UNDEFINED = re.compile(r"undefined (?:reference to `(.*)'|symbol: (.*))")
@@ -198,7 +199,9 @@ class Builder:
         compiler, is_c = self._compiler, unit.language == "c"
         flags = ["-x", "c"] if is_c else ["-std=c++17"]
         flags += [*compiler.options, *(f for f in more if not (is_c and f.startswith("-std")))]
-        folders = list(map(str, unit.folders))
+        # The unit holds all of its own headers, wherever they lie, unless a macro names one.
+        has_unseen = any(map(_MACRO_INCLUDE.search, unit.files.texts.values()))
+        folders = list(map(str, unit.folders)) if has_unseen else []
         key = cache.key_of("object", compiler.identity, flags, folders, defines, unit.packed)
         if stored := cache.read(key):
             facts, _, content = stored.partition(b"\n")

@@ -155,7 +155,10 @@ class Marker:
         if labs.is_lab(source := self.folder("source")):  # whose own files none of these may join
             notebook = labs.of_submission(submitted, source)
             write_atomically(staged / f"{self.assignment}.ipynb", notebook)
-            for stamp in submitted.glob("timestamp.txt"):
+            for stamp in (
+                *submitted.glob("timestamp.txt"),
+                *submitted.glob("submission_secret.txt"),
+            ):
                 shutil.copy(stamp, staged)
             return
         shutil.copytree(submitted, staged, ignore=shutil.ignore_patterns("*.ipynb", _RECEIPT))
