@@ -20,7 +20,7 @@ _PARAMETER = re.compile(r"\.(?P<kind>[bsuf])(?P<bits>\d+)\b.*\s(?P<name>[\w$]+)\
 _PLACE = re.compile(r"\.(?:loc|file)\s[^\n]*")
 _INSTRUCTION = re.compile(r"(?m)^[ \t]*(?=[{\w$@][^\n]*;)")
 _INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.S)
-_SHORT_FRAME = re.compile(r"mov\.[bu]32\s+%SPL,\s*([\w$]+);(.*?^\})", re.S | re.M)
+_FRAME = re.compile(r"mov\.[bu](32|64)\s+%SPL,\s*([\w$]+);(.*?^\})", re.S | re.M)
 _LOCAL_ACCESS = re.compile(r"((?:@\S+\s+)?(?:ld|st)\.local[^;\[]*\[)\s*(%\w+)([^;]*;)")
 _LOCAL_TO_GENERIC = re.compile(r"(cvta\.local\.u64\s+%\w+,\s*)(%\w+)(;)")
 _FILE = "kernel.ptx"
@@ -38,6 +38,10 @@ def _with_own_lines(code: str) -> str:
     return "\n".join([*marked, f'.file 1 "{_FILE}"'])
 
 
+def _is_long(register: str) -> bool:
+    return not re.fullmatch(r"%r\d+", register)
+
+
 def _with_long_pointers(text: str) -> str:
     """Triton's pointers to local memory have 32 bits, and the simulator's have 64.
 
@@ -45,13 +49,21 @@ def _with_long_pointers(text: str) -> str:
     """
 
     def widened(function: re.Match[str]) -> str:
-        use = (
-            rf"{{ .reg .b64 %frame; mov.u64 %frame, {function[1]}; .reg .b64 %offset; "
-            r"cvt.u64.u32 %offset, \2; add.u64 %frame, %frame, %offset; \1%frame\3 }"
-        )
-        return "mov.b32 %SPL, 0;" + _LOCAL_TO_GENERIC.sub(use, _LOCAL_ACCESS.sub(use, function[2]))
+        bits, frame, body = function.groups()
+        if bits == "64" and all(_is_long(access[2]) for access in _LOCAL_ACCESS.finditer(body)):
+            return function[0]
 
-    return _SHORT_FRAME.sub(widened, text)
+        def use(found: re.Match[str]) -> str:
+            before, pointer, after = found.groups()
+            return (
+                f"{{ .reg .b64 %frame; mov.u64 %frame, {frame}; .reg .b64 %offset; "
+                f"{'mov.u64' if _is_long(pointer) and bits == '64' else 'cvt.u64.u32'} %offset, "
+                f"{pointer}; add.u64 %frame, %frame, %offset; {before}%frame{after} }}"
+            )
+
+        return f"mov.b{bits} %SPL, 0;" + _LOCAL_TO_GENERIC.sub(use, _LOCAL_ACCESS.sub(use, body))
+
+    return _FRAME.sub(widened, text)
 
 
 class PtxModule:

@@ -50,6 +50,7 @@ class Context:
     timeline: Timeline = field(default_factory=Timeline)
     repeats: Repeats = field(init=False)
     preflights: Preflights = field(default_factory=Preflights)
+    results: dict[object, list[bool]] = field(default_factory=dict)  # the pointers that each writes
     place: Place = NOWHERE  # of the call in progress
     last_error: Code = Code.SUCCESS
     # After a kernel's fault, every call fails. But the host hears of it only when it next waits.

@@ -35,6 +35,7 @@ class Effects:
     findings: tuple[tuple[Fault, Finding, Block | None], ...] = ()
     printed: str = ""
     caveats: tuple[str, ...] = ()
+    presumed: frozenset[Block] = frozenset()  # to be written, although no use was seen
 
     @classmethod
     def of(
@@ -55,7 +56,7 @@ class Effects:
 
     @property
     def written(self) -> set[Block]:
-        return self.blocks("write", "atomic")
+        return self.blocks("write", "atomic") | self.presumed
 
 
 class Argument(NamedTuple):

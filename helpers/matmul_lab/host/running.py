@@ -68,7 +68,17 @@ def _on_gpu(c: Context, job: Job) -> tuple[Effects, float]:
     except KernelFault:
         diagnoses.explain_gpu_fault(c, job)
         return Effects(), 0.0
-    return replace(effects or Effects(), printed=outcome.printed), seconds
+    # A launch that is not tried again is taken to write what the last one like it did.
+    way = job.launch.program, job.launch.form(floats=False)
+    if effects:
+        c.results[way] = [pointer.block in effects.written for pointer in job.pointers]
+    given = (
+        p.block
+        for p, is_result in zip(job.pointers, c.results.get(way, ()), strict=False)
+        if is_result
+    )
+    effects = effects or Effects(presumed=frozenset(filter(None, given)))
+    return replace(effects, printed=outcome.printed), seconds
 
 
 def _in_simulator(c: Context, job: Job) -> tuple[Effects, float]:
