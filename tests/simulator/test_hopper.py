@@ -91,11 +91,33 @@ def test_a_proxy_fence_counts_anywhere_between_the_store_and_the_copy():
         (("blockIdx.x, 0, full", "blockIdx.x, 1, full"), ("misaligned", 8, "first column")),
         (("const __grid_constant__ TensorMap in", "TensorMap in"), ("out-of-bounds", 8, "local")),
         (("tile[8][8]", "tile[7][8]", "sizeof tile", "256"), ("out-of-bounds", 8, "tile[7][0]")),
+        (("tile[8][8]", "tile[7][8]", "sizeof tile", "256"), ("out-of-bounds", 8, "whole box")),
+        ((", tma_load(tile, in, 8 * blockIdx.x, 0, full)", ""), ("deadlock", 9, "no copy counts")),
         (("full.wait(0);", "__syncthreads();"), ("race", 10, "copy of line 8")),
     ],
 )
 def test_mistakes_in_a_copy(edits, fault):
     only_fault(through(*edits)[0], *fault)
+
+
+def ring_faults(*edits):
+    ring = launcher_for(f"hopper/{RING}", edited(lab.source(f"hopper/{RING}"), *edits))
+    A, B = (lab.to_device(np.ones(shape, "f2")) for shape in ((8, 384), (384, 8)))
+    return [" ".join(f.message.split()) for f in traced(ring, A, B, lab.empty((8, 8), "f2")).faults]
+
+
+def test_a_barrier_in_a_struct_has_the_name_that_its_wait_gives_it():
+    (message,) = ring_faults("STAGES 4", "STAGES 1")
+    assert "for the mbarrier full[s] (" in message and "for the mbarrier empty[s] (" in message
+
+
+def test_an_early_refill_is_one_fault_though_its_barrier_runs_ahead():
+    (message,) = ring_faults(EMPTY_WAIT, "")
+    assert "writes byte 0 of dynamic shared memory" in message
+
+
+def test_a_cure_names_the_headers_own_function():
+    only_fault(through("show_to_tma();", "")[0], "race", 12, "has show_to_tma() for fence.proxy")
 
 
 def test_a_race_with_a_copy_can_be_drawn():

@@ -80,7 +80,7 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding], rerun: Rerun) -> Fau
     place = f"on line {f.line} of" if f.line else "in"
     parts = [f"{f.kind.value} {place} {namer.program.name}"]
     parts += map(namer.quote, quoted)
-    parts += paragraphs((what[0].upper() + what[1:], why, cure))
+    parts += paragraphs((what[0].upper() + what[1:], why, namer.with_wrappers(cure)))
     block, thread = coordinates(f.thread[0], namer.grid), coordinates(f.thread[1], namer.block)
     return Fault(f.kind.value, f.line, block, thread, "\n".join(parts))
 
@@ -114,13 +114,25 @@ def _spoils_barrier(cause: Finding) -> bool:
     return bool(cause.facts.get("is_barrier")) or "mbarrier.init" in cause.facts.get("ops", ())
 
 
+def _is_refill(race: Finding) -> bool:
+    """Whether a copy overwrites a tile too early. Its barrier can then run a phase ahead."""
+    return race.facts["ops"][1] == "cp.async.bulk" and race.facts["verb"] == "write"
+
+
+def _is_idle(deadlock: Finding) -> bool:
+    """Whether the wait is for an mbarrier that has ended some phases, and has begun no other."""
+    facts = deadlock.facts["waits"][0].facts if deadlock.rule is Rule.WAIT_ENDS else {}
+    return bool(facts.get("phase")) and not (facts["arrived"] or facts["bytes"])
+
+
 def _follows_from(effect: Finding, cause: Finding) -> bool:
     if effect.rule is Rule.VARIABLE_SET or effect is cause:
         return False
     if effect.kind is Kind.DEADLOCK:
         is_miscounted = (effect.rule, cause.rule) == (Rule.WAIT_ENDS, Rule.ARRIVALS)
         is_lost = cause.kind in (*_BAD_ADDRESSES, Kind.DIVERGENCE) and cause.time < effect.time
-        return is_miscounted or is_lost or _spoils_barrier(cause)
+        is_lapped = cause.rule is Rule.ASYNC_ORDERED and _is_refill(cause) and _is_idle(effect)
+        return is_miscounted or is_lost or is_lapped or _spoils_barrier(cause)
     if cause.rule is Rule.ARRIVALS or _spoils_barrier(cause):
         return effect.kind in _BAD_VALUES and not _spoils_barrier(effect)
     if cause.rule is Rule.ASYNC_ORDERED:

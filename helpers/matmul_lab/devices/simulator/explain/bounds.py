@@ -199,6 +199,12 @@ def _cure(namer: Namer, f: Finding) -> str:
         )
     if not (region := f.region) or region.space in ("const", "param"):
         return _guard_cure(region)
+    if region.space == "shared" and f.facts.get("is_bulk"):
+        return (
+            "a bulk copy moves its whole box, or all the bytes that it is given. Make the tile "
+            "that large, and check where the copy starts. If it is in dynamic shared memory, "
+            "check shared_bytes too."
+        )
     if region.space == "global":
         return " Also ".join(
             filter(None, [fragment_cure(namer, f), _global_cure(namer, f, region)])

@@ -1,6 +1,7 @@
 """Name threads, lines and elements as the learner's source does."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,13 @@ _CALLS = {
         "add": "tl.atomic_add",
         "fence": "an atomic with sem='release'",
     },
+}
+_WRAPPERS = {  # as the course's header has them
+    "expect_tx": "arrive_and_expect",
+    "fence.proxy.async": "show_to_tma()",
+    "cp.async.bulk.wait_group.read": "tma_store_wait",
+    "wgmma.wait_group": "wgmma_wait",
+    "cluster.sync()": "sync_cluster()",
 }
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 
@@ -91,6 +99,12 @@ class Namer:
         """What the source's language calls a barrier and its kin."""
         return _CALLS[self.program.language]
 
+    def with_wrappers(self, cure: str) -> str:
+        """A cure, and what the source's header calls the instructions that it names."""
+        named = [f"{call} for {name}" for name, call in _WRAPPERS.items() if name in cure]
+        has_header = "hopper.cuh" in self.program.source
+        return f"{cure} (hopper.cuh has {listed(named)}.)" if named and has_header else cure
+
     def who(self, thread: Thread) -> str:
         return f"thread {spell(thread[1], self.block)} of block {spell(thread[0], self.grid)}"
 
@@ -108,8 +122,15 @@ class Namer:
     def subscript(self, name: str, indices: list[int]) -> str:
         return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"
 
+    def _declares(self, region: Region) -> bool:
+        """Whether the source has a shared array of this name, and not only one of its headers."""
+        declaration = rf"\b{re.escape(region.name)}\s*\[\s*\]"
+        return self.program.language != "cuda" or bool(re.search(declaration, self.program.source))
+
     def element(self, region: Region, offset: int) -> str:
         """An element as the source would write it."""
+        if region.is_dynamic and region.itemsize == 1 and not self._declares(region):
+            return f"byte {offset:,} of dynamic shared memory"
         index = offset // region.itemsize
         if abs(index) >= 2**31:  # an unsigned index that fell below zero
             index = (index + 2**31) % 2**32 - 2**31

@@ -1,27 +1,39 @@
 """Words for deadlocks, and for mistakes with asynchronous operations and clusters."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
 from ..engine.events import Finding
 from ..engine.waits import Wait
+from ..isa.mbarriers import WIDTH
 from .naming import VERBS, Namer, Words, listed, spell
 
 _HANGS = "nothing that could end the wait can still run. On a GPU the launch would hang."
 _BY_LUCK = "On a GPU it often works by luck, and fails when the timing changes."
 _MOST_WAITS = 4  # that are listed
+# What a line waits for or arrives at, as in `full[s].wait(0)` or `wait(&ring.full[s], 0)`
+_OBJECT = r"\w+(?:\[[^]]*\]|(?:\.|->)\w+)*"
+_BARRIER = re.compile(
+    rf"({_OBJECT})(?:\.|->)\w*(?:wait|arrive)\w*\(|(?<![.>\w])\w*(?:wait|arrive)\w*\(&({_OBJECT})"
+)
 
 
 def _lines(lines: Collection[int]) -> str:
     return f"line{'s' * (len(lines) > 1)} {listed(sorted(lines))}"
 
 
-def _mbarrier(namer: Namer, facts: dict[str, Any]) -> str:
-    name = f"the mbarrier at {namer.element(facts['region'], facts['offset'])}"
+def _mbarrier(namer: Namer, facts: dict[str, Any], line: int) -> str:
+    """One that lies in a struct, or in plain bytes, has only the name that this line gives it."""
+    region, named = facts["region"], {"".join(n) for n in _BARRIER.findall(namer.code(line))}
+    if (region.is_dynamic or region.itemsize != WIDTH) and len(named) == 1:
+        name = f"the mbarrier {named.pop()}"
+    else:
+        name = f"the mbarrier at {namer.element(region, facts['offset'])}"
     return name + (f" (set up on {_lines(lines)})" if (lines := facts["uses"]["init"]) else "")
 
 
-def _object(namer: Namer, facts: dict[str, Any]) -> str:
+def _object(namer: Namer, facts: dict[str, Any], line: int) -> str:
     """What a thread waits for, and how far off that is."""
     match facts["what"]:
         case "flag":
@@ -38,7 +50,7 @@ def _object(namer: Namer, facts: dict[str, Any]) -> str:
             return f"at the cluster's barrier, which {facts['missing']} of its threads do not reach"
         case "mbarrier":
             text = (
-                f"for {_mbarrier(namer, facts)}, which has {facts['arrived']} of its "
+                f"for {_mbarrier(namer, facts, line)}, which has {facts['arrived']} of its "
                 f"{facts['expected']} arrivals"
             )
             if facts["bytes"] > 0:
@@ -59,19 +71,22 @@ def _sentence(namer: Namer, wait: Wait) -> str:
     who = f"Thread {namer.who(wait.thread).removeprefix('thread ')}"
     verb = f" and {wait.threads - 1} more wait" if wait.threads > 1 else " waits"
     caller = f", called from line {wait.caller}," if wait.caller else ""
-    return f"{who}{verb} on line {wait.line}{caller} {_object(namer, wait.facts)}."
+    what = _object(namer, wait.facts, wait.caller or wait.line)
+    return f"{who}{verb} on line {wait.line}{caller} {what}."
 
 
 def _mbarrier_cure(facts: dict[str, Any]) -> str:
     uses = facts["uses"]
     if facts["bytes"] and (facts["arrived"] == facts["expected"] or not facts["arrived"]):
-        expects = f"the bytes that {_lines(uses['expect'])} expects" if uses["expect"] else ""
-        copies = f"the copies of {_lines(uses['fill'])}" if uses["fill"] else "its copies"
-        if not expects:
+        if not uses["fill"]:
+            return "no copy counts towards this barrier. Start one, and give it this same barrier."
+        copies = f"the copies of {_lines(uses['fill'])}"
+        if not uses["expect"]:
             return f"tell the barrier how many bytes {copies} bring, with expect_tx."
         return (
-            f"make {expects} equal to those that {copies} bring. A box counts whole, even past the "
-            "edge of its matrix, and a multicast counts in every block that it reaches."
+            f"make the bytes that {_lines(uses['expect'])} expects equal to those that {copies} "
+            "bring. A box counts whole, even past the edge of its matrix, and a multicast counts "
+            "in every block that it reaches."
         )
     if facts["arrived"]:
         return (
@@ -81,12 +96,13 @@ def _mbarrier_cure(facts: dict[str, Any]) -> str:
     if facts["phase"]:
         return (
             "earlier phases of this barrier have ended, but nobody arrives in this one. Check the "
-            "parity of every wait, which must flip each time that a stage is used again, and that "
-            "as many phases are filled as are waited for."
+            "parity of every wait, which starts at 0 and flips each time that its barrier is used "
+            "again, and that as many phases are filled as are waited for."
         )
     return (
-        "nobody arrives at this barrier. Check that every wait has its arrival, and check the "
-        "parity: a producer's first wait for an empty stage must name the phase before the first."
+        "nobody arrives at this barrier. Check that as many phases are filled as are waited for, "
+        "and check the parity: a producer's first wait for each empty stage must name the phase "
+        "before the first."
     )
 
 
@@ -129,8 +145,9 @@ def deadlock(namer: Namer, f: Finding) -> Words:
 
 def arrivals(namer: Namer, f: Finding) -> Words:
     facts: dict[str, Any] = {**f.facts, "region": f.region}
+    barrier = _mbarrier(namer, facts, facts["caller"] or f.line)
     return (
-        f"{facts['arriving']} arrivals reach {_mbarrier(namer, facts)} at once, but its phase "
+        f"{facts['arriving']} arrivals reach {barrier} at once, but its phase "
         f"lacks only {facts['expected'] - facts['arrived']} of {facts['expected']}.",
         "the phase ends before all have arrived, and the rest count towards the next. A GPU may "
         "hang, stop the kernel, or let threads go on too early.",
@@ -235,9 +252,8 @@ def early_sums(namer: Namer, f: Finding) -> Words:
 
 
 def early_exit(namer: Namer, f: Finding) -> Words:
-    assert f.region
     facts, block = f.facts, f"block {spell(f.facts['block'], namer.grid)}"
-    who, verb = namer.who(f.thread), VERBS[facts["verb"]]
+    who = namer.who(f.thread)
     cure = (
         "let every block of the cluster pass the cluster's barrier, as in cluster.sync(), before "
         "it ends."
@@ -253,8 +269,7 @@ def early_exit(namer: Namer, f: Finding) -> Words:
             )
         )
     return (
-        f"{who} {verb} {f.region.name} in the shared memory of {block}, which may have ended by "
-        "then.",
+        f"{who} uses the shared memory of {block}, which may have ended by then.",
         f"a block's shared memory goes to another as soon as it ends. {_BY_LUCK}",
         cure,
     )

@@ -52,6 +52,7 @@ def _sort_out(
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
             if who.any():
                 facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
+                facts["is_bulk"] = instruction.op.endswith("bulk")
                 batch.report(rule, line, who, region, caller=instruction.caller, **facts)
                 region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
