@@ -190,6 +190,50 @@ def test_sums_need_no_first_value_if_the_product_replaces_them():
     assert "barrier-divergence" in [fault.kind for fault in traced(f[1, 96], out, 0).faults]
 
 
+SCALED = r"""__global__ void f(float* out, int n) {
+    __shared__ __align__(128) unsigned ones[512];
+    for (int i = threadIdx.x; i < 512; i += 128) ones[i] = 0x3c003c00;
+    asm volatile("fence.proxy.async;" ::: "memory"); __syncthreads();
+    long long at = __cvta_generic_to_shared(ones) % 262144 / 16 | 8 << 16 | 16ull << 32;
+    float d[4] = {}; /*before*/
+    for (int i = 0; i < n; ++i) {
+        asm volatile("wgmma.fence.sync.aligned;");
+        asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4,"
+            "1, 1, 1, 0, 0; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(at));
+        d[2] *= 3;
+    }
+    out[threadIdx.x] = d[0] + d[2]; }"""
+FENCE = 'asm volatile("wgmma.fence.sync.aligned;");'
+
+
+def test_a_product_needs_a_fence_at_first_and_after_its_sums_change():
+    def scaled(*edits):
+        return traced(edited(SCALED, *edits)[1, 128], lab.empty(128), 2)
+
+    clean(scaled())
+    only_fault(scaled(FENCE, ""), "race", 11, "no wgmma.fence before it")
+    only_fault(scaled(FENCE, "", "/*before*/", FENCE), "race", 11, "registers on line 12")
+    clean(scaled(FENCE, "", "/*before*/", FENCE, "d[2] *= 3;", ""))
+
+
+TRADE = """__global__ void __launch_bounds__(384, 1) f(int* out) {
+    if (threadIdx.x < 256) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    else asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    __syncthreads();
+    out[blockIdx.x * 384 + threadIdx.x] = 1; }"""
+
+
+def test_warps_can_take_only_the_registers_that_others_give_up():
+    def traded(*edits):
+        return traced(edited(TRADE, *edits)[2, 384], lab.empty(768, "i4"))
+
+    clean(traded())
+    only_fault(traded("232", "240"), "deadlock", 2, "need 66,560 in all, and has 64,512")
+    only_fault(traded("else asm", "//"), "deadlock", 2, "starts with 168 registers")
+    clean(traded("232", "240", "__launch_bounds__(384, 1)", ""))  # the assembler then drops it
+
+
 def test_a_deeper_ring_keeps_the_consumers_from_waiting():
     def share_of_waits(stages):
         ring = edited(lab.source(f"hopper/{RING}"), "STAGES 4", f"STAGES {stages}")

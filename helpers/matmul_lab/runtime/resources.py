@@ -80,6 +80,13 @@ def resources(program: Program, sm: GpuSpec, threads: int, dynamic_bytes: int) -
     )
 
 
+def registers_to_trade(program: Program) -> int:
+    """Those of each thread before any `setmaxnreg`; 0 if the assembler drops it, or is absent."""
+    needs = resources(program, H100, WARP, 0)
+    is_dropped = "'setmaxnreg' ignored" in program.cubin(H100.arch).log
+    return 0 if is_dropped or needs.is_estimate else needs.registers
+
+
 def has_grid_barrier(program: Program) -> bool:
     """`grid.sync()` finds its counter through `%envreg`, which only a cooperative launch sets."""
     if "this_grid" not in program.source:

@@ -16,6 +16,7 @@ _CALLS = {"vprintf": "printf", "__assertfail": "trap"}
 _CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
 _LONGEST = 200_000  # instructions
 _CARRY = Register("%carry", "b32")
+FIRST_REGISTERS = Register("%first_registers")  # how many a thread has before any `setmaxnreg`
 
 
 def slot(parameter: Register, offset: int = 0, kind: str = "b64") -> Register:
@@ -108,6 +109,9 @@ class _Flattener:
             yield from _meeting(instruction)
         elif op == "barrier.cluster.wait":
             yield from _until_open(instruction, f"wait#{next(self.serial)}")
+        elif op == "setmaxnreg":
+            with_start = replace(instruction, args=(*instruction.args, FIRST_REGISTERS))
+            yield from _until_open(with_start, f"wait#{next(self.serial)}")
         elif op.removesuffix(".red") in ("bar", "barrier"):
             yield from _barrier(instruction, f"wait#{next(self.serial)}", self.named)
         elif op == "wgmma.mma_async":  # it adds to its results

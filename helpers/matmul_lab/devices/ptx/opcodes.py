@@ -108,14 +108,14 @@ OPCODES: dict[str, Opcode] = {
     "cp.async.mbarrier.arrive": _MBARRIER,
     "mbarrier.pending_count": replace(_SYNC, has_results=True),
     **_rows("mbarrier.inval barrier.cluster.arrive named.arrive", _SYNC),
-    **_rows("barrier.cluster.wait named.wait", replace(_SYNC, polls=True)),
+    **_rows("barrier.cluster.wait named.wait setmaxnreg", replace(_SYNC, polls=True)),
     # Hopper
     **_rows("cp.async.bulk cp.reduce.async.bulk st.async", _BULK),
     **_rows("cp.async.bulk.commit_group cp.async.bulk.wait_group cp.async.bulk.prefetch", _SYNC),
     "wgmma.mma_async": replace(
         _BULK, effect=Effect.LOAD, has_results=True, weight=16, cost={Pipe.TENSOR: 1}
     ),
-    **_rows("wgmma.fence wgmma.commit_group wgmma.wait_group setmaxnreg", _SYNC),
+    **_rows("wgmma.fence wgmma.commit_group wgmma.wait_group", _SYNC),
     **_rows("mapa getctarank", replace(_EXCHANGE, is_timed=False)),
     "stmatrix": Opcode(Effect.STORE, has_results=False, data=ALL, is_timed=False),
     "elect": replace(_EXCHANGE, has_mask=True),
@@ -135,7 +135,7 @@ OPCODES: dict[str, Opcode] = {
     "bundle": replace(_COMPUTE, flops=2),
     **_rows("index printf", Opcode(Effect.OTHER, has_results=False)),
     **_rows("label member divisor", Opcode(Effect.OTHER, has_results=False, cost={})),
-    **_rows("sums.start sums.use", Opcode(Effect.OTHER, cost={})),
+    **_rows("sums.start sums.use operands.write operands.use", Opcode(Effect.OTHER, cost={})),
     **_rows("unset.merge unset.use unset.store unset.shfl", Opcode(Effect.OTHER)),
     **_rows("unwritten.ld unwritten.st unwritten.use unwritten.recall", Opcode(Effect.OTHER)),
 }

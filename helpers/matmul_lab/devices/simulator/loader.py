@@ -15,7 +15,7 @@ from ..ptx.instruction import Address, Immediate, Instruction, Register, names
 from ..ptx.opcodes import Effect
 from ..ptx.parser import Symbol, parse
 from ..ptx.refusals import refuse_name
-from .analyses.faults import indices, sums, unset, unwritten
+from .analyses.faults import indices, operands, sums, unset, unwritten
 from .engine.batch import BUILDERS, Step
 from .engine.executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
 from .engine.rendezvous import reconverge
@@ -33,6 +33,7 @@ from .isa import (  # noqa: F401
     matrices,
     mbarriers,
     printf,
+    register_pool,
 )
 from .unrolling import unroll
 
@@ -148,7 +149,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     if unrolled:
         code = unroll(code, symbols)
     if not checking:
-        code = sums.instrument(code)
+        code = sums.instrument(operands.instrument(code))
     blocks = flow.arrange(reconverge(code))
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
     steps = {block: steps_of(block) for block in blocks}

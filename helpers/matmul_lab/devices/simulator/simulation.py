@@ -24,7 +24,7 @@ from .analyses.faults.barriers import Barriers
 from .analyses.faults.copies import UnawaitedCopies
 from .analyses.faults.unwritten import UnwrittenMemory
 from .engine.budget import blocks_to_run
-from .engine.events import Finding, Rule
+from .engine.events import OF_REGISTERS, Finding, Rule
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
 from .engine.layout import lay_out, shared_layout
@@ -154,7 +154,7 @@ class _Search:
         findings = list(second.run.findings.values())
         seen = {finding.kind for finding in findings}
         for finding in first.run.findings.values():
-            is_new = finding.kind not in seen or finding.rule is Rule.SUMS_AWAITED
+            is_new = finding.kind not in seen or finding.rule in OF_REGISTERS
             if is_new and not (finding.rule in _OPTIMISERS_OWN and findings):
                 finding.time += second.run.time
                 findings.append(finding)

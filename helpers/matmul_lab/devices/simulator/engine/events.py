@@ -64,6 +64,7 @@ class Rule(enum.Enum):
     ASYNC_ORDERED = Kind.RACE, "nothing else uses what a bulk copy or a `wgmma` may be using"
     PROXY_FENCED = Kind.RACE, "a proxy fence lies between a store and an asynchronous read"
     SUMS_AWAITED = Kind.RACE, "a `wgmma` is waited for before its sums are used"
+    OPERANDS_FENCED = Kind.RACE, "a `wgmma.fence` lies between writing registers and their product"
     BLOCK_OUTLASTS = Kind.RACE, "a block outlasts every use of its shared memory"
     MEMORY_WRITTEN = Kind.UNINITIALIZED, "memory is written before it is read"
     VARIABLE_SET = Kind.UNINITIALIZED, "a variable is set before it is used"
@@ -82,6 +83,9 @@ class Rule(enum.Enum):
     @property
     def kind(self) -> Kind:
         return self.value[0]
+
+
+OF_REGISTERS = (Rule.SUMS_AWAITED, Rule.OPERANDS_FENCED)  # which only the optimised build shows
 
 
 @dataclass(eq=False)

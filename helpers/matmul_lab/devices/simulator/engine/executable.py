@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ....compiler.program import Variable
 from ....errors import Index3
 from ...ptx.flow import BasicBlock
+from ...ptx.inline import FIRST_REGISTERS
 from ...ptx.instruction import Instruction
 from ...ptx.opcodes import OPCODES
 from ...ptx.parser import Symbol
@@ -17,7 +18,7 @@ from .batch import Steps
 from .loops import Loop, may_poll
 
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
-BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
+BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ", FIRST_REGISTERS.name}
 BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
 _OF_CLUSTERS = {"%cluster_ctarank", "%cluster_nctarank", "%is_explicit_cluster"} | {
     f"%{name}.{axis}"

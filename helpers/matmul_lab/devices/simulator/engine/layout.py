@@ -8,7 +8,9 @@ import numpy as np
 
 from ....runtime.launch import Launch, Pointer, Struct, TensorMap
 from ....runtime.memory import Array, Buffer
+from ....runtime.resources import registers_to_trade
 from ....runtime.specs import WARP
+from ...ptx.inline import FIRST_REGISTERS
 from ...ptx.parser import Symbol
 from ...ptx.refusals import refuse
 from ...ptx.values import BOOL, I64, U32, Registers, uniform
@@ -95,6 +97,8 @@ def lay_out(launch: Launch, executable: Executable, is_checked: bool = False) ->
         counter = memory.add(Region("the grid's barrier", "global", 8, data=np.zeros(8, np.uint8)))
         for name, half in zip(GRID_BARRIER, divmod(counter.address, 1 << 32), strict=True):
             registers[name] = uniform(half, U32)
+    if "setmaxnreg" in executable.ops:
+        registers[FIRST_REGISTERS.name] = uniform(registers_to_trade(launch.program), U32)
     for pointer in launch.pointers():
         memory.attach(_argument_region(pointer), pointer.buffer.allocation)
     for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):

@@ -38,11 +38,12 @@ class Wait(NamedTuple):
 def blame(wait: Wait) -> tuple[bool, bool, bool, Thread]:
     """A key that puts first the wait that the others most likely follow from.
 
-    That is one for a barrier whose phase has begun, and has stopped short of its end.
+    That is one for registers, or for a barrier whose phase has begun and has stopped short.
     """
     facts = wait.facts
     is_bystander = facts["what"] in ("block", "warp", "cluster")
-    return is_bystander, not facts.get("bytes"), not facts.get("arrived"), wait.thread
+    is_own_cause = facts["what"] == "registers" or facts.get("bytes")
+    return is_bystander, not is_own_cause, not facts.get("arrived"), wait.thread
 
 
 def waits_of(batch: Batch, instruction: Instruction, who: Array, poll: Poll) -> Iterator[Wait]:

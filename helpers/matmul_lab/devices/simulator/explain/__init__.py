@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from ....errors import Fault
-from ..engine.events import Finding, Kind, Rule
+from ..engine.events import OF_REGISTERS, Finding, Kind, Rule
 from . import bounds, control, memory, threads, waiting
 from .indexing import Rerun
 from .naming import Namer, Words, coordinates, listed
@@ -33,6 +33,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
     Rule.ASYNC_ORDERED: waiting.async_race,
     Rule.PROXY_FENCED: waiting.proxy_fence,
     Rule.SUMS_AWAITED: waiting.early_sums,
+    Rule.OPERANDS_FENCED: waiting.unfenced_operands,
     Rule.BLOCK_OUTLASTS: waiting.early_exit,
     Rule.IN_CLUSTER: waiting.rank,
     Rule.TENSOR_MAP: waiting.tensor_map,
@@ -44,7 +45,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
 }
 _RELATED_LINES = ("other_line", "parting", "caller")
 _BAD_ADDRESSES = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED)
-_OWN_CURES = {Rule.PROXY_FENCED, Rule.SUMS_AWAITED, Rule.BLOCK_OUTLASTS}
+_OWN_CURES = {Rule.PROXY_FENCED, Rule.BLOCK_OUTLASTS, *OF_REGISTERS}
 _BAD_VALUES = (Kind.RACE, Kind.UNINITIALIZED)
 
 
@@ -96,7 +97,7 @@ def _space(finding: Finding) -> str:
 def _same_mistake(a: Finding, b: Finding) -> bool:
     if a.kind != b.kind or (a.rule is not b.rule and not _OWN_CURES.isdisjoint((a.rule, b.rule))):
         return False
-    if a.rule is Rule.SUMS_AWAITED:
+    if a.rule in OF_REGISTERS:
         return True
     if (
         _lines(a) & _lines(b)

@@ -60,6 +60,11 @@ def _object(namer: Namer, facts: dict[str, Any], line: int) -> str:
                 if facts["bytes"]
                 else text
             )
+        case "registers":
+            return (
+                f"for {facts['wanted']} registers a thread. The block would then need "
+                f"{facts['needs']:,} in all, and has {facts['has']:,}"
+            )
         case "block":
             return f"at {namer.names['sync']} for the rest of the block"
         case "warp":
@@ -115,6 +120,12 @@ def _cure(namer: Namer, wait: Wait, waits: list[Wait]) -> str:
                 "give every bar.sync and bar.arrive of a barrier the number of all the threads "
                 "that use it, those that only arrive included, and let each get there equally "
                 "often."
+            )
+        case "registers":
+            return (
+                f"each thread starts with {wait.facts['first']} registers, and setmaxnreg.inc can "
+                "take only what other warps of its block give up with setmaxnreg.dec. Ask for "
+                "fewer, or give up more."
             )
         case "lock":
             return "release the lock on every path, start it free, and hold it across no barrier."
@@ -248,6 +259,22 @@ def early_sums(namer: Namer, f: Finding) -> Words:
         cure
         if f.facts["is_committed"]
         else f"commit the product with wgmma.commit_group, and {cure}",
+    )
+
+
+def unfenced_operands(namer: Namer, f: Finding) -> Words:
+    line = f.facts["other_line"]
+    return (
+        f"{namer.who(f.thread)} starts a wgmma with no wgmma.fence "
+        + (
+            f"since it wrote one of the product's registers on line {line}."
+            if line
+            else "before it."
+        ),
+        "a wgmma runs beside its thread, and is sure to see what the thread has put in its "
+        f"registers only after that fence. {_BY_LUCK}",
+        "let the whole warpgroup run wgmma.fence before its first product, and again after it has "
+        "changed the sums, or an A that is in registers.",
     )
 
 

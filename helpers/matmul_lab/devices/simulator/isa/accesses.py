@@ -239,7 +239,7 @@ def test_space(instruction: Instruction) -> Step:
     return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
 
 
-@implements("prefetch", "cp.async.bulk.prefetch", "nanosleep", "griddepcontrol", "setmaxnreg")
+@implements("prefetch", "cp.async.bulk.prefetch", "nanosleep", "griddepcontrol")
 def hint(instruction: Instruction) -> Step:
     """These change only timing. A launch starts here when the one before it has ended."""
     return lambda batch: None

@@ -17,7 +17,7 @@ def _shadow(name: str) -> Register:
     return Register(name + "!", "b64")
 
 
-def _is_copy(instruction: Instruction) -> bool:
+def is_copy(instruction: Instruction) -> bool:
     return instruction.op == "mov" and len(instruction.args) == len(instruction.results)
 
 
@@ -26,7 +26,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     sums = [name for i in code if i.op == "wgmma.mma_async" for name in i.writes]
     if not sums:
         return code
-    watched = closure(((n, i.writes[0]) for i in code if _is_copy(i) for n in i.reads), sums)
+    watched = closure(((n, i.writes[0]) for i in code if is_copy(i) for n in i.reads), sums)
 
     def shadows(registers: list[str]) -> tuple[Register, ...]:
         return tuple(_shadow(name) for name in registers if name in watched)
@@ -37,7 +37,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
         used: tuple[Operand, ...] = shadows(names(instruction.args))
         if instruction.op == "wgmma.mma_async":
             checked.append(Instruction("sums.start", (), results, line=line))
-        elif _is_copy(instruction):
+        elif is_copy(instruction):
             checked += [Instruction("mov", ("b64",), results, used or (ZERO,))] * len(results)
         else:
             checked += [Instruction("sums.use", args=(shadow,), line=line) for shadow in used]

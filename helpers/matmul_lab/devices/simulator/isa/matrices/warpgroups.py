@@ -10,7 +10,7 @@ import numpy as np
 
 from .....runtime.memory import Array
 from .....runtime.specs import WARP, WARPGROUP
-from ....ptx.instruction import Immediate, Instruction, Operand
+from ....ptx.instruction import Immediate, Instruction, Operand, names
 from ....ptx.values import BITS, BOOL, I64, U64, Type, reader
 from ...engine.batch import Batch, Step, implements
 from ...engine.events import Rule, spread
@@ -38,6 +38,12 @@ def _operands(instruction: Instruction) -> tuple[tuple[Operand, ...], tuple[Oper
 def accumulates(instruction: Instruction) -> Operand:
     """The operand that says whether the product is added to the sums, or replaces them."""
     return _operands(instruction)[1][1]
+
+
+def in_registers(instruction: Instruction) -> list[str]:
+    """The sums, and A if it is not in shared memory."""
+    a = _operands(instruction)[0]
+    return instruction.writes + (names(a) if len(a) > 1 else [])
 
 
 def flops(instruction: Instruction) -> int:
@@ -145,5 +151,5 @@ def multiply(instruction: Instruction) -> Step:
 
 @implements("wgmma.fence")
 def fence(instruction: Instruction) -> Step:
-    """It orders a thread's writes to registers before a product, which here they always are."""
+    """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
     return lambda batch: None

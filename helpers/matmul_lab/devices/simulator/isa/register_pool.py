@@ -1,0 +1,43 @@
+"""`setmaxnreg`, by which a block's warps give up registers, or wait to take those given up."""
+
+from typing import Any
+
+import numpy as np
+
+from ....runtime.specs import WARP
+from ...ptx.instruction import Instruction
+from ...ptx.values import I64, U32, reader
+from ..engine.batch import Batch, Step, implements
+from ..engine.events import Place, Poll
+from .barriers import state
+
+
+class _Pool:
+    def __init__(self, batch: Batch) -> None:
+        # For each warp: the registers that each of its threads has beyond those it started with.
+        self.taken = np.zeros((batch.shape[0], batch.shape[1] // WARP), I64)
+
+
+@implements("setmaxnreg")
+def trade(instruction: Instruction) -> Step:
+    read_wanted, read_first = (reader(arg, U32) for arg in instruction.args)
+
+    def step(batch: Batch) -> None:
+        taken = state(batch, _Pool).taken
+        wanted, first = read_wanted(batch.registers).item(), read_first(batch.registers).item()
+        more = wanted - first if first else 0  # with no first number, nothing is traded
+        is_here = batch.active.reshape(*taken.shape, WARP).any(axis=2)
+        is_served = np.zeros(taken.shape, bool)
+        for warp in np.flatnonzero(is_here.any(axis=0)):
+            is_served[:, warp] = is_here[:, warp] & (taken.sum(axis=1) - taken[:, warp] + more <= 0)
+            taken[is_served[:, warp], warp] = more
+
+        def describe(place: Place) -> dict[str, Any]:
+            needs = np.where(is_here[place[0]], more, taken[place[0]]) + first
+            totals = {"needs": int(needs.sum()) * WARP, "has": first * len(needs) * WARP}
+            return {"what": "registers", "wanted": wanted, "first": first, **totals}
+
+        batch.polls[instruction] = Poll(batch.mask, taken.tobytes(), describe)
+        batch.write(instruction.writes[0], is_served.repeat(WARP, axis=1))
+
+    return step
