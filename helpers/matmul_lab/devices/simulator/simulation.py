@@ -114,10 +114,12 @@ class _Search:
         is_clean = not self.first.run.findings and self.first.stopped_in is None
         if is_clean and _faultless.repeats(build, outline):
             return self.first  # which has found nothing either
+        outlined = len(layout.memory.regions)  # an array that is passed as a number joins later
         again = execute(launch, build, self._blocks, watchers, layout=layout, most_steps=most_steps)
+        is_outlined = len(layout.memory.regions) == outlined and not race_watcher.compared_values
         if race_watcher.gave_up:
             self.caveats.append("there were too many atomics to follow, so a race may be hidden")
-        elif not (again.run.findings or again.limit or race_watcher.compared_values):
+        elif is_outlined and not (again.run.findings or again.limit):
             _faultless.note(build, outline)
         return again
 

@@ -20,6 +20,8 @@ from ...engine.regions import WINDOW, Memory, Region
 
 def _is_oblivious(executable: Executable) -> bool:
     """Whether nothing that the kernel loads has a say in what it does."""
+    if executable.has_async:  # a tensor map, which may lie in an array, decides addresses
+        return False
     code = list(executable.instructions)
     steering = (name for i in code for name in i.reads_besides(i.opcode.data))
     return not any(
