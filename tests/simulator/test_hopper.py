@@ -116,6 +116,29 @@ def test_an_early_refill_is_one_fault_though_its_barrier_runs_ahead():
     assert "writes byte 0 of dynamic shared memory" in message
 
 
+def test_a_wait_for_another_block_is_not_blamed_on_the_barrier_behind_it():
+    f = kernel("""__global__ void f(int* flags) {
+        if (blockIdx.x && !threadIdx.x) while (!atomicAdd(flags, 0)) {}
+        __syncthreads(); }""")
+    only_fault(traced(f[2, 32], lab.zeros(1, "i4")), "deadlock", 2, "some thread stores")
+
+
+def test_a_tile_that_goes_back_where_it_came_from_lacks_the_wait_for_its_load():
+    matrix = lab.tensor_map(lab.to_device(MATRIX), (8, 8))
+    t = traced(edited(THROUGH, "full.wait(0);", "")[1, 64], matrix, matrix)
+    assert "wait on the copy's mbarrier" in " ".join(t.faults[0].message.split())
+
+
+def test_a_long_asm_is_quoted_in_part_and_a_namespaces_array_by_name():
+    f = kernel(
+        "namespace n { __global__ void f() { extern __shared__ int tile[]; asm volatile(\n"
+        + '""\n' * 20
+        + '"st.shared.u32 [%0], 1;" :: "r"((int)__cvta_generic_to_shared(tile + 1))); } }'
+    )
+    (fault,) = traced(lambda: f[1, 1](shared_bytes=4)).faults
+    assert "n::tile[" in fault.message and fault.message.count(" | ") == 7
+
+
 def test_a_cure_names_the_headers_own_function():
     only_fault(through("show_to_tma();", "")[0], "race", 12, "has show_to_tma() for fence.proxy")
 

@@ -125,7 +125,7 @@ def parameters(entries: Mapping[int, Entry], ptx: str, symbol: str) -> tuple[Par
     return tuple(found)
 
 
-def _full_name(symbol: str) -> str:
+def full_name(symbol: str) -> str:
     """A variable's name in the source. C++ spells `a::bc` as `_ZN1a2bcE`."""
     if not symbol.startswith("_Z"):
         return symbol
@@ -144,12 +144,12 @@ def variables(
     found = {}
     for entry in entries.values():
         symbol = entry.attributes.get(Attribute.SYMBOL, entry.name)
-        if entry.tag != Tag.VARIABLE or entry.function or _full_name(symbol) not in declared:
+        if entry.tag != Tag.VARIABLE or entry.function or full_name(symbol) not in declared:
             continue
         pattern = rf"^[.\w ]*?\.(global|const) [^=;\n]* {re.escape(symbol)}(?:\[\d+\])?( =|;)"
         element, shape = element_of(entry.type)
         if element and (defined := re.search(pattern, ptx, re.M)):
-            name = _full_name(symbol)
+            name = full_name(symbol)
             described = _describe(name, element)
             found[name] = Global(
                 name,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....compiler.signature import full_name
 from ....runtime.launch import Launch, Pointer, Struct, TensorMap
 from ....runtime.memory import Array, Buffer
 from ....runtime.resources import registers_to_trade
@@ -32,7 +33,7 @@ def _plain_name(symbol: str) -> str:
         rest = re.sub(r"_\d+$", "", symbol[found.end() :])
         if len(rest) == int(found[1]):
             return rest
-    return "a local variable" if symbol.startswith(FRAME) else symbol
+    return "a local variable" if symbol.startswith(FRAME) else full_name(symbol)
 
 
 def shared_layout(executable: Executable) -> tuple[dict[str, int], int]:
@@ -57,7 +58,7 @@ def _argument_region(pointer: Pointer) -> Region:
 def _symbol_region(executable: Executable, module: LoadedModule, symbol: Symbol) -> Region:
     region = Region(_plain_name(symbol.name), symbol.space, symbol.size)
     if variable := executable.variables.get(symbol.name):
-        region.name, region.shape = variable.name, variable.shape
+        region.name, region.shape = full_name(variable.name), variable.shape
         region.itemsize, region.is_struct = variable.itemsize, variable.is_struct
     elif declared := module.declared.get(symbol.name):
         region.name, region.shape = declared.name, declared.shape

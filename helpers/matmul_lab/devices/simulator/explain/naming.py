@@ -42,6 +42,7 @@ _WRAPPERS = {  # as the course's header has them
     "wgmma.wait_group": "wgmma_wait",
     "cluster.sync()": "sync_cluster()",
 }
+_LONGEST_QUOTE = 7  # lines
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 
 
@@ -113,18 +114,21 @@ class Namer:
         return lines[line - 1].strip() if 0 < line <= len(lines) else ""
 
     def quote(self, line: int) -> str:
-        """A numbered line. An `asm` statement is known by its last, and is quoted whole."""
+        """A numbered line. An `asm` statement is known by its last, and quoted from its first."""
         first = line
         while not self.is_python and self.code(first).startswith((":", '"')):
             first -= 1
-        return "\n".join(f"{n:>5} | {self.code(n)}" for n in range(first, line + 1))
+        quoted = [f"{n:>5} | {self.code(n)}" for n in range(first, line + 1)]
+        if len(quoted) > _LONGEST_QUOTE:
+            quoted[_LONGEST_QUOTE - 2 : -1] = ["      | ..."]
+        return "\n".join(quoted)
 
     def subscript(self, name: str, indices: list[int]) -> str:
         return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"
 
     def _declares(self, region: Region) -> bool:
         """Whether the source has a shared array of this name, and not only one of its headers."""
-        declaration = rf"\b{re.escape(region.name)}\s*\[\s*\]"
+        declaration = rf"\b{re.escape(region.name.rpartition('::')[2])}\s*\[\s*\]"
         return self.program.language != "cuda" or bool(re.search(declaration, self.program.source))
 
     def element(self, region: Region, offset: int) -> str:

@@ -119,7 +119,8 @@ def _cure(namer: Namer, wait: Wait, waits: list[Wait]) -> str:
             return (
                 "give every bar.sync and bar.arrive of a barrier the number of all the threads "
                 "that use it, those that only arrive included, and let each get there equally "
-                "often."
+                "often. A warp that only arrives must wait at a second barrier before it arrives "
+                "again."
             )
         case "registers":
             return (
@@ -129,14 +130,15 @@ def _cure(namer: Namer, wait: Wait, waits: list[Wait]) -> str:
             )
         case "lock":
             return "release the lock on every path, start it free, and hold it across no barrier."
-    if any(other.facts["what"] == "block" for other in waits):
-        return (
-            f"move the wait, or the store that ends it, to the other side of {namer.names['sync']}."
-        )
-    return (
+    store = (
         "check that some thread stores what is waited for, on every path, and that it does not "
         "first wait for this one. Check the value that the flag or the counter starts from."
     )
+    if all(other.facts["what"] != "block" for other in waits):
+        return store
+    move = f"move the wait, or the store that ends it, to the other side of {namer.names['sync']}."
+    is_global = "region" in wait.facts and wait.facts["region"].space == "global"
+    return f"{store} If that thread is in this block, {move}" if is_global else move
 
 
 def deadlock(namer: Namer, f: Finding) -> Words:
@@ -183,6 +185,8 @@ def _async_cure(f: Finding) -> str:
         "__syncthreads(). Check that barrier's count and parity too."
     )
     if f.region and f.region.space == "global":
+        if facts["is_other_async"] and facts["other_verb"] == "read":
+            return wait_first
         return (
             "let the thread that started the store wait for it with cp.async.bulk.wait_group, "
             "without `.read`. If two stores overlap, check their corners."
