@@ -49,11 +49,12 @@ _OWN_CURES = {Rule.PROXY_FENCED, Rule.BLOCK_OUTLASTS, *OF_REGISTERS}
 _BAD_VALUES = (Kind.RACE, Kind.UNINITIALIZED)
 
 
-def _places(findings: list[Finding]) -> str:
+def _places(namer: Namer, findings: list[Finding]) -> str:
     """Such as "line 7 (y, z) and line 9 (C)"."""
     names: dict[int, dict[str, None]] = {}
     for finding in findings:
-        names.setdefault(finding.line, {})[finding.region.name if finding.region else ""] = None
+        name = namer.array(finding.region) if finding.region else ""
+        names.setdefault(finding.line, {})[name] = None
     parts = [
         f"line {line} ({', '.join(arrays)})".removesuffix(" ()") for line, arrays in names.items()
     ]
@@ -75,7 +76,7 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding], rerun: Rerun) -> Fau
     if f.facts.get("caller") not in (None, 0, f.line):
         what += f" The function was called from line {f.facts['caller']}."
     if echoes:
-        what += f" The same mistake shows on {_places(echoes)}."
+        what += f" The same mistake shows on {_places(namer, echoes)}."
     related = (*map(f.facts.get, _RELATED_LINES), *f.facts.get("quoted", ()))
     quoted = sorted(filter(None, {f.line, *related}))
     place = f"on line {f.line} of" if f.line else "in"
@@ -117,7 +118,7 @@ def _spoils_barrier(cause: Finding) -> bool:
 
 def _is_refill(race: Finding) -> bool:
     """Whether a copy overwrites a tile too early. Its barrier can then run a phase ahead."""
-    return race.facts["ops"][1] == "cp.async.bulk" and race.facts["verb"] == "write"
+    return (race.facts["ops"][1], race.facts["verb"]) == ("cp.async.bulk", "write")
 
 
 def _is_idle(deadlock: Finding) -> bool:

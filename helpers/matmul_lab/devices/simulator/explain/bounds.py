@@ -223,7 +223,7 @@ def address(namer: Namer, f: Finding) -> Words:
         has += f" (the launch has shared_bytes={region.size})"
     return (
         f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} {namer.element(region, last)}, but "
-        f"{region.name} has {has}.",
+        f"{namer.array(region)} has {has}.",
         "a GPU does not check indices. It uses whatever lies there, or stops the program.",
         _cure(namer, f),
     )

@@ -43,6 +43,7 @@ _WRAPPERS = {  # as the course's header has them
     "cluster.sync()": "sync_cluster()",
 }
 _LONGEST_QUOTE = 7  # lines
+_DYNAMIC = "dynamic shared memory"
 Words = tuple[str, str, str]  # what happened, why it is wrong, and the usual cure
 
 
@@ -126,15 +127,17 @@ class Namer:
     def subscript(self, name: str, indices: list[int]) -> str:
         return f"{name}[{(', ' if self.is_python else '][').join(map(str, indices))}]"
 
-    def _declares(self, region: Region) -> bool:
-        """Whether the source has a shared array of this name, and not only one of its headers."""
-        declaration = rf"\b{re.escape(region.name.rpartition('::')[2])}\s*\[\s*\]"
-        return self.program.language != "cuda" or bool(re.search(declaration, self.program.source))
+    def array(self, region: Region) -> str:
+        """Plain bytes that only a header declares have no name that the learner would know."""
+        if region.is_dynamic and region.itemsize == 1 and self.program.language == "cuda":
+            declaration = rf"\b{re.escape(region.name.rpartition('::')[2])}\s*\[\s*\]"
+            return region.name if re.search(declaration, self.program.source) else _DYNAMIC
+        return region.name
 
     def element(self, region: Region, offset: int) -> str:
         """An element as the source would write it."""
-        if region.is_dynamic and region.itemsize == 1 and not self._declares(region):
-            return f"byte {offset:,} of dynamic shared memory"
+        if self.array(region) == _DYNAMIC:
+            return f"byte {offset:,} of {_DYNAMIC}"
         index = offset // region.itemsize
         if abs(index) >= 2**31:  # an unsigned index that fell below zero
             index = (index + 2**31) % 2**32 - 2**31

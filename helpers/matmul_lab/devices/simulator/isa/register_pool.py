@@ -26,7 +26,7 @@ def trade(instruction: Instruction) -> Step:
         taken = state(batch, _Pool).taken
         wanted, first = read_wanted(batch.registers).item(), read_first(batch.registers).item()
         more = wanted - first if first else 0  # with no first number, nothing is traded
-        is_here = batch.active.reshape(*taken.shape, WARP).any(axis=2)
+        is_here = batch.active.reshape(*taken.shape, WARP).max(axis=2)
         is_served = np.zeros(taken.shape, bool)
         for warp in np.flatnonzero(is_here.any(axis=0)):
             is_served[:, warp] = is_here[:, warp] & (taken.sum(axis=1) - taken[:, warp] + more <= 0)
