@@ -22,7 +22,7 @@ from ..results.versions import Version, collecting
 from ..runtime.memory import DType, Shape
 from . import measure
 from .contenders import key_of, library, library_name
-from .gpu_times import Found, Time, is_recorded, times_of
+from .gpu_times import Found, Time, times_of
 from .unrecorded import prediction_of
 from .vetting import vet
 
@@ -56,8 +56,6 @@ def _vetted(
             bar.update(done / len(launchers))
             try:
                 with collecting(versions[name]):
-                    if is_recorded(launcher, task, shapes, dtype):
-                        continue
                     if reason := vet(launcher, task, shapes, dtype):
                         failures[name] = reason
             except Unsupported as error:

@@ -51,12 +51,6 @@ def _recorded(recording: Recording, keys: Keys) -> Found:
     return found
 
 
-def is_recorded(launcher: Launcher, task: Operation, shapes: list[Shape], dtype: DType) -> bool:
-    """Whether its times will come from a GPU that has run and checked these very launches."""
-    keys = set() if devices.gpu() else {key_of(launcher, task, shape, dtype) for shape in shapes}
-    return bool(keys) and any(keys <= found.entries.keys() for found in recordings.available())
-
-
 def _stand_in(keys: Keys, refused: Collection[str]) -> Recording | None:
     """The fullest of the recordings that have a launcher which this GPU refused."""
     wanted = {key for (name, _), key in keys.items() if key and name in refused}
