@@ -123,6 +123,7 @@ def test_every_portable_file_compiles_for_a_t4(name):
 def test_every_header_is_compiled_with_some_file():
     sources = "".join(map(lab.source, paths()))
     headers = [path.name for path in paths().values() if path.suffix != ".cu"]
+    headers.remove("array_io.cuh")  # host code for teachers, which test_program_check.py compiles
     assert headers and all(f'#include "{header}"' in sources for header in headers)
 
 

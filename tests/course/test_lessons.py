@@ -58,7 +58,7 @@ def test_taught_kernels_match_their_master_copies():
                 taught.add(name)
         else:
             assert "exercise" in about or not cell.source.startswith("%%cuda")
-    assert taught == set(paths())
+    assert taught == set(paths()) - {"programs/array_io"}  # which is for teachers' own exercises
 
 
 def test_a_wrong_kernel_in_a_lesson_fails_nbval(tmp_path):

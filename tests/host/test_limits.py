@@ -1,6 +1,7 @@
 """A program that crashes or runs away ends with a message, and leaves nothing behind."""
 
 import _thread
+import signal
 import threading
 
 import psutil
@@ -101,8 +102,12 @@ def test_stop_ends_the_process(monkeypatch):
         return start(self)
 
     monkeypatch.setattr(process.Process, "__enter__", interrupted_soon)
-    with pytest.raises(Interrupted, match="stopped"):
-        lab.run(MENU, ["endless"])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        with pytest.raises(Interrupted, match="stopped"):
+            lab.run(MENU, ["endless"])
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("choice", ["array", "launch"])
