@@ -22,7 +22,7 @@ def trials(monkeypatch):
     return tried
 
 
-def test_only_the_very_same_launches_are_not_rehearsed_again(trials):
+def test_only_the_very_same_launches_are_not_tried_again(trials):
     launchers = {
         "first": naive,
         "same": lambda A, B, C: naive(A, B, C),
@@ -33,7 +33,7 @@ def test_only_the_very_same_launches_are_not_rehearsed_again(trials):
     assert note.startswith("swapped was not timed") and len(trials) == 3
 
 
-def test_the_courses_own_launchers_are_rehearsed_only_on_the_wrong_problem(trials):
+def test_the_courses_own_launchers_are_tried_only_on_the_wrong_problem(trials):
     def own(A, B, C):
         naive(A, B, C)
 
