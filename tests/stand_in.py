@@ -47,7 +47,6 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
     module = Bag(load=lambda image: None, get_function=lambda entry: function)
     cuda = Bag(
         Device=lambda: Bag(id=current.id),
-        get_current_stream=lambda: Bag(ptr=0),
         runtime=Bag(
             getDeviceProperties=lambda _: properties,
             getDevice=lambda: current.id,

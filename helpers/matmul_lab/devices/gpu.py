@@ -192,8 +192,8 @@ class Gpu:
 
     def is_capturing(self) -> bool:
         """Whether launches are being collected into a CUDA graph, in place of being run."""
-        stream = self.cupy.cuda.get_current_stream()
-        return bool(stream.ptr and stream.is_capturing())
+        current = getattr(self.cupy.cuda, "get_current_stream", None)
+        return bool(current and (stream := current()).ptr and stream.is_capturing())
 
     def reaches(self, address: int) -> bool:
         """Whether an address lies in memory that the driver has given out."""
