@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-
 from ..errors import CompileError, InputError
 from ..files import KERNELS
 from . import stray_python
@@ -56,6 +54,8 @@ def _decoded(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeError:
+        import charset_normalizer  # which few files need
+
         guess = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
     text = str(guess) if guess else data.decode(errors="replace")
     return re.sub(r"(//.*[^\0-\x7f])\\(?=[ \t]*\r?\n)", r"\1", text)
