@@ -105,7 +105,10 @@ def clang(monkeypatch, simulator):
     monkeypatch.setenv(choice.SETTING, "clang")
 
 
-@pytest.mark.parametrize(("type_", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.parametrize(
+    ("type_", "dtype"),
+    [("float", np.float32), pytest.param("double", np.float64, marks=pytest.mark.slow)],
+)
 @np.errstate(all="ignore")
 def test_each_function_is_within_a_few_units_in_the_last_place(type_, dtype):
     (x, y), wrong = arguments(dtype), []

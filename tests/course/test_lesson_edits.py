@@ -137,7 +137,13 @@ def launched_by(launcher, problems=PROBLEMS):
     return None, set(), []
 
 
-@pytest.mark.parametrize("path", lessons.find(), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=() if path.stem < "05" else pytest.mark.slow)
+        for path in lessons.find()
+    ],
+)
 def test_no_launcher_runs_a_kernel_that_its_lesson_no_longer_shows(simulator, path):
     """Each cell of CUDA is broken, edited and restored, with the launchers made before that."""
     shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
