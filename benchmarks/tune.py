@@ -25,9 +25,9 @@ import numpy as np
 
 import matmul_lab as lab
 from matmul_lab.checking.dry_runs import launches_on
-from matmul_lab.ladder import choice, parts, plans, speeds, variants
-from matmul_lab.ladder.forms import Product
-from matmul_lab.ladder.sources import constants_of
+from matmul_lab.gemm import choice, parts, plans, speeds, variants
+from matmul_lab.gemm.forms import Product
+from matmul_lab.gemm.sources import constants_of
 from matmul_lab.launch import devices
 from matmul_lab.runtime import calibrations
 from matmul_lab.runtime.memory import Fill

@@ -7,7 +7,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.devices.gpu_memory import GPU_MEMORY
-from matmul_lab.ladder import hopper, pipelines
+from matmul_lab.gemm import hopper, pipelines
 from matmul_lab.runtime.memory import Fill
 from support import HOPPER, TENSOR, course_launches, exact, operands, python
 

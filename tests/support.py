@@ -17,7 +17,7 @@ from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.compiler.lexer import lex
 from matmul_lab.course.sheet import sheets
 from matmul_lab.devices.simulator import SIMULATOR
-from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.gemm.catalog import NAMES
 from matmul_lab.runtime.memory import Fill
 
 ROOT = Path(__file__).parents[1]

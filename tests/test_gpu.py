@@ -6,7 +6,7 @@ import pytest
 import expressions
 import matmul_lab as lab
 from matmul_lab.course.exercises import sheets, worked_answer
-from matmul_lab.ladder.catalog import NAMES, launcher_for
+from matmul_lab.gemm.catalog import NAMES, launcher_for
 from support import course_launches, kernel, on_both, operands, python, traced
 
 pytestmark = pytest.mark.gpu

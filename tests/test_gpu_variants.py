@@ -7,9 +7,9 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab import bfloat16
-from matmul_lab.ladder import choice, plans, speeds
-from matmul_lab.ladder.forms import Layout, Product
-from matmul_lab.ladder.variants import variants
+from matmul_lab.gemm import choice, plans, speeds
+from matmul_lab.gemm.forms import Layout, Product
+from matmul_lab.gemm.variants import variants
 from matmul_lab.launch.arrays import as_buffer
 from support import exact
 

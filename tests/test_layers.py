@@ -19,7 +19,7 @@ LAYERS = [  # from the bottom up; the names on one line may not import each othe
     "runtime",
     "devices",
     "launch",
-    "host ladder",
+    "host gemm",
     "checking",
     "timing",
     "programs",

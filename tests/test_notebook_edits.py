@@ -9,7 +9,7 @@ from traitlets.config import Config
 import matmul_lab as lab
 from matmul_lab import magic
 from matmul_lab.course import cell_magics, lessons
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import kernel, operands
 
 ADD = """%%cuda

@@ -7,7 +7,7 @@ import numpy as np
 
 import matmul_lab as lab
 from matmul_lab.course.sheet import sheets
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import DATA, kernel, stored
 
 CASES = {}  # by name: a function that returns the verdict

@@ -16,10 +16,10 @@ from .doctor import device_in_use
 from .emulation import advertise as _advertise
 from .emulation import emulate
 from .errors import CompileError, InputError, KernelFault, LaunchError, SetupError, Unsupported
-from .ladder.catalog import launcher
-from .ladder.products import matmul, matvec
-from .ladder.sources import load, source
-from .ladder.speeds import multiprocessors
+from .gemm.catalog import launcher
+from .gemm.products import matmul, matvec
+from .gemm.sources import load, source
+from .gemm.speeds import multiprocessors
 from .launch.arrays import DeviceArray, empty, to_device, zeros
 from .launch.kernel import Kernel, cdiv, compile, from_numba
 from .launch.preflight import unchecked

@@ -9,7 +9,7 @@ from .compiler import choice, nvrtc, zig
 from .devices.driver import driver_version
 from .display.notebook import Shown
 from .errors import LabError, SetupError
-from .ladder.products import matmul
+from .gemm.products import matmul
 from .launch import devices
 from .launch.kernel import from_numba
 

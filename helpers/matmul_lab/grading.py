@@ -21,7 +21,7 @@ from .course.stand_in import with_their_definitions
 from .course.surplus import Surplus
 from .devices.simulator import SIMULATOR, InstructionBudget, budgeted
 from .errors import InputError, LabError
-from .ladder.sources import is_from_course
+from .gemm.sources import is_from_course
 from .launch.kernel import Kernel
 from .results.verdict import Status, Verdict
 from .runtime.device import using

@@ -3,7 +3,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab import grading
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import UNKNOWN_INSTRUCTION, kernel
 
 

@@ -12,7 +12,7 @@ from matmul_lab.checking.problems import PROBLEMS, WHOLE
 from matmul_lab.checking.trials import Trial
 from matmul_lab.devices.simulator.analyses.provenance import log
 from matmul_lab.devices.simulator.analyses.provenance.terms import Algebra, Typed
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import kernel
 from wrong_kernels import CASES, normal
 

@@ -4,7 +4,7 @@ import pytest
 import matmul_lab as lab
 from matmul_lab.checking.operations import RANDOM
 from matmul_lab.checking.problems import LARGE
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import kernel
 
 SOURCE = """#include <cuda_fp16.h>

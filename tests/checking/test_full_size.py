@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.ladder import speeds
+from matmul_lab.gemm import speeds
 from matmul_lab.timing.limits import too_fast
 from support import UNKNOWN_INSTRUCTION, edited_solution, kernel
 

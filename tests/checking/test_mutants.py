@@ -11,8 +11,8 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.lexer import blank, edited, lex
-from matmul_lab.ladder import pipelines
-from matmul_lab.ladder.catalog import NAMES, launcher_for
+from matmul_lab.gemm import pipelines
+from matmul_lab.gemm.catalog import NAMES, launcher_for
 from support import HOPPER, TENSOR, misaligned
 
 pytestmark = pytest.mark.usefixtures("simulator")

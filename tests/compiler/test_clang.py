@@ -13,7 +13,7 @@ import matmul_lab as lab
 from matmul_lab.compiler import choice, nvrtc, recorded, zig
 from matmul_lab.course import exercises, lessons
 from matmul_lab.display import notebook
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from matmul_lab.launch.kernel import module_of
 from support import ROOT, exact, kernel, operands, stored, traced
 

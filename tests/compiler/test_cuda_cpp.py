@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.compiler.cuda_cpp import compile_module
-from matmul_lab.ladder.sources import paths
+from matmul_lab.gemm.sources import paths
 from support import HOPPER, kernel
 
 FILL = "#define VALUE 3\n__global__ void fill(int* out) {\n    out[threadIdx.x] = VALUE;\n}\n"

@@ -5,7 +5,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.course import exercises, lessons
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import kernel, run_cell
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.course import gpu_only, lessons, record
-from matmul_lab.ladder.sources import paths
+from matmul_lab.gemm.sources import paths
 from support import ROOT
 
 LESSONS = {path.stem: nbformat.read(path, 4) for path in lessons.find()}

@@ -16,7 +16,7 @@ from matmul_lab.course.judging.examination import is_test
 from matmul_lab.course.sealed import hollow, plan_of
 from matmul_lab.course.sheet import sheets
 from matmul_lab.errors import LabError
-from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.gemm.catalog import NAMES
 from matmul_lab.launch.kernel import Kernel
 from support import HOPPER, run_cell
 

@@ -11,7 +11,7 @@ from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.course.sheet import sheets
 from matmul_lab.devices.simulator import simulation
 from matmul_lab.devices.simulator.loader import load
-from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.gemm.catalog import NAMES
 from support import HOPPER
 
 # A bug hunt asks for a broken copy of a taught kernel to be mended, so that kernel is its answer.

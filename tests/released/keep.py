@@ -21,7 +21,7 @@ import matmul_lab as lab
 from matmul_lab.cli import main
 from matmul_lab.course.exercises import sheets
 from matmul_lab.display.diagrams import DIAGRAMS
-from matmul_lab.ladder import catalog, sources
+from matmul_lab.gemm import catalog, sources
 
 OLD, KEPT = Path(sys.argv[1]), Path(__file__).parent / sys.argv[2]
 PACKAGE = OLD / "helpers/matmul_lab"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import kernel, operands, traced
 
 HEAD = "__global__ void f(const float* in, float* out, int n) { int t = threadIdx.x;\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from support import clean, edited, kernel, only_fault, traced
 
 FULL_WAIT, EMPTY_WAIT = "full[s].wait(phase / STAGES);", "empty[s].wait(phase / STAGES - 1);"

@@ -7,7 +7,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from matmul_lab.timing import recordings
 from matmul_lab.timing.contenders import key_of
 from support import kernel

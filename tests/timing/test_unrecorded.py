@@ -8,7 +8,7 @@ import pytest
 import matmul_lab as lab
 import stand_in
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.ladder.catalog import launcher_for
+from matmul_lab.gemm.catalog import launcher_for
 from matmul_lab.timing import measure, recordings
 from matmul_lab.timing.clock import Duration
 from matmul_lab.timing.contenders import key_of

@@ -13,7 +13,7 @@ from ..checking.budgets import Budget, between, require_budget
 from ..checking.operations import Operation
 from ..checking.problems import problem
 from ..errors import InputError, LabError
-from ..ladder.sources import source
+from ..gemm.sources import source
 from ..launch.kernel import Kernel, compile
 from . import tables
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..checking.dry_runs import Launcher, dry_run
 from ..checking.operations import Operation
 from ..compiler.fingerprints import digest
-from ..ladder.products import matmul, matvec
+from ..gemm.products import matmul, matvec
 from ..launch.arrays import DeviceArray, as_buffer
 from ..runtime.launch import Launch, Struct, TensorMap
 from ..runtime.memory import Buffer, Shape

@@ -3,7 +3,7 @@
 from ..checking.operations import Operation
 from ..checking.problems import BuiltIn
 from ..display.numerals import rough_duration
-from ..ladder.speeds import Speeds
+from ..gemm.speeds import Speeds
 from ..results.timings import Reason, Untimed
 from ..runtime.memory import DType, Shape
 

@@ -13,7 +13,7 @@ from ..checking.trials import Trial
 from ..devices.driver import explained
 from ..devices.gpu import Gpu
 from ..errors import KernelFault, LaunchError, MayNotEnd, Unsupported
-from ..ladder import speeds
+from ..gemm import speeds
 from ..launch.arrays import DeviceArray, as_buffer, empty, to_device
 from ..launch.preflight import unchecked
 from ..results.timings import NEEDS_ANOTHER_GPU, Reason, Untimed

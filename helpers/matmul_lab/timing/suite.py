@@ -5,9 +5,9 @@ import statistics
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from ..ladder.catalog import launcher
-from ..ladder.products import matmul, matvec
-from ..ladder.sources import load
+from ..gemm.catalog import launcher
+from ..gemm.products import matmul, matvec
+from ..gemm.sources import load
 from ..launch import devices
 from ..launch.arrays import zeros
 from ..results.timings import Timings, Untimed

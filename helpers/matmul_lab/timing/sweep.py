@@ -17,7 +17,7 @@ from ..checking.operations import Operation
 from ..checking.problems import problem
 from ..display.progress import waiting
 from ..errors import CompileError, InputError
-from ..ladder.catalog import launcher
+from ..gemm.catalog import launcher
 from ..launch.kernel import Kernel
 from ..results.sweeps import Sweep, label
 from ..results.timings import Reason, Timing, Timings, Untimed

@@ -15,9 +15,9 @@ from ..checking.trials import Trial
 from ..devices.dry_run import NoContents
 from ..display.progress import Progress
 from ..errors import KernelFault, LabError, LaunchError, SetupError, Unsupported
-from ..ladder import catalog, speeds
-from ..ladder.products import matmul, matvec
-from ..ladder.sources import C_TYPES
+from ..gemm import catalog, speeds
+from ..gemm.products import matmul, matvec
+from ..gemm.sources import C_TYPES
 from ..results.predictions import Prediction
 from ..results.timings import UNPREDICTABLE, Reason, Row
 from ..runtime import calibrations

@@ -13,8 +13,8 @@ from ..checking.problems import WHOLE, BuiltIn
 from ..checking.trials import Failure, Trial
 from ..devices.dry_run import NO_MEMORY
 from ..errors import CompileError, Fault, KernelFault, LaunchError
-from ..ladder.products import matmul, matvec
-from ..ladder.sources import is_from_course
+from ..gemm.products import matmul, matvec
+from ..gemm.sources import is_from_course
 from ..launch import routing
 from ..launch.origins import OutOfDate, launcher_versions
 from ..launch.trace import Trace, programs_in

@@ -13,8 +13,8 @@ from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.devices.simulator import SIMULATOR
 from matmul_lab.devices.simulator.engine.batch import Watcher
 from matmul_lab.devices.simulator.loader import load
-from matmul_lab.ladder import choice, plans, speeds, stacks
-from matmul_lab.ladder.forms import Layout, Product
+from matmul_lab.gemm import choice, plans, speeds, stacks
+from matmul_lab.gemm.forms import Layout, Product
 from matmul_lab.launch.arrays import as_buffer
 from support import SIDE, cases, exact, misaligned, operands, product
 

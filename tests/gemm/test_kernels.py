@@ -6,8 +6,8 @@ import pytest
 import matmul_lab as lab
 from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.checking.problems import PROBLEMS
-from matmul_lab.ladder import pipelines
-from matmul_lab.ladder.catalog import NAMES
+from matmul_lab.gemm import pipelines
+from matmul_lab.gemm.catalog import NAMES
 from support import HOPPER, TENSOR, exact, misaligned, operands
 
 pytestmark = pytest.mark.usefixtures("simulator")

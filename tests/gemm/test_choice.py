@@ -10,10 +10,10 @@ import pytest
 import stand_in
 from matmul_lab import bfloat16
 from matmul_lab.devices.gpu import Gpu
-from matmul_lab.ladder import choice, costs, parts, speeds
-from matmul_lab.ladder.forms import Layout, Product
-from matmul_lab.ladder.sources import constants_of
-from matmul_lab.ladder.variants import variants
+from matmul_lab.gemm import choice, costs, parts, speeds
+from matmul_lab.gemm.forms import Layout, Product
+from matmul_lab.gemm.sources import constants_of
+from matmul_lab.gemm.variants import variants
 from matmul_lab.launch.kernel import cdiv
 from matmul_lab.runtime import calibrations, specs
 
