@@ -6,7 +6,7 @@ which is why a reader for ELF files cannot do this.
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -27,6 +27,7 @@ class Attribute(IntEnum):
 
     LOCATION, NAME, SIZE, BITS, VALUE, UPPER_BOUND = 0x02, 0x03, 0x0B, 0x0D, 0x1C, 0x2F
     BITS_ABOVE, COUNT, OFFSET, ENCODING, TYPE, SYMBOL = 0x0C, 0x37, 0x38, 0x3E, 0x49, 0x2007
+    FILE = 0x3A
 
 
 _ADDRESS_BYTES = 8
@@ -207,7 +208,8 @@ def _shared_variables(ptx: str, pointer: Entry) -> Iterator[Variable]:
         yield _variable(name, pointer.type.type if pointer.type else None, symbol)
 
 
-def _noted_registers(ptx: str) -> dict[tuple[str, str], str]:
+def noted_registers(ptx: str) -> dict[tuple[str, str], str]:
+    """What each `HOLDS` comment says, by function and register."""
     registers, function = {}, ""
     pattern = rf"\.(?:entry|func)\s*(?:\([^)]*\))?\s*([\w$]+)|(%\w+); {HOLDS}(\w+)"
     for heading, register, name in re.findall(pattern, ptx) if HOLDS in ptx else ():
@@ -218,26 +220,36 @@ def _noted_registers(ptx: str) -> dict[tuple[str, str], str]:
     return registers
 
 
+def places(
+    ptx: str, entries: Iterable[Entry]
+) -> Iterator[tuple[Entry, Entry | None, Variable | str]]:
+    """Each variable among these entries, with its type and a place: in memory, or a register."""
+    lists = _section(ptx, "debug_loc")
+    for entry in entries:
+        if entry.name.startswith(SHARED_POINTER):
+            for variable in _shared_variables(ptx, entry):
+                yield entry, entry.type.type if entry.type else None, variable
+        elif Attribute.LOCATION in entry.attributes and entry.name:
+            for place in _places(entry.attributes[Attribute.LOCATION], lists):
+                operation = place.number(1)
+                if operation == _REGISTER:  # the register's name, spelt as one number
+                    spelt = place.leb128().to_bytes(16, "big").lstrip(b"\0")
+                    yield entry, entry.type, spelt.decode("latin-1")
+                elif operation == _ADDRESS:
+                    symbol = str(place.number(8))
+                    in_frame = symbol.startswith("__local_depot") and place.number(1) == _PLUS
+                    offset = place.leb128() if in_frame else 0
+                    if (found := _variable(entry.name, entry.type, symbol, offset)).itemsize:
+                        yield entry, entry.type, found
+
+
 @functools.lru_cache(maxsize=4)  # the kernels of one module ask in turn
 def read(ptx: str) -> tuple[tuple[Variable, ...], Mapping[tuple[str, str], str]]:
     """The variables that live in memory, and the variable that each register holds."""
-    lists = _section(ptx, "debug_loc")
-    variables: list[Variable] = []
-    registers = _noted_registers(ptx)
-    for entry in entries_of(ptx).values():
-        if entry.name.startswith(SHARED_POINTER):
-            variables += _shared_variables(ptx, entry)
-            continue
-        if Attribute.LOCATION not in entry.attributes or not entry.name:
-            continue
-        for place in _places(entry.attributes[Attribute.LOCATION], lists):
-            operation = place.number(1)
-            if operation == _REGISTER:  # the register's name, spelt as one number
-                register = place.leb128().to_bytes(16, "big").lstrip(b"\0").decode("latin-1")
-                registers[entry.function, register] = entry.name
-            elif operation == _ADDRESS:
-                symbol = str(place.number(8))
-                in_frame = symbol.startswith("__local_depot") and place.number(1) == _PLUS
-                found = _variable(entry.name, entry.type, symbol, place.leb128() if in_frame else 0)
-                variables += [found] if found.itemsize else []
+    variables, registers = [], noted_registers(ptx)
+    for entry, _, place in places(ptx, entries_of(ptx).values()):
+        if isinstance(place, Variable):
+            variables.append(place)
+        else:
+            registers[entry.function, place] = entry.name
     return tuple(variables), registers

@@ -81,7 +81,11 @@ def _compile_declared(function: Function) -> None:
 
 
 def build(
-    kernel: Function, arguments: Sequence[ArgumentType], options: Mapping[str, Any], checking: bool
+    kernel: Function,
+    arguments: Sequence[ArgumentType],
+    options: Mapping[str, Any],
+    checking: bool,
+    marking: Marker | None = None,
 ) -> Ptx:
     """The kernel's optimised PTX for these arguments, or its checking build."""
     import numba
@@ -93,7 +97,7 @@ def build(
     )
 
     def run(compiler: Callable[..., str]) -> Ptx:
-        function, marker = frozen(kernel, {}), Marker(kernel)
+        function, marker = frozen(kernel, {}), marking or Marker(kernel)
         hooks = [Hook(dispatcher, "get_current_device", _gpu), *marker.hooks(checking)]
         with installed(hooks), numba_errors.explained(kernel), warnings.catch_warnings():
             # At a prompt there is no source, and it was we who asked for line numbers.

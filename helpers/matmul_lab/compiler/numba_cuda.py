@@ -1,5 +1,6 @@
 """The front end for Numba's `@cuda.jit` functions."""
 
+import functools
 import inspect
 import linecache
 import traceback
@@ -15,8 +16,10 @@ from ..errors import CompileError, InputError, LaunchError
 from . import choice, fingerprints, nvrtc, recorded
 from .architectures import TURING
 from .clang import assembler
+from .debug_info import DebugInfo
 from .numba_build import ArgumentType, build
 from .numba_functions import Function, frozen, outer_variables, with_callees
+from .numba_steps import StepMarker
 from .program import Cubin, Defines, Global, Parameter, Program, Ptx
 
 USE_FROM_NUMBA = (
@@ -172,6 +175,16 @@ class NumbaProgram:
         if checking not in self._ptx:
             self._ptx[checking] = (self._recorded if choice.is_clang() else self._built)(checking)
         return self._ptx[checking]
+
+    @functools.cached_property
+    def debug_info(self) -> DebugInfo:
+        """A checking build that also marks each line and each assignment."""
+        if choice.is_clang():
+            return DebugInfo(self.ptx(checking=True))
+        function, options = self._kernel.function, self._kernel.options
+        marker = StepMarker(function)
+        with Progress(f"Compiling {self.name}"):
+            return marker.debug_info(build(function, self._kinds, options, True, marker))
 
     def cubin(self, arch: int) -> Cubin:
         ptx = self.ptx()

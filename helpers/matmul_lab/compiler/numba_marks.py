@@ -26,7 +26,7 @@ def _word() -> Any:
     return ir.IntType(64)
 
 
-def _assembly(builder: Any, text: str, args: Sequence[Any] = (), has_result: bool = False) -> Any:
+def assembly(builder: Any, text: str, args: Sequence[Any] = (), has_result: bool = False) -> Any:
     """Emit inline PTX on 64-bit values, which the optimiser can move no memory access across."""
     from llvmlite import ir
 
@@ -40,7 +40,7 @@ def _check_indices(builder: Any, array: Any, indices: Sequence[Any]) -> None:
     args = [builder.ptrtoint(array.data, _word())]
     for axis, index in enumerate(indices):
         args += [index, builder.extract_value(array.shape, axis)]
-    _assembly(builder, f"//@ index.wrap {', '.join(f'${i}' for i in range(len(args)))};", args)
+    assembly(builder, f"//@ index.wrap {', '.join(f'${i}' for i in range(len(args)))};", args)
 
 
 class Marker:
@@ -51,6 +51,7 @@ class Marker:
 
     def __init__(self, kernel: Function) -> None:
         self.variables: list[Variable] = []
+        self.element_types: dict[str, Any] = {}  # Numba's, by symbol
         self._own_lines = OwnLines(kernel)
         self._places: dict[Any, Any] = {}  # how far each function's builder has got
         self._serial = itertools.count()
@@ -88,7 +89,7 @@ class Marker:
 
     def _exception(self, plain: Any, convention: Any, builder: Any, *rest: Any, **more: Any) -> Any:
         if self._own_line(builder):  # the optimiser would merge two traps that read the same
-            _assembly(builder, f"trap; // number {next(self._serial)}")
+            assembly(builder, f"trap; // number {next(self._serial)}")
         return plain(convention, builder, *rest, **more)
 
     def _subscript(self, plain: Any, context: Any, builder: Any, *rest: Any, **more: Any) -> Any:
@@ -120,7 +121,7 @@ class Marker:
             operands = [context.cast(builder, value, kind, types.int64) for value, kind in pairs]
             with builder.if_then(builder.icmp_signed("==", operands[1], _word()(0)), likely=False):
                 text = f"div.s64 $0, $1, $2; // number {next(self._serial)}"
-                result = _assembly(builder, text, operands, has_result=True)
+                result = assembly(builder, text, operands, has_result=True)
                 for place in (quotient, remainder):
                     builder.store(builder.trunc(result, place.type.pointee), place)
         return quotient, remainder
@@ -136,10 +137,11 @@ class Marker:
             declare = f".local .align 16 .b8 {symbol}[{itemsize * math.prod(shape)}];"
             text = f"{{ {declare} cvta.local.u64 $0, {symbol}; }}"
             pointer = array.type.elements[_DATA_FIELD]
-            address = builder.inttoptr(_assembly(builder, text, has_result=True), pointer)
+            address = builder.inttoptr(assembly(builder, text, has_result=True), pointer)
             array = builder.insert_value(array, address, _DATA_FIELD)
         function, line = place
         assigned = re.match(r"\s*(\w+)\s*=", linecache.getline(function.__code__.co_filename, line))
         name = assigned[1] if assigned else "an array"
         self.variables.append(Variable(name, itemsize, shape, symbol))
+        self.element_types[symbol] = how["dtype"]
         return array

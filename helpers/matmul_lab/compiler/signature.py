@@ -93,10 +93,10 @@ def _fields(struct: Entry, follow: bool, start: int = 0) -> Iterator[Parameter]:
         elif member.name and Attribute.BITS in member.attributes:
             yield _bit_field(member, offset)
         elif member.name:
-            yield replace(_describe(member.name, member.type, follow), offset=offset)
+            yield replace(describe(member.name, member.type, follow), offset=offset)
 
 
-def _describe(name: str, type_: Entry | None, follow: bool = True) -> Parameter:
+def describe(name: str, type_: Entry | None, follow: bool = True) -> Parameter:
     element, shape = element_of(type_)
     if element and element.is_pointer:
         return replace(_pointer(name, element, follow), shape=shape)
@@ -115,7 +115,7 @@ def parameters(entries: Mapping[int, Entry], ptx: str, symbol: str) -> tuple[Par
     for number, entry in enumerate(
         child for child in kernel.children if child.tag == Tag.PARAMETER
     ):
-        parameter = _describe(entry.name or f"argument {number + 1}", entry.type)
+        parameter = describe(entry.name or f"argument {number + 1}", entry.type)
         if parameter.size == _TENSOR_MAP_BYTES:
             aligned = re.search(rf"\.align (\d+) \.b8 {re.escape(symbol)}_param_{number}\[", ptx)
             is_opaque = parameter.is_array and [f.name for f in parameter.fields] == ["opaque"]
@@ -150,7 +150,7 @@ def variables(
         element, shape = element_of(entry.type)
         if element and (defined := re.search(pattern, ptx, re.M)):
             name = full_name(symbol)
-            described = _describe(name, element)
+            described = describe(name, element)
             found[name] = Global(
                 name,
                 symbol,

@@ -15,13 +15,15 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import FigureBase
 from matplotlib.image import imsave
 
-from .canvas import BLUE, GREY, ORANGE, PALE, PINK, Canvas, literal
+from .canvas import BLUE, GREY, INK, ORANGE, PALE, PINK, Canvas, literal
 from .notebook import Shown
 from .numerals import counted
 
 _MARKS = ListedColormap([PALE, BLUE, ORANGE, PINK])  # untouched, read, written, both
 _KEY = "blue: read    orange: written    pink: both"
 _STILL_STEPS = 3
+_MOST_NUMBERED = 8  # rows of an array whose numbers are shown
+_POINTS_A_DIGIT, _SMALLEST_TYPE, _LARGEST_TYPE = 0.66, 5, 11  # the first, for each point of size
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Panel:
     name: str
     cells: npt.NDArray[Any]
     space: str
+    values: npt.NDArray[Any] | None = None  # masked where nothing has been written
 
     @property
     def caption(self) -> str:
@@ -36,6 +39,29 @@ class Panel:
         counts = [f"{n:,} {how}" for n, how in ((read, "read"), (written, "written")) if n]
         where = " (shared)" * (self.space == "shared")
         return literal(f"{self.name}{where}\n{', '.join(counts) or 'not touched'}")
+
+
+def _numbers(panel: Panel) -> dict[tuple[int, ...], str]:
+    if panel.values is None or len(panel.values) > _MOST_NUMBERED:
+        return {}
+    return {
+        place: f"{value:.0f}" if 10 <= abs(value) < 1e4 else f"{value:.2g}"
+        for place, value in np.ma.ndenumerate(panel.values)
+    }
+
+
+def _write_numbers(axes: Axes, panel: Panel) -> None:
+    """Put each number in its cell, if the type can be large enough to read."""
+    for old in list(axes.texts):
+        old.remove()
+    numbers, (rows, columns) = _numbers(panel), panel.cells.shape
+    box = axes.get_window_extent()
+    width, height = (72 / axes.figure.dpi * n for n in (box.width / columns, box.height / rows))
+    digits = max(map(len, numbers.values()), default=1)
+    size = min(width / (_POINTS_A_DIGIT * digits), 0.7 * height, _LARGEST_TYPE)
+    for (row, column), text in numbers.items() if size >= _SMALLEST_TYPE else ():
+        colour = "white" if panel.cells[row, column] == 1 else INK
+        axes.text(column, row, text, size=size, color=colour, ha="center", va="center_baseline")
 
 
 def _draw(axes: Axes, cells: npt.NDArray[Any], title: str, **style: Any) -> Any:
@@ -105,8 +131,12 @@ def _frames(titles: Sequence[str], steps: Sequence[Sequence[Panel]]) -> Iterator
         for image, panel in zip(drawn, panels, strict=True):
             image.set_data(panel.cells)
             image.axes.title.set_text(panel.caption)
+        if canvas.get_constrained_layout():
+            canvas.draw_without_rendering()
+            canvas.set_layout_engine("none")
+        for image, panel in zip(drawn, panels, strict=True):
+            _write_numbers(image.axes, panel)
         painter.draw()  # type: ignore[no-untyped-call]
-        canvas.set_layout_engine("none")
         yield np.array(painter.buffer_rgba())  # type: ignore[no-untyped-call]
 
 
@@ -115,6 +145,17 @@ def _image(pixels: npt.NDArray[Any], about: str, shown: bool) -> str:
     imsave(file, pixels, format="png", metadata={"Software": ""})
     data = base64.b64encode(file.getvalue()).decode()
     return f'<img alt="{html.escape(about)}" style="{style}" src="data:image/png;base64,{data}">'
+
+
+def _as_text(panel: Panel) -> list[str]:
+    if not (numbers := _numbers(panel)):
+        return []
+    width, (rows, columns) = max(map(len, numbers.values())), panel.cells.shape
+    lines = (
+        " ".join(numbers.get((row, column), "?").rjust(width) for column in range(columns))
+        for row in range(rows)
+    )
+    return [f"  {panel.name}", *(f"    {line}" for line in lines)]
 
 
 def stepper(who: str, steps: Sequence[tuple[str, Sequence[Panel]]]) -> Shown:
@@ -136,6 +177,7 @@ def stepper(who: str, steps: Sequence[tuple[str, Sequence[Panel]]]) -> Shown:
     markup = (
         f"<div><label>{slider} Drag to step through the block's work</label>{''.join(images)}</div>"
     )
-    return Shown(
-        "\n".join([who, *titles]), markup, summary=f"<{who}, in {counted(len(steps), 'step')}>"
-    )
+    text = [who]
+    for title, (_, panels) in zip(titles, steps, strict=True):
+        text += [title, *(line for p in panels if p.space == "shared" for line in _as_text(p))]
+    return Shown("\n".join(text), markup, summary=f"<{who}, in {counted(len(steps), 'step')}>")

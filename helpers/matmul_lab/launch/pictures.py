@@ -6,13 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator import SIMULATOR, Region, Rule, checking_build, load, shared_layout, spell
+from ..compiler.debug_info import DebugInfo, of_cuda
+from ..compiler.numba_cuda import NumbaProgram
+from ..compiler.program import Program
+from ..devices.simulator import (
+    SIMULATOR,
+    Executable,
+    Region,
+    Rule,
+    checking_build,
+    listed,
+    load,
+    shared_layout,
+    spell,
+)
 from ..devices.simulator.analyses.counts import counting
 from ..devices.simulator.analyses.counts.merging import merged_widths
-from ..devices.simulator.analyses.replays import ActiveLanes, FirstRequests, Reads, Request, Touches
+from ..devices.simulator.analyses.replays import (
+    ActiveLanes,
+    FirstRequests,
+    Phases,
+    Reads,
+    Request,
+    Touches,
+)
 from ..devices.simulator.analyses.schedule import Schedule
+from ..devices.simulator.analyses.steps import follow
 from ..display import cells as cell_pictures
 from ..display import divergence, listing, schedules, timelines, warp_requests
+from ..display import steps as step_listing
 from ..display.canvas import Canvas
 from ..display.notebook import Shown
 from ..display.numerals import counted
@@ -64,9 +86,17 @@ def _grid(region: Region, values: Array) -> Array:
     return np.pad(values, (0, -len(values) % width)).reshape(-1, width)
 
 
-def _panels(regions: Sequence[Region], marks: dict[Region, Array]) -> list[cell_pictures.Panel]:
-    blank = {r: np.zeros(-(-r.size // r.itemsize), np.uint8) for r in regions}
-    return [cell_pictures.Panel(r.name, _grid(r, marks.get(r, blank[r])), r.space) for r in regions]
+def _panels(
+    regions: Sequence[Region], marks: dict[Region, Array], values: dict[Region, Array] | None = None
+) -> list[cell_pictures.Panel]:
+    panels = []
+    for region in regions:
+        cells = _grid(region, marks.get(region, np.zeros(-(-region.size // region.itemsize), "u1")))
+        numbers = (values or {}).get(region)
+        fits = numbers is not None and numbers.size == cells.size
+        shaped = numbers.reshape(cells.shape) if numbers is not None and fits else None
+        panels.append(cell_pictures.Panel(region.name, cells, region.space, shaped))
+    return panels
 
 
 def source(traced: Traced) -> Shown:
@@ -112,11 +142,20 @@ def reads(all_traced: Sequence[Traced]) -> Canvas:
     return cell_pictures.read_counts(rows)
 
 
+def _with_names(program: Program, unrolled: bool) -> tuple[Executable, DebugInfo]:
+    """A checking build, with what is known of its variables."""
+    if not (build := checking_build(program)).is_checking:
+        return build, DebugInfo(program.ptx())
+    info = program.debug_info if isinstance(program, NumbaProgram) else of_cuda(program.ptx(True))
+    return load(info.ptx, checking=True, unrolled=unrolled), info
+
+
 def phases(traced: Traced, block: Any) -> Shown:
     launch = _launch(traced)
     number = _number("block", block, launch.grid)
-    touches = Touches(number, range(launch.threads), _MOST_STEPS)
-    SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
+    build, info = _with_names(launch.program, unrolled=True)
+    touches = Phases(number, launch, build, info, _MOST_STEPS)
+    SIMULATOR.replay(launch, build, touches, np.array([number]), touches.layout)
     if not touches.barrier_lines:
         raise InputError(
             f"`{launch.program.name}` has no barrier, and so no phases. Try show_cells."
@@ -127,10 +166,27 @@ def phases(traced: Traced, block: Any) -> Shown:
     ]
     more = len(touches.barrier_lines) - len(ends)
     ends.append(f"all the rest, with {counted(more, 'more barrier')}" if more else "to the end")
-    steps = [(end, _panels(regions, marks)) for end, marks in zip(ends, touches.steps, strict=True)]
+    steps = [
+        (end, _panels(regions, marks, values))
+        for end, marks, values in zip(ends, touches.steps, touches.values(), strict=True)
+    ]
     return cell_pictures.stepper(
         f"{launch.program.name}, block {spell(number, launch.grid)}", steps
     )
+
+
+def steps(traced: Traced, block: Any, thread: Any) -> Shown:
+    launch, namer = _launch(traced), traced.outcome.namer
+    who = _number("block", block, launch.grid), _number("thread", thread, launch.block)
+    program, notes = launch.program, []
+    build, info = _with_names(program, unrolled=False)
+    if not info.held:
+        notes.append("This build has no names for its variables, and may run lines out of order.")
+    if faults := traced.outcome.faults:
+        kinds = listed(list(dict.fromkeys(f"{f.kind} on line {f.line}" for f in faults)))
+        notes.append(f"This launch is faulty ({kinds}), so a GPU may give other values.")
+    title = f"In {program.name}, {namer.who(who)}"
+    return step_listing.listing(title, program.source, follow(launch, build, info, who), notes)
 
 
 def lanes(traced: Traced, block: Any, warp: int) -> Canvas:

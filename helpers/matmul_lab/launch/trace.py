@@ -171,10 +171,16 @@ class Trace:
         return pictures.waits(self._last(), block)
 
     def show_phases(self, block: Any = 0) -> Shown:
-        """One block's work from barrier to barrier, with a control to step through it."""
+        """One block's work from barrier to barrier, with the numbers in small arrays."""
         from . import pictures
 
         return pictures.phases(self._last(), block)
+
+    def show_steps(self, block: Any = 0, thread: Any = 0) -> Shown:
+        """One thread's lines in order, with its variables' values and its loads and stores."""
+        from . import pictures
+
+        return pictures.steps(self._last(), block, thread)
 
     def show_race(self) -> "Figure":
         """The first race as two threads' timelines, with the place of the missing barrier."""

@@ -19,7 +19,7 @@ from .engine.allocator import MEMORY, require_room
 from .engine.batch import Watcher
 from .engine.executable import Executable
 from .engine.execution import execute
-from .engine.layout import shared_layout
+from .engine.layout import Layout, shared_layout
 from .loader import load
 from .simulation import Part, Simulation, simulate
 
@@ -91,11 +91,18 @@ class Simulator:
             simulation = simulate(launch, count, part)
         return replace(simulation, caveats=caveats + simulation.caveats)
 
-    def replay(self, launch: Launch, build: Executable, watcher: Watcher, blocks: Array) -> None:
+    def replay(
+        self,
+        launch: Launch,
+        build: Executable,
+        watcher: Watcher,
+        blocks: Array,
+        layout: Layout | None = None,
+    ) -> None:
         """Run some blocks again for a watcher's sake, and leave the buffers as they were."""
         if build.may_wait_for_blocks:
             blocks = np.arange(launch.blocks)
-        execute(launch, build, blocks, [watcher])
+        execute(launch, build, blocks, [watcher], layout=layout)
 
 
 SIMULATOR = Simulator()

@@ -163,6 +163,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
         entry.most_threads,
         entry.cluster,
         checking,
+        source_names,
     )
 
 

@@ -5,13 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....compiler.debug_info import DebugInfo
+from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ..engine.batch import Batch, Watcher
 from ..engine.events import Access, Mask, pick
+from ..engine.executable import Executable
+from ..engine.layout import lay_out
 from ..engine.regions import Region
+from .contents import Contents
+
+_MOST_NUMBERS = 256  # of an array whose values are kept
 
 
 def _elements(batch: Batch, access: Access, mask: Mask) -> Array:
@@ -67,6 +74,31 @@ class Touches(OfBlock):
         self.barrier_lines.append(arrivals[0][0].line)
         if len(self.steps) < self._most_steps:
             self.steps.append({})
+
+
+class Phases(Touches):
+    """The same for a whole block, with the numbers in its arrays at the end of each step."""
+
+    def __init__(
+        self, block: int, launch: Launch, build: Executable, info: DebugInfo, most_steps: int
+    ) -> None:
+        super().__init__(block, range(launch.threads), most_steps)
+        self.layout = lay_out(launch, build, is_checked=True)
+        self._contents = Contents(launch, build, info, self.layout)
+        self._values: dict[int, dict[Region, Array]] = {}  # by step
+
+    def end(self, batch: Batch) -> None:
+        if (row := self.row(batch)) is not None:
+            small = (r for r in self.regions if r.size <= _MOST_NUMBERS * r.itemsize)
+            found = {region: self._contents.values(region, row) for region in small}
+            self._values[len(self.steps) - 1] = {r: v for r, v in found.items() if v is not None}
+
+    def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
+        self.end(batch)
+        super().barrier(batch, arrivals)
+
+    def values(self) -> list[dict[Region, Array]]:
+        return [self._values.get(step, {}) for step in range(len(self.steps))]
 
 
 class Reads(Watcher):

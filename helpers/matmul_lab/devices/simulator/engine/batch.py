@@ -89,6 +89,11 @@ class Watcher:
     def warp_sync(self, batch: "Batch", members: Array | None) -> None:
         """The running threads have passed `__syncwarp`, with these masks or with the full one."""
 
+    def fault(
+        self, batch: "Batch", rule: Rule, line: int, who: Array, region: Region | None
+    ) -> None:
+        """The threads of the mask `who` have broken a rule."""
+
 
 @dataclass
 class Run:
@@ -224,6 +229,8 @@ class Batch:
             theirs = np.zeros(self._whole.shape, bool)
             theirs[np.nonzero(who)[0], np.broadcast_to(self.threads, self.shape)[who]] = True
             return self._whole.report(rule, line, theirs, region, **facts)
+        for watcher in self.run.watchers:
+            watcher.fault(self, rule, line, who, region)
         key, (row, thread) = (rule.kind, line, region), first(who)
         example = (int(self.blocks[row]), thread)
         finding = self.run.findings.get(key)

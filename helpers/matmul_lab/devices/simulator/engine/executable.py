@@ -47,6 +47,7 @@ class Executable:
     most_threads: int
     cluster: Index3
     is_checking: bool
+    source_names: dict[str, str]  # by register
 
     @property
     def instructions(self) -> Iterator[Instruction]:

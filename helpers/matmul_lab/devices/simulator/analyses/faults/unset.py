@@ -19,7 +19,8 @@ from ...engine.events import Rule, at, both, first
 from ...isa import accesses, warps
 from .unwritten import UNSET
 
-_UNSET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
+NEVER_SET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
+SUFFIX = "?"  # of a shadow's name
 
 
 def _copied(instruction: Instruction) -> slice | None:
@@ -90,14 +91,14 @@ class _Instrumenter:
             is_unset = Register(f"%unset{i}", "pred")
             bits.append(Register(f"%unset_bits{i}", "b64"))
             yield Instruction(
-                "setp", ("eq", "u32"), (is_unset,), (self.shadow(arg), Immediate(_UNSET))
+                "setp", ("eq", "u32"), (is_unset,), (self.shadow(arg), Immediate(NEVER_SET))
             )
             yield Instruction("selp", ("b64",), (bits[i],), (Immediate(-1), ZERO, is_unset))
         yield replace(store, op="unwritten.st", mods=(UNSET, *store.mods), args=tuple(bits))
 
 
 def _shadow(name: str) -> Register:
-    return Register(name + "?", "b32")
+    return Register(name + SUFFIX, "b32")
 
 
 def instrument(
@@ -108,7 +109,9 @@ def instrument(
 ) -> list[Instruction]:
     """Add the shadows, given the registers that may be read before they are set."""
     tool = _Instrumenter(code, never_set, source_names)
-    checked = [Instruction("mov", ("u32",), (_shadow(n),), (Immediate(_UNSET),)) for n in never_set]
+    checked = [
+        Instruction("mov", ("u32",), (_shadow(n),), (Immediate(NEVER_SET),)) for n in never_set
+    ]
     for instruction in code:
         if tool.watched.isdisjoint(instruction.reads + instruction.writes):
             checked.append(instruction)
@@ -147,7 +150,7 @@ def use(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         state = read(batch.registers)
-        if (who := both(batch.mask, state == _UNSET)).any():
+        if (who := both(batch.mask, state == NEVER_SET)).any():
             who = batch.spread(who)
             batch.report(Rule.VARIABLE_SET, instruction.line, who, name=instruction.target)
             state = np.where(who, 0, state)
