@@ -132,7 +132,7 @@ def test_a_lesson_that_was_never_meant_for_slides_fits_too(tmp_path, projector, 
 @pytest.mark.parametrize("key", ["Space", "PageDown"])
 @pytest.mark.parametrize("by", ["mouse", "keyboard"])
 def test_the_keys_go_forward_after_the_slider(key, by, decks, projector):
-    present(projector, decks / "04_shared_memory_tiling.html")
+    present(projector, decks / "04_part1_tiles.html")
     slider = projector.locator("input[type=range]").first
     slider.evaluate("""slider => {
       const { h, v } = Reveal.getIndices(slider.closest("section"));
@@ -161,7 +161,7 @@ def test_a_page_suits_a_phone(lesson, pages, phone):
 
 
 def test_a_lesson_leads_to_how_to_install(pages, phone):
-    phone.goto((pages / "04_shared_memory_tiling.html").as_uri())
+    phone.goto((pages / "04_part1_tiles.html").as_uri())
     assert phone.locator("table.listing").count()
     phone.get_by_role("link", name="install the course").tap()
     assert "python3 start.py" in phone.locator("section#install").inner_text()

@@ -38,6 +38,8 @@ def _folder(options: argparse.Namespace) -> Path:
 
 def _open(options: argparse.Namespace) -> int:
     folder = _folder(options)
+    for line in lessons.renumber(folder):
+        print(line)
     copied = lessons.copy_to(folder)
     kept = len(lessons.find()) - len(copied)
     print(

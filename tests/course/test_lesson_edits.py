@@ -60,11 +60,11 @@ def launches_of(launcher, n=512):
 @pytest.mark.parametrize(
     ("lesson", "kernel", "launcher", "old", "new", "threads"),
     [
-        ("08", "void coarsened", "coarsened_matmul", "ROWS 8", "ROWS 4", 256),
-        ("08", "\nregister_tiles(", "register_matmul", "TM 8", "TM 4", 512),
-        ("09_", "\ndouble_buffered(", "buffered_matmul", "BM 128", "BM 64", 128),
-        ("09b", "\npipelined(", "pipelined_matmul", "BM 128", "BM 64", 64),
-        ("10", "void tiled", "my_matmul", "TILE 16", "TILE 32", 1024),
+        ("13", "void coarsened", "coarsened_matmul", "ROWS 8", "ROWS 4", 256),
+        ("13", "\nregister_tiles(", "register_matmul", "TM 8", "TM 4", 512),
+        ("14", "\nwide_loads(", "wide_matmul", "BM 128", "BM 64", 128),
+        ("15", "\npipelined(", "pipelined_matmul", "BM 128", "BM 64", 64),
+        ("17", "void tiled", "my_matmul", "TILE 16", "TILE 32", 1024),
     ],
 )
 def test_a_launcher_follows_an_edit_of_its_kernel_alone(
@@ -78,8 +78,8 @@ def test_a_launcher_follows_an_edit_of_its_kernel_alone(
     assert math.prod(launch.block) == threads
 
 
-def test_stream_k_is_launched_from_the_cells_of_09b(unchecked):
-    reader = Reader("09b")
+def test_stream_k_is_launched_from_its_lessons_cells(unchecked):
+    reader = Reader("15")
     reader.run("\npipelined(", "%%cuda", "%%cuda\n// edited")
     reader.run("void add_shares", "%%cuda", "%%cuda\n// edited")
     reader.run("def stream_matmul")
@@ -87,9 +87,9 @@ def test_stream_k_is_launched_from_the_cells_of_09b(unchecked):
     assert ["// edited" in launch.program.source for launch in launches] == [True] * 3
 
 
-def test_lesson_10_trains_with_the_latest_launcher_and_says_if_it_is_wrong(unchecked, monkeypatch):
+def test_the_capstone_trains_with_the_latest_launcher_and_says_if_it_is_wrong(unchecked, monkeypatch):
     monkeypatch.setattr(plt, "show", lambda: None)
-    reader = Reader("10")
+    reader = Reader("17")
     for text in ("void tiled", "def my_matmul", "def my_product", "def spirals", "def forward"):
         reader.run(text)
     reader.run("void tiled", "= sum;", "= 2 * sum;")

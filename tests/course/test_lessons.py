@@ -62,7 +62,7 @@ def test_taught_kernels_match_their_master_copies():
 
 
 def test_a_wrong_kernel_in_a_lesson_fails_nbval(tmp_path):
-    notebook = copy.deepcopy(LESSONS["00_start_here"])
+    notebook = copy.deepcopy(LESSONS["00_part1_start_here"])
     (cell,) = (c for c in notebook.cells if "z[i] = x[i] + y[i]" in c.source)
     cell.source = cell.source.replace("x[i] + y[i]", "x[i] + y[i % 256]")  # right at the small size
     nbformat.write(notebook, tmp_path / "wrong.ipynb")
@@ -84,7 +84,7 @@ def test_record_check_lists_what_lacks_a_recording(tmp_path, monkeypatch, simula
 
 
 def test_record_with_no_gpu_refreshes_only_what_is_compared(tmp_path, monkeypatch, simulator):
-    path = tmp_path / "00_start_here.ipynb"
+    path = tmp_path / "00_part1_start_here.ipynb"
     shutil.copy(lessons.find(["0"])[0], path)
     path.write_text(
         path.read_text(encoding="utf-8").replace("Passed on 6", "Stale"), encoding="utf-8"
@@ -92,7 +92,7 @@ def test_record_with_no_gpu_refreshes_only_what_is_compared(tmp_path, monkeypatc
     monkeypatch.setattr(lessons, "find", lambda names: [path])
     assert record.record(["00"], check_only=False) == []
     for new, old in zip(
-        *map(code_cells, (nbformat.read(path, 4), LESSONS["00_start_here"])), strict=True
+        *map(code_cells, (nbformat.read(path, 4), LESSONS["00_part1_start_here"])), strict=True
     ):
         if "lab.figure" not in new.source:  # a diagram is drawn again, by this Matplotlib
             assert new.outputs == old.outputs

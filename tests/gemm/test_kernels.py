@@ -47,7 +47,7 @@ def test_course_kernels_pass(name):
     assert verdict, verdict
 
 
-@pytest.mark.slow  # lesson 11b checks four of them too
+@pytest.mark.slow  # lesson 21 checks four of them too
 @pytest.mark.parametrize("name", HOPPER)
 def test_hopper_kernels_pass(name):
     verdict = lab.check(lab.launcher(name), dtype="f2", shapes=[8, (136, 264, 328)])

@@ -85,8 +85,8 @@ def export(folder: Path, repo: str | None = None, extra: Path | None = None) -> 
         notebook = own.read_to_export(lesson)
         own.add_setup(notebook, own.files_of(lesson, notebook))
         lessons.clear_outputs(notebook)
-        _adapt(notebook, lesson.name, setting, home)
-        files[Path(lesson.name)] = lessons.serialised(notebook)
+        _adapt(notebook, own.name_of(lesson), setting, home)
+        files[Path(own.name_of(lesson))] = lessons.serialised(notebook)
     deliver(files, folder)
     if repo:
         print("Students can read that whole repository, so make it with `export students`.")

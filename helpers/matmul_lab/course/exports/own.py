@@ -11,12 +11,13 @@ import nbformat
 from nbformat import NotebookNode
 
 from ...errors import InputError
-from .. import lessons
+from .. import lessons, renamed
 from . import pictures
 
 _MOST_BYTES = 10 << 20  # of the files that travel with one notebook
 _QUOTED = re.compile(r"""(?=["']([^"'\n]{1,200})["'])""")
 _IMPORTED = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+_LINKED = re.compile(r"(\]\((?:\./)?)(\w+\.ipynb)")
 _UNPACK = """\
 # @title This notebook's own files. Those that are here already are left as they are.
 def unpack(files):
@@ -44,9 +45,14 @@ def notebooks(folder: Path | None, within: str = "") -> list[Path]:
     return [path for path in (folder / within).glob("*.ipynb") if not path.name.startswith(".")]
 
 
+def name_of(notebook: Path) -> str:
+    """Its name in an export. A teacher's copy of a lesson may have an older release's."""
+    return renamed.current(notebook.name)
+
+
 def joined(ours: list[Path], theirs: list[Path]) -> list[Path]:
     """In the order of their names. A teacher's notebook takes the place of its namesake."""
-    return sorted({path.name: path for path in (*ours, *theirs)}.values(), key=lambda p: p.name)
+    return sorted({name_of(path): path for path in (*ours, *theirs)}.values(), key=name_of)
 
 
 def all_lessons(folder: Path | None) -> list[Path]:
@@ -84,7 +90,10 @@ def read_to_export(path: Path) -> NotebookNode:
         return file if os.path.isfile(file := path.parent / name) else None
 
     for cell in (notebook := read(path)).cells:
-        for name in pictures.embed(cell, find) if cell.cell_type == "markdown" else ():
+        if cell.cell_type != "markdown":
+            continue
+        cell.source = _LINKED.sub(lambda link: link[1] + renamed.current(link[2]), cell.source)
+        for name in pictures.embed(cell, find):
             print(f"{path.name} shows the picture {name}, which is not there.", file=sys.stderr)
     return notebook
 

@@ -10,8 +10,22 @@ import nbformat
 
 from ...display.progress import Progress
 from ...errors import SetupError
+from .. import lessons
 from .outputs import label_listings
+from .own import name_of
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
+
+
+def _index(found: list[Path]) -> str:
+    """The home page, with a table of contents for each part."""
+    tables = (
+        "\n".join(["```{toctree}", f':caption: "{heading}"', ":maxdepth: 1", ""])
+        + "".join(f"\n{name_of(lesson)}" for lesson in part)
+        + "\n```"
+        for heading, part in lessons.by_part(found).items()
+    )
+    template = (TEMPLATES / "index.md").read_text(encoding="utf-8")
+    return template.replace("<!-- lessons -->", "\n\n".join(tables))
 
 
 def export(folder: Path, extra: Path | None = None) -> None:
@@ -24,13 +38,13 @@ def export(folder: Path, extra: Path | None = None) -> None:
         (source / "static").mkdir(parents=True)
         shutil.copyfile(mathematics, source / "static" / "mathjax.js")
         shutil.copyfile(TEMPLATES / "site.css", source / "static" / "site.css")
-        for name in ("conf.py", "index.md"):
-            shutil.copyfile(TEMPLATES / name, source / name)
-        for lesson in pages(extra):
+        shutil.copyfile(TEMPLATES / "conf.py", source / "conf.py")
+        (source / "index.md").write_text(_index(found := pages(extra)), encoding="utf-8")
+        for lesson in found:
             notebook = read(lesson)
             for cell in notebook.cells:
                 label_listings(cell)
-            nbformat.write(notebook, source / lesson.name)
+            nbformat.write(notebook, source / name_of(lesson))
 
         # Sphinx changes the logging and the docutils of its process, so it gets its own.
         sphinx = [sys.executable, "-m", "sphinx", "-q", "-b", "html", "-d", "cache"]

@@ -9,7 +9,8 @@ from urllib.parse import quote
 from nbformat import NotebookNode
 
 from ...display.progress import Progress
-from .. import cell_magics
+from .. import cell_magics, lessons
+from .own import name_of
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
 _OUR_ASSETS = ("deck.css", "pieces.js", "layout.js", "deck.js")
@@ -39,12 +40,14 @@ def export(folder: Path, extra: Path | None = None) -> None:
         for name in _OUR_ASSETS:
             shutil.copyfile(TEMPLATES / name, out / "assets" / name)
         items = []
-        for lesson in pages(extra):
-            notebook = _for_a_deck(lesson)
-            page = f"{lesson.stem}.html"
-            (out / page).write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
-            title = html.escape(notebook.metadata.title)
-            items.append(f'<li><a href="{quote(page)}">{title}</a></li>')
+        for heading, part in lessons.by_part(pages(extra)).items():
+            items.append(f"<h2>{heading}</h2><ul>")
+            for lesson in part:
+                notebook, page = _for_a_deck(lesson), f"{Path(name_of(lesson)).stem}.html"
+                (out / page).write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
+                title = html.escape(notebook.metadata.title)
+                items.append(f'<li><a href="{quote(page)}">{title}</a></li>')
+            items.append("</ul>")
         index = (TEMPLATES / "decks.html").read_text(encoding="utf-8")
         index = index.replace("<!-- decks -->", "\n".join(items))
         (out / "index.html").write_text(index, encoding="utf-8")

@@ -31,7 +31,7 @@ def export(folder: Path, extra: Path | None = None) -> None:
     for lesson in own.all_lessons(extra):
         notebook = own.read_to_export(lesson)
         own.add_setup(notebook, own.files_of(lesson, notebook))
-        files[Path("notebooks", lesson.name)] = lessons.serialised(notebook)
+        files[Path("notebooks", own.name_of(lesson))] = lessons.serialised(notebook)
     with staged(folder) as scratch:
         for name, content in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
