@@ -107,6 +107,18 @@ def test_each_slide_fits_and_is_legible_and_none_is_a_scrap(lesson, decks, proje
     assert [text for text, asked, told in projector.evaluate(PREDICTS) if told <= asked] == []
 
 
+def test_a_kernels_lines_have_the_numbers_that_diagnoses_cite(decks, projector):
+    present(projector, decks / "04_part1_tiles.html")
+    before = """(pre) => {
+      const range = new Range();
+      range.setStartAfter(pre.querySelector('i[title="15"]'));
+      range.setEnd(pre, pre.childNodes.length);
+      return range.toString();
+    }"""
+    kernel = projector.locator('pre:has(i[title="15"])').first
+    assert kernel.evaluate(before).lstrip().startswith("tile_a[ty][tx] = A[")
+
+
 def test_a_lesson_that_was_never_meant_for_slides_fits_too(tmp_path, projector, monkeypatch):
     lines = "".join(f"line_{i} = {i}\n" for i in range(150))
     table = "<table><tr><th>n</th></tr>" + "<tr><td>row</td></tr>" * 90 + "</table>"
@@ -155,13 +167,15 @@ def test_a_page_suits_a_phone(lesson, pages, phone):
     assert phone.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     for alt in phone.locator("article img").evaluate_all("all => all.map((img) => img.alt)"):
         assert alt and not re.search("[0-9a-f]{20}", alt)
+    too_wide = "all => all.filter((pre) => pre.scrollWidth > pre.clientWidth + 1).length"
+    assert not phone.locator(".cell_output :is(.text_plain, .text_html) pre").evaluate_all(too_wide)
     code = phone.locator('td[style*="text-indent"]')
     for box in code.evaluate_all("all => all.map((td) => td.getBoundingClientRect().toJSON())"):
         assert box["width"] > 0.6 * PHONE["width"] and box["right"] <= PHONE["width"]
 
 
 def test_a_lesson_leads_to_how_to_install(pages, phone):
-    phone.goto((pages / "04_part1_tiles.html").as_uri())
+    phone.goto((pages / "05_part1_roofline.html").as_uri())
     assert phone.locator("table.listing").count()
     phone.get_by_role("link", name="install the course").tap()
     assert "python3 start.py" in phone.locator("section#install").inner_text()

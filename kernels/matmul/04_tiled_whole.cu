@@ -10,7 +10,7 @@ __global__ void tiled_whole(const float* A, const float* B, float* C, int M, int
     int col = blockIdx.x * TILE + tx;
 
     float sum = 0;
-    for (int start = 0; start < K; start += TILE) {  // one phase a turn
+    for (int start = 0; start < K; start += TILE) {  // one phase an iteration
         tile_a[ty][tx] = A[row * K + start + tx];
         tile_b[ty][tx] = B[(start + ty) * N + col];
         __syncthreads();  // nobody reads the tiles until they are full

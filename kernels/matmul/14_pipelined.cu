@@ -8,7 +8,7 @@
 #define TN 16
 #define WIDTH 4       // elements to a load; it must be 1 unless every row starts on 16 bytes
 #define BY_COLUMNS 0  // the order of a thread's products
-#define UNROLL 1      // turns of the loop over k that are written out together
+#define UNROLL 1      // iterations of the loop over k that are written out together
 #include "pipeline.cuh"
 
 __global__ void __launch_bounds__(THREADS, 2)

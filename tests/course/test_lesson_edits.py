@@ -87,7 +87,9 @@ def test_stream_k_is_launched_from_its_lessons_cells(unchecked):
     assert ["// edited" in launch.program.source for launch in launches] == [True] * 3
 
 
-def test_the_capstone_trains_with_the_latest_launcher_and_says_if_it_is_wrong(unchecked, monkeypatch):
+def test_the_capstone_trains_with_the_latest_launcher_and_says_if_it_is_wrong(
+    unchecked, monkeypatch
+):
     monkeypatch.setattr(plt, "show", lambda: None)
     reader = Reader("17")
     for text in ("void tiled", "def my_matmul", "def my_product", "def spirals", "def forward"):

@@ -69,6 +69,7 @@ def test_the_whole_course_needs_nothing_outside_its_folder(form, tmp_path, capfd
         assert [url for url in loads if url.netloc or url.path.startswith("/")] == []
         local = [url.path for url in loads + list(map(urlsplit, page.links)) if not url.scheme]
         assert [name for name in local if not (tmp_path / name).exists()] == [], path.name
+        assert "A figure from the code above" not in path.read_text(encoding="utf-8")
     tiling = (tmp_path / "04_part1_tiles.html").read_text(encoding="utf-8")
     alts = re.findall(r'<img[^>]* alt="([^"]*)"', tiling)
     assert len(alts) == tiling.count("<img") and not re.search("[0-9a-f]{20}|No descr", str(alts))

@@ -22,7 +22,7 @@ __global__ void f(const float* A, half* H, float* C, int M, int K) {
   int row = threadIdx.x;
   if (row >= M)
     return;
-  unsigned before = row - 1; int signed_before = row - 1; bool first = row < 1; // <b>
+  unsigned before = row - 1; int signed_before = row - 1; bool first = row < 1;
   const float* mine = A + row * K;
   float sum = 0, parts[2] = {0, 0};
   for (int k = 0; k < K; ++k) {
@@ -83,7 +83,7 @@ def test_a_thread_from_start_to_end():
         (0, "The thread ends."),
     ]
     assert all(words in repr(shown) for _, words in rows)
-    assert "<b></div>" not in shown._repr_mimebundle_()["text/html"]
+    assert "row &lt; 1" in shown._repr_mimebundle_()["text/html"]
 
 
 def test_a_thread_that_leaves_at_the_guard():

@@ -43,7 +43,7 @@ _KERNEL_COLOURS = {
     "unswizzled": RED,
     "8 slices, 3 parts": INDIGO,
     "Python": GREY,
-    "Numba": "#8C510A",
+    **dict.fromkeys(("Numba", "CPU triple loop"), "#8C510A"),
     "NumPy": ORANGE,
 }
 

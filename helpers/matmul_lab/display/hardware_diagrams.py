@@ -20,7 +20,7 @@ class Chip:
     l1_bytes: int
     l2_bytes: int
     dram_gb: int
-    latencies: tuple[float, float, float]  # of L1, L2 and DRAM, in ticks
+    latencies: tuple[float, float, float]  # of L1, L2 and DRAM, in cycles
 
 
 def _quarter(board: Board, x: float, warps: int, running: int) -> None:
@@ -34,7 +34,7 @@ def _quarter(board: Board, x: float, warps: int, running: int) -> None:
 
 
 def multiprocessor(chip: Chip) -> Canvas:
-    board = Board("A multiprocessor holds many warps, and starts four instructions a tick", 54, 19)
+    board = Board("An SM holds many warps, and starts four instructions a cycle", 54, 19)
     board.box(0.3, 1, 37, 16.2)
     for quarter, running in enumerate((10, 13, 8, 14)):
         _quarter(board, 1.3 + 9 * quarter, chip.warps // _SCHEDULERS, running)
@@ -58,7 +58,7 @@ def memory_hierarchy(chip: Chip) -> Canvas:
     )
     for x in (0.5, 7.7, 17.1):
         board.box(x, 1.4, 6.8, 4.8)
-        board.text(x + 3.4, 0.7, "multiprocessor", color=GREY)
+        board.text(x + 3.4, 0.7, "SM", color=GREY)
         board.box(x + 0.3, 1.7, 6.2, 1.9, "registers", FOUR[2], "white")
         board.box(x + 0.3, 4, 6.2, 1.9, "L1, shared", FOUR[3], "white")
         board.arrow((x + 3.4, 6.2), (x + 3.4, 7.3), "<->")
@@ -70,9 +70,9 @@ def memory_hierarchy(chip: Chip) -> Canvas:
     board.text(39.5, 0.7, "latency, measured", "right", color=GREY)
     for y, size, wait in (
         (2.65, f"{4 * chip.registers // _KB} kB each", "no load needed"),
-        (4.95, f"{chip.l1_bytes // _KB} kB each", f"{l1:.0f} ticks"),
-        (8.25, f"{chip.l2_bytes // _MB} MB", f"{l2:.0f} ticks"),
-        (11.7, f"{chip.dram_gb} GB", f"{dram:.0f} ticks"),
+        (4.95, f"{chip.l1_bytes // _KB} kB each", f"{l1:.0f} cycles"),
+        (8.25, f"{chip.l2_bytes // _MB} MB", f"{l2:.0f} cycles"),
+        (11.7, f"{chip.dram_gb} GB", f"{dram:.0f} cycles"),
     ):
         board.text(28, y, size)
         board.text(39.5, y, wait, "right")
@@ -80,7 +80,7 @@ def memory_hierarchy(chip: Chip) -> Canvas:
 
 
 def _turns(board: Board, y: float, warps: int) -> None:
-    """Warps that each work for two ticks and then wait for six, and their scheduler."""
+    """Warps that each work for two cycles and then wait for six, and their scheduler."""
     board.cells(6, y, warps, 24, lambda r, c: BLUE if c // 2 % 4 == r else c < 2 * r and "white")
     for warp in range(warps):
         board.text(5.6, y + warp + 0.5, f"warp {warp}", "right")

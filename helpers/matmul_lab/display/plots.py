@@ -13,7 +13,8 @@ from .numerals import roughly, rounded
 
 Series = dict[str, list[Timing]]
 _MOST_TICKS = 8
-_SLANTED_LETTER = 3.1  # the points by which each letter lowers the end of a slanted name
+_LETTERS_AN_INCH = 13  # of small type, across the axes
+_SLANTED_LETTER = 3.5  # the points by which each letter lowers the end of a slanted name
 _BAR_INCHES, _WIDEST = 0.62, 13  # a bar must be as wide as "≈ 50,000"
 
 
@@ -90,7 +91,7 @@ def _lines(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
     _label_ends(axes, ends, palette)
 
 
-def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
+def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str], letters: int) -> None:
     """A group of bars for each shape, with the shape's name under the bars' own."""
     shapes = list(dict.fromkeys(row.shape for rows in series.values() for row in rows))
     names, backing = {}, {"color": "white", "pad": 0.5, "linewidth": 0}
@@ -102,9 +103,10 @@ def _bars(axes: Axes, series: Series, y: str, palette: dict[str, str]) -> None:
             axes.bar_label(bar, [text], padding=2, fontsize=8, color=INK, bbox=backing)
             names[x] = literal(name)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    crowded = len(names) > (6 if len(shapes) > 1 else 9)
-    if not crowded:
-        names = {x: textwrap.fill(name, 12, break_long_words=False) for x, name in names.items()}
+    wrapped = {x: textwrap.fill(name, 12, break_long_words=False) for x, name in names.items()}
+    longest = max(len(line) for name in wrapped.values() for line in name.split("\n"))
+    crowded = longest * (max(names) + 2) > letters or (len(shapes) > 1 and len(names) > 6)
+    names = names if crowded else wrapped
     lines = max(name.count("\n") for name in names.values())
     axes.set_xticks(list(names), list(names.values()), fontsize=9, **(slant if crowded else {}))
     middles = [i * (len(series) + 1) + (len(series) - 1) / 2 for i in range(len(shapes))]
@@ -129,7 +131,7 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     if timings.has_predictions and not as_lines:  # which about doubles the number of bars
         width = min(max(width, _BAR_INCHES * len(shapes) * (len(series) + 1)), _WIDEST)
     canvas = Canvas(width, 4.8, "; ".join(["timings", *withheld_in([timings])]), varies=True)
-    axes = canvas.subplots()
+    axes, letters = canvas.subplots(), int((width - 1) * _LETTERS_AN_INCH)
     values = [_value(row, y)[0] for rows in series.values() for row in rows]
     if values and as_lines and (y == "time" or max(values) > 12 * min(values)):
         axes.set_yscale("log")
@@ -148,10 +150,14 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     if values:
         if as_lines and axes.get_yscale() == "linear":
             axes.set_ylim(0, 1.08 * max(*values, ceiling or 0))
-        (_lines if as_lines else _bars)(axes, series, y, palette)
+        if as_lines:
+            _lines(axes, series, y, palette)
+        else:
+            _bars(axes, series, y, palette, letters)
     axes.yaxis.set_major_formatter(plain_numbers())
     y_label = "time (seconds)" if y == "time" else f"speed ({timings.unit})"
-    chart(axes, "\n".join(origins(timings)), "size n" if as_lines else "", y_label)
+    origin = "\n".join(textwrap.fill(line, letters) for line in origins(timings))
+    chart(axes, origin, "size n" if as_lines else "", y_label)
     canvas.headline(overruling([timings]) or title or _finding(timings, series))
     canvas.footnote(
         footnotes([timings], "Dotted" if as_lines else "Hatched"), is_alarming=bool(timings.reasons)

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,8 @@ _WIDEST_CODE = 64  # letters; a longer line's values go below it
 # The iterations to show at a loop's start and end, while there is room. The very last is usually
 # only the test that fails.
 _KEPT = ((2, 2), (1, 2), (1, 1))
+# A comment after a statement would take the room of its values. Python's `//` has no `;` before it.
+_REMARK = re.compile(r"""(?<=[;{}])\s+//[^"']*$|(?<=\S)\s\s+#[^"']*$""")
 _ROW = "display:flex;flex-wrap:wrap;column-gap:2ch;border-top:1px solid #8883;padding:1px 0"
 _CODE = "flex:1 1 {}ch;padding-left:9ch;text-indent:-9ch;box-sizing:border-box"
 _VALUES = "flex:1 1 34ch;padding-left:1ch;border-left:3px solid {}"
@@ -83,6 +86,7 @@ def _div(style: str, markup: str) -> str:
 
 def listing(title: str, source: str, steps: Steps, notes: Sequence[str]) -> Shown:
     lines = dict(enumerate(source.expandtabs(4).split("\n"), start=1))
+    lines = {number: _REMARK.sub("", line) for number, line in lines.items()}
     runs = [run for run in steps.runs if run.events or lines.get(run.line, "").strip(" {}\r")]
     rows = [*_abridged(runs), Row(0, steps.ending.value)]
     used = sorted({row.line for row in rows} - {0})

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from nbformat import NotebookNode
 
+_KERNEL = re.compile(r"%%cuda|@cuda\.jit|__global__")
 _FIGURE = re.compile(r"<Figure: (.+)>", re.DOTALL)
 
 
@@ -27,13 +28,22 @@ def _description(output: NotebookNode) -> str:
 
 
 def describe_pictures(cell: NotebookNode) -> None:
-    """Put alt text where the decks' template looks for it, and where myst-nb does."""
+    """Put alt text where the decks' template looks for it, and where myst-nb does.
+
+    A figure that a cell draws for itself is described by `alt` in the cell's metadata.
+    """
     pictures = list(_of_kind(cell, "image/png"))
     for output in pictures:
-        output.metadata.setdefault("alt", _description(output))
+        output.metadata.setdefault("alt", cell.metadata.get("alt") or _description(output))
     if pictures:
         options = cell.metadata.setdefault("mystnb", {}).setdefault("image", {})
         options.setdefault("alt", "; ".join(output.metadata.alt for output in pictures))
+
+
+def number_kernel(cell: NotebookNode) -> None:
+    """Have myst-nb number a kernel's lines, which diagnoses cite. `pieces.js` does so in a deck."""
+    if cell.cell_type == "code" and _KERNEL.search(cell.source):
+        cell.metadata.setdefault("mystnb", {}).setdefault("number_source_lines", True)
 
 
 def label_listings(cell: NotebookNode) -> None:

@@ -11,7 +11,7 @@ import nbformat
 from ...display.progress import Progress
 from ...errors import SetupError
 from .. import lessons
-from .outputs import label_listings
+from .outputs import label_listings, number_kernel
 from .own import name_of
 from .publishing import TEMPLATES, mathjax, pages, read, require, staged
 
@@ -44,6 +44,7 @@ def export(folder: Path, extra: Path | None = None) -> None:
             notebook = read(lesson)
             for cell in notebook.cells:
                 label_listings(cell)
+                number_kernel(cell)
             nbformat.write(notebook, source / name_of(lesson))
 
         # Sphinx changes the logging and the docutils of its process, so it gets its own.

@@ -18,6 +18,21 @@ const BREAK = {
 // A piece is halved while it is taller than this share of a slide.
 const TALLEST = { prose: 0.6, code: 0.25, output: 1.1 };
 
+// Diagnoses cite a kernel's lines by number. The numbers are drawn by CSS, so they are not copied.
+function numberLines(pre) {
+  if (!/%%cuda|@cuda\.jit|__global__/.test(pre.textContent)) return;
+  let left = pre.textContent.trimEnd().split("\n").length - 1;
+  const number = (line) => Object.assign(document.createElement("i"), { className: "line", title: line });
+  const texts = document.createTreeWalker(pre, NodeFilter.SHOW_TEXT);
+  for (let line = 2; left && texts.nextNode(); ) {
+    const end = texts.currentNode.data.indexOf("\n");
+    if (end < 0) continue;
+    texts.currentNode.splitText(end + 1).before(number(line++));
+    left--;
+  }
+  pre.prepend(number(1));
+}
+
 function partsOf(cell) {
   const found = (selector, kind) => [...cell.querySelectorAll(selector)].map((n) => [n, kind]);
   if (cell.matches(".jp-MarkdownCell")) {
@@ -25,6 +40,7 @@ function partsOf(cell) {
     return blocks.map((block) => [block, block.matches(".highlight") ? "code" : "prose"]);
   }
   if (!cell.matches(".jp-CodeCell")) return [[cell, "prose"]];
+  cell.querySelectorAll(".highlight pre").forEach(numberLines);
   return [...found(".highlight", "code"), ...found(".jp-OutputArea-output", "output")];
 }
 
