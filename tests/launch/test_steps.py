@@ -42,7 +42,9 @@ __global__ void f(const float* A, half* H, float* C, int M, int K) {
 def said(shown):
     """Each row of a listing, as its line's number and what is said beside the code."""
     rows = ElementTree.fromstring(f"<div>{shown._repr_mimebundle_()['text/html']}</div>")[0][1:]
-    pairs = [(left.text.split("|", 1), right.text or "") for left, right in rows]
+    pairs = [
+        (left.text.split("|", 1), " ".join((right.text or "").split())) for left, right in rows
+    ]
     return [(int(n), right) if n.strip() else (0, rest.strip()) for (n, rest), right in pairs]
 
 

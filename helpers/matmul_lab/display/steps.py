@@ -99,6 +99,7 @@ def listing(title: str, source: str, steps: Steps, notes: Sequence[str]) -> Show
         gap = " " * (width - len(left)) if len(left) <= width else "\n" + "     |".ljust(width)
         text.append(f"{left}{gap}  {right}" if right else left)
         colour = "#D55E00" if is_faulty else "#0072B2" if right else "transparent"
+        right = right.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
         cells = _div(_CODE.format(width + 2) + ";opacity:0.7" * (not line), html.escape(left))
         markup.append(_div(_ROW, cells + _div(_VALUES.format(colour), html.escape(right))))
     body = _div(f"{WRAPPED};font-size:90%", "".join(markup)) + remark(" ".join(notes))
