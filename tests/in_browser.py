@@ -150,6 +150,7 @@ def test_the_keys_go_forward_after_the_slider(key, by, decks, projector):
       const { h, v } = Reveal.getIndices(slider.closest("section"));
       Reveal.slide(h, v, 99);
     }""")
+    slider.wait_for()  # it answers a prediction, and fades in
     if by == "mouse":
         slider.click()
     else:
