@@ -42,11 +42,17 @@ class CudaModule:
         defines: dict[str, str],
         family: Variants,
         wanted: Sequence[Specialization] | None = None,
+        oldest: Architecture = TURING,
     ) -> None:
-        """A whole program says which kernels are `wanted`. Otherwise all are."""
+        """A whole program says which kernels are `wanted`. Otherwise all are.
+
+        It may also know of the `oldest` GPU that is meant.
+        """
         self._original, self._defines, self._family = original, defines, family
         self.files, unplaced = defining.apply(original, defines)
-        self.translation = Translation(self.files, defines, unplaced, choice.toolchain(), wanted)
+        self.translation = Translation(
+            self.files, defines, unplaced, choice.toolchain(), wanted, oldest
+        )
         self.code = self.translation.code
         if not self.code.instances and wanted is None:
             raise CompileError(self._no_kernel())

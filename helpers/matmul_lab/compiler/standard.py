@@ -25,6 +25,15 @@ _TYPES |= {f"u_int{bits}_t": spelling for bits, spelling in _UNSIGNED.items()}
 _TYPES |= {"float_t": "float", "double_t": "double"}
 _TYPES |= {"cufftReal": "float", "cufftComplex": "float2", "cufftDoubleComplex": "double2"}
 _TYPES |= {"CUtensorMap": "struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; }"}
+_TYPES |= {"cuuint32_t": _UNSIGNED[32], "cuuint64_t": _UNSIGNED[64]}
+# The driver's enumerations that a kernel's layout may depend on.
+_ELEMENTS = "UINT8 UINT16 UINT32 INT32 UINT64 INT64 FLOAT16 FLOAT32 FLOAT64 BFLOAT16 FLOAT32_FTZ"
+_ENUMERATIONS = {
+    "CUtensorMapSwizzle": [f"CU_TENSOR_MAP_SWIZZLE_{s}" for s in ("NONE", "32B", "64B", "128B")],
+    "CUtensorMapDataType": [
+        f"CU_TENSOR_MAP_DATA_TYPE_{name}" for name in (*_ELEMENTS.split(), "TFLOAT32")
+    ],
+}
 
 
 def _integer_limits() -> Iterator[tuple[str, str]]:
@@ -135,7 +144,11 @@ def macros(words: Set[str]) -> str:
 
 def types(words: Set[str]) -> str:
     """The definitions of the standard types among these words."""
-    return "".join(f"typedef {text} {name};\n" for name, text in _TYPES.items() if name in words)
+    wanted = {name: text for name, text in _TYPES.items() if name in words}
+    for name, values in _ENUMERATIONS.items():
+        if not words.isdisjoint([name, *values]):
+            wanted[name] = f"enum {name}_enum {{ {', '.join(values)} }}"
+    return "".join(f"typedef {text} {name};\n" for name, text in wanted.items())
 
 
 def _includes(table: dict[str, str], words: Set[str], folder: str = "") -> str:

@@ -58,6 +58,7 @@ class Translation:
         unplaced: Mapping[str, str],
         by: Toolchain,
         wanted: Sequence[Specialization] | None = None,
+        oldest: Architecture = TURING,
     ) -> None:
         self.files, self._defines, self._toolchain, self._wanted = files, defines, by, wanted
         texts = {label: without_dollars(t) if "$" in t else t for label, t in files.texts.items()}
@@ -69,7 +70,7 @@ class Translation:
         self.macros = _directives(unplaced)
         if unplaced:
             self._spare_template_parameters(unplaced)
-        self.needs, self.code, self.output = self._settle()
+        self.needs, self.code, self.output = self._settle(oldest)
 
     def _spare_template_parameters(self, unplaced: Mapping[str, str]) -> None:
         """Make no macro of a define that names a kernel's template parameter."""
@@ -156,8 +157,8 @@ class Translation:
             return optimised
         return self.run(text, Build.CHECKING, str(arch), code.expressions)
 
-    def _settle(self) -> tuple[Architecture, DeviceCode, Output]:
-        arch, first_log = TURING, None
+    def _settle(self, oldest: Architecture) -> tuple[Architecture, DeviceCode, Output]:
+        arch, first_log = oldest, None
         for _ in range(_MOST_TRIES):
             code = self._code_for(str(arch))
             if not code.instances and self._depends_on_arch and arch == TURING:
@@ -174,7 +175,7 @@ class Translation:
             else:
                 break
         # If no GPU will do, the oldest one's complaint is the plainest.
-        is_hopeless = not errors or next_to_try(TURING, output.log, self._depends_on_arch)
+        is_hopeless = not errors or next_to_try(oldest, output.log, self._depends_on_arch)
         raise self._refusal(code, first_log if first_log and is_hopeless else output.log)
 
     def _suspects(self, code: DeviceCode, error: Diagnostic) -> Iterator[Declaration]:

@@ -6,12 +6,12 @@ import functools
 import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..errors import Index3, KernelFault, LaunchError, SetupError
 from ..runtime.memory import Array
+from ..runtime.tilings import MAP_BYTES, Tiling
 
 _NO_GPU = (100, 34)  # what cuInit says with no device, or with a stand-in for the driver
 # After one of these errors, every later call in this process fails too.
@@ -21,12 +21,8 @@ _FATAL |= dict.fromkeys((714, 715, 717, 718), "an illegal instruction") | {
 }
 _BAD_CLUSTER, _NOT_RESIDENT = 912, 720
 _MAJOR, _MINOR = 75, 76  # the attributes that make up a compute capability
-# The driver's numbers for the element types of a tensor map. Others go as unsigned, by their size.
-_ELEMENTS = {"u1": 0, "u2": 1, "u4": 2, "i4": 3, "u8": 4, "i8": 5, "f2": 6, "f4": 7, "f8": 8}
-_NO_INTERLEAVE, _L2_PROMOTION_128B, _FILL_WITH_ZEROS = 0, 2, 0
-_SWIZZLES = (0, 32, 64, 128)  # their spans in bytes, by the driver's number for each
-# A CUlaunchAttribute that allows programmatic stream serialization.
-_MAY_START_EARLY = ctypes.create_string_buffer(struct.pack("iii", 6, 0, 1), 72)
+_COOPERATIVE, _CLUSTER, _MAY_START_EARLY = 2, 4, 6  # CUlaunchAttributeID
+_ATTRIBUTE = struct.Struct("i4x3I52x")
 
 
 @functools.cache
@@ -103,46 +99,56 @@ def explained() -> Iterator[None]:
         raise translate(error) from None
 
 
-def encode(
-    address: int, shape: tuple[int, ...], dtype: np.dtype[Any], box: tuple[int, ...], swizzle: int
-) -> Array:
-    """The 128 bytes of a tensor map, as an array of one element. The driver lists x before y."""
-    raw = np.zeros(256, np.uint8)
-    encoded = raw[-raw.ctypes.data % 128 :][:128]
-    axes, strides = len(shape), np.cumprod(shape[::-1]) * dtype.itemsize
+class MapRefused(LaunchError):
+    def __init__(self, tiling: Tiling, status: int) -> None:
+        self.status = status
+        super().__init__(
+            f"The driver refused a tensor map with a box of {tiling.box[::-1]} over a matrix of "
+            f"shape {tiling.shape[::-1]} (error {status}). Try a smaller box."
+        )
+
+
+def encode(tiling: Tiling) -> Array:
+    """The 128 bytes of a tensor map, as an array of one element."""
+    raw, axes = np.zeros(2 * MAP_BYTES, np.uint8), len(tiling.shape)
+    encoded = raw[-raw.ctypes.data % MAP_BYTES :][:MAP_BYTES]
     status = _driver().cuTensorMapEncodeTiled(
         ctypes.c_void_p(encoded.ctypes.data),
-        _ELEMENTS.get(f"{dtype.kind}{dtype.itemsize}", _ELEMENTS[f"u{dtype.itemsize}"]),
+        tiling.element,
         axes,
-        ctypes.c_void_p(address),
-        (ctypes.c_uint64 * axes)(*shape[::-1]),
-        (ctypes.c_uint64 * axes)(*strides.tolist()),  # from one row, or one plane, to the next
-        (ctypes.c_uint32 * axes)(*box[::-1]),
-        (ctypes.c_uint32 * axes)(*[1] * axes),  # every element of the box
-        _NO_INTERLEAVE,
-        _SWIZZLES.index(swizzle),
-        _L2_PROMOTION_128B,
-        _FILL_WITH_ZEROS,
+        ctypes.c_void_p(tiling.address),
+        (ctypes.c_uint64 * axes)(*tiling.shape),
+        (ctypes.c_uint64 * axes)(*tiling.strides),
+        (ctypes.c_uint32 * axes)(*tiling.box),
+        (ctypes.c_uint32 * axes)(*tiling.steps),
+        *tiling[-4:],
     )
     if status:
-        raise LaunchError(
-            f"The driver refused a tensor map with a box of {box} over a {dtype} matrix of shape "
-            f"{shape} (error {status}). Try a smaller box."
-        )
-    return encoded.view("V128")
+        raise MapRefused(tiling, status)
+    return encoded.view(f"V{MAP_BYTES}")
 
 
-def early_launch(
+def extended_launch(
     function: int,
     grid: Index3,
     block: Index3,
     shared_bytes: int,
     stream: int,
     args: Sequence[bytes],
+    is_early: bool = False,
+    cluster: Index3 | None = None,
+    is_cooperative: bool = False,
 ) -> Callable[[], int]:
-    """A launch that may start before the last kernel ends. It returns the driver's status."""
-    attribute = ctypes.addressof(_MAY_START_EARLY)
-    config = struct.pack("7IPPI0P", *grid, *block, shared_bytes, stream, attribute, 1)
+    """A launch with attributes that CuPy cannot ask for. It returns the driver's status."""
+    flags = {_MAY_START_EARLY: is_early, _COOPERATIVE: is_cooperative}
+    listed = [_ATTRIBUTE.pack(number, 1, 0, 0) for number, is_set in flags.items() if is_set]
+    listed += [_ATTRIBUTE.pack(_CLUSTER, *cluster)] if cluster else []
+    attributes = ctypes.create_string_buffer(b"".join(listed))
+    shape = *grid, *block, shared_bytes
+    config = struct.pack("7IPPI0P", *shape, stream, ctypes.addressof(attributes), len(listed))
     values = (ctypes.c_char_p * len(args))(*args)  # which keeps them alive
-    launch = _driver().cuLaunchKernelEx
-    return functools.partial(launch, config, ctypes.c_void_p(function), values, None)
+    launch = functools.partial(
+        _driver().cuLaunchKernelEx, config, ctypes.c_void_p(function), values, None
+    )
+    vars(launch)["attributes"] = attributes  # since `config` has only their address
+    return launch

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import io
+import math
 import os
 import sys
 import tempfile
@@ -22,9 +23,12 @@ from ..runtime.device import UNEVENTFUL, Outcome
 from ..runtime.launch import Launch, Pointer, Struct, TensorMap, unsuited
 from ..runtime.memory import Array, Buffer
 from ..runtime.resources import has_grid_barrier
-from ..runtime.specs import T4, WARP, GpuSpec
-from .driver import device_attribute, early_launch, encode, explained, first_gpu, translate
+from ..runtime.specs import PORTABLE_CLUSTER, T4, WARP, GpuSpec
+from ..runtime.tilings import Tiling
+from .driver import device_attribute, encode, explained, extended_launch, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
+
+_ALLOWS_LARGE_CLUSTERS = 14  # a CUfunction_attribute
 
 
 @contextlib.contextmanager
@@ -210,10 +214,14 @@ class Gpu:
             function.dynamic_bytes = launch.shared_bytes
         function.admitted = launch.block, launch.shared_bytes
 
-    def _tensor_map(self, description: tuple[Any, ...]) -> Array:
+    def encode(self, tiling: Tiling) -> Array:
+        """A tensor map, in the driver's form."""
         if not self.cupy.cuda.driver.ctxGetCurrent():  # a new thread has none until it uses the GPU
             self.cupy.cuda.runtime.memGetInfo()
-        return encode(*description)
+        return encode(tiling)
+
+    def _tensor_map(self, description: tuple[Any, ...]) -> Array:
+        return self.encode(Tiling.of_matrix(*description))
 
     def _encode(self, is_pointed_to: bool, *description: Any) -> Any:
         """A tensor map in the GPU's memory, or else wrapped as CuPy does to pass it by value."""
@@ -239,7 +247,7 @@ class Gpu:
                 return self._tensor_map(arg).tobytes()
             return (np.uint64(arg) if type(arg) is int else arg).tobytes()
 
-        return early_launch(*head, [raw(arg) for arg in args])
+        return extended_launch(*head, [raw(arg) for arg in args], is_early=True)
 
     def _starts_early(self, launch: Launch, function: _Function) -> bool:
         """Launch past CuPy, which cannot ask for this. If the driver refuses, CuPy can say why."""
@@ -255,6 +263,30 @@ class Gpu:
         head = function.call.ptr, launch.grid, launch.block, launch.shared_bytes, stream
         return not self._early(head, *args)()
 
+    def _start_in_clusters(self, launch: Launch, function: _Function) -> None:
+        """Launch past CuPy, which has no clusters. Only a whole program asks for them."""
+        assert launch.cluster
+        cuda, handle = self.cupy.cuda, function.call.ptr
+        if math.prod(launch.cluster) > PORTABLE_CLUSTER:
+            cuda.driver.funcSetAttribute(handle, _ALLOWS_LARGE_CLUSTERS, 1)
+        args = [
+            (np.uint64(arg.address) if type(arg) is Buffer else self._value(arg)).tobytes()
+            for arg in launch.args
+        ]
+        head = handle, launch.grid, launch.block, launch.shared_bytes, cuda.get_current_stream().ptr
+        is_cooperative = function.start is not function.call
+        if status := extended_launch(*head, args, False, launch.cluster, is_cooperative)():
+            raise cuda.driver.CUDADriverError(status)
+
+    def _start(self, launch: Launch, function: _Function) -> None:
+        if launch.cluster:
+            return self._start_in_clusters(launch, function)
+        if function.is_plain:
+            values = [arg.array if type(arg) is Buffer else arg for arg in launch.args]
+        else:
+            values = list(map(self._value, launch.values()))
+        function.start(launch.grid, launch.block, values, launch.shared_bytes)
+
     def run(self, launch: Launch) -> Outcome:
         try:
             if self._is_one_of_several:
@@ -266,15 +298,11 @@ class Gpu:
             is_early = launch.is_early and self.spec.arch >= HOPPER.number and not function.prints
             if is_early and self._starts_early(launch, function):
                 return UNEVENTFUL
-            if function.is_plain:
-                values = [arg.array if type(arg) is Buffer else arg for arg in launch.args]
-            else:
-                values = list(map(self._value, launch.values()))
             if not function.prints:
-                function.start(launch.grid, launch.block, values, launch.shared_bytes)
+                self._start(launch, function)
                 return UNEVENTFUL
             with _capturing_output() as output:
-                function.start(launch.grid, launch.block, values, launch.shared_bytes)
+                self._start(launch, function)
                 self.cupy.cuda.Device().synchronize()
             return Outcome(printed=output.getvalue())
         except RuntimeError as error:

@@ -25,7 +25,7 @@ from .sources import Place, Sources, Unit
 
 # Headers whose contents every program has already.
 _IMPLIED = re.compile(
-    r"cuda(_runtime(_api)?|_profiler_api|_device_runtime_api)?\.h|(crt/)?(device|math)_functions\.h"
+    r"cuda_(runtime(_api)?|profiler_api|device_runtime_api)\.h|(crt/)?(device|math)_functions\.h"
     r"|device_(launch_parameters|atomic_functions|types)\.h|(vector|driver|builtin|library)_\w+\.h"
     r"|sm_\d+_\w+\.h|(nvtx3/)?nvToolsExt\w*\.h|cub/.*"
 )
@@ -56,6 +56,8 @@ def _stand_in(header: str) -> str | None:
     """What takes the place of an `#include`; None if it stays."""
     if header in _OTHER_NAMES:
         return f'#include "{_OTHER_NAMES[header]}"'
+    if header.startswith("cuda/"):
+        return '#include "device_library.h"'
     if (HEADERS / header).is_file() and not _IMPLIED.fullmatch(header):
         return None
     tests = (_IMPLIED.fullmatch, _LIBRARY_HEADERS.fullmatch, standard.is_for_device)

@@ -19,6 +19,7 @@ from .registered import Registered
 from .repeats import Repeats
 from .report import Code, Failure, Mistake, Report
 from .sources import NOWHERE, Place
+from .tensor_maps import TensorMaps
 from .timeline import Access, Point, Stopwatch, Stream, Timeline
 
 Call = TypeVar("Call", bound=Callable[..., int | None])
@@ -60,7 +61,7 @@ class Context:
     noticed_launches: set[Place] = field(default_factory=set)
     unprinted: list[tuple[Place, str]] = field(default_factory=list)  # by kernels
     stack: int = 0  # an address near the start of the program's
-    is_cooperating: bool = False  # whether the launch that comes next is a cooperative one
+    tensor_maps: TensorMaps = field(default_factory=TensorMaps)
     has_read_a_time: bool = False
     clocks: Clocks = field(default_factory=Clocks)
     registered: list[Registered] = field(default_factory=list)

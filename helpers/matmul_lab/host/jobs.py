@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.program import Parameter, Program
+from ..compiler.program import Parameter
 from ..devices.simulator import Finding, Simulation
-from ..errors import Fault, Index3, Unsupported
+from ..errors import Fault
 from ..runtime.launch import Launch, Pointer, Struct
 from ..runtime.memory import Buffer
+from ..runtime.tilings import ADDRESS_AT, MAP_BYTES, Tiling
 from .heap import BYTE, Block, Heap
 from .sources import Place
+from .tensor_maps import TensorMaps
 
 POINTER_BYTES = 8
 
@@ -68,6 +70,20 @@ class Argument(NamedTuple):
     parameter: Parameter
     is_field: bool
 
+    @property
+    def may_lead_to_maps(self) -> bool:
+        """Whether it points to structs or to plain bytes."""
+        return self.parameter.dtype is None or self.parameter.dtype.itemsize == 1
+
+
+class PassedMap(NamedTuple):
+    """A tensor map that is an argument, or is inside one."""
+
+    number: int  # of the argument
+    offset: int
+    tiling: Tiling
+    matrix: Pointer | None  # None unless it lies in a live block
+
 
 @dataclass(frozen=True)
 class Job:
@@ -75,6 +91,17 @@ class Job:
     place: Place
     pointers: tuple[Argument, ...]
     variables: tuple[Block, ...]  # of its module
+    maps: tuple[PassedMap, ...] = ()
+
+    def for_simulator(self) -> "Job":
+        """With each of `maps` in the simulator's form, whose address is a struct's pointer."""
+        args = list(self.launch.args)
+        for number, offset, tiling, matrix in self.maps:
+            numbers, pointers = args[number]
+            raw = (tiling._replace(address=0) if matrix else tiling).packed()
+            pointers += ((offset + ADDRESS_AT, matrix),) if matrix else ()
+            args[number] = Struct(numbers[:offset] + raw + numbers[offset + MAP_BYTES :], pointers)
+        return replace(self, launch=replace(self.launch, args=tuple(args)))
 
     @property
     def blocks(self) -> list[Block]:
@@ -96,7 +123,8 @@ class Job:
             else p.address
             for p in self.pointers
         ]
-        return launch.program, launch.grid, launch.block, launch.shared_bytes, *numbers, *pointers
+        shape = launch.grid, launch.block, launch.shared_bytes, launch.cluster
+        return launch.program, *shape, *numbers, *pointers
 
 
 def size_of(parameter: Parameter) -> int:
@@ -141,9 +169,13 @@ class _Decoder:
             self._buffers[address] = rest
         return self._buffers.get(address)
 
+    def matrix(self, name: str, tiling: Tiling) -> Pointer | None:
+        """The array that a tensor map describes, which the kernel is thereby given."""
+        parameter = Parameter(name, np.dtype(f"u{tiling.itemsize}"), True)
+        buffer = self._buffer(name, np.uint64(tiling.address).tobytes(), parameter, True)
+        return Pointer(name, buffer) if buffer else None
+
     def decode(self, parameter: Parameter, raw: bytes) -> object:
-        if parameter.is_tensor_map and not parameter.is_array:
-            raise Unsupported("a tensor map cannot be made without the driver API.")
         if parameter.is_array:
             buffer = self._buffer(parameter.name, raw, parameter, False)
             return buffer or np.frombuffer(raw, np.uint64)[0]
@@ -161,14 +193,23 @@ class _Decoder:
 
 
 def job_of(
-    program: Program,
-    shape: tuple[Index3, Index3, int],
+    bare: Launch,
     arguments: Sequence[bytes],
     place: Place,
     heap: Heap,
     variables: Sequence[Block],
+    maps: TensorMaps,
 ) -> Job:
-    """From the bytes of each argument. `shape` is the grid, the block and the shared bytes."""
-    decoder = _Decoder(heap)
-    args = tuple(map(decoder.decode, program.parameters, arguments))
-    return Job(Launch(program, *shape, args), place, tuple(decoder.pointers), tuple(variables))
+    """From a launch that lacks its arguments, and the bytes of each."""
+    decoder, parameters = _Decoder(heap), bare.program.parameters
+    args = tuple(map(decoder.decode, parameters, arguments))
+    passed = tuple(
+        PassedMap(number, offset, tiling, decoder.matrix(parameters[number].name, tiling))
+        for number, raw in enumerate(arguments)
+        for offset, tiling in maps.within(raw)
+    )
+    holders = {p.block: p.name for p in decoder.pointers if p.block and p.may_lead_to_maps}
+    for block, name in (holders | {block: block.name for block in variables}).items():
+        for _, tiling in maps.held_by(block):
+            decoder.matrix(name, tiling)
+    return Job(replace(bare, args=args), place, tuple(decoder.pointers), tuple(variables), passed)

@@ -4,15 +4,22 @@ import functools
 import re
 from dataclasses import dataclass, field
 
+from ..compiler.architectures import HOPPER, TURING
 from ..compiler.cuda_cpp import CudaKernel, CudaModule
+from ..compiler.lexer import lex
 from ..compiler.templates import Specialization
+from ..devices.simulator import SIMULATOR
 from ..errors import CompileError, Unsupported
 from ..runtime.device import Device
+from ..runtime.specs import H100, PORTABLE_CLUSTER, GpuSpec
 from .heap import Block, Heap, Space
 from .rewriting import TAG
 from .sources import Sources
 
 _FUNCTION_ARGUMENT = re.compile(r"&\(([\w:]+)\([^()]*\)\)")  # `&(add(int, int))` is `add`
+_OF_HOPPER = re.compile(
+    r"CUtensorMap|ClusterDimension|__cluster_dims__|this_cluster|wgmma\.|async[._]bulk"
+)
 
 
 def specialization(demangled: str) -> Specialization:
@@ -34,6 +41,7 @@ class Function:
     unit: int
     wanted: Specialization
     dynamic_bytes: int | None = None  # the most shared memory that cudaFuncSetAttribute allows
+    most_in_cluster: int = PORTABLE_CLUSTER
 
 
 @dataclass(eq=False)
@@ -54,11 +62,25 @@ class Modules:
     heap: Heap
     functions: dict[int, Function] = field(default_factory=dict)  # by each address that names it
     variables: list[Variable] = field(default_factory=list)
+    has_started: bool = False  # whether `main` has, so that every kernel is known
 
     def __post_init__(self) -> None:
         self.module = functools.cache(self._compile)
         self.program = functools.cache(self._program)
         self.block = functools.cache(self._block)
+
+    @functools.cached_property
+    def _names_hopper(self) -> bool:
+        """Whether its code, and not just a comment, speaks of what only Hopper has."""
+        texts = filter(_OF_HOPPER.search, self.sources.texts.values())
+        return any(_OF_HOPPER.search(token.text) for text in texts for token in lex(text))
+
+    @property
+    def simulated_gpu(self) -> GpuSpec:
+        """What the simulator says that it is, so that a program's own test of the GPU passes."""
+        modules = self.compile_all() if self.has_started else ()
+        is_new = any(module.needs.number >= HOPPER.number for module in modules)
+        return H100 if is_new or self._names_hopper else SIMULATOR.spec
 
     def _compile(self, number: int) -> CudaModule:
         unit = self.sources.units[number]
@@ -68,8 +90,11 @@ class Modules:
                 f"`{local[0].name}` is given a lambda, or a type that is local to a function. That "
                 "needs nvcc's --extended-lambda. Use a struct with a `__device__` operator()."
             )
+        # Compiled for a T4, a kernel inside `#if __CUDA_ARCH__ >= 900` would be empty.
+        tests_arch = any("__CUDA_ARCH" in text for text in unit.files.own.values())
+        is_hidden = tests_arch and self.device is SIMULATOR and self._names_hopper
         try:
-            return CudaModule(unit.files, unit.defines, {}, wanted)
+            return CudaModule(unit.files, unit.defines, {}, wanted, HOPPER if is_hidden else TURING)
         except CompileError as error:
             raise CompileError(
                 f"In {unit.name}, " * (unit.name != self.sources.main) + str(error)

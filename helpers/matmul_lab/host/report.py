@@ -32,6 +32,7 @@ class Code(enum.IntEnum):
     NOT_REGISTERED = 713
     MISALIGNED_ADDRESS = 716
     LAUNCH_FAILURE = 719
+    INVALID_CLUSTER_SIZE = 912
 
 
 class Failure(Exception):

@@ -32,6 +32,8 @@ _MARKS = {"__global__", "__device__", "__host__", "__constant__", "__managed__",
 _MARKS |= {"__grid_constant__", "__noinline__"}
 _MARKS_WITH_ARGUMENTS = {"__launch_bounds__", "__maxnreg__", "__cluster_dims__"}
 _DEVICE_NAMESPACES = {"cooperative_groups", "cg", "wmma", "nvcuda", "cub", "cuda"}
+# What `cpp/device_library.h` gives the host of `cuda::`.
+_ON_HOST = re.compile(r"barrier|pipeline(_shared_state)?|thread_scope\w*")
 _KEYWORDS = {"if", "while", "for", "else", "do", "return", "constexpr"}
 _BEFORE_A_STATEMENT = ("", ";", "{}", "()", "else")
 _TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "float", "double", "unsigned"}
@@ -201,6 +203,24 @@ class _Rewriter:
         unmarked = ((d, _owner(d)) for d in self._declarations if d.body and not _marks(d))
         yield from ((d, owner) for d, owner in unmarked if (owner, d.names) in promised)
 
+    def _remove_device_types(self) -> None:
+        """Types, constants and aliases go if they need the device's libraries, or one that went."""
+        spaces, gone = set(_DEVICE_NAMESPACES), set[str]()
+        for declaration in self._declarations:
+            words = [word for number in declaration.span if (word := self._new[number])]
+            needs_device = not gone.isdisjoint(words) or any(
+                space in spaces and sign == "::" and not _ON_HOST.fullmatch(name)
+                for space, sign, name in zip(words, words[1:], words[2:], strict=False)
+            )
+            if declaration.kind is Kind.CONTEXT:
+                if words[0] == "namespace" and not spaces.isdisjoint(words[2:]):
+                    spaces.add(words[1])
+                elif needs_device and "namespace" not in words:
+                    self._replace(declaration.span)
+            elif declaration.kind is Kind.SHARED and needs_device and not _is_function(declaration):
+                gone.update(declaration.names)
+                self._replace(declaration.span)
+
     def _remove_device_code(self) -> None:
         functions = list(self._device_functions())
         for function, owner in functions:
@@ -218,13 +238,7 @@ class _Rewriter:
                 self._stub(declaration)
             elif marks - {"constexpr", "__host__"} and not is_function:
                 self._enrol(declaration)
-            elif declaration.kind is Kind.SHARED and not is_function:
-                words = [self._tokens[number].text for number in declaration.span]
-                if any(
-                    (word, "::") in zip(words, words[1:], strict=False)
-                    for word in _DEVICE_NAMESPACES
-                ):
-                    self._replace(declaration.span)
+        self._remove_device_types()
         # One that the host never names goes whole, since its parameters may be of device types.
         free = [function for function, owner in functions if not owner]
         inside = {number for function in free for number in function.span}

@@ -6,6 +6,7 @@ which work is promised to come before which, and give events their times.
 
 import enum
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
@@ -52,11 +53,17 @@ class Point:
 
     done: dict["Stream", int] = field(default_factory=dict)
     seconds: float = 0.0
+    untimed: int = 0  # which was the latest work before it to take an unknown time, if any did
 
     def join(self, other: "Point") -> None:
         self.seconds = max(self.seconds, other.seconds)
+        self.untimed = max(self.untimed, other.untimed)
         for stream, count in other.done.items():
             self.done[stream] = max(self.done.get(stream, 0), count)
+
+    def since(self, start: "Point") -> float:
+        """Seconds; NaN if some work between the two takes an unknown time."""
+        return self.seconds - start.seconds if self.untimed == start.untimed else math.nan
 
     def covers(self, other: "Point") -> bool:
         return all(self.done.get(stream, 0) >= count for stream, count in other.done.items())
@@ -131,8 +138,10 @@ class Timeline:
                 stream.join(other)
 
     def issue(self, stream: Stream, engine: Engine, seconds: float) -> int:
-        """Add work to a stream, and return its number there."""
+        """Add work to a stream, and return its number there. An unknown time is NaN."""
         self.enter(stream)
+        if math.isnan(seconds):
+            stream.untimed, seconds = self.worked + 1, 0.0
         stream.seconds = self._free[engine] = max(stream.seconds, self._free[engine]) + seconds
         stream.done[stream] = stream.done.get(stream, 0) + 1
         self.worked += self.is_timed

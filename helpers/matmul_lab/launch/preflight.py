@@ -26,7 +26,7 @@ from . import variables
 TO_RUN_ANYWAY = "To run it on the GPU all the same, do so inside `with lab.unchecked():`."
 _MOST_THREADS = 1 << 16  # of a launch that is tried whole; of a larger one, a few blocks are
 _MOST_WORK = 1e8  # instructions times threads
-_MOST_BYTES = 1 << 30  # of the arrays that are copied
+MOST_BYTES = 1 << 30  # of the arrays that are copied
 # A kernel that is launched in ever new ways, as in a loop, is tried only so often in one cell.
 _ALLOWANCE, _LARGE_COST, _LARGE_BYTES = 64, 4, 1 << 20
 
@@ -66,7 +66,7 @@ class Preflights(weakref.WeakKeyDictionary[Program, _History]):
         if (history := self.get(launch.program)) is None:
             return True
         glance = [weakref.ref(arg) if type(arg) is Buffer else arg for arg in launch.args]
-        glance += launch.grid, launch.block, launch.shared_bytes
+        glance += launch.grid, launch.block, launch.shared_bytes, launch.cluster
         if glance == history.last or history.spent >= _ALLOWANCE:
             return False
         if launch.form(floats=False) not in history.ways:
@@ -159,8 +159,8 @@ def simulate(gpu: Gpu, launch: Launch, twins: Twins) -> Simulation:
     launch = replace(launch, program=launch.program.on(gpu.spec.arch))
     SIMULATOR.admit(launch)
     allocations = {pointer.buffer.allocation for pointer in launch.pointers()}
-    if sum(allocation.size for allocation in allocations) > _MOST_BYTES:
-        raise Unsupported(f"Its arrays take more than {_MOST_BYTES >> 20:,} MB.")
+    if sum(allocation.size for allocation in allocations) > MOST_BYTES:
+        raise Unsupported(f"Its arrays take more than {MOST_BYTES >> 20:,} MB.")
     if variables.hold_addresses(launch.program.module):
         raise Unsupported("Its source has a variable that holds an address in the GPU's memory.")
     launch = launch.with_buffers(twins.of)

@@ -10,8 +10,16 @@ import numpy as np
 
 from ..compiler.program import Program
 from ..errors import Index3, LaunchError, Unsupported
-from .memory import ALIGNMENT, HOST, Array, Buffer
+from .memory import ALIGNMENT, HOST, Array, Buffer, Shape
 from .specs import SHARED_BYTES_OF_ANY_GPU
+
+
+class View(NamedTuple):
+    """Some elements of a buffer, as an array of their own. All three count elements."""
+
+    shape: Shape
+    strides: Shape
+    offset: int
 
 
 class TensorMap(NamedTuple):
@@ -21,6 +29,7 @@ class TensorMap(NamedTuple):
     box: tuple[int, ...]
     swizzle: int  # its span in bytes; True stands for 128, and False for none
     is_pointed_to: bool = False  # whether the kernel takes its address, in global memory
+    view: View | None = None  # None for the whole of the matrix, as it is
 
     @property
     def span(self) -> int:
@@ -28,13 +37,16 @@ class TensorMap(NamedTuple):
 
     @property
     def description(self) -> tuple[Any, ...]:
-        """All that the driver needs to encode it."""
-        return self.matrix.address, self.matrix.shape, self.matrix.dtype, self.box, self.span
+        """The arguments of `Tiling.of_matrix`. A GPU looks its encoded maps up by these."""
+        matrix = self.matrix
+        shape, strides, offset = self.view or (matrix.shape, None, 0)
+        address = matrix.address + offset * matrix.dtype.itemsize
+        return address, shape, matrix.dtype, self.box, self.span, strides
 
     def __repr__(self) -> str:
         return (
-            f"TensorMap(shape={self.matrix.shape}, dtype={self.matrix.dtype}, box={self.box}, "
-            f"swizzle={self.swizzle})"
+            f"TensorMap(shape={(self.view or self.matrix).shape}, dtype={self.matrix.dtype}, "
+            f"box={self.box}, swizzle={self.swizzle})"
         )
 
 
@@ -107,6 +119,7 @@ class Launch:
     is_trusted: bool = False  # whether it is the course's own, and so needs no preflight
     is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
     order: Order = Order.LOCKSTEP  # in which the simulator runs its threads
+    cluster: Index3 | None = None  # if the launch gives it, and not only `__cluster_dims__`
 
     @property
     def blocks(self) -> int:
@@ -134,7 +147,7 @@ class Launch:
 
     def form(self, floats: bool = True) -> tuple[object, ...]:
         """All about it, apart from its kernel, where its arrays are and what they hold."""
-        parts: list[object] = [self.grid, self.block, self.shared_bytes]
+        parts: list[object] = [self.grid, self.block, self.shared_bytes, self.cluster]
         places: dict[int, int] = {}  # so that an array which is passed twice is known to be
         for arg in self.args:
             if type(arg) is Buffer:
@@ -166,7 +179,8 @@ class Launch:
             return new[arg.identity] if type(arg) is Buffer else arg
 
         args = tuple(map(replaced, self.args))
-        return Launch(self.program, self.grid, self.block, self.shared_bytes, args, self.is_trusted)
+        shape = self.grid, self.block, self.shared_bytes
+        return Launch(self.program, *shape, args, self.is_trusted, cluster=self.cluster)
 
     def values(self) -> Iterator[Any]:
         """The arguments as the PTX lists them."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..compiler.program import Program
-from ..errors import InputError, LaunchError
+from ..errors import Index3, InputError, LaunchError
 from .specs import H100, KNOWN, WARP, GpuSpec
 
 _QUARTERS = 4  # of a multiprocessor, each with its own registers. A warp lives in one.
@@ -87,12 +87,24 @@ def registers_to_trade(program: Program) -> int:
     return 0 if is_dropped or needs.is_estimate else needs.registers
 
 
+def _entry(program: Program) -> str:
+    ptx = program.ptx()
+    return ptx.text.partition(f".entry {ptx.entry}(")[2].partition(".entry ")[0]
+
+
 def has_grid_barrier(program: Program) -> bool:
     """`grid.sync()` finds its counter through `%envreg`, which only a cooperative launch sets."""
-    if "this_grid" not in program.source:
-        return False
-    ptx = program.ptx()
-    return "%envreg" in ptx.text.partition(f".entry {ptx.entry}(")[2].partition(".entry ")[0]
+    return "this_grid" in program.source and "%envreg" in _entry(program)
+
+
+def declared_cluster(program: Program) -> Index3 | None:
+    """Its `__cluster_dims__`, if it has them."""
+    if program.needs.number < H100.arch:
+        return None
+    if not (found := re.search(r"\.reqnctapercluster\s+([\d, ]+)", _entry(program))):
+        return None
+    x, y, z, *_ = *map(int, found[1].split(",")), 1, 1
+    return x, y, z
 
 
 def oldest_for(program: Program) -> GpuSpec:

@@ -7,6 +7,7 @@ from ..errors import InputError
 WARP = 32  # threads
 WARPGROUP = 4 * WARP  # the threads that share one of Hopper's products
 MOST_THREADS = 1024  # in a block, on every GPU
+PORTABLE_CLUSTER, LARGEST_CLUSTER = 8, 16  # blocks; a program must ask for more than the first
 _KB, _MB = 1 << 10, 1 << 20
 DEFAULT_SHARED_BYTES = 48 * _KB  # of a block, on every GPU, unless its program asks for more
 

@@ -80,7 +80,8 @@ def spelling(launches: list[Launch], first: Sequence[Any] = ()) -> list[str]:
 
     def spell(arg: Any) -> str:
         if isinstance(arg, TensorMap):
-            return f"map of {spell(arg.matrix)} box {arg.box} swizzle {arg.swizzle}"
+            view = f" view {tuple(arg.view)}" if arg.view else ""
+            return f"map of {spell(arg.matrix)} box {arg.box} swizzle {arg.swizzle}{view}"
         if isinstance(arg, Struct):
             pointers = "".join(f" {at}: {spell(pointer.buffer)}" for at, pointer in arg.pointers)
             return f"struct {arg.numbers.hex()}{pointers}"

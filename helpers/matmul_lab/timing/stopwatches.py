@@ -1,6 +1,7 @@
 """The times that a whole program's events and clocks show: measured on a GPU, or else predicted."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -26,6 +27,11 @@ _GPU = "H100"
 _PINNED_GB_PER_S = 63  # the nominal rate of its link, which is 16 lanes of PCIe 5.0
 _MULTIPLIED_AS = {"bfloat16": "float16", "int8": "float16", "tf32": "float32"}  # by CuPy
 _ISSUE_SECONDS = 2e-4  # more than Python takes to hand a launch over
+_NO_PREDICTION = (
+    "It times a kernel whose time cannot be predicted, so its figures for that mean nothing: "
+    "events around such a kernel give NaN, and clocks leave it out. Only a GPU can time it. Any "
+    f"other times are predicted for an {_GPU}, not measured."
+)
 
 
 class Measured:
@@ -89,8 +95,9 @@ class Predicted:
             with predict(_GPU) as prediction:
                 routing.dispatch(launch)
         except LabError:
-            self.caveats.append(f"`{launch.program.name}` has no predicted time, and counts as 0.")
-            return 0.0, False
+            self.note = _NO_PREDICTION
+            self.caveats.append(f"`{launch.program.name}` has no predicted time.")
+            return math.nan, False
         return prediction.seconds, any(time.reads_data for time in prediction.launches)
 
     def launch(

@@ -105,7 +105,7 @@ class Values:
             case Struct():
                 return "struct", *value
             case TensorMap():
-                return "tensor map", value.matrix, value.box, value.swizzle
+                return "tensor map", value.matrix, value.box, value.swizzle, *(value.view or ())
             case list() | tuple() | set() | frozenset():
                 return next(n for n, k in _COLLECTIONS.items() if isinstance(value, k)), *value
             case dict():

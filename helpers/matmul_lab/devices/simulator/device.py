@@ -14,7 +14,7 @@ from ...errors import LaunchError, TooLarge, Unsupported
 from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
-from ...runtime.specs import SHARED_BYTES_OF_ANY_GPU, T4, WARP
+from ...runtime.specs import LARGEST_CLUSTER, PORTABLE_CLUSTER, SHARED_BYTES_OF_ANY_GPU, T4, WARP
 from .engine.allocator import MEMORY, require_room
 from .engine.batch import Watcher
 from .engine.executable import Executable
@@ -24,7 +24,6 @@ from .loader import load
 from .simulation import Part, Simulation, simulate
 
 MOST_THREADS = 1 << 27  # of a launch
-_LARGEST_CLUSTER = 8  # blocks
 
 
 class Simulator:
@@ -58,12 +57,13 @@ class Simulator:
         """Refuse a block that no GPU would take. Returns a caveat if only some would."""
         declared, most_threads = self.block_limits(launch.program)
         launch.require("the largest GPU", declared, SHARED_BYTES_OF_ANY_GPU, most_threads)
-        cluster = load(launch.program.ptx()).cluster
-        if any(map(operator.mod, launch.grid, cluster)) or math.prod(cluster) > _LARGEST_CLUSTER:
+        cluster = launch.cluster or load(launch.program.ptx()).cluster
+        most = LARGEST_CLUSTER if launch.cluster else PORTABLE_CLUSTER
+        if any(map(operator.mod, launch.grid, cluster)) or math.prod(cluster) > most:
             raise LaunchError(
                 f"No GPU can form clusters of {cluster} blocks from the grid {launch.grid}. Along "
                 "each axis, the grid must be a multiple of the kernel's __cluster_dims__, and a "
-                f"cluster has at most {_LARGEST_CLUSTER} blocks."
+                f"cluster has at most {most} blocks."
             )
         caveats = require_registers(launch.program, launch.threads)
         shared_bytes, most = declared + launch.shared_bytes, T4.block_shared_bytes

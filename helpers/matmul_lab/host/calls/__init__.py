@@ -1,5 +1,5 @@
 """What each call of the runtime API does. Importing this fills `context.CALLS`."""
 
-from . import blas, copies, devices, launches, memory, signals, streams
+from . import blas, copies, devices, launches, memory, signals, streams, tensor_maps
 
-__all__ = ["blas", "copies", "devices", "launches", "memory", "signals", "streams"]
+__all__ = ["blas", "copies", "devices", "launches", "memory", "signals", "streams", "tensor_maps"]

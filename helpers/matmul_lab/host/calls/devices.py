@@ -1,11 +1,13 @@
 """Errors, the device's properties, and the calls that mark a program's start and end."""
 
+import functools
+
 import numpy as np
 
-from ...devices.simulator import MOST_BYTES, SIMULATOR
+from ...devices.simulator import MOST_BYTES
 from ...errors import Unsupported
 from ...launch.extents import LIMITS
-from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP
+from ...runtime.specs import DEFAULT_SHARED_BYTES, H100, MOST_THREADS, T4, WARP, GpuSpec
 from .. import lacking
 from ..context import Context, call, signed
 from ..heap import Space
@@ -14,35 +16,40 @@ from ..report import Code, Failure, Mistake
 from ..sources import Unit
 from .memory import release, report_leaks
 
-_T4 = SIMULATOR.spec
-# By the numbers of cudaDeviceAttr. Any other is 0. Clocks, in kHz, and the bus are a T4's.
-_SIMULATED = {
-    1: MOST_THREADS,
-    **dict(enumerate((*LIMITS["block"], *LIMITS["grid"]), 2)),
-    8: DEFAULT_SHARED_BYTES,
-    9: 1 << 16,  # bytes of constant memory
-    10: WARP,
-    11: 2**31 - 1,  # the largest pitch
-    **dict.fromkeys((12, 82), _T4.registers),
-    13: 1_590_000,
-    **dict.fromkeys((14, 30), 512),  # bytes, on which an allocation starts
-    16: _T4.multiprocessors,
-    36: 5_001_000,
-    37: 256,
-    38: _T4.l2_bytes,
-    39: _T4.warps * WARP,
-    40: 2,  # copy engines
-    51: 32,
-    87: 32,  # float32's rate over float64's
-    75: _T4.arch // 10,
-    76: _T4.arch % 10,
-    81: _T4.shared_bytes,
-    97: _T4.block_shared_bytes,
-    106: _T4.blocks,
-    # It can overlap copies, map the host's memory, run and rank streams, manage memory, and make
-    # cooperative launches.
-    **dict.fromkeys((15, 19, 31, 41, 78, 79, 80, 83, 89, 90, 95, 99), 1),
+# By the numbers of cudaDeviceAttr: the clocks of the cores and of the memory, in kHz, the bus's
+# width, the copy engines, and float32's rate over float64's. An H100 has clusters and tensor maps.
+_OF_MODEL = {
+    T4: {13: 1_590_000, 36: 5_001_000, 37: 256, 40: 2, 87: 32},
+    H100: {13: 1_980_000, 36: 2_619_000, 37: 5120, 40: 3, 87: 2, 120: 1, 127: 1},
 }
+
+
+@functools.cache
+def _simulated(spec: GpuSpec) -> dict[int, int]:
+    """By the same numbers. Any other is 0."""
+    return _OF_MODEL[spec] | {
+        1: MOST_THREADS,
+        **dict(enumerate((*LIMITS["block"], *LIMITS["grid"]), 2)),
+        8: DEFAULT_SHARED_BYTES,
+        9: 1 << 16,  # bytes of constant memory
+        10: WARP,
+        11: 2**31 - 1,  # the largest pitch
+        **dict.fromkeys((12, 82), spec.registers),
+        **dict.fromkeys((14, 30), 512),  # bytes, on which an allocation starts
+        16: spec.multiprocessors,
+        38: spec.l2_bytes,
+        39: spec.warps * WARP,
+        51: 32,
+        75: spec.arch // 10,
+        76: spec.arch % 10,
+        81: spec.shared_bytes,
+        97: spec.block_shared_bytes,
+        106: spec.blocks,
+        111: spec.reserved_shared_bytes,
+        # It can overlap copies, map the host's memory, run and rank streams, manage memory, and
+        # make cooperative launches.
+        **dict.fromkeys((15, 19, 31, 41, 78, 79, 80, 83, 89, 90, 95, 99), 1),
+    }
 
 
 def _text(c: Context, address: int, length: int) -> str:
@@ -80,6 +87,7 @@ def enrol_variable(
 @call
 def start(c: Context) -> None:
     """`main` begins, so every kernel and variable is known."""
+    c.modules.has_started = True
     for module in c.modules.compile_all():
         if module.warnings:
             c.report.caveats[f"The compiler warns:\n{module.warnings}"] = None
@@ -137,14 +145,18 @@ def set_device(c: Context, device: int) -> None:
 @call
 def device_name(c: Context, result: int, device: int) -> None:
     set_device(c, device)
-    name = c.gpu.name if c.gpu else f"Matmul Lab simulator ({_T4.name})"
+    name = c.gpu.name if c.gpu else f"Matmul Lab simulator ({c.modules.simulated_gpu.name})"
     c.heap.put(result, name.encode())
 
 
 @call
 def device_attribute(c: Context, result: int, attribute: int, device: int) -> None:
     set_device(c, device)
-    value = c.gpu.attribute(attribute) if c.gpu else _SIMULATED.get(attribute, 0)
+    value = (
+        c.gpu.attribute(attribute)
+        if c.gpu
+        else _simulated(c.modules.simulated_gpu).get(attribute, 0)
+    )
     c.heap.put(result, np.int32(value))
 
 

@@ -11,6 +11,7 @@ from ...devices.simulator import SIMULATOR
 from ...errors import Index3, Unsupported
 from ...launch.extents import LIMITS
 from ...runtime import resources, specs
+from ...runtime.launch import Launch
 from ...runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP, GpuSpec
 from .. import running
 from ..context import Context, call, signed
@@ -20,6 +21,7 @@ from ..modules import Function
 from ..report import Code, Failure, Mistake
 
 _MOST_DYNAMIC_BYTES = 8  # cudaFuncAttributeMaxDynamicSharedMemorySize
+_LARGE_CLUSTERS = 14  # cudaFuncAttributeNonPortableClusterSizeAllowed
 
 
 def _function(c: Context, handle: int) -> Function:
@@ -67,19 +69,41 @@ def _flaw(
     return None
 
 
-@call
-def cooperate(c: Context) -> None:
-    c.is_cooperating = True
+def _cluster_flaw(
+    c: Context, function: Function, grid: Index3, cluster: Index3, declared: Index3 | None
+) -> tuple[Code, str, str] | None:
+    code, blocks = Code.INVALID_CLUSTER_SIZE, math.prod(cluster)
+    if blocks > 1 and c.gpu and c.gpu.spec.arch < specs.H100.arch:
+        return code, f"the {c.gpu.name} has no clusters", "run it on an H100, or in the simulator."
+    if declared and cluster != declared:
+        what = f"its cluster is {spelt(cluster)}, and its __cluster_dims__ are {spelt(declared)}"
+        return code, what, "give the cluster's shape in only one of the two places."
+    if not blocks:
+        return code, f"its cluster of {spelt(cluster)} is empty", "set all of x, y and z."
+    if any(map(operator.mod, grid, cluster)):
+        what = f"its grid of {spelt(grid)} is not a multiple of its cluster of {spelt(cluster)}"
+        return code, what, "round the grid up along each axis. It counts blocks, not clusters."
+    if blocks > function.most_in_cluster:
+        return (
+            code,
+            f"its cluster has {blocks} blocks, and may have {function.most_in_cluster}",
+            f"use a smaller cluster. An H100 allows {specs.LARGEST_CLUSTER} blocks, once the "
+            "kernel has cudaFuncAttributeNonPortableClusterSizeAllowed.",
+        )
+    return None
 
 
 @call
 def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
     function = _function(c, handle)
-    gx, gy, gz, bx, by, bz, shared_bytes, stream_handle = shape
+    gx, gy, gz, bx, by, bz, shared_bytes, stream_handle, *attributes = shape
+    is_cooperative, has_cluster, cx, cy, cz = attributes
     grid, block, stream = (gx, gy, gz), (bx, by, bz), c.stream(stream_handle)
     program = c.modules.program(function)
-    is_cooperative, c.is_cooperating = c.is_cooperating, False
+    declared = resources.declared_cluster(program)
+    cluster = (cx, cy, cz) if has_cluster else declared
     flaw = _flaw(c, function, grid, block, shared_bytes)
+    flaw = flaw or (cluster and _cluster_flaw(c, function, grid, cluster, declared))
     if not flaw and not is_cooperative and resources.has_grid_barrier(program):
         cure = "launch it with cudaLaunchCooperativeKernel, and not with <<<...>>>."
         flaw = Code.INVALID_VALUE, "its grid.sync() needs a cooperative launch", cure
@@ -96,7 +120,13 @@ def launch(c: Context, handle: int, addresses: int, *shape: int) -> None:
     ]
     variables = c.modules.of_unit(function.unit)
     blocks = [c.modules.block(variable) for variable in variables]
-    job = job_of(program, (grid, block, shared_bytes), arguments, c.place, c.heap, blocks)
+    size = math.prod(cluster or ())
+    if size == 1 or (declared and size <= specs.PORTABLE_CLUSTER):  # an ordinary launch will do
+        cluster = None
+    bare = Launch(program, grid, block, shared_bytes, (), cluster=cluster)
+    job = job_of(bare, arguments, c.place, c.heap, blocks, c.tensor_maps)
+    if not c.gpu:
+        job = job.for_simulator()
     for pointer in (p for p in job.pointers if c.registered_at(p.address)):
         raise Unsupported(f"`{pointer.name}` is registered memory, which only a copy can use here.")
     if not c.coming_error:
@@ -111,6 +141,8 @@ def _spec(c: Context, program: Program) -> GpuSpec:
 @call
 def function_set_attribute(c: Context, handle: int, attribute: int, value: int) -> None:
     function = _function(c, handle)
+    if attribute == _LARGE_CLUSTERS:
+        function.most_in_cluster = specs.LARGEST_CLUSTER if value else specs.PORTABLE_CLUSTER
     if attribute == _MOST_DYNAMIC_BYTES:
         static_bytes, _ = (c.gpu or SIMULATOR).block_limits(c.modules.program(function))
         most = c.gpu.spec.block_shared_bytes if c.gpu else specs.SHARED_BYTES_OF_ANY_GPU

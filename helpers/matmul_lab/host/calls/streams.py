@@ -99,7 +99,7 @@ def event_destroy(c: Context, handle: int) -> None:
 def event_record(c: Context, handle: int, stream_handle: int) -> None:
     event, stream = _event(c, handle), c.stream(stream_handle)
     c.timeline.enter(stream)
-    event.point, event.place = Point(dict(stream.done), stream.seconds), c.place
+    event.point, event.place = Point(dict(stream.done), stream.seconds, stream.untimed), c.place
     c.timeline.is_timed |= event.is_timed
 
 
@@ -132,6 +132,6 @@ def event_elapsed_time(c: Context, result: int, first: int, second: int) -> Code
             )
             c.report.fault(Mistake.NOT_WAITED_FOR, c.place, words, stop.place)
             return Code.NOT_READY
-    c.heap.put(result, np.float32(1e3 * (stop.point.seconds - start.point.seconds)))
+    c.heap.put(result, np.float32(1e3 * stop.point.since(start.point)))
     c.has_read_a_time = True
     return None

@@ -2,7 +2,7 @@
 #include <cxxabi.h>
 #include <signal.h>
 
-#include "cuda_runtime.h"
+#include "cuda.h"
 #include "system.h"
 
 namespace __lab {
@@ -179,8 +179,22 @@ cudaError_t launch(const void* kernel, const void* const* args) {
     Launch l = next_launch();
     next_launch().is_configured = false;
     if (!l.is_configured) abort();  // a call through a pointer: any other does not compile
-    return call("launch", l.here, kernel, args, l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y,
-                l.block.z, l.shared_bytes, l.stream);
+    return next_launch().status = call(
+        "launch", l.here, kernel, args, l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y, l.block.z,
+        l.shared_bytes, l.stream, l.is_cooperative, l.has_cluster, l.cluster.x, l.cluster.y, l.cluster.z);
+}
+
+// The other attributes are hints, or allow an overlap that a GPU is free not to make.
+void Placed::apply() const {
+    configure(here, config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream);
+    Launch& next = next_launch();
+    for (unsigned i = 0; i < config->numAttrs; ++i) {
+        const cudaLaunchAttribute& given = config->attrs[i];
+        const auto& sides = given.val.clusterDim;
+        if (given.id == cudaLaunchAttributeCooperative) next.is_cooperative = given.val.cooperative;
+        if (given.id == cudaLaunchAttributeClusterDimension)
+            next.has_cluster = true, next.cluster = dim3(sides.x, sides.y, sides.z);
+    }
 }
 
 #ifdef __GLIBC__  // which lets a program stand in for these functions
@@ -255,4 +269,48 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* found, int device, __lab::He
     LAB_PROPERTIES(FILL)
     size_t free;
     return cudaMemGetInfo(&free, &found->totalGlobalMem, here);
+}
+
+// These two are often called through a pointer, so the runtime finds their line from the caller's code.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType element, cuuint32_t axes,
+                                void* address, const cuuint64_t* shape, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+    return CUresult(__lab::call("tensor_map_encode", __lab::Here("", 0), __builtin_return_address(0),
+                                map, element, axes, address, shape, strides, box, steps, interleave,
+                                swizzle, promotion, fill));
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {
+    return CUresult(__lab::call("tensor_map_replace", __lab::Here("", 0), __builtin_return_address(0),
+                                map, address));
+}
+
+CUresult cuGetErrorName(CUresult result, const char** name) {
+#define RESULT(known, number) if (result == known) return *name = #known, CUDA_SUCCESS;
+    LAB_RESULTS(RESULT)
+    return *name = nullptr, CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult result, const char** text) {
+    if (CUresult unknown = cuGetErrorName(result, text)) return unknown;
+    return *text = cudaGetErrorString(cudaError_t(result)), CUDA_SUCCESS;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long,
+                                    cudaDriverEntryPointQueryResult* found, __lab::Here here) {
+    if (found) *found = cudaDriverEntryPointSuccess;
+#define ENTRY(known) if (!strcmp(name, #known)) return *function = (void*)known, cudaSuccess;
+    ENTRY(cuTensorMapEncodeTiled) ENTRY(cuTensorMapReplaceAddress) ENTRY(cuGetProcAddress)
+    ENTRY(cuGetErrorName) ENTRY(cuGetErrorString)
+    char what[256];
+    snprintf(what, sizeof what, "a part of the driver API (`%s`)", name);
+    __lab::lacks(what, here);
+}
+
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult* found) {
+    if (found) *found = CU_GET_PROC_ADDRESS_SUCCESS;
+    return CUresult(cudaGetDriverEntryPoint(name, function, flags, nullptr, __lab::Here("", 0)));
 }

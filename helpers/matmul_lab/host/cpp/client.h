@@ -38,6 +38,9 @@ struct Launch {
     cudaStream_t stream;
     Here here;
     bool is_configured;
+    bool is_cooperative = false, has_cluster = false;
+    dim3 cluster;
+    cudaError_t status = cudaSuccess;  // once it has been made
 };
 Launch& next_launch();
 inline void configure(Here here, dim3 grid, dim3 block, size_t bytes = 0, cudaStream_t stream = 0) {

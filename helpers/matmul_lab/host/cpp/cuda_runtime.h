@@ -229,8 +229,33 @@ template <class F> API cudaLaunchKernel(F* kernel, dim3 grid, dim3 block, void**
 }
 template <class F> API cudaLaunchCooperativeKernel(F* kernel, dim3 grid, dim3 block, void** args,
                                                    size_t bytes = 0, STREAM) {
-    __lab::call("cooperate", here);
-    return cudaLaunchKernel(kernel, grid, block, args, bytes, stream, here);
+    __lab::configure(here, grid, block, bytes, stream);
+    __lab::next_launch().is_cooperative = true;
+    return __lab::launch((const void*)kernel, args);
+}
+struct cudaLaunchConfig_t {
+    dim3 gridDim, blockDim;
+    size_t dynamicSmemBytes;
+    cudaStream_t stream;
+    cudaLaunchAttribute* attrs;
+    unsigned numAttrs;
+};
+namespace __lab {
+// A configuration, with the place of its call: no default argument can follow a kernel's own.
+struct Placed {
+    const cudaLaunchConfig_t* config;
+    Here here;
+    Placed(const cudaLaunchConfig_t* config, HERE) : config(config), here(here) {}
+    void apply() const;
+};
+}  // namespace __lab
+API cudaLaunchKernelExC(__lab::Placed placed, const void* kernel, void** args) {
+    return placed.apply(), __lab::launch(kernel, args);
+}
+template <class... Parameters, class... Args>
+API cudaLaunchKernelEx(__lab::Placed placed, void (*kernel)(Parameters...), Args&&... args) {
+    placed.apply(), kernel(std::forward<Args>(args)...);
+    return __lab::next_launch().status;
 }
 template <class F> API cudaFuncSetAttribute(F* kernel, cudaFuncAttribute attribute, int value, HERE)
     ASK("function_set_attribute", here, kernel, attribute, value)
@@ -242,6 +267,14 @@ template <class F> API cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks
 template <class F> API cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, F* kernel,
         size_t bytes = 0, int most = 0, HERE)
     ASK("best_block", here, blocks, threads, kernel, bytes, most)
+
+// The driver's functions, by name. `cuda.h` declares those that there are.
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,
+                                    cudaDriverEntryPointQueryResult* found = nullptr, HERE);
+API cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
+        unsigned long long flags, cudaDriverEntryPointQueryResult* found = nullptr, HERE) {
+    return cudaGetDriverEntryPoint(name, function, flags, found, here);
+}
 
 // Marks for NVIDIA's profilers, of which none is listening
 template <class Text> int nvtxRangePush(Text) { return 0; }

@@ -35,7 +35,10 @@
     X(cudaErrorIllegalInstruction, 715, "an illegal instruction was encountered")               \
     X(cudaErrorMisalignedAddress, 716, "misaligned address")                                    \
     X(cudaErrorLaunchFailure, 719, "unspecified launch failure")                                \
+    X(cudaErrorCooperativeLaunchTooLarge, 720, "too many blocks in cooperative launch")         \
     X(cudaErrorNotSupported, 801, "operation not supported")                                    \
+    X(cudaErrorInvalidClusterSize, 912,                                                         \
+      "a kernel launch error has occurred due to cluster misconfiguration")                     \
     X(cudaErrorUnknown, 999, "unknown error")
 
 // Each field of cudaDeviceProp, with the attribute that has its value.
@@ -220,7 +223,34 @@ enum cudaSharedMemConfig {
     cudaSharedMemBankSizeDefault, cudaSharedMemBankSizeFourByte, cudaSharedMemBankSizeEightByte
 };
 enum cudaFuncAttribute {
-    cudaFuncAttributeMaxDynamicSharedMemorySize = 8, cudaFuncAttributePreferredSharedMemoryCarveout
+    cudaFuncAttributeMaxDynamicSharedMemorySize = 8, cudaFuncAttributePreferredSharedMemoryCarveout,
+    cudaFuncAttributeNonPortableClusterSizeAllowed = 14,
+    cudaFuncAttributeClusterSchedulingPolicyPreference
+};
+enum cudaClusterSchedulingPolicy {
+    cudaClusterSchedulingPolicyDefault, cudaClusterSchedulingPolicySpread,
+    cudaClusterSchedulingPolicyLoadBalancing
+};
+enum cudaLaunchAttributeID {
+    cudaLaunchAttributeIgnore, cudaLaunchAttributeCooperative = 2,
+    cudaLaunchAttributeClusterDimension = 4, cudaLaunchAttributeClusterSchedulingPolicyPreference,
+    cudaLaunchAttributeProgrammaticStreamSerialization, cudaLaunchAttributePriority = 8,
+    cudaLaunchAttributePreferredSharedMemoryCarveout = 14
+};
+union cudaLaunchAttributeValue {
+    char pad[64];
+    int cooperative, programmaticStreamSerializationAllowed, priority;
+    struct { unsigned x, y, z; } clusterDim;
+    cudaClusterSchedulingPolicy clusterSchedulingPolicyPreference;
+    unsigned sharedMemCarveout;
+};
+struct cudaLaunchAttribute { cudaLaunchAttributeID id; char pad[4]; cudaLaunchAttributeValue val; };
+enum cudaGetDriverEntryPointFlags {
+    cudaEnableDefault, cudaEnableLegacyStream, cudaEnablePerThreadDefaultStream
+};
+enum cudaDriverEntryPointQueryResult {
+    cudaDriverEntryPointSuccess, cudaDriverEntryPointSymbolNotFound,
+    cudaDriverEntryPointVersionNotSufficent
 };
 enum cudaSharedCarveout {
     cudaSharedmemCarveoutDefault = -1, cudaSharedmemCarveoutMaxL1 = 0,

@@ -11,11 +11,11 @@ from ....runtime.launch import Launch, Pointer, Struct, TensorMap
 from ....runtime.memory import Array, Buffer
 from ....runtime.resources import registers_to_trade
 from ....runtime.specs import WARP
+from ....runtime.tilings import Tiling
 from ...ptx.inline import FIRST_REGISTERS
 from ...ptx.parser import Symbol
 from ...ptx.refusals import refuse
 from ...ptx.values import BOOL, I64, U32, Registers, uniform
-from . import tensor_maps
 from .allocator import MEMORY, LoadedModule
 from .batch import Batch, Run
 from .executable import FRAME, GRID_BARRIER, RESERVED_SHARED, Executable
@@ -69,7 +69,7 @@ def _symbol_region(executable: Executable, module: LoadedModule, symbol: Symbol)
 
 def _bytes_of(value: Struct | TensorMap | np.generic) -> Array:
     if isinstance(value, TensorMap):
-        return tensor_maps.encode(value)
+        return np.frombuffer(Tiling.of_matrix(*value.description).packed(), "u1")
     return value.packed() if isinstance(value, Struct) else np.frombuffer(value.tobytes(), "u1")
 
 
@@ -144,7 +144,7 @@ def _thread_registers(launch: Launch) -> Registers:
 
 def clusters_of(launch: Launch, executable: Executable, blocks: Array) -> Array:
     """The clusters that hold these blocks: a row for each, with its blocks by rank."""
-    if math.prod(shape := executable.cluster) == 1:
+    if math.prod(shape := launch.cluster or executable.cluster) == 1:
         return blocks[:, None]
     grid, sides = launch.grid[::-1], np.array(shape[::-1])[:, None]
     corners = np.ravel_multi_index(tuple(np.unravel_index(blocks, grid) // sides * sides), grid)
@@ -166,7 +166,8 @@ def start_batch(
             "%cluster_nctarank": uniform(groups.shape[1], U32),
             "%is_explicit_cluster": uniform(groups.shape[1] > 1, BOOL),
         }
-        for axis, side, blocks_along in zip("xyz", executable.cluster, launch.grid, strict=True):
+        sides = launch.cluster or executable.cluster
+        for axis, side, blocks_along in zip("xyz", sides, launch.grid, strict=True):
             outer, inner = np.divmod(batch.registers[f"%ctaid.{axis}"], np.uint32(side))
             batch.registers |= {
                 f"%clusterid.{axis}": outer,

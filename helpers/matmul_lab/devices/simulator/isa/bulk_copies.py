@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....runtime.memory import Array
+from ....runtime.tilings import MAP_BYTES, PIECE, Tiling
 from ...ptx.instruction import Instruction, Operand
-from ...ptx.values import I64, TYPES, U32, U64, Type, reader, uniform
+from ...ptx.values import I64, TYPES, U32, Type, reader, uniform
 from ..engine.batch import Batch, Step, implements
 from ..engine.events import Rule, at, first, spread
 from ..engine.regions import in_block, widen
-from ..engine.tensor_maps import PIECE, SIZE, Tiling, swizzled
+from ..engine.tensor_maps import piece_bytes, pieces_of
 from . import accesses, atomic_updates, atomics, mbarriers
 from .arithmetic.modifiers import Modifiers
 from .async_copies import BULK_READS, BULK_WRITES, track
@@ -25,6 +26,7 @@ _BOX_ALIGNMENT = 128  # bytes
 _LARGEST = 1 << 18  # bytes; a longer copy has by then run off the end of shared memory
 _REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
 _ELEMENTS = (*TYPES, "bf16")
+_NAN = 0x7FF7_7FF7_7FF7_7FF7  # in a float of any width
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class _Pieces:
     present: Array  # which pieces the copy has
     inside: Array  # which of those lie inside the tensor
     kind: str  # of the elements, for a reduction
+    width: int = PIECE  # bytes
+    fill: int = 0  # the bits of each word that lies outside
 
 
 def _issuers(batch: Batch) -> Iterator[Batch]:
@@ -76,7 +80,7 @@ class _Copy:
     def tiling(self, issuer: Batch, address: int) -> Tiling | None:
         region, tiling = issuer.run.memory.find(address), None
         if region and region.space not in ("local", "shared") and address >= region.address:
-            tiling = Tiling.of(region.data[address - region.address :][:SIZE])
+            tiling = Tiling.unpack(region.data[address - region.address :][:MAP_BYTES].tobytes())
         if tiling and len(tiling.shape) == self.axes:
             return tiling
         facts = {"axes": self.axes, "has": len(tiling.shape) if tiling else 0}
@@ -101,33 +105,33 @@ class _Copy:
                 self.require_multiple(issuer, near, _BOX_ALIGNMENT, "box")
                 self.require_multiple(issuer, corner[0] * tiling.itemsize, PIECE, "corner")
                 start = corner[0] - corner[0] % (PIECE // tiling.itemsize)
-                there, inside, offsets = tiling.pieces([start, *corner[1:]])
-                here = swizzled(near - near % PIECE + offsets, tiling.span)
+                there, inside, here = pieces_of(tiling, [start, *corner[1:]], near - near % PIECE)
                 present = np.broadcast_to(issuer.mask, here.shape)
-                yield _Pieces(there, here, present, present & inside, tiling.kind)
+                elements = tiling.kind, piece_bytes(tiling), _NAN * tiling.fills_with_nan
+                yield _Pieces(there, here, present, present & inside, *elements)
 
-    def read(self, issuer: Batch, address: Array, mask: Array) -> list[Array]:
-        """Each piece as two words, which are zeros outside the mask."""
-        engine = issuer.lanes_for(issuer.threads, mask)
-        targets = (
-            accesses.locate(engine, self.instruction, "read", address, PIECE) if mask.any() else []
-        )
-        return [word * mask for word in accesses.fetch(engine, self.instruction, targets, U64, 2)]
+    def read(self, issuer: Batch, address: Array, pieces: _Pieces) -> list[Array]:
+        """Each piece as one or two words, which hold the fill outside the tensor."""
+        instruction, mask, width = self.instruction, pieces.inside, pieces.width
+        engine, dtype = issuer.lanes_for(issuer.threads, mask), TYPES[f"u{8 * min(width, 8)}"]
+        targets = accesses.locate(engine, instruction, "read", address, width) if mask.any() else []
+        words = accesses.fetch(engine, instruction, targets, dtype, width // dtype.itemsize)
+        return [np.where(mask, word, np.uint64(pieces.fill).astype(dtype)) for word in words]
 
     def write(
-        self, issuer: Batch, address: Array, mask: Array, words: list[Array], kind: str
+        self, issuer: Batch, address: Array, mask: Array, words: list[Array], pieces: _Pieces
     ) -> None:
         instruction, engine = self.instruction, issuer.lanes_for(issuer.threads, mask)
         if not mask.any():
             return
         verb = "atomic" if self.reduction else "write"
-        targets = accesses.locate(engine, instruction, verb, address, PIECE)
+        targets = accesses.locate(engine, instruction, verb, address, pieces.width)
         if not self.reduction:
             return accesses.put(engine, instruction, targets, words)
-        update = atomic_updates.update(replace(instruction, mods=(self.reduction, kind)))
+        update = atomic_updates.update(replace(instruction, mods=(self.reduction, pieces.kind)))
         terms = np.stack(words, axis=-1).view(update.dtype).transpose(2, 0, 1)
         for target in targets:
-            accesses.tell(engine, instruction, verb, target, PIECE)
+            accesses.tell(engine, instruction, verb, target, pieces.width)
             for i, term in enumerate(terms):
                 part = target._replace(offset=target.offset + i * update.dtype.itemsize)
                 atomics.apply(engine, part, update, [term])
@@ -152,10 +156,10 @@ class _Copy:
                 )
                 for rank in np.arange(size).reshape(-1, 1, 1)
             ]
-        size_of = pieces.present.sum(axis=1, keepdims=True) * PIECE
+        size_of = pieces.present.sum(axis=1, keepdims=True) * pieces.width
         for issuer.mask, there, its_barrier in places:
             if issuer.active.any():
-                self.write(issuer, there, pieces.present & issuer.active, words, pieces.kind)
+                self.write(issuer, there, pieces.present & issuer.active, words, pieces)
                 _complete(issuer, self.instruction, its_barrier, size_of, since)
                 since = issuer.run.time
 
@@ -166,14 +170,14 @@ class _Copy:
                 source, target = (
                     (pieces.far, pieces.near) if self.is_load else (pieces.near, pieces.far)
                 )
-                words = self.read(issuer, source, pieces.inside)
+                words = self.read(issuer, source, pieces)
                 if self.spaces[0] == "shared":
                     self.deliver(issuer, target, pieces, words, began)
                     continue
                 who = (batch.threads == issuer.threads) & issuer.active
                 track(batch, BULK_READS, began, who)
                 began = batch.run.time
-                self.write(issuer, target, pieces.inside, words, pieces.kind)
+                self.write(issuer, target, pieces.inside, words, pieces)
                 track(batch, BULK_WRITES, began, who)
 
 

@@ -44,7 +44,7 @@ def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
         if isinstance(arg, Struct):
             return arg.numbers, tuple((at, form(pointer.buffer)) for at, pointer in arg.pointers)
         if isinstance(arg, TensorMap):
-            return form(arg.matrix), arg.description[2:]
+            return form(arg.matrix), arg[1:]
         return arg.tobytes()
 
     regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))
@@ -54,6 +54,7 @@ def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
         launch.block,
         launch.shared_bytes,
         launch.order,
+        launch.cluster,
         blocks.tobytes(),
         args,
         regions,

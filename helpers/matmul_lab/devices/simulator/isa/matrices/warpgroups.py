@@ -10,12 +10,13 @@ import numpy as np
 
 from .....runtime.memory import Array
 from .....runtime.specs import WARP, WARPGROUP
+from .....runtime.tilings import PIECE
 from ....ptx.instruction import Immediate, Instruction, Operand, names
 from ....ptx.values import BITS, BOOL, I64, U64, Type, reader
 from ...engine.batch import Batch, Step, implements
 from ...engine.events import Rule, spread
 from ...engine.regions import middle
-from ...engine.tensor_maps import PIECE, swizzled
+from ...engine.tensor_maps import swizzled
 from .. import accesses
 from ..async_copies import PRODUCTS, track
 from .fragments import ELEMENTS, FLOATS, Fragment, numbering, take_shape, warp_wide, whole_warps
