@@ -13,15 +13,18 @@ current = Bag(id=0, count=1)  # which GPU is current, and of how many
 
 
 class Array:
-    def __init__(self, host, order="C"):
+    def __init__(self, host, order="C", is_view=False):
         if np.asarray(host).dtype.char not in "?bhilqBHILQefdFD":  # as in CuPy 13
             raise ValueError(f"Unsupported dtype {np.asarray(host).dtype}")
-        self._host = np.array(host, order=order)
+        self._host = host if is_view else np.array(host, order=order)
         self.shape, self.dtype, self.flags = self._host.shape, self._host.dtype, self._host.flags
         self.nbytes, self.size = self._host.nbytes, self._host.size
         self.data = Bag(ptr=self._host.ctypes.data, device_id=current.id)
         self.__cuda_array_interface__ = self._host.__array_interface__
         self.get, self.reshape = self._host.copy, self._host.reshape
+
+    def __getitem__(self, rows):
+        return Array(self._host[rows], is_view=True)
 
     def set(self, host):
         np.copyto(self._host, host, casting="no")
@@ -52,6 +55,7 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
             getDevice=lambda: current.id,
             getDeviceCount=lambda: current.count,
         ),
+        get_current_stream=lambda: Bag(ptr=0),
         function=Bag(Module=lambda: module, CNumpyArray=lambda array: array),
         driver=Bag(
             ctxGetCurrent=lambda: 1,

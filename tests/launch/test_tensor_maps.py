@@ -37,6 +37,48 @@ def test_what_tma_refuses(shape, box, swizzle, message):
         lab.tensor_map(lab.zeros(shape, "f2"), box, swizzle)
 
 
+MOVE = """struct alignas(64) TensorMap { unsigned long long opaque[16]; };
+__global__ void move(const __grid_constant__ TensorMap to) {
+    __shared__ __align__(128) float tile[32];
+    for (int i = 0; i < 32; ++i) tile[i] = i + 1;
+    asm volatile("fence.proxy.async;");
+    asm volatile("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group"
+                 " [%0, {0, 0}], [%1];" :: "l"(&to), "r"((unsigned)__cvta_generic_to_shared(tile)));
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+}"""
+
+
+@pytest.mark.parametrize(
+    ("view", "part"),
+    [
+        ({"shape": (3, 6), "offset": 20}, np.s_[1:4, 4:10]),
+        ({"shape": (3, 8), "strides": (32, 1)}, np.s_[::2, :8]),
+    ],
+)
+def test_a_map_of_a_view_reaches_only_that_view(view, part, simulator):
+    expected = np.ones((6, 16), "f4")
+    matrix = lab.to_device(expected)
+    kernel(MOVE)[1, 1](lab.tensor_map(matrix, (4, 8), **view))
+    expected[part] += np.arange(1, 33).reshape(4, 8)[:3, : view["shape"][1]]
+    assert (matrix.get() == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("view", "message"),
+    [
+        ({"offset": 4}, "covers elements 4 to 99"),
+        ({"shape": (2, 8), "offset": -4}, "covers elements -4"),
+        ({"shape": (2, 8), "strides": (10, 1)}, "takes 40 bytes"),
+        ({"strides": (1, 16)}, "1 for the last"),
+        ({"shape": (2, 8), "offset": 1}, "starts 4 bytes past"),
+        ({"shape": 8}, "tuple of whole numbers"),
+    ],
+)
+def test_a_view_must_suit_tma_and_lie_inside_its_array(view, message):
+    with pytest.raises(lab.LaunchError, match=message):
+        lab.tensor_map(lab.zeros((6, 16)), (4, 8), **view)
+
+
 def test_the_matrix_must_be_aligned_and_on_the_device():
     with pytest.raises(lab.LaunchError, match="lab.to_device"):
         lab.tensor_map(np.zeros((4, 8), "f2"), (4, 8))

@@ -48,6 +48,7 @@ def spell_all(defines: Mapping[str, object]) -> dict[str, str]:
 def used_in(files: Files, defines: Mapping[str, str]) -> dict[str, str]:
     """Those of some defines whose names are in the files."""
     words = {word for text in files.own.values() for word in tokens(text)} if defines else set()
+    words |= {"NDEBUG"} if "assert" in words else set()
     return {name: value for name, value in defines.items() if name in words and name.isidentifier()}
 
 

@@ -160,6 +160,8 @@ class DeviceCode:
             bare = words if "using namespace std ;" in code else set()
             parts = [standard.types(qualified - words), *parts]
             parts.append(standard.namespace_std(qualified, bare))
+        if "NDEBUG" in self._defines:  # the compiler's own `assert` was defined before that was
+            parts.append("#undef assert\n#define assert(...) ((void)0)\n")
         return "".join(parts) + standard.macros(words)
 
     def text(self, macros: str, marked: bool = False) -> str:

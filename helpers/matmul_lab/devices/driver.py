@@ -128,27 +128,34 @@ def encode(tiling: Tiling) -> Array:
     return encoded.view(f"V{MAP_BYTES}")
 
 
-def extended_launch(
-    function: int,
-    grid: Index3,
-    block: Index3,
-    shared_bytes: int,
-    stream: int,
-    args: Sequence[bytes],
-    is_early: bool = False,
-    cluster: Index3 | None = None,
-    is_cooperative: bool = False,
-) -> Callable[[], int]:
-    """A launch with attributes that CuPy cannot ask for. It returns the driver's status."""
-    flags = {_MAY_START_EARLY: is_early, _COOPERATIVE: is_cooperative}
-    listed = [_ATTRIBUTE.pack(number, 1, 0, 0) for number, is_set in flags.items() if is_set]
-    listed += [_ATTRIBUTE.pack(_CLUSTER, *cluster)] if cluster else []
-    attributes = ctypes.create_string_buffer(b"".join(listed))
-    shape = *grid, *block, shared_bytes
-    config = struct.pack("7IPPI0P", *shape, stream, ctypes.addressof(attributes), len(listed))
-    values = (ctypes.c_char_p * len(args))(*args)  # which keeps them alive
-    launch = functools.partial(
-        _driver().cuLaunchKernelEx, config, ctypes.c_void_p(function), values, None
-    )
-    vars(launch)["attributes"] = attributes  # since `config` has only their address
-    return launch
+class LaunchConfig:
+    """A CUlaunchConfig, for the attributes that CuPy cannot ask for."""
+
+    def __init__(
+        self,
+        grid: Index3,
+        block: Index3,
+        shared_bytes: int,
+        stream: int,
+        is_early: bool = False,
+        cluster: Index3 | None = None,
+        is_cooperative: bool = False,
+    ) -> None:
+        flags = {_MAY_START_EARLY: is_early, _COOPERATIVE: is_cooperative}
+        listed = [_ATTRIBUTE.pack(number, 1, 0, 0) for number, is_set in flags.items() if is_set]
+        listed += [_ATTRIBUTE.pack(_CLUSTER, *cluster)] if cluster else []
+        self._attributes = ctypes.create_string_buffer(b"".join(listed))
+        tail = stream, ctypes.addressof(self._attributes), len(listed)
+        self._as_parameter_ = struct.pack("7IPPI0P", *grid, *block, shared_bytes, *tail)
+
+    def prepare(self, function: int, args: Sequence[bytes]) -> Callable[[], int]:
+        """A launch, which returns the driver's status."""
+        values = (ctypes.c_char_p * len(args))(*args)  # which keeps them alive
+        launch = _driver().cuLaunchKernelEx
+        return functools.partial(launch, self, ctypes.c_void_p(function), values, None)
+
+    def resident_clusters(self, function: int) -> int:
+        """0 if the driver could not launch them at all."""
+        count = ctypes.c_int()
+        _driver().cuOccupancyMaxActiveClusters(ctypes.byref(count), ctypes.c_void_p(function), self)
+        return count.value

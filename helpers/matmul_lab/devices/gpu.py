@@ -25,7 +25,7 @@ from ..runtime.memory import Array, Buffer
 from ..runtime.resources import has_grid_barrier
 from ..runtime.specs import PORTABLE_CLUSTER, T4, WARP, GpuSpec
 from ..runtime.tilings import Tiling
-from .driver import device_attribute, encode, explained, extended_launch, first_gpu, translate
+from .driver import LaunchConfig, device_attribute, encode, explained, first_gpu, translate
 from .gpu_memory import GPU_MEMORY
 
 _ALLOWS_LARGE_CLUSTERS = 14  # a CUfunction_attribute
@@ -247,7 +247,7 @@ class Gpu:
                 return self._tensor_map(arg).tobytes()
             return (np.uint64(arg) if type(arg) is int else arg).tobytes()
 
-        return extended_launch(*head, [raw(arg) for arg in args], is_early=True)
+        return LaunchConfig(*head[1:], is_early=True).prepare(head[0], [raw(arg) for arg in args])
 
     def _starts_early(self, launch: Launch, function: _Function) -> bool:
         """Launch past CuPy, which cannot ask for this. If the driver refuses, CuPy can say why."""
@@ -263,20 +263,29 @@ class Gpu:
         head = function.call.ptr, launch.grid, launch.block, launch.shared_bytes, stream
         return not self._early(head, *args)()
 
+    def _in_clusters(self, launch: Launch, function: _Function) -> LaunchConfig:
+        cuda, cluster = self.cupy.cuda, launch.cluster
+        if cluster and math.prod(cluster) > PORTABLE_CLUSTER:
+            cuda.driver.funcSetAttribute(function.call.ptr, _ALLOWS_LARGE_CLUSTERS, 1)
+        head = launch.grid, launch.block, launch.shared_bytes, cuda.get_current_stream().ptr
+        is_cooperative = function.start is not function.call
+        return LaunchConfig(*head, cluster=cluster, is_cooperative=is_cooperative)
+
+    def resident_clusters(self, launch: Launch) -> int:
+        """How many of a launch's clusters this GPU can hold at once."""
+        with explained():
+            function = self._functions.get(launch.program) or self._load(launch.program)
+            self._admit(launch, function)
+            return self._in_clusters(launch, function).resident_clusters(function.call.ptr)
+
     def _start_in_clusters(self, launch: Launch, function: _Function) -> None:
         """Launch past CuPy, which has no clusters. Only a whole program asks for them."""
-        assert launch.cluster
-        cuda, handle = self.cupy.cuda, function.call.ptr
-        if math.prod(launch.cluster) > PORTABLE_CLUSTER:
-            cuda.driver.funcSetAttribute(handle, _ALLOWS_LARGE_CLUSTERS, 1)
         args = [
             (np.uint64(arg.address) if type(arg) is Buffer else self._value(arg)).tobytes()
             for arg in launch.args
         ]
-        head = handle, launch.grid, launch.block, launch.shared_bytes, cuda.get_current_stream().ptr
-        is_cooperative = function.start is not function.call
-        if status := extended_launch(*head, args, False, launch.cluster, is_cooperative)():
-            raise cuda.driver.CUDADriverError(status)
+        if status := self._in_clusters(launch, function).prepare(function.call.ptr, args)():
+            raise self.cupy.cuda.driver.CUDADriverError(status)
 
     def _start(self, launch: Launch, function: _Function) -> None:
         if launch.cluster:

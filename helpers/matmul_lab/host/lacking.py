@@ -28,7 +28,6 @@ _LACKING = {
     "3-D copies": r"cuda(Malloc|Memcpy|Memset)3D\w*|(make_)?cuda(Extent|PitchedPtr)",
     "graphics": r"cudaGraphics\w+|cudaGL\w+",
     "several GPUs": r"cuda\w*Peer\w*|cudaIpc\w+",
-    "the occupancy of clusters": r"cudaOccupancyMax\w*Cluster\w*",
     "a part of the driver API": r"(PFN_)?cu(Ctx|Module|Device|Mem|Launch|Func|Stream|Event)\w+"
     r"|(PFN_)?cuTensorMapEncodeIm2col\w*|CU(deviceptr|module|function|stream|event)"
     r"|CU_DEVICE_ATTRIBUTE_\w+",

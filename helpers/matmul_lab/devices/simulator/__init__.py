@@ -24,6 +24,7 @@ from .engine.regions import Region
 from .explain import paragraphs
 from .explain.indexing import Follower
 from .explain.naming import Namer, Words, by, listed, spell
+from .isa.matrices.tensor_cores import matrix_product
 from .loader import load
 from .simulation import Part, Simulation, checking_build, telling_blocks
 
@@ -31,5 +32,6 @@ __all__ = [
     "Access", "Batch", "Executable", "Finding", "Follower", "InstructionBudget", "Kind", "Loop",
     "MOST_BYTES", "Namer", "OVERHEAD", "Part", "Region", "Rule", "SIMULATOR", "Simulation",
     "Thread", "Watcher", "Words", "at", "budgeted", "by", "checking_build", "execute", "listed",
-    "load", "paragraphs", "require_room", "shared_layout", "spell", "telling_blocks",
+    "load", "matrix_product", "paragraphs", "require_room", "shared_layout", "spell",
+    "telling_blocks",
 ]  # fmt: skip

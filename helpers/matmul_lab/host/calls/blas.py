@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import bfloat16
+from ...devices.simulator import matrix_product
 from ...display.numerals import counted
 from ...runtime.memory import Array, DType
+from ...runtime.specs import H100
 from .. import diagnoses
 from ..context import Context, call, signed
 from ..heap import Space
@@ -18,6 +20,7 @@ from ..report import Code, Mistake
 from ..timeline import Access, Engine
 
 _STREAM, _POINTER_MODE, _MATH_MODE = range(3)  # a handle's settings
+_MOST_EXACT_PRODUCTS = 1 << 30  # of one call, that go through the simulator's tensor cores
 _TF32_MATH, _FAST_TF32 = 3, 77
 _TYPES = {0: "float32", 1: "float64", 2: "float16", 3: "int8", 10: "int32", 14: "bfloat16"}
 _COMPUTE_TYPES = {  # by cudaDataType and cublasComputeType_t. Alpha and beta have this type too.
@@ -223,6 +226,14 @@ def _widened(values: Array, is_tf32: bool) -> Array:
     return wide
 
 
+def _simulated(c: Context, a: Array, b: Array, is_tf32: bool) -> Array:
+    """Hopper's programs expect cuBLAS to round as their own `wgmma` does, to the last bit."""
+    is_affordable = a.size * b.shape[2] <= _MOST_EXACT_PRODUCTS and len(a) == len(b)
+    if a.itemsize == 2 and a.size and b.size and is_affordable and c.modules.simulated_gpu is H100:
+        return np.stack(list(map(matrix_product, a, b)))
+    return np.asarray(_widened(a, is_tf32) @ _widened(b, is_tf32))
+
+
 def _multiplied(c: Context, a: Matrix, b: Matrix, is_tf32: bool) -> Array:
     """In the simulator, a timing loop's product is worked out once."""
     if c.gpu:
@@ -232,7 +243,7 @@ def _multiplied(c: Context, a: Matrix, b: Matrix, is_tf32: bool) -> Array:
         matrix.block.bring_to_device()
     key = (a, b, is_tf32, a.block.digest(), b.block.digest())
     if key not in c.last_product:
-        c.last_product = {key: _widened(a.read(), is_tf32) @ _widened(b.read(), is_tf32)}
+        c.last_product = {key: _simulated(c, a.read(), b.read(), is_tf32)}
     return c.last_product[key]
 
 

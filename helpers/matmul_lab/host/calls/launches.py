@@ -188,3 +188,27 @@ def best_block(
     best = max(fits, key=lambda fit: fit.blocks_per_sm * fit.threads_per_block)
     c.heap.put(grid, np.int32(best.blocks_per_sm * spec.multiprocessors))
     c.heap.put(block, np.int32(best.threads_per_block))
+
+
+@call
+def cluster_occupancy(c: Context, result: int, handle: int, wants_size: int, *shape: int) -> None:
+    """The most blocks in a cluster, or else the most clusters that can be resident at once."""
+    program = c.modules.program(function := _function(c, handle))
+    bx, by, bz, shared_bytes, has_cluster, cx, cy, cz = shape
+    declared, most = resources.declared_cluster(program), function.most_in_cluster
+    cluster = (cx, cy, cz) if has_cluster else declared or (1, 1, 1)
+    if wants_size:
+        found = math.prod(declared) if declared else most
+        found = 0 if c.gpu and c.gpu.spec.arch < specs.H100.arch else found
+    elif _cluster_flaw(c, function, cluster, cluster, declared):
+        raise Failure(Code.INVALID_CLUSTER_SIZE)
+    elif flaw := _flaw(c, function, cluster, (bx, by, bz), shared_bytes):
+        raise Failure(flaw[0])
+    elif c.gpu:
+        launch = Launch(program, cluster, (bx, by, bz), shared_bytes, (), cluster=cluster)
+        found = c.gpu.resident_clusters(launch)
+    else:
+        spec = _spec(c, program)
+        needs = resources.resources(program, spec, bx * by * bz, shared_bytes)
+        found = needs.blocks_per_sm * spec.multiprocessors // math.prod(cluster)
+    c.heap.put(result, np.int32(found))

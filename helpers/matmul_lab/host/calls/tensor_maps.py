@@ -86,9 +86,6 @@ def _refuse(c: Context, caller: int, flaw: Flaw, code: int = Code.INVALID_VALUE)
 def _encode(c: Context, caller: int, result: int, tiling: Tiling) -> int:
     """On a GPU the driver is the judge, and the rules only explain its refusal."""
     flaw = next(_flaws(tiling), None)
-    if not result or result % MAP_ALIGNMENT:
-        what = f"the CUtensorMap itself must lie at a multiple of {MAP_ALIGNMENT} bytes."
-        return _refuse(c, caller, (what, "use a plain variable, since `malloc` aligns to only 16."))
     if c.gpu and c.gpu.spec.arch < HOPPER.number:
         raise Unsupported(HOPPER.refusal("CUtensorMap", f"the {c.gpu.name}", c.gpu.spec.arch))
     if c.gpu:
@@ -110,8 +107,12 @@ def _encode(c: Context, caller: int, result: int, tiling: Tiling) -> int:
 
 
 @call
-def tensor_map_encode(c: Context, caller: int, result: int, *args: int) -> int:
+def tensor_map_encode(c: Context, caller: int, result: int, is_on_heap: int, *args: int) -> int:
     element, axes, address, shape, strides, box, steps, *options = args
+    # Unoptimised, g++ may misalign a map that a function returns, which is no fault of the program.
+    if not result or (is_on_heap and result % MAP_ALIGNMENT):
+        what = f"the CUtensorMap itself must lie at a multiple of {MAP_ALIGNMENT} bytes."
+        return _refuse(c, caller, (what, "use a plain variable, since `malloc` aligns to only 16."))
     if not 0 < axes <= MOST_AXES:
         what = f"tensorRank is {axes:,}, and it must be from 1 to {MOST_AXES}."
         return _refuse(c, caller, (what, "give the number of axes, which is 2 for a matrix."))

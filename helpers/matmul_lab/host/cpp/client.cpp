@@ -278,8 +278,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType element, c
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
     return CUresult(__lab::call("tensor_map_encode", __lab::Here("", 0), __builtin_return_address(0),
-                                map, element, axes, address, shape, strides, box, steps, interleave,
-                                swizzle, promotion, fill));
+                                map, __lab::heap_block(map).start, element, axes, address, shape,
+                                strides, box, steps, interleave, swizzle, promotion, fill));
 }
 
 CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {

@@ -267,6 +267,21 @@ template <class F> API cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks
 template <class F> API cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, F* kernel,
         size_t bytes = 0, int most = 0, HERE)
     ASK("best_block", here, blocks, threads, kernel, bytes, most)
+namespace __lab {
+inline cudaError_t ask_of_clusters(Placed placed, int* result, const void* kernel, bool wants_size) {
+    placed.apply();
+    Launch l = next_launch();
+    next_launch().is_configured = false;
+    return call("cluster_occupancy", l.here, result, kernel, wants_size, l.block.x, l.block.y, l.block.z,
+                l.shared_bytes, l.has_cluster, l.cluster.x, l.cluster.y, l.cluster.z);
+}
+}  // namespace __lab
+template <class F> API cudaOccupancyMaxActiveClusters(int* clusters, F* kernel, __lab::Placed placed) {
+    return __lab::ask_of_clusters(placed, clusters, (const void*)kernel, false);
+}
+template <class F> API cudaOccupancyMaxPotentialClusterSize(int* blocks, F* kernel, __lab::Placed placed) {
+    return __lab::ask_of_clusters(placed, blocks, (const void*)kernel, true);
+}
 
 // The driver's functions, by name. `cuda.h` declares those that there are.
 cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,

@@ -12,7 +12,7 @@ import numpy as np
 from .....runtime.memory import Array
 from ....ptx.values import I64, U32
 from .. import arithmetic
-from ..arithmetic.formats import F32, TF32, Format
+from ..arithmetic.formats import BF16, F16, F32, TF32, Format
 from ..arithmetic.integers import clamp
 
 _KEPT_BITS = 25  # after the point of the largest term
@@ -22,6 +22,7 @@ _UNREAD_BITS = F32.fraction_bits - TF32.fraction_bits
 _SMALL = 1 << 12  # whole factors up to this have products of at most 25 bits
 _OVERFLOW = 2.0**128
 _SUMS_AT_ONCE = 2048  # so that their terms fit in the processor's cache
+_BAND, _DEPTH = 16, 16  # the rows of a whole product that are done at once; one instruction's K
 
 
 def _exponents(values: Array, form: Format) -> Array:
@@ -78,6 +79,17 @@ def floats(a: Array, b: Array, c: Array, inputs: Format, result: Format, depth: 
         factors = a[:, :, k : k + depth], b[:, :, k : k + depth]
         c = _rounded(_sums(*factors, c.astype(np.float64), inputs, sums), sums)
     return c if sums is result else result.encode(c)
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    """Of two whole matrices of 16-bit floats, as a kernel that goes through K in order has it."""
+    form = F16 if a.dtype == F16.dtype else BF16
+    a, b = (np.ascontiguousarray(matrix).view(form.register)[None] for matrix in (a, b.T))
+    bands = (a[:, top : top + _BAND] for top in range(0, a.shape[1], _BAND))
+    zeros = np.zeros((1, _BAND, b.shape[1]), F32.dtype)
+    with np.errstate(all="ignore"):
+        sums = [floats(band, b, zeros[:, : band.shape[1]], form, F32, _DEPTH) for band in bands]
+    return np.concatenate(sums, axis=1).reshape(a.shape[1], -1)
 
 
 def doubles(a: Array, b: Array, c: Array, mode: str) -> Array:
