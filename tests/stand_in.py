@@ -52,6 +52,7 @@ def plug_in(monkeypatch, name, arch, shared_bytes=64 << 10):
         Device=lambda: Bag(id=current.id),
         runtime=Bag(
             getDeviceProperties=lambda _: properties,
+            memGetInfo=lambda: (1 << 30, 1 << 30),
             getDevice=lambda: current.id,
             getDeviceCount=lambda: current.count,
         ),

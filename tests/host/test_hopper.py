@@ -204,7 +204,7 @@ def h100(monkeypatch):
         ctypes.memmove(out, hashlib.sha512(str(address).encode()).digest() * 2, 128)
         return 1 if address % 16 else 0
 
-    @ctypes.CFUNCTYPE(number, pointer, pointer, ctypes.POINTER(pointer), pointer)
+    @ctypes.CFUNCTYPE(number, pointer, pointer, pointer, pointer)
     def launch(config, function, args, extra):
         *shape, _, attributes, count = struct.unpack("7IPPI0P", ctypes.string_at(config, 56))
         launched.append((shape, struct.unpack("i4x3I52x", ctypes.string_at(attributes, 72)), count))
