@@ -139,6 +139,7 @@ def test_the_simulator_is_an_h100_that_gives_no_time(simulator):
     assert run.output.split()[:2] == ["9", "nan"] and "cannot be predicted" in str(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "rule"),
     [
@@ -177,6 +178,7 @@ def test_a_launch_gives_its_clusters_their_shape(how, size, simulator):
     assert values(lab.run(PROGRAM, [how])) == [block % size for block in range(32)]
 
 
+@pytest.mark.slow
 def test_the_host_knows_the_sizes_of_barriers_and_passes_over_other_device_types(simulator):
     source = r"""
     #include <cuda/pipeline>
@@ -218,6 +220,7 @@ def h100(monkeypatch):
     return launched
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["value", "struct", "global", "constant"])
 def test_a_gpu_gets_the_drivers_map_once_the_simulator_has_tried_its_own(how, h100):
     run = lab.run(PROGRAM, [how])
@@ -227,6 +230,7 @@ def test_a_gpu_gets_the_drivers_map_once_the_simulator_has_tried_its_own(how, h1
         assert passed[:64] == passed[64:]
 
 
+@pytest.mark.slow
 def test_a_gpu_is_spared_a_deadlock_and_told_of_clusters(h100):
     assert [fault.kind for fault in lab.run(PROGRAM, ["bytes"]).faults] == ["deadlock"]
     assert "globalAddress" in lab.run(PROGRAM, ["address"]).faults[0].message

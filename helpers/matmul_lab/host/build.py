@@ -56,7 +56,7 @@ def _stand_in(header: str) -> str | None:
     """What takes the place of an `#include`; None if it stays."""
     if header in _OTHER_NAMES:
         return f'#include "{_OTHER_NAMES[header]}"'
-    if header.startswith("cuda/"):
+    if header.startswith(("cuda/", "cuda_awbarrier")):
         return '#include "device_library.h"'
     if (HEADERS / header).is_file() and not _IMPLIED.fullmatch(header):
         return None

@@ -5,6 +5,7 @@
 
 #include "cuda_runtime.h"
 
+typedef uint64_t __mbarrier_t, __mbarrier_token_t;
 namespace cuda {
 namespace std { using namespace ::std; }
 namespace ptx {}
