@@ -70,7 +70,7 @@ int main(int, char** argv) {
     auto swizzle = CUtensorMapSwizzle(how == "swizzle");
     auto fill = CUtensorMapFloatOOBfill(how == "nan");
     CUtensorMap map, *copy;
-    CUresult status = encode(&map, type, 2, start, shape, strides, box, steps, {}, swizzle, {}, fill);
+    auto status = encode(&map, type, 2, start, shape, strides, box, steps, {}, swizzle, {}, fill);
     const char* name;
     if (status) return cuGetErrorName(status, &name), printf("%s %d", name, cudaGetLastError()), 0;
     cudaMalloc(&copy, sizeof map), cudaMemcpy(copy, &map, sizeof map, cudaMemcpyHostToDevice);
