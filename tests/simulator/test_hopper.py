@@ -275,3 +275,23 @@ def test_a_tensor_map_may_be_passed_by_its_address():
     t, out = through("__grid_constant__ TensorMap in", "TensorMap* in", "tile, in,", "tile, *in,")
     clean(t)
     assert (out == MATRIX + 1).all()
+
+
+@pytest.mark.parametrize(("adds", "kinds"), [(0, []), (1, ["uninitialized-read"])])
+def test_sums_that_are_only_outputs_need_a_value_only_if_wgmma_adds_to_them(adds, kinds):
+    source = r"""__global__ void product(float* out, int adds) {
+        __shared__ __align__(128) unsigned tile[128];
+        tile[threadIdx.x] = 0;
+        asm volatile("fence.proxy.async;");
+        __syncthreads();
+        unsigned long long descriptor = (__cvta_generic_to_shared(tile) & 0x3FFFF) >> 4;
+        float a, b, c, d;
+        asm volatile("{ .reg .pred p; setp.ne.s32 p, %5, 0; wgmma.fence.sync.aligned;"
+            "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, p, 1,1,0,0;"
+            "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }"
+            : "=f"(a), "=f"(b), "=f"(c), "=f"(d) : "l"(descriptor), "r"(adds));
+        out[threadIdx.x] = a + b + c + d;
+    }"""
+    with lab.trace() as t:
+        lab.compile(source)["product"][1, 128](lab.empty(128), adds)
+    assert [fault.kind for fault in t.faults] == kinds

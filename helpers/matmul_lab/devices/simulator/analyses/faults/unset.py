@@ -17,6 +17,7 @@ from ....ptx.values import BOOL, I64, TYPES, U32, reader
 from ...engine.batch import Batch, Step, implements
 from ...engine.events import Rule, at, both, first
 from ...isa import accesses, warps
+from ...isa.matrices.warpgroups import accumulates
 from .unwritten import UNSET
 
 NEVER_SET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
@@ -59,6 +60,9 @@ class _Instrumenter:
         return _shadow(names([operand])[0]) if is_watched else ZERO
 
     def uses(self, instruction: Instruction, copied: slice | None) -> Iterator[Instruction]:
+        if instruction.op == "wgmma.mma_async":  # which may be told to ignore its sums
+            for held in map(_shadow, filter(self.variables.__contains__, instruction.writes)):
+                yield Instruction("selp", ("u32",), (held,), (held, ZERO, accumulates(instruction)))
         for name in instruction.reads_besides(copied):
             if name in self.variables:
                 state, variable = (_shadow(name),), self.source_names.get(name, "")
