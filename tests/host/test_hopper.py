@@ -6,6 +6,7 @@ import math
 import struct
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -186,13 +187,49 @@ def test_the_host_knows_the_sizes_of_barriers_and_passes_over_other_device_types
     using counter = lib::atomic<int, lib::thread_scope_block>;
     struct Counted { counter n; };
     struct Shared {
-        char first;
+        char counter;
         cuda::pipeline_shared_state<cuda::thread_scope_block, 3> state;
         cuda::barrier<cuda::thread_scope_block> barriers[3];
     };
     __global__ void compare(int size) { assert(0); printf("%d", size == sizeof(Shared)); }
     int main() { compare<<<1, 1>>>(sizeof(Shared)); cudaDeviceSynchronize(); }"""
     assert lab.run(source, defines={"NDEBUG": 1}).output == "1"
+
+
+@pytest.mark.slow
+def test_cublas_cuts_its_sums_as_a_tensor_core_does(simulator):
+    source = r"""
+    #include <cublas_v2.h>
+    #include <cuda.h>
+    CUtensorMap map;
+    int main() {
+        half* x;
+        float *sum, one = 1, zero = 0;
+        cudaMallocManaged(&x, 8), cudaMallocManaged(&sum, 4);
+        x[0] = x[2] = 1, x[1] = 0x1p-12, x[3] = 0x1.8p-12;
+        cublasHandle_t h;
+        cublasCreate(&h);
+        cublasGemmEx(h, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 2, &one, x, CUDA_R_16F, 1, x + 2,
+            CUDA_R_16F, 2, &zero, sum, CUDA_R_32F, 1, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        cudaDeviceSynchronize();
+        printf("%a", *sum);
+    }"""
+    assert float.fromhex(lab.run(source).output) == 1  # the nearest float is the next one up
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ours", "theirs"), [("e4m3", "e4m3fn"), ("e5m2", "e5m2")])
+def test_the_host_rounds_to_eight_bits_and_saturates(ours, theirs):
+    source = r"""
+    #include <cuda_fp8.h>
+    int main() { for (float x; scanf("%a", &x) == 1;) printf("%a ", float(BYTE(x))); }"""
+    dtype = getattr(ml_dtypes, f"float8_{theirs}")
+    given = np.outer(2.0 ** np.arange(-20, 18), np.arange(-32, 33) / 16).ravel()
+    text = " ".join(map(float.hex, given))
+    run = lab.run(source, defines={"BYTE": f"__nv_fp8_{ours}"}, stdin=text)
+    most = float(ml_dtypes.finfo(dtype).max)
+    expected = given.clip(-most, most).astype(dtype).astype(float)
+    assert list(map(float.fromhex, run.output.split())) == expected.tolist()
 
 
 @pytest.fixture

@@ -100,6 +100,14 @@ def _owner(function: Declaration) -> str:
     return words[-3] if words[-2:-1] == ["::"] and words[:-2] else ""
 
 
+def _types_among(words: Sequence[str]) -> Iterator[str]:
+    """The names that stand where a type does, unlike the member in `int tile;`."""
+    for before, word, after in zip(words, words[1:], words[2:], strict=False):
+        is_aliased = words[0] == "using" and before == "="
+        if is_aliased or before == "typedef" or after.isidentifier() or after == "::":
+            yield word
+
+
 def _start_of_callee(nodes: Sequence[Node], end: int) -> int:
     """Where the kernel's name starts, in the likes of `ns::add<4>`, `table[i]` or `(*pointer)`."""
 
@@ -208,7 +216,7 @@ class _Rewriter:
         spaces, gone = set(_DEVICE_NAMESPACES), set[str]()
         for declaration in self._declarations:
             words = [word for number in declaration.span if (word := self._new[number])]
-            needs_device = not gone.isdisjoint(words) or any(
+            needs_device = not gone.isdisjoint(_types_among(words)) or any(
                 space in spaces and sign == "::" and not _ON_HOST.fullmatch(name)
                 for space, sign, name in zip(words, words[1:], words[2:], strict=False)
             )
@@ -220,6 +228,8 @@ class _Rewriter:
             elif declaration.kind is Kind.SHARED and needs_device and not _is_function(declaration):
                 gone.update(declaration.names)
                 self._replace(declaration.span)
+            elif declaration.kind is Kind.SHARED:  # another namespace may have the same name
+                gone.difference_update(declaration.names)
 
     def _remove_device_code(self) -> None:
         functions = list(self._device_functions())
