@@ -123,10 +123,12 @@ def test_a_map_works_wherever_it_is_put(how, simulator):
     assert values(lab.run(PROGRAM, [how])) == corner(0)
 
 
+@pytest.mark.slow
 def test_a_map_may_fill_with_nan(simulator):
     assert values(lab.run(PROGRAM, ["nan"])) == pytest.approx(corner(math.nan), nan_ok=True)
 
 
+@pytest.mark.slow
 def test_a_map_may_skip_rows(simulator):
     assert values(lab.run(PROGRAM, ["skip"])) == corner(0)[:8] + [0] * 24
 
@@ -159,6 +161,7 @@ def test_a_map_that_breaks_a_rule_gives_the_drivers_code_and_the_rule(how, rule,
     assert fault.line == line_of("status = encode") and rule in " ".join(fault.message.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "kind", "mark"),
     [
