@@ -64,6 +64,22 @@ def test_a_sweep_is_ranked_by_predictions_alone():
     assert len(figure.axes[0].patches) == 2 and "recorded on H100" in figure.get_supxlabel()
 
 
+@pytest.mark.parametrize("rate", [90, 100, 110])
+def test_close_predictions_have_no_winner(rate):
+    rows = predicted("X=1", 100, 64), predicted("X=2", rate, 64)
+    timings = Timings(rows, "GFLOP/s", "")
+    assert timings.versus("X=1", "X=2") == "The model cannot tell “X=1” from “X=2”"
+    sweep = Sweep({"X": (1, 2, 3)}, Timings((*rows, predicted("X=3", 50, 64)), "GFLOP/s", ""))
+    for figure in (timings.plot(), timings.ladder(), heat_map := sweep.plot()):
+        assert figure.get_suptitle().startswith("The model cannot tell")
+    assert [text.get_weight() for text in heat_map.axes[0].texts] == ["bold", "bold", "normal"]
+
+
+def test_close_measurements_have_one():
+    timings = Timings((real("a", 110, 64), real("b", 100, 64)), "GFLOP/s", "")
+    assert timings.versus("a", "b") == "“a” is 1.1 times as fast as “b”"
+
+
 def test_the_roofline_marks_a_predicted_row():
     timings = made_up()
     points = {name: (4, timings[name, 64]) for name in ("original", "edited")}

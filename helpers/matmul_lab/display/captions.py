@@ -4,13 +4,12 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ..results.timings import Reason, Timing, Timings, Untimed
+from ..results.timings import Reason, Timing, Timings, Untimed, can_separate
 from ..results.versions import outdated
 from .numerals import counted, roughly
 
 _MOST_NAMES = 70  # letters, of the launchers that one origin lists
 _MOST_REASONS, _MOST_LETTERS = 4, 240  # under a plot; and the letters of each
-_ALIKE = 0.05  # predictions that differ by less than this share are called the same
 _BECAUSE = {
     Untimed.WRONG: "the result is wrong",
     Untimed.CANNOT_LAUNCH: "it cannot launch",
@@ -84,8 +83,9 @@ def predicted_finding(timings: Timings) -> str:
 def compared(subject: Timing, rival: Timing) -> str:
     """One prediction against another."""
     ratio = (subject.rate or 0) / (rival.rate or 1)
-    speed = "about" if abs(ratio - 1) < _ALIKE else f"{roughly(ratio)} times"
-    return f"{subject.name} is predicted to be {speed} as fast as {rival.name}"
+    if not can_separate(ratio):
+        return f"The model cannot tell {subject.name} from {rival.name}"
+    return f"{subject.name} is predicted to be {roughly(ratio)} times as fast as {rival.name}"
 
 
 def key_to(look: str) -> str:

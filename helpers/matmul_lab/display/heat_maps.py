@@ -20,6 +20,8 @@ def _finding(sweep: Sweep) -> str:
     row = sweep.row(sweep.best) if sweep.best else None
     if not row:
         return "There is no time to show for these settings"
+    if (count := len(sweep.leaders)) > 1:
+        return f"The model cannot tell the best {count} settings apart"
     if sweep.timings.has_predictions:
         return f"{row.name} is predicted to be best"
     share = sweep.timings.share(row)
@@ -57,6 +59,7 @@ def plot_sweep(sweep: Sweep, title: str | None) -> Canvas:
     canvas = Canvas(max(8, 0.9 * len(across)), 1.9 + 0.6 * len(down), about, varies=True)
     axes, top = canvas.subplots(), np.nanmax(rates) if sweep.best else 1.0
     image = axes.imshow(rates, cmap="viridis", vmin=0.4 * top, vmax=top, aspect="auto")
+    leaders = sweep.leaders
     for (i, j), rate in np.ndenumerate(rates):
         (text, colour), backing = _words(sweep, down[i] | across[j]), None
         if rate > 0:
@@ -64,7 +67,8 @@ def plot_sweep(sweep: Sweep, title: str | None) -> Canvas:
         if rate > 0 and timings.has_predictions:
             _hatch(axes, i, j)
             backing = {"color": image.cmap(image.norm(rate)), "pad": 1.5, "linewidth": 0}
-        look = {"color": colour, "weight": "bold" if rate == top else "normal", "bbox": backing}
+        weight = "bold" if down[i] | across[j] in leaders else "normal"
+        look = {"color": colour, "weight": weight, "bbox": backing}
         axes.text(j, i, literal(text), look, ha="center", va="center", size=9)
     for axis, side in ((axes.yaxis, down), (axes.xaxis, across)):
         times = "\n× " if axis is axes.xaxis and len(side[0]) > 2 else " × "  # or they would touch

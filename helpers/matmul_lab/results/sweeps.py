@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .showing import Showable, as_figure
-from .timings import Timing, Timings
+from .timings import Timing, Timings, can_separate
 from .versions import Version
 
 if TYPE_CHECKING:
@@ -58,6 +58,14 @@ class Sweep(Showable):
         """The fastest settings, or None if nothing was timed. If any is predicted, all are."""
         best = max(self.combinations(list(self.options)), key=self.rate)
         return best if self.rate(best) else None
+
+    @property
+    def leaders(self) -> list[Settings]:
+        """The best settings; and if the times are predicted, all that are too close to tell."""
+        if not (best := self.best) or not self.timings.has_predictions:
+            return [best] if best else []
+        everyone, top = self.combinations(list(self.options)), self.rate(best)
+        return [settings for settings in everyone if not can_separate(self.rate(settings) / top)]
 
     @property
     def ranking(self) -> Timings:

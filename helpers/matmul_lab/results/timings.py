@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 ON_THIS_CPU = "measured on this CPU"
 UNPREDICTABLE, NEEDS_ANOTHER_GPU = "cannot be predicted", "cannot run here"
 Row = tuple[str, tuple[int, ...]]  # a launcher's name, and a shape
+# Of two launches whose predictions are closer than this, the wrong one comes out ahead too often.
+_RESOLUTION = 1.15
+
+
+def can_separate(ratio: float) -> bool:
+    """Whether the model can say which is the faster of two times that are in this ratio."""
+    return not 1 / _RESOLUTION < ratio < _RESOLUTION
 
 
 def gpu_of(origin: str) -> str:
@@ -185,6 +192,8 @@ class Timings(Showable):
         finding = "is about as fast" if factor == 1 else finding
         at = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
         warn_of(outdated([*ours.versions, *theirs.versions]))
+        if about and not can_separate(ratio):
+            return f"The model cannot tell “{name}” from “{rival}”{at}"
         return f"“{name}” {finding} as “{rival}”{at}"
 
     def explain(self, name: str, size: Any) -> Prediction:
