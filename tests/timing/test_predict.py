@@ -1,5 +1,7 @@
 """`lab.predict`: what it samples, what it says, and what it refuses."""
 
+import functools
+
 import numpy as np
 import pytest
 from numba import cuda
@@ -8,6 +10,8 @@ import matmul_lab as lab
 from matmul_lab.checking.dry_runs import launches_on
 from matmul_lab.devices.simulator.analyses.counts.counting import flops
 from matmul_lab.devices.simulator.analyses.sampling import sample
+from matmul_lab.results.timings import can_separate
+from matmul_lab.timing.stopwatches import Predicted
 from support import HOPPER, kernel, operands, traced
 
 
@@ -65,6 +69,135 @@ def test_skipped_turns_are_still_counted(simulator, loops):
     )
     (launch,) = launches_on(f, args)
     assert sampled_counts(launch)[0] == pytest.approx(traced(f, *args).counts.flops, rel=0.03)
+
+
+@pytest.mark.parametrize("grid", [(24, 1), (64, 32)])
+@pytest.mark.parametrize("barrier", ["", "__syncthreads();"])
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_a_causal_loop_is_counted(grid, barrier, repeats):
+    f = body(f"""float sum = 0;
+        #pragma unroll 1
+        for (int r = 0; r < n; ++r)
+            #pragma unroll 1
+            for (int j = 0; j < 4 * (blockIdx.x + 1); ++j) {{ {barrier} sum += x[j]; }}
+        y[threadIdx.x] = sum;""")
+    (launch,) = launches_on(f[grid, 1024], (lab.zeros(256), lab.empty(1024), repeats))
+    turns = repeats * 4 * sum(range(1, grid[0] + 1)) * grid[1]
+    assert sampled_counts(launch)[0] == pytest.approx(1024 * turns, rel=0.01)
+
+
+def demand_on(resource, launch):
+    return sum(d.amount for d in launch.demands if d.resource == resource)
+
+
+def test_the_assembler_works_out_constant_halves():
+    def instructions(term):
+        f = kernel(f"""#include <cuda_fp16.h>
+        __global__ void f(const half2* x, half2* y, float s) {{
+            half2 sum = y[threadIdx.x];
+            #pragma unroll 1
+            for (int j = 0; j < 999; ++j) sum = __hfma2(x[j], {term}, sum);
+            y[threadIdx.x] = sum; }}""")
+        halves = np.zeros((2, 1998), np.float16)
+        (launch,) = predicted(f[1, 32], *halves, numbers=[2.0]).launches
+        assert not demand_on("special functions", launch)
+        return demand_on("instruction issue", launch)
+
+    plain = pytest.approx(instructions("sum"), rel=0.01)
+    assert instructions("__float2half2_rn(1032.f)") == plain
+    assert instructions("__hneg2(__float2half2_rn(s))") == plain
+    assert instructions("__float2half2_rn(j)") > instructions("sum") + 999
+
+
+def test_a_thread_with_few_spare_registers_has_few_loads_in_flight():
+    def waiting(sums):
+        f = body(f"""float o[{sums}] = {{}};
+            #pragma unroll 1
+            for (int j = 0; j < n; ++j)
+                #pragma unroll
+                for (int d = 0; d < {sums}; ++d) o[d] += x[j * {sums} + d];
+            #pragma unroll
+            for (int d = 0; d < {sums}; ++d) y[i * {sums} + d] = o[d];""")
+        (launch,) = predicted(f[132, 128], 1 << 20, 1 << 22, numbers=[1000]).launches
+        return demand_on("latency", launch) / 1000
+
+    assert waiting(16) < 2 * 282 < waiting(224)  # cycles a turn, against the latency of L2
+
+
+LAYER = 6 << 20  # floats: one fits in an H100's L2, and two do not
+ADD_UP = """float sum = 0;
+    for (int j = 0; j < 8; ++j) sum += x[(n * 8 + j) * 786432 + i];
+    y[threadIdx.x] = sum;"""
+
+
+@pytest.mark.parametrize("is_one_array", [False, True])
+def test_layers_push_each_other_out_of_l2(is_one_array):
+    f = body(ADD_UP)[3072, 256]
+
+    def from_dram(layers):
+        with lab.predict() as prediction:
+            apart, y = [lab.empty(LAYER) for _ in range(4)], lab.empty(256)
+            whole = lab.empty(4 * LAYER)
+            for n in layers:
+                f(*((whole, y, n) if is_one_array else (apart[n], y, 0)))
+        return [round(demand_on("DRAM", each) / (4 * LAYER)) for each in prediction.launches]
+
+    assert from_dram([1, 1, 1]) == [0, 0, 0]
+    assert from_dram([0, 1, 2, 3]) == [1, 1, 1, 1]
+    assert from_dram([0, 0, 1, 2, 2]) == [1, 0, 1, 1, 0]
+
+
+def test_a_programs_clock_follows_l2_too(simulator):
+    f, stopwatch, y = body(ADD_UP)[3072, 256], Predicted(), lab.empty(256)
+    layers = [lab.empty(LAYER) for _ in range(3)]
+    launches = [launches_on(f, (layers[n], y, 0))[0] for n in (0, 1, 2, 0, 0)]
+    *_, cold, warm = (stopwatch.launch(launch, tuple, tuple)[1] for launch in launches)
+    assert cold > 4 * LAYER / 3350e9 > warm  # against the peak rate of DRAM
+
+
+@functools.cache
+def microseconds(name, size=4096, **defines):
+    with lab.predict() as prediction:
+        arrays = (lab.empty((size, size), np.float16) for _ in range(3))
+        lab.launcher(f"tensor/{name}", **defines)(*arrays)
+    return 1e6 * prediction.seconds
+
+
+def test_the_tensor_core_kernels_are_told_apart():
+    on_an_h100 = {"wmma_tiled": 574, "mma_swizzled": 384, "mma_stages": 299}
+    slow, middling, fast = times = [microseconds(name) for name in on_an_h100]
+    assert times == pytest.approx(list(on_an_h100.values()), rel=0.25)
+    assert can_separate(slow / middling) and can_separate(middling / fast)
+    assert slow > middling > fast
+
+
+@pytest.mark.parametrize(
+    ("inputs", "sums", "k", "times"),
+    [("precision::tf32", "float", 8, 1), ("signed char", "int", 16, 0.5)],
+)
+def test_a_product_takes_as_long_as_its_inputs_have_bits(inputs, sums, k, times):
+    def seconds(inputs, sums, k):
+        f = kernel(f"""#include <mma.h>
+        using namespace nvcuda::wmma;
+        __global__ void f(float* y) {{
+            fragment<matrix_a, 16, 16, {k}, {inputs}, row_major> a;
+            fragment<matrix_b, 16, 16, {k}, {inputs}, col_major> b;
+            fragment<accumulator, 16, 16, {k}, {sums}> sum;
+            fill_fragment(a, 1), fill_fragment(b, 1), fill_fragment(sum, 0);
+            for (int j = 0; j < 64; ++j) mma_sync(sum, a, b, sum);
+            y[threadIdx.x] = sum.x[0]; }}""")
+        (launch,) = predicted(f[1, 32], 32).launches
+        return sum(d.seconds for d in launch.demands if d.resource == "tensor cores")
+
+    assert seconds(inputs, sums, k) / seconds("half", "float", 16) == pytest.approx(times)
+
+
+def test_a_ring_too_short_to_hide_a_copy_costs_time():
+    assert microseconds("mma_stages", STAGES=2) > 1.2 * microseconds("mma_stages")
+
+
+def test_tiles_that_are_numbered_in_bands_share_l2():
+    assert microseconds("mma_stages", 8192) == pytest.approx(2374, rel=0.25)  # on an H100
 
 
 def test_any_size_needs_no_memory_and_nothing_is_written():

@@ -1,6 +1,8 @@
 """With no GPU, a launcher that has no recording gets a prediction."""
 
+import dataclasses
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +10,13 @@ import pytest
 import matmul_lab as lab
 import stand_in
 from matmul_lab.checking.problems import PROBLEMS
+from matmul_lab.display.progress import Progress
 from matmul_lab.gemm.catalog import launcher_for
-from matmul_lab.timing import measure, recordings
+from matmul_lab.runtime import calibrations
+from matmul_lab.runtime.rates import Rates
+from matmul_lab.timing import clock, measure, recordings
+from matmul_lab.timing.calibration import measure as calibrating
+from matmul_lab.timing.calibration.probes import Probe, Unit
 from matmul_lab.timing.clock import Duration
 from matmul_lab.timing.contenders import key_of
 from support import kernel
@@ -32,7 +39,7 @@ class TestWithNoGpu:
         assert (after.low, after.high) == (None, None)
         assert timings.like_with_like()["before", 1024].seconds == after.seconds != before.seconds
         assert [row.name for row in timings.beside] == ["before"]
-        assert timings.plot().get_suptitle() == "after is predicted to be about as fast as before"
+        assert timings.plot().get_suptitle() == "The model cannot tell after from before"
 
     def test_an_edited_kernel_alone_brings_the_courses_own(self):
         timings = lab.benchmark({"mine": naive(RENAMED)}, [1024])
@@ -128,6 +135,28 @@ def test_with_a_gpu_the_model_waits_to_be_asked(monkeypatch):
     assert timings.explain("naive", 3208).observed == (9, "measured on NVIDIA H100 80GB HBM3")
 
 
-def test_an_uncalibrated_gpu_is_told_how_to_be_added(monkeypatch):
-    with pytest.raises(lab.InputError, match="matmul-lab calibrate"):
-        measured_on(monkeypatch, "Tesla T4", 75).explain("naive", 3208)
+def test_a_gpu_is_calibrated_on_first_need(monkeypatch, tmp_path):
+    monkeypatch.setattr(calibrations, "user_folder", lambda: tmp_path)
+    monkeypatch.setattr(calibrations, "IS_CHECKOUT", False)
+    # A stand-in cannot time a kernel, so each probe returns its own time.
+    probe, shown = Probe(lambda n: 1e-4 + 1e-6 * n, 1000, Unit.NS), []
+    names = [rate.name for rate in dataclasses.fields(Rates)][1:]
+    probes = SimpleNamespace(
+        clock=lambda: probe,
+        by_rate=lambda: {name: probe for name in names if name != "launch_us"},
+        kernels={"nothing": {(1, 32): lambda: 2e-6}},
+    )
+    monkeypatch.setattr(calibrating, "Probes", lambda spec: probes)
+    monkeypatch.setattr(clock, "events", lambda _, works: [Duration(w(), 0, 1) for w in works])
+    timings = measured_on(monkeypatch, "Tesla T4", 75)
+    monkeypatch.setattr(Progress, "update", lambda bar, done: shown.append((bar.label, done)))
+
+    with pytest.raises(lab.InputError, match="matmul-lab calibrate"), lab.predict("L4"):
+        pass
+    with lab.predict("H100"):
+        assert not shown and not list(tmp_path.iterdir())
+    assert timings.explain("naive", 3208).origin == "predicted for T4"
+    assert calibrations.read(tmp_path / "tesla-t4.json").rates.launch_us == 2
+    with lab.predict("T4"):
+        steps = [done for label, done in shown if label == "Calibrating the Tesla T4"]
+    assert steps == sorted(set(steps)) and (steps[0], steps[-1]) == (0, 1)  # once, and to the end

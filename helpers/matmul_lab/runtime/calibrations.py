@@ -69,12 +69,17 @@ def is_part_of(name: str, full_name: str) -> bool:
     return "".join(_words(name)) in map("".join, runs)
 
 
+def is_name_of(name: str, full_name: str) -> bool:
+    """Whether it is a GPU's full name or its model. "NVIDIA" alone names no model."""
+    is_model = bool(re.search(r"\d", name)) and is_part_of(name, full_name)
+    return is_model or _words(name) == _words(full_name)
+
+
 def find(name: str) -> Calibration:
     """The calibration of a GPU, by its model, such as "H100", or by its full name."""
     known, wanted = available(), str(name)
     matches = [found for found in known if _words(found.gpu) == _words(wanted)]
-    if re.search(r"\d", wanted):  # "NVIDIA" alone names no model
-        matches += [found for found in known if is_part_of(wanted, found.gpu)]
+    matches += [found for found in known if is_name_of(wanted, found.gpu)]
     if matches:
         return matches[0]
     names = ", ".join(dict.fromkeys(found.gpu for found in known)) or "none"

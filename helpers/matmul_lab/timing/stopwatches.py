@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from ..devices.gpu import Gpu
 from ..errors import LabError
 from ..host.matrices import Product
 from ..host.timeline import Engine
-from ..launch import routing
 from ..runtime import calibrations
 from ..runtime.launch import Launch
 from ..runtime.rates import Calibration
 from . import clock, recordings
 from .library_times import product_seconds
-from .prediction.predict import predict
+from .prediction.predict import modelled_alone
+from .prediction.residency import Extents, Residency, parts_used
 from .unrecorded import copy_seconds
 
 T = TypeVar("T")
@@ -79,6 +79,14 @@ class Measured:
         return self._products[product]
 
 
+class _Estimate(NamedTuple):
+    """All that is kept of a launch's model, which would keep its arrays alive."""
+
+    warm: float  # seconds, if L2 holds what it can of the arrays
+    cold: float  # and if other launches have pushed them out
+    extents: Extents
+
+
 class Predicted:
     def __init__(self) -> None:
         self.note = (
@@ -87,29 +95,32 @@ class Predicted:
         )
         self.caveats: list[str] = []
         self._known: dict[object, float] = {}
+        self._estimates: dict[object, _Estimate] = {}
         self._reads_data: set[object] = set()  # the forms whose work depends on their arrays
 
-    def _predict(self, launch: Launch) -> tuple[float, bool]:
-        """Its time, and whether that depends on what its arrays hold."""
+    def _predict(self, launch: Launch) -> _Estimate:
         try:
-            with predict(_GPU) as prediction:
-                routing.dispatch(launch)
+            modelled = modelled_alone(launch, self._calibration)
         except LabError:
             self.note = _NO_PREDICTION
             self.caveats.append(f"`{launch.program.name}` has no predicted time.")
-            return math.nan, False
-        return prediction.seconds, any(time.reads_data for time in prediction.launches)
+            return _Estimate(math.nan, math.nan, {})
+        if modelled.sample.reads_data:
+            self._reads_data.add((launch.program, launch.form()))
+        warm, cold = (modelled.time(dict.fromkeys(modelled.extents, lost)) for lost in (0, 1))
+        return _Estimate(warm.seconds, cold.seconds, modelled.extents)
 
     def launch(
         self, launch: Launch, run: Callable[[], T], contents: Callable[[], object]
     ) -> tuple[T, float]:
         form = launch.program, launch.form()
         key = (form, contents()) if form in self._reads_data else form
-        if key not in self._known:  # before the launch has changed its inputs
-            seconds, reads_data = self._predict(launch)
-            self._known[key] = seconds
-            self._reads_data |= {form} if reads_data else set()
-        return run(), self._known[key]
+        if key not in self._estimates:  # before the launch has changed its inputs
+            self._estimates[key] = self._predict(launch)
+        warm, cold, extents = self._estimates[key]
+        evicted = self._l2.use(parts_used(launch, extents))
+        lost = sum(share * extents[name][1] for name, share in evicted.items())
+        return run(), warm + (cold - warm) * lost / max(sum(n for _, n in extents.values()), 1)
 
     def copy(self, size: int, engine: Engine, is_pinned: bool, run: Callable[[], object]) -> float:
         run()
@@ -125,6 +136,10 @@ class Predicted:
     @functools.cached_property
     def _calibration(self) -> Calibration:
         return calibrations.find(_GPU)
+
+    @functools.cached_property
+    def _l2(self) -> Residency:
+        return Residency(self._calibration.spec.l2_bytes)
 
     def _recordings(self) -> list[recordings.Recording]:
         return [found for found in recordings.available() if found.gpu == self._calibration.gpu]

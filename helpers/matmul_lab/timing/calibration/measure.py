@@ -6,11 +6,15 @@ the filling of the pipelines, the last few warps.
 
 import datetime
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 
+from ...display.progress import Progress, waiting
 from ...errors import SetupError
 from ...launch import devices
+from ...runtime import calibrations
 from ...runtime.rates import Calibration, Rates, table_row
 from ...runtime.specs import WARP
 from .. import clock
@@ -77,3 +81,15 @@ def calibrate(report: Callable[[str], object]) -> Calibration:
     report(f"{gpu.name}. A rate by the cycle is that of one multiprocessor.")
     rates = measure_rates(Probes(gpu.spec), timer, report)
     return Calibration(gpu.name, str(datetime.date.today()), gpu.spec, rates)
+
+
+def found_or_measured(name: str) -> Calibration:
+    """A GPU's calibration. If it has none and is this machine's, it is measured and stored now."""
+    is_called = functools.partial(calibrations.is_name_of, str(name))
+    if not any(is_called(known.gpu) for known in calibrations.available()):
+        gpu = devices.running_gpu()
+        if gpu and is_called(gpu.name):
+            label, done = f"Calibrating the {gpu.name}", itertools.count()
+            with waiting(label), Progress(label) as bar:
+                calibrations.save(calibrate(lambda _: bar.update(next(done) / len(fields(Rates)))))
+    return calibrations.find(name)

@@ -1,10 +1,12 @@
 """How much of a launch's traffic gets past L1 to L2, and past L2 to DRAM.
 
 A cache is taken to hold whatever has been used lately, as long as that fits. Launches are timed
-back to back, so arrays that fit in L2 together never come from DRAM at all.
+back to back, so arrays that fit in L2 together never come from DRAM at all, unless other launches
+come between (`residency`).
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...devices.simulator.analyses.sampling import Sample
@@ -37,6 +39,10 @@ def l1_misses(needed: float, schedule: Schedule) -> float:
     return _missed(needed, _l1_bytes(schedule), _L1_FITS)
 
 
+def l2_misses(needed: float, l2_bytes: int) -> float:
+    return _missed(needed, l2_bytes, _L2_FITS)
+
+
 def _l1_bytes(schedule: Schedule) -> int:
     """L1 has what the blocks' shared memory leaves."""
     return schedule.spec.l1_and_shared_bytes - schedule.resident * schedule.resources.shared_bytes
@@ -50,37 +56,43 @@ def _distinct(footprint: Footprint, extent: tuple[float, ...]) -> float:
     return footprint.bytes * math.prod(growth)
 
 
-def _box(schedule: Schedule) -> tuple[float, ...]:
+def _box(sample: Sample, schedule: Schedule) -> tuple[float, ...]:
     """The blocks of one wave along each axis. They are started in order, x first."""
     left, extent = float(schedule.wave), []
-    for length in schedule.launch.grid:
+    for length in sample.axes:
         extent.append(max(min(left, length), 1))
         left /= length
     return tuple(extent)
 
 
-def traffic(sample: Sample, schedule: Schedule) -> list[Traffic]:
-    spec, prints = schedule.spec, sample.footprints
+def touched(sample: Sample, extent: tuple[float, ...]) -> dict[int, float]:
+    """The bytes of each region, by its number, that a box of blocks reads or writes."""
+    sizes: dict[int, float] = {}
+    for f in sample.footprints:
+        size = min(_distinct(f, extent), f.region.size)
+        sizes[f.region.number] = max(sizes.get(f.region.number, 0), size)
+    return sizes
+
+
+def traffic(sample: Sample, schedule: Schedule, evicted: Mapping[str, float]) -> list[Traffic]:
+    """`evicted` is the share of each argument that other launches have pushed out of L2."""
+    spec, wave = schedule.spec, _box(sample, schedule)
 
     def total(extent: tuple[float, ...]) -> float:
-        sizes: dict[int, float] = {}
-        for f in prints:
-            touched = min(_distinct(f, extent), f.region.size)
-            sizes[f.region.number] = max(sizes.get(f.region.number, 0), touched)
-        return sum(sizes.values())
+        return sum(touched(sample, extent).values())
 
-    block_misses = l1_misses(schedule.resident * total((1, 1, 1)), schedule)
-    wave_misses = _missed(total(_box(schedule)), spec.l2_bytes, _L2_FITS)
-    everything = total(schedule.launch.grid)
+    block_misses = l1_misses(schedule.resident * total((1,) * len(wave)), schedule)
+    wave_misses = l2_misses(total(wave), spec.l2_bytes)
+    misses = l2_misses(total(sample.axes), spec.l2_bytes)
     found = []
-    for f in prints:
-        size, in_order = f.region.size, _distinct(f, schedule.launch.grid)
+    for f in sample.footprints:
+        size, in_order = f.region.size, _distinct(f, sample.axes)
         compulsory = min(in_order, size)
-        by_waves = min(_distinct(f, _box(schedule)), size) * schedule.blocks / schedule.wave
+        by_waves = min(_distinct(f, wave), size) * schedule.blocks / schedule.wave
         # Blocks that have nothing in common with their neighbours may still meet, far apart.
         by_chance = (in_order - compulsory) * max(1 - _L2_FITS[0] * spec.l2_bytes / size, 0)
         again = max(by_chance, wave_misses * (by_waves * f.passes - compulsory))
-        moved = _missed(everything, spec.l2_bytes, _L2_FITS) * (compulsory + again)
+        moved = max(misses, evicted.get(f.region.name, 0)) * compulsory + misses * again
         past_l1 = (1 + (f.passes - 1) * block_misses) / f.passes
         # The blocks of a multiprocessor fetch a small array once between them.
         if size < _L1_FITS[0] * _l1_bytes(schedule):

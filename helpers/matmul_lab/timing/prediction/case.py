@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,9 +19,30 @@ NANOSECOND = 1e-9
 class Use(NamedTuple):
     """What one instruction takes of a resource, over the whole launch."""
 
-    line: int
+    instruction: Instruction
     amount: float
     seconds: float
+
+
+class Usage:
+    """What all the instructions take of one resource."""
+
+    def __init__(self, resource: Resource, unit: str, uses: Iterable[Use]) -> None:
+        self.resource, self._unit, self.uses = resource, unit, list(uses)
+        self.seconds = float(sum(use.seconds for use in self.uses))
+
+    def demand(self) -> Demand:
+        lines = defaultdict[int, float](float)
+        for use in self.uses:
+            if use.instruction.line and use.seconds:
+                lines[use.instruction.line] += float(use.seconds / self.seconds)
+        amount = float(sum(use.amount for use in self.uses))
+        return Demand(self.resource, amount, self._unit, self.seconds, dict(lines))
+
+
+def longest(usages: Iterable[Usage]) -> Usage:
+    """Of the ways in which one resource can run short, the one that does so first."""
+    return max(usages, key=lambda usage: usage.seconds)
 
 
 @dataclass(frozen=True)
@@ -29,10 +50,11 @@ class Case:
     sample: Sample  # what an average block does
     schedule: Schedule
     rates: Rates
+    evicted: Mapping[str, float]  # the share of each argument that L2 has lost to other launches
 
     @functools.cached_property
     def traffic(self) -> list[caches.Traffic]:
-        return caches.traffic(self.sample, self.schedule)
+        return caches.traffic(self.sample, self.schedule, self.evicted)
 
     @property
     def cycle(self) -> float:
@@ -43,26 +65,13 @@ class Case:
         for block, runs in self.sample.runs.items():
             yield from ((instruction, runs) for instruction in block.instructions)
 
-    def on_multiprocessor(self, line: int, amount: float, cycles: float) -> Use:
+    def on_multiprocessor(self, instruction: Instruction, amount: float, cycles: float) -> Use:
         """One block's use of something that each multiprocessor has to itself."""
-        return Use(line, amount * self.schedule.blocks, cycles * self.schedule.busiest * self.cycle)
+        return Use(
+            instruction, amount * self.schedule.blocks, cycles * self.schedule.busiest * self.cycle
+        )
 
-    def on_gpu(self, line: int, amount: float, nanoseconds: float) -> Use:
+    def on_gpu(self, instruction: Instruction, amount: float, nanoseconds: float) -> Use:
         """One block's use of something that the whole GPU shares."""
         blocks = self.schedule.blocks
-        return Use(line, amount * blocks, nanoseconds * blocks * NANOSECOND)
-
-
-def demand(resource: Resource, unit: str, uses: Iterable[Use]) -> Demand:
-    amount, by_line = 0.0, defaultdict[int, float](float)
-    for use in uses:
-        amount += use.amount
-        by_line[use.line] += use.seconds
-    total = sum(by_line.values())
-    lines = {line: float(seconds / total) for line, seconds in by_line.items() if line and seconds}
-    return Demand(resource, float(amount), unit, float(total), lines)
-
-
-def longest(demands: Iterable[Demand]) -> Demand:
-    """Of the ways in which one resource can run short, the one that does so first."""
-    return max(demands, key=lambda demand: demand.seconds)
+        return Use(instruction, amount * blocks, nanoseconds * blocks * NANOSECOND)

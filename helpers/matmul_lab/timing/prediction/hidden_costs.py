@@ -77,7 +77,7 @@ def _blocks(case: Case, demands: Demands) -> Iterator[str]:
 
 
 def _contention(case: Case, demands: Demands) -> Iterator[str]:
-    queue = memory_system.queue(case)
+    queue = memory_system.queue(case).demand()
     places = [_line(queue)] if _is_noticeable(queue, demands) else []
     places += [
         f"Line {stream.line}"

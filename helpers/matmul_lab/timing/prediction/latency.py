@@ -1,25 +1,28 @@
-"""How long one block would take with a multiprocessor to itself.
+"""How long a block would take with a multiprocessor to itself.
 
-A warp issues its instructions in order, and each must wait for the results that it uses. The
-assembler moves loads as early as it may, so that several are in flight at once. It cannot move
-one past a barrier, the end of a turn, or a store that might be to the same place.
+Each instruction waits for the results that it uses, and for the units that it needs. The assembler
+moves instructions as early as it may, so that loads are in flight while products are worked out.
+It cannot move one past a barrier, a branch, or a store that might be to the same place, and it
+can start no more loads than it has registers to receive.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ...devices.ptx.instruction import Instruction
 from ...devices.ptx.opcodes import Cost, Effect, Pipe
-from ...devices.simulator import Loop, Region
+from ...devices.simulator import Region
 from ...devices.simulator.analyses.sampling.tally import Visit
+from ...results.predictions import Resource
 from ...runtime.memory import Array
 from ...runtime.rates import Rates
-from .case import Case
+from . import assembler, units
+from .case import Case, Usage
 
-_SHORT_LOOP = 48  # instructions. The assembler does two turns at once, if it only loads and sums.
-_BRANCH_LATENCIES = 3  # a branch that is taken costs as much as this many dependent sums
+_BRANCH_LATENCIES = 7  # a branch, with its test, costs as much as this many dependent sums
+_FAR = (Resource.L2, Resource.DRAM)  # a request waits for these after its warp has gone on
 
 
 def _result_latency(cost: Cost, rates: Rates) -> float:
@@ -35,12 +38,18 @@ def _result_latency(cost: Cost, rates: Rates) -> float:
 
 
 class _Scoreboard:
-    """When each register will be ready, as a warp goes along the sample's path."""
+    """When each register will be ready, as the warps go along the sample's path."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, usages: Iterable[Usage]) -> None:
         sample, traffic, rates = case.sample, case.traffic, case.rates
         self._rates = rates
-        self._slots = {i: sum(cost.values()) for i, cost in sample.costs.items()}
+        holds = units.holds(case, usages)
+        self._slots = holds[Resource.ISSUE]
+        self._units = {resource: units.Unit() for resource in (*units.PIPES, Resource.L1, *_FAR)}
+        self._needs = defaultdict[Instruction, list[tuple[Resource, float]]](list)
+        for resource in self._units:
+            for instruction, cycles in holds[resource].items():
+                self._needs[instruction].append((resource, cycles))
         self._latencies = {i: _result_latency(cost, rates) for i, cost in sample.costs.items()}
         self._past_l1: Mapping[Region, float] = {
             t.footprint.region: t.past_l1
@@ -62,11 +71,15 @@ class _Scoreboard:
                 counts.wavefronts / max(counts.requests, 1e-9)
             )
         self._unrolled = {
-            loop.end: False for loop in sample.executable.loops if self._unrolls(loop)
+            loop.end: False for loop in sample.executable.loops if assembler.unrolls(sample, loop)
         }
         self._routines = {
             i for i, cost in sample.costs.items() if Pipe.CONTROL in cost and i.is_pure
         }
+        self._branches = assembler.branches(sample)
+        self._spare = assembler.spare_registers(sample, case.schedule.resources.registers)
+        # When each word of the latest loads can be used, in their order, which frees its register.
+        self._in_flight = deque[float](maxlen=max(self._spare.values(), default=0))
         self._ready: dict[str, float] = {}
         self.now = 0.0  # when the latest instruction so far was issued
         self._wall = 0.0  # no instruction can be issued before this
@@ -75,15 +88,10 @@ class _Scoreboard:
         self._landing: list[float] = []  # the same for each committed group
         self.waits: defaultdict[int, float] = defaultdict(float)  # cycles, by line
 
-    def _unrolls(self, loop: Loop) -> bool:
-        is_plain = all(i.is_pure or i.op in ("ld", "bra") for i in loop.code)
-        # It must be able to count the turns without a division, so the step must be a constant.
-        steps = (i for i in loop.conditions if i.op in ("add", "sub"))
-        is_straight = len(loop.end.loop) == 1 and all(len(i.reads) == 1 for i in steps)
-        return is_plain and is_straight and sum(self._slots[i] for i in loop.code) <= _SHORT_LOOP
-
     def _start(self, instruction: Instruction) -> float:
         start = max([self._wall, *(self._ready.get(name, 0) for name in instruction.reads)])
+        if (spare := self._spare.get(instruction, 0)) and len(self._in_flight) >= spare:
+            start = max(start, self._in_flight[-spare])
         if instruction.op == "ld" and "global" in instruction.mods and "nc" not in instruction.mods:
             return max(start, self._stored)
         if instruction.op == "cp.async.wait_all":
@@ -93,11 +101,23 @@ class _Scoreboard:
             return max(start, self._landing[done - 1]) if done > 0 else start
         return start
 
+    def _queue(self, instruction: Instruction, start: float) -> tuple[float, float]:
+        """When its own multiprocessor can start on it, and what L2 and DRAM then add."""
+        transfer = 0.0
+        for resource, cycles in self._needs.get(instruction, ()):
+            taken = self._units[resource].take(start, cycles)
+            if resource in _FAR:
+                transfer = max(transfer, taken + cycles - start)
+            else:
+                start = taken
+        return start, transfer
+
     def follow(self, visit: Visit, share: float) -> float:
         """The cycles that one run through a basic block adds. It stands for `share` of them."""
         began, block = self.now, visit.block
         for instruction in block.instructions:
-            start, latency = self._start(instruction), self._latencies[instruction]
+            start, transfer = self._queue(instruction, self._start(instruction))
+            latency = self._latencies[instruction] + transfer
             if instruction in visit.misses:
                 region, missed = visit.misses[instruction]
                 latency += missed * self._past_l1.get(region, 0)
@@ -106,6 +126,9 @@ class _Scoreboard:
                 self._wall = start
             for name in instruction.writes:
                 self._ready[name] = start + latency
+            if instruction in self._spare:
+                used = max(start + latency, self._in_flight[-1] if self._in_flight else 0)
+                self._in_flight.extend([used] * -(-instruction.width // 4))
             if instruction.op == "cp.async":
                 self._copied = max(self._copied, start + latency)
             elif instruction.op == "cp.async.commit_group":
@@ -118,19 +141,20 @@ class _Scoreboard:
                 self.now = later
         if block in self._unrolled:
             self._unrolled[block] ^= True
-        if block.ending.op == "bar":
-            self._wall = self.now = self.now + self._rates.barrier_latency_cycles
-        elif block.loop and not self._unrolled.get(block):
+        if block.ending.op == "bar":  # it opens when the last warp's accesses are done
+            arrived = max(self.now, self._units[Resource.L1].free)
+            self._wall = self.now = arrived + self._rates.barrier_latency_cycles
+        elif block in self._branches or (block.loop and not self._unrolled.get(block)):
             self._wall = self.now = (
                 self.now + _BRANCH_LATENCIES * self._rates.float32_latency_cycles
             )
         return self.now - began
 
 
-def alone(case: Case) -> tuple[Array, dict[int, float]]:
+def alone(case: Case, usages: Iterable[Usage]) -> tuple[Array, dict[int, float]]:
     """The cycles of each sampled block, and an average block's cycles by source line."""
     sample = case.sample
-    scoreboard, cycles = _Scoreboard(case), np.zeros(len(sample.shares))
+    scoreboard, cycles = _Scoreboard(case, usages), np.zeros(len(sample.shares))
     for visit in sample.path:
         cycles += visit.weight * scoreboard.follow(visit, float(visit.weight @ sample.shares))
     return cycles, scoreboard.waits

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
+from ...devices.ptx.instruction import Instruction
 from ...devices.simulator.analyses.counts.counting import SECTOR
 from ...devices.simulator.analyses.sampling.footprints import BURST
-from ...results.predictions import Demand, Resource
+from ...results.predictions import Resource
 from .caches import Traffic
-from .case import NANOSECOND, Case, Use, demand, longest
+from .case import NANOSECOND, Case, Usage, Use, longest
 
 
-def _l2_use(case: Case, line: int, sectors: float, nanoseconds: float) -> Use:
+def _l2_use(case: Case, access: Instruction, sectors: float, nanoseconds: float) -> Use:
     """With few blocks, the link from each multiprocessor is narrower than L2 itself."""
     size = sectors * SECTOR
-    link = case.on_multiprocessor(line, size, size / case.rates.l2_bytes_per_cycle)
-    return max(case.on_gpu(line, size, nanoseconds), link, key=lambda use: use.seconds)
+    link = case.on_multiprocessor(access, size, size / case.rates.l2_bytes_per_cycle)
+    return max(case.on_gpu(access, size, nanoseconds), link, key=lambda use: use.seconds)
 
 
 def _l2_uses(case: Case) -> Iterator[Use]:
@@ -25,16 +26,16 @@ def _l2_uses(case: Case) -> Iterator[Use]:
             each = max(SECTOR / rates.l2_read_gb_per_s, by_lines)
             for stream, new in footprint.new_sectors.items():
                 sectors = new * traffic.past_l1
-                yield _l2_use(case, stream.line, sectors, sectors * each)
+                yield _l2_use(case, stream.instruction, sectors, sectors * each)
     for stream, counts in case.sample.requests.items():
         if stream.kind == "write" and stream.region.space == "global":
             whole = counts.sectors * SECTOR / rates.l2_write_gb_per_s
             ragged = counts.ragged_lines / rates.l2_partial_stores_per_ns
-            yield _l2_use(case, stream.line, counts.sectors, max(whole, ragged))
+            yield _l2_use(case, stream.instruction, counts.sectors, max(whole, ragged))
 
 
-def l2(case: Case) -> Demand:
-    return demand(Resource.L2, "bytes", _l2_uses(case))
+def l2(case: Case) -> Usage:
+    return Usage(Resource.L2, "bytes", _l2_uses(case))
 
 
 def _must_be_read_first(case: Case, traffic: Traffic) -> bool:
@@ -64,28 +65,28 @@ def _dram_uses(case: Case) -> Iterator[Use]:
         sectors, each = traffic.footprint.new_sectors, _nanoseconds_a_byte(case, traffic)
         for stream, new in sectors.items():
             moved = traffic.dram_bytes * new / sum(sectors.values())
-            yield Use(stream.line, moved, moved * each * NANOSECOND)
+            yield Use(stream.instruction, moved, moved * each * NANOSECOND)
 
 
-def dram(case: Case) -> Demand:
-    return demand(Resource.DRAM, "bytes", _dram_uses(case))
+def dram(case: Case) -> Usage:
+    return Usage(Resource.DRAM, "bytes", _dram_uses(case))
 
 
-def queue(case: Case) -> Demand:
+def queue(case: Case) -> Usage:
     """Atomics on one small stretch of memory wait for each other, in its slice of L2."""
     rates, uses = case.rates, []
     for stream, steps in case.sample.contention.items():
         is_float = "f" in stream.instruction.mods[-1]
         each = rates.atomic_same_address_ns if is_float else rates.int_atomic_same_address_ns
-        uses.append(Use(stream.line, steps, steps * each * NANOSECOND))
-    return demand(Resource.ATOMICS, "updates in one queue", uses)
+        uses.append(Use(stream.instruction, steps, steps * each * NANOSECOND))
+    return Usage(Resource.ATOMICS, "updates in one queue", uses)
 
 
-def atomics(case: Case) -> Demand:
+def atomics(case: Case) -> Usage:
     rates, uses = case.rates, []
     for stream in case.sample.contention:
         counts = case.sample.requests[stream]
         together = counts.sectors / rates.atomic_sectors_per_ns
         apart = counts.lines / rates.atomic_scattered_per_ns
-        uses.append(case.on_gpu(stream.line, counts.requests, max(together, apart)))
-    return longest((demand(Resource.ATOMICS, "requests", uses), queue(case)))
+        uses.append(case.on_gpu(stream.instruction, counts.requests, max(together, apart)))
+    return longest((Usage(Resource.ATOMICS, "requests", uses), queue(case)))

@@ -1,22 +1,26 @@
 """The demands on what each multiprocessor has to itself: issue slots, pipes, and L1."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterator, Mapping
 
+from ...devices.ptx.instruction import Instruction
 from ...devices.ptx.opcodes import Pipe
-from ...devices.simulator.analyses.counts.counting import flops
+from ...devices.simulator.analyses.counts.counting import SECTOR
 from ...devices.simulator.analyses.sampling.requests import LINE, Requests
 from ...devices.simulator.analyses.sampling.tally import Stream
-from ...results.predictions import Demand, Resource
+from ...results.predictions import Resource
 from ...runtime.rates import Rates
 from ...runtime.specs import WARP
 from . import caches
-from .case import Case, Use, demand, longest
+from .case import Case, Usage, Use, longest
 
 _SPILT_IN_THE_LOOP = 0.5  # the share of the spills; the rest come before it and after
 _FEW_LINES = 1.5  # for each table of tags. So few are neighbours, which never share one.
 _WORD = 4  # bytes
+_SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")  # of a tensor core's product
+_INPUT_BITS = {"tf32": 32, "s8": 8, "u8": 8}
 
 
 def _pipe_uses(case: Case, per_cycle: Mapping[Pipe, float]) -> Iterator[Use]:
@@ -24,20 +28,29 @@ def _pipe_uses(case: Case, per_cycle: Mapping[Pipe, float]) -> Iterator[Use]:
         for pipe, count in case.sample.costs[instruction].items():
             if pipe in per_cycle:
                 issued = runs * count
-                yield case.on_multiprocessor(instruction.line, issued, issued / per_cycle[pipe])
+                yield case.on_multiprocessor(instruction, issued, issued / per_cycle[pipe])
+
+
+def _tensor_rate(instruction: Instruction, rates: Rates) -> float:
+    """Operations a cycle. Only halves are measured: the other types follow NVIDIA's ratios."""
+    if "f64" in instruction.mods:  # twice the rate of its ordinary multiply-adds
+        return 2 * rates.float64_per_cycle * 2 * WARP
+    bits = next((_INPUT_BITS[mod] for mod in instruction.mods if mod in _INPUT_BITS), 16)
+    return rates.tensor_flops_per_cycle * 16 / bits
 
 
 def _tensor_uses(case: Case) -> Iterator[Use]:
     for instruction, runs in case.instructions():
         if Pipe.TENSOR in case.sample.costs[instruction]:
-            work = runs * WARP * flops(instruction)
-            cycles = work / case.rates.tensor_flops_per_cycle
-            yield case.on_multiprocessor(instruction.line, work, cycles)
+            shape = next(filter(None, map(_SHAPE.fullmatch, instruction.mods)))
+            work = runs * 2 * math.prod(map(int, shape.groups()))
+            cycles = work / _tensor_rate(instruction, case.rates)
+            yield case.on_multiprocessor(instruction, work, cycles)
 
 
-def arithmetic(case: Case) -> Iterator[Demand]:
-    def pipes(resource: Resource, per_cycle: Mapping[Pipe, float]) -> Demand:
-        return demand(resource, "warp instructions", _pipe_uses(case, per_cycle))
+def arithmetic(case: Case) -> Iterator[Usage]:
+    def pipes(resource: Resource, per_cycle: Mapping[Pipe, float]) -> Usage:
+        return Usage(resource, "warp instructions", _pipe_uses(case, per_cycle))
 
     rates = case.rates
     yield pipes(Resource.ISSUE, dict.fromkeys(Pipe, rates.float32_per_cycle))
@@ -49,7 +62,7 @@ def arithmetic(case: Case) -> Iterator[Demand]:
     yield longest(pipes(Resource.INTEGER, per_cycle) for per_cycle in ways)
     yield pipes(Resource.FLOAT64, {Pipe.FLOAT64: rates.float64_per_cycle})
     yield pipes(Resource.SPECIAL, {Pipe.SPECIAL: rates.special_per_cycle})
-    yield demand(Resource.TENSOR, "flops", _tensor_uses(case))
+    yield Usage(Resource.TENSOR, "flops", _tensor_uses(case))
 
 
 def _tag_cycles(counts: Requests, rates: Rates) -> float:
@@ -75,45 +88,56 @@ def _l1_cycles(stream: Stream, counts: Requests, rates: Rates) -> float:
     """L1 and shared memory are one unit, which delivers a word from each bank at a time."""
     cycles = counts.wavefronts / rates.shared_wavefronts_per_cycle
     if stream.region.space == "global":
+        if stream.instruction.op == "cp.async":  # the data crosses the banks once, as it is stored
+            return counts.lines / rates.l1_lines_per_cycle
         return max(
             cycles, _tag_cycles(counts, rates), counts.requests / rates.l1_requests_per_cycle
         )
     return _shared_atomic_cycles(stream, counts, rates) if stream.kind == "atomic" else cycles
 
 
-def l1(case: Case) -> Demand:
+def _fills(case: Case) -> Iterator[Use]:
+    """What a load brings from L2 is written into the banks, before it is read out of them."""
+    for traffic in case.traffic:
+        for stream, new in traffic.footprint.new_sectors.items():
+            if stream.kind == "read" and stream.instruction.op != "cp.async":
+                wavefronts = new * traffic.past_l1 * SECTOR / LINE
+                yield case.on_multiprocessor(stream.instruction, wavefronts, wavefronts)
+
+
+def l1(case: Case) -> Usage:
     uses = [
         case.on_multiprocessor(
-            stream.line, counts.wavefronts, _l1_cycles(stream, counts, case.rates)
+            stream.instruction, counts.wavefronts, _l1_cycles(stream, counts, case.rates)
         )
         for stream, counts in case.sample.requests.items()
         if stream.region.space != "local"
     ]
+    uses += _fills(case)
     uses += _pipe_uses(case, {Pipe.SHUFFLE: case.rates.shuffle_per_cycle})
-    return demand(Resource.L1, "wavefronts", uses)
+    return Usage(Resource.L1, "wavefronts", uses)
 
 
-def _local_accesses(case: Case) -> Iterator[tuple[int, float, bool]]:
-    """A line, its wavefronts of local memory for one block, and whether they are stores."""
+def _local_accesses(case: Case) -> Iterator[tuple[Instruction, float, bool]]:
+    """An instruction, its wavefronts of local memory for one block, and whether they are stores."""
     for stream, counts in case.sample.requests.items():
         if stream.region.space == "local":
-            yield stream.line, counts.wavefronts, stream.kind != "read"
+            yield stream.instruction, counts.wavefronts, stream.kind != "read"
     # The assembler says how much it spills, but not where. That is where the most work is done.
     runs = case.sample.runs
     hottest = max(runs, key=lambda block: runs[block] * len(block.body))
     line = statistics.mode(instruction.line for instruction in hottest.instructions)
+    there = next(i for i in hottest.instructions if i.line == line)
     words = case.schedule.resources.spill_bytes / _WORD * _SPILT_IN_THE_LOOP
-    yield from ((line, runs[hottest] * words, is_store) for is_store in (False, True))
+    yield from ((there, runs[hottest] * words, is_store) for is_store in (False, True))
 
 
-def spills(case: Case) -> Demand:
+def spills(case: Case) -> Usage:
     """Local memory is served by L1, but every store is written through to L2."""
     schedule, accesses = case.schedule, list(_local_accesses(case))
     held = schedule.resident * schedule.launch.threads * schedule.resources.local_bytes
     stored = LINE / case.rates.l2_write_gb_per_s
     loaded = LINE / case.rates.l2_read_gb_per_s * caches.l1_misses(held, schedule)
-    in_l1 = (case.on_multiprocessor(line, n, n) for line, n, _ in accesses)
-    in_l2 = (
-        case.on_gpu(line, n, n * (stored if is_store else loaded)) for line, n, is_store in accesses
-    )
-    return longest(demand(Resource.SPILLS, "wavefronts", uses) for uses in (in_l1, in_l2))
+    in_l1 = (case.on_multiprocessor(i, n, n) for i, n, _ in accesses)
+    in_l2 = (case.on_gpu(i, n, n * (stored if is_store else loaded)) for i, n, is_store in accesses)
+    return longest(Usage(Resource.SPILLS, "wavefronts", uses) for uses in (in_l1, in_l2))

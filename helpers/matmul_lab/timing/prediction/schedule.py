@@ -34,6 +34,11 @@ class Schedule:
         return min(self.resources.blocks_per_sm, self.busiest)
 
     @property
+    def rounds(self) -> int:
+        """The waves of the busiest multiprocessor, of which the last need not be full."""
+        return math.ceil(self.busiest / self.resident)
+
+    @property
     def wave(self) -> int:
         """The blocks that the whole GPU runs at one time."""
         return min(self.resident * self.spec.multiprocessors, self.blocks)

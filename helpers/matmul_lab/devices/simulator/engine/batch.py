@@ -107,6 +107,7 @@ class Run:
     findings: dict[tuple[Any, ...], Finding] = field(default_factory=dict)
     printed: list[tuple[int, str]] = field(default_factory=list)  # by block
     caveats: set[str] = field(default_factory=set)  # ways in which a GPU would behave otherwise
+    in_step: bool = False  # whether its blocks go round each loop together, as a sample needs
     time: int = 0  # counts accesses and barriers
     cycles: int = 0  # what the kernel's clocks show
     changes: int = 0  # counts the instructions that may have changed memory

@@ -243,6 +243,7 @@ def execute(
         *([MemoryPolls(build.loops)] if build.polls else ()),
     ]
     run = Run(memory, launch.threads, np.sort(clusters, axis=None), [*own, *watchers], launch.order)
+    run.in_step = is_sample and launch.order is Order.LOCKSTEP
     execution = Execution(launch, build, run, registers)
     try:
         execution._go(

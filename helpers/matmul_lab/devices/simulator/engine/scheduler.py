@@ -78,6 +78,8 @@ class Scheduler:
         while self._waiting or any(release() for release in releases):
             # A warp operation that has been let go comes first, while its offer is still good.
             block = self.block = min(self._offers or self._waiting, key=lambda block: block.rank)
+            if batch.run.in_step and self._release_behind(block):
+                continue
             if spins.is_last_resort and block.ending.op == "trap":
                 return False  # a time-out, which is how a careful kernel ends in a deadlock
             batch.mask, batch.offer = self._waiting.pop(block), self._offers.pop(block, None)
@@ -240,10 +242,19 @@ class Scheduler:
                 )
             self._offers |= {block.next[0]: Offer(values, batch.mask) for block in groups}
 
-    def _release_barriers(self) -> bool:
+    def _release_behind(self, block: BasicBlock) -> bool:
+        """Open the barriers that come before it, so that no block runs ahead of another's loop."""
+        if self._offers or all(end.rank >= block.rank for end in self._at_barrier):
+            return False
+        groups = self._waiting, self._at_meeting, self.spins.parked
+        coming = [self.batch.spread(mask) for group in groups for mask in group.values()]
+        return self._release_barriers(np.logical_or.reduce(coming))
+
+    def _release_barriers(self, coming: Array | None = None) -> bool:
         """A block's barrier opens when none of its threads could still come."""
-        if self.spins.parked:
-            going = _take(self._at_barrier, ~self.spins.mask.max(axis=1, keepdims=True))
+        if coming is not None or self.spins.parked:
+            coming = self.spins.mask if coming is None else coming
+            going = _take(self._at_barrier, ~coming.max(axis=1, keepdims=True))
         else:
             going, self._at_barrier = self._at_barrier, {}
         for block, mask in going.items():

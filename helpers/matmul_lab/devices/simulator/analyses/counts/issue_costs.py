@@ -55,7 +55,8 @@ def _conversion(instruction: Instruction) -> Cost:
         return {_INT: 1} if source == "s32" and result.endswith("64") else _FREE
     if source in _HALVES or "sat" in instruction.mods:
         return {_F32: 1}
-    return {_INT: 1} if result == "f32" and source in ("s32", "u32") else {_SFU: 1}
+    is_packing = result in _HALVES and source == "f32"
+    return {_INT: 1} if is_packing or (result == "f32" and source in ("s32", "u32")) else {_SFU: 1}
 
 
 class _Assembler:
@@ -67,6 +68,26 @@ class _Assembler:
             for name in instruction.reads:
                 self._users.setdefault(name, []).append(instruction)
         self._loops = {i: loop for loop in reversed(executable.loops) for i in loop.code}
+        self._homes = {i: block for block in executable.blocks for i in block.instructions}
+        self._folded = self._fold(code)
+
+    def _fold(self, code: list[Instruction]) -> set[Instruction]:
+        """Arithmetic on constants, and arithmetic on halves that can be lifted out of its loop.
+
+        The compiler has done all that it could, but it cannot see into `asm`, in which the
+        functions of `cuda_fp16.h` are written. The assembler can.
+        """
+        constant: set[Instruction] = set()
+        lifted: set[Instruction] = set()
+        for i in (i for i in code if i.is_pure and not i.guard):
+            sources = [self._writers.get(name, []) for name in i.reads]
+            if all(len(found) == 1 and found[0] in constant for found in sources):
+                constant.add(i)
+            elif (loop := self._loops.get(i)) and (i.op == "mov" or _HALVES.intersection(i.mods)):
+                inside = (s for found in sources for s in found if loop.holds(self._homes[s]))
+                if all(s in constant or s in lifted for s in inside):
+                    lifted.add(i)
+        return constant | {i for i in lifted if i.op != "mov"}
 
     def _feeds_only(self, instruction: Instruction, ops: tuple[str, ...]) -> bool:
         return all(user.op in ops for user in self._users.get(instruction.writes[0], ()))
@@ -108,6 +129,8 @@ class _Assembler:
 
     def cost(self, instruction: Instruction) -> Cost:
         op, mods, effect = instruction.op, instruction.mods, instruction.opcode.effect
+        if instruction in self._folded:
+            return _FREE
         if op == "mov" and not self._writers.keys() >= {*instruction.reads}:
             return {Pipe.OTHER: 1}  # it fetches a parameter, or the thread's number
         if instruction.opcode.cost is not None:

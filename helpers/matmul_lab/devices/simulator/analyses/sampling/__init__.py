@@ -1,6 +1,6 @@
 """Find what a launch of any size would ask of a GPU, by running a small part of it.
 
-A few blocks stand for the grid, a few iterations for each long loop (`skipping`), and only what
+A few `blocks` stand for the grid, a few iterations for each long loop (`skipping`), and only what
 decides a branch or an address is computed (`skeleton`). `tally` counts what they do, and
 `footprints` works out what the caches can spare them. Nothing here knows how fast any GPU is.
 """
@@ -31,6 +31,7 @@ from ...loader import load
 from ..counts.issue_costs import costs, predicated
 from ..counts.merging import merged_widths
 from . import footprints
+from .blocks import choose
 from .contents import SampledRegion
 from .footprints import Footprint
 from .requests import Requests
@@ -43,7 +44,6 @@ _THREADS, _FEWEST_BLOCKS, _MOST_BLOCKS = 4096, 6, 32  # in a sample
 _MOST_EFFORT, _STEP_EFFORT, _VISIT_EFFORT, _ACCESS_EFFORT = 4_000_000, 3, 50, 120
 _SECOND_TRY = 4  # times that effort
 _DOUBLING_THREADS = 4096  # so many make each of those take twice as long
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 Contents = Callable[[Buffer], Array | None]  # what an array holds, if that is known
 
@@ -60,6 +60,7 @@ class Sample:
     contention: dict[Stream, float]  # the steps that the whole grid asks of one slice of L2
     path: list[Visit]
     shares: Array  # of the grid, that each sampled block stands for
+    axes: tuple[float, ...]  # the blocks along each axis of a footprint's `overlaps`
     indirect: set[Instruction]  # the accesses whose addresses come from memory
     reads_data: bool  # whether it would differ for other values in the arrays
     caveats: list[str]
@@ -104,20 +105,6 @@ class _Pace(Watcher):
         if effort * scale > _MOST_EFFORT * (_SECOND_TRY if self._is_frugal else 1):
             raise _TooLong(self._loops[end].line)
         self._tally.skipper.end_iteration(end, steps)
-
-
-def _chosen(launch: Launch, count: int, also: Sequence[int]) -> tuple[Array, Array, list[int]]:
-    """Blocks from all over the grid, their shares of it, and a block with its neighbours."""
-    x, y, z = launch.grid
-    if launch.blocks <= count:
-        spread = np.arange(launch.blocks)
-    else:  # evenly in the grid's order, and at no regular place in their rows
-        along = (np.arange(count) + np.arange(1, count + 1) * _GOLDEN % 1) / count
-        spread = np.unique((along * launch.blocks).astype(np.int64))
-    centre = ((z - 1) // 2 * y + (y - 1) // 2) * x + (x - 1) // 2
-    beside = [centre, centre + (x > 1), centre + x * (y > 1), centre + x * y * (z > 1)]
-    blocks = np.union1d(spread, [*beside, *also])
-    return blocks, np.isin(blocks, spread) / len(spread), np.searchsorted(blocks, beside).tolist()
 
 
 def _lay_out(launch: Launch, executable: Executable, contents: Contents) -> Layout:
@@ -212,7 +199,8 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         contents = lambda buffer: None  # noqa: E731
     lanes = -(-launch.threads // WARP) * WARP
     for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
-        blocks, shares, neighbours = _chosen(launch, count, also)
+        chosen = choose(launch, executable, count, also)
+        blocks, shares = chosen.blocks, chosen.shares
         try:
             tally, run = _run(launch, executable, skeleton, blocks, contents, count == 1)
             break
@@ -243,7 +231,7 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         caveats.append(
             "A loop that can end early was taken to run its course, once it had run long."
         )
-    prints, contention = _summarise(launch, tally, shares, neighbours)
+    prints, contention = _summarise(launch, tally, shares, chosen.neighbours)
     cost = costs(executable, merged_widths(executable, shared_layout(executable)[0]))
     runs = {block: float(counts @ shares) for block, counts in tally.runs.items()}
     runs |= {arm: runs.get(test, 0) for arm, test in predicated(executable, cost).items()}
@@ -262,6 +250,7 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         {stream: steps for stream, steps in contention.items() if stream in requests},
         tally.path,
         shares,
+        chosen.axes,
         skeleton.indirect,
         reads_data,
         caveats,

@@ -28,6 +28,7 @@ class Footprint:
     most_bytes: float  # of any block that was sampled
     passes: float  # how many times it goes over them, if each long loop starts afresh
     overlaps: tuple[float, ...]  # the share that it has in common with the next block on each axis
+    start: int  # the lowest offset that any sampled block touches
 
 
 def _flatten(touches: Sequence[Touch]) -> tuple[Array, Array, Array]:
@@ -91,6 +92,7 @@ def footprint(touches: Sequence[Touch], shares: Array, neighbours: Sequence[int]
         BURST * float(distinct.max()),
         max(float(average[afresh].sum() / max(distinct @ shares, 1e-9)), 1),
         overlaps,
+        BURST * int(lowest.min()),
     )
 
 
