@@ -5,6 +5,7 @@
     python tests/compare_launches.py compare before.json after.json
 
 A capture has each launch's bits, faults, caveats, printed text and counts, and its CPU time.
+With `--compiled`, even the shortest launch runs as machine code, which must change nothing else.
 """
 
 import argparse
@@ -66,12 +67,15 @@ class Capture:
                     shell.run_cell(cell.source).raise_error()
 
 
-def capture(file, paths):
+def capture(file, paths, is_compiled):
     os.environ |= {"MATMUL_LAB_DEVICE": "simulator", "MPLBACKEND": "agg"}
     if any(path.endswith(".ipynb") for path in paths):
         InteractiveShell.instance()  # importing the library gives its magics to a shell that exists
-    from matmul_lab.devices.simulator import Simulator
+    from matmul_lab.devices.simulator import back_ends
+    from matmul_lab.devices.simulator.device import Simulator
 
+    if is_compiled:
+        back_ends.PATIENCE = 0
     captured = Capture()
     Simulator.run = captured.around(Simulator.run)
     if tests := [path for path in paths if not path.endswith(".ipynb")]:
@@ -104,8 +108,9 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["capture", "compare"])
     parser.add_argument("file", type=Path)
     parser.add_argument("paths", nargs="+")
+    parser.add_argument("--compiled", action="store_true")
     given = parser.parse_args()
     if given.action == "capture":
-        capture(given.file, given.paths)
+        capture(given.file, given.paths, given.compiled)
     else:
         raise SystemExit(compare(given.file, Path(given.paths[0])) > 0)

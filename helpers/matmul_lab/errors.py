@@ -46,6 +46,14 @@ class TooLarge(Unsupported):
 class MayNotEnd(Unsupported):
     """The simulator gave up on a loop. On a GPU, one that never ends would hang the notebook."""
 
+    @classmethod
+    def in_loop(cls, line: int, length: str) -> "MayNotEnd":
+        return cls(
+            f"line {line}: this loop takes {length}, which is past the simulator's limit. That is "
+            "a limit, not a fault: the loop may well end. If it should have by now, check its "
+            "condition; otherwise use smaller inputs, or a GPU."
+        )
+
 
 class Interrupted(KeyboardInterrupt):
     """The learner stopped some work. It says where that was, and a notebook shows no traceback."""

@@ -3,6 +3,7 @@ import pytest
 
 import matmul_lab as lab
 from matmul_lab import grading
+from matmul_lab.devices.simulator import search
 from matmul_lab.gemm.catalog import launcher_for
 from support import UNKNOWN_INSTRUCTION, kernel
 
@@ -149,11 +150,11 @@ def test_a_caveat_reaches_the_verdict_and_the_grader(monkeypatch, capsys):
         k[(3, 3), (16, 16)](A, B, C, *C.shape, len(B))
 
     k = kernel(ANY_BLOCK)
-    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
+    monkeypatch.setattr(search, "checking_build", lambda program: search.load(program.ptx()))
     verdict = lab.check(launcher, shapes=[40])
     grading.require(launcher, k, shapes=[40])
     for text in (repr(verdict), verdict._repr_mimebundle_()["text/html"], capsys.readouterr().out):
-        assert "Passed" in text and "of the 9 blocks" in text
+        assert "Passed" in text and "in optimised code" in " ".join(text.split())
 
 
 def test_a_numba_kernel_that_is_launched_directly_is_pointed_to_from_numba(simulator):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.gemm.catalog import launcher_for
 from support import kernel, operands, traced
 
 HEAD = "__global__ void f(const float* in, float* out, int n) { int t = threadIdx.x;\n"
@@ -158,29 +157,3 @@ def test_an_ordinary_launch_raises_and_leaves_host_arrays_alone(simulator):
     with pytest.raises(lab.KernelFault, match="out-of-bounds on line 2") as caught:
         kernel(HEAD + "out[t + 1] = 1; }")[1, 64](out.copy(), out, 64)
     assert caught.value.faults[0].thread == (63, 0, 0) and not out.any()
-
-
-def test_a_sampled_launch_says_so_and_still_finds_a_race(monkeypatch):
-    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
-    t = traced(
-        launcher_for("matmul/tiled", lab.load("bugs/case_7")["case_7"]), *operands((96, 96, 32))
-    )
-    assert t.faults[0].kind == "race" and "sample of 7 of the 36 blocks" in repr(t)
-
-
-@pytest.mark.parametrize(("given", "cure"), [(64, "not elements"), (252, "raise shared_bytes")])
-def test_dynamic_shared_memory_is_blamed_on_elements_only_if_that_fits(given, cure):
-    f = kernel("__global__ void f() { extern __shared__ float s[]; s[threadIdx.x] = 1; }")
-    (fault,) = traced(lambda: f[1, 64](shared_bytes=given)).faults
-    assert cure in " ".join(fault.message.split())
-
-
-@pytest.mark.parametrize(
-    ("access", "faults"),
-    [("s.a[n]", 1), ("s.b[n - 5]", 1), ("s.b[n - 1]", 0), ("((int*)&s)[n]", 0), ("p[1].a[n]", 1)],
-)
-def test_an_index_stays_in_its_own_member_of_a_struct(access, faults):
-    f = kernel(f"""struct Two {{ int a[4], b[4]; }};
-        __global__ void f(int n) {{ __shared__ Two s, p[2];
-            {access} = 1; }}""")
-    assert [(x.kind, x.line) for x in traced(f[1, 1], 4).faults] == [("out-of-bounds", 3)] * faults

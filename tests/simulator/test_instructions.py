@@ -38,7 +38,7 @@ def test_maths_functions(c_type, expression):
 def test_fma_rounds_once_where_float64_would_land_on_a_tie():
     a, b, c = (np.array([[x]], np.float32) for x in (1 + 2**-23, 2**-24 - 2**-47, 1 + 2**-23))
     twice = (a.astype(np.float64) * b + c).astype(np.float32)
-    assert rounding.fma32(a, b, c) == c != twice
+    assert rounding.fma(a, b, c) == c != twice
 
 
 def test_float64_fma_is_exact_when_the_terms_cancel():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.devices.simulator import back_ends
 from matmul_lab.devices.simulator.engine import loops
 from support import kernel, traced
 
@@ -69,13 +70,18 @@ def test_a_counted_loop_past_the_limit_is_refused_at_once():
         launch("for (int i = 0; i < n; ++i) out[t] = sqrtf(out[t] + i);", n=2 * 10**9)
 
 
-def test_a_loop_whose_end_cannot_be_foreseen_meets_a_limit(monkeypatch):
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_loop_whose_end_cannot_be_foreseen_meets_a_limit(monkeypatch, is_compiled):
+    monkeypatch.setattr(back_ends, "can_compile", lambda *_: is_compiled)
+    for name in ("FIRST_FUEL", "MOST_FUEL", "DEEP"):
+        monkeypatch.setattr(back_ends, name, 5000)
     monkeypatch.setattr(loops, "MOST_UNCOUNTED_STEPS", 5000)
     with pytest.raises(lab.Unsupported, match="line 2: .*a limit, not a fault"):
         launch("while (out[t] < n) out[t] += 1;")
 
 
-def test_a_wide_launch_meets_that_limit_in_fewer_turns(monkeypatch):
+def test_a_wide_launch_meets_the_interpreters_limit_in_fewer_iterations(monkeypatch):
+    monkeypatch.setattr(back_ends, "can_compile", lambda *_: False)
     monkeypatch.setattr(loops, "MOST_UNCOUNTED_STEPS", 5000)
     count = kernel("""__global__ void f(float* out, float n) {
         float x = 0; while (x < n) x += 1; out[blockIdx.x * 256 + threadIdx.x] = x; }""")

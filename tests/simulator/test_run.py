@@ -94,9 +94,9 @@ def test_loading_leaves_the_garbage_collector_as_it_was(is_enabled):
 
 
 def test_too_much_is_refused_and_nothing_is_written():
-    a, out = lab.zeros((2048, 2048)), lab.to_device(np.ones((2048, 2048), np.float32))
+    a, out = lab.zeros((4096, 8192)), lab.to_device(np.ones((4096, 4096), np.float32))
     with pytest.raises(lab.Unsupported, match="too large"):
-        lab.launcher("matmul/tiled")(a, a, out)
+        lab.launcher("matmul/tiled")(a, lab.zeros((8192, 4096)), out)
     assert out.get().all()
     with pytest.raises(lab.Unsupported, match="2,560 MB"):
         lab.zeros((32768, 32768))

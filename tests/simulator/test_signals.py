@@ -137,12 +137,6 @@ def test_each_block_may_wait_for_the_one_before(fence, kinds):
     assert [fault.kind for fault in t.faults] == kinds and t.caveats == []
 
 
-def test_a_sample_of_such_a_chain_starts_at_its_first_block(monkeypatch):
-    monkeypatch.setattr("matmul_lab.devices.simulator.simulation._CHECKED_WORK", 1000)
-    t = chained(FENCE, 12)
-    assert t.faults == [] and "sample of 7" in t.caveats[0]
-
-
 def test_blocks_that_all_arrive_before_any_waits_still_run_together():
     f = kernel("""__global__ void f(int* count, int* out) {
         atomicAdd(count, 1); while (atomicAdd(count, 0) < gridDim.x); out[blockIdx.x] = 1; }""")

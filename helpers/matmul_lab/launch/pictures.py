@@ -216,9 +216,10 @@ def waits(traced: Traced, block: Any) -> Canvas:
 def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
     rows, is_load = request.addresses[None, :], request.kind == "read"
     if request.region.space == "global":
-        cost, conflicts = counting.sectors(rows), 0
+        cost, conflicts = int(counting.sectors(rows).sum()), 0
     else:
-        cost, conflicts = counting.wavefronts(rows, request.width, is_load)
+        needed, phases = counting.wavefronts_by_warp(rows, request.width, is_load)
+        cost, conflicts = int(needed.sum()), int((needed - phases).sum())
     name = names.get(request.region.name, request.region.name)
     what = f"line {request.line}, {'load from' if is_load else 'store to'} {name}"
     return warp_requests.Request(what, request.addresses, request.width, cost, conflicts)

@@ -28,6 +28,11 @@ class BasicBlock:
         return [*self.body, self.ending]
 
     @functools.cached_property
+    def products(self) -> int:
+        """The results of its warp-wide matrix products."""
+        return sum(len(i.results) for i in self.body if i.op in ("mma", "wmma.mma"))
+
+    @functools.cached_property
     def work(self) -> int:
         """Its instructions, with each counted by how long the simulator takes over it."""
         return sum(1 + i.opcode.weight * len(i.results) for i in self.instructions)

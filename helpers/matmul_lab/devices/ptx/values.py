@@ -2,11 +2,12 @@
 
 A register holds one value for every thread, as an array that broadcasts to (blocks, threads).
 So `threadIdx.x` is one row, `blockIdx.x` is one column, and a loop counter is a single number.
+When a kernel is compiled, it holds a traced value instead, which acts as such an array does.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .instruction import Immediate, Operand
 
 Type = np.dtype[Any]
 Registers = dict[str, Array]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 TYPES: dict[str, Type] = {
     **{f"{letter}{bits}": np.dtype(f"uint{bits}") for letter in "bu" for bits in (8, 16, 32, 64)},
@@ -26,6 +28,24 @@ BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 BOOL, I64, U32, U64 = TYPES["pred"], TYPES["s64"], TYPES["u32"], TYPES["u64"]
 
 UNWRITTEN = np.full((1, 4), POISON, np.uint16).view(np.uint64)
+
+
+def same(value: Any) -> Array:
+    """Its argument. Unlike `np.asarray`, this lets a traced value through."""
+    return value  # type: ignore[no-any-return]
+
+
+def primitive(function: Function) -> Function:
+    """Mark an operation that NumPy lacks, for which traced values have an instruction."""
+
+    @functools.wraps(function)
+    def dispatch(*args: Any) -> Any:
+        for arg in args:
+            if not isinstance(arg, np.ndarray | np.generic):
+                return arg.__array_function__(dispatch, (type(arg),), args, {})
+        return function(*args)
+
+    return cast(Function, dispatch)
 
 
 def uniform(value: Any, dtype: Any) -> Array:

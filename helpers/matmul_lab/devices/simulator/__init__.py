@@ -24,9 +24,11 @@ from .engine.regions import Region
 from .explain import paragraphs
 from .explain.indexing import Follower
 from .explain.naming import Namer, Words, by, listed, spell
+from .first_pass import Part
 from .isa.matrices.tensor_cores import matrix_product
 from .loader import load
-from .simulation import Part, Simulation, checking_build, telling_blocks
+from .search import checking_build
+from .simulation import Simulation, telling_blocks
 
 __all__ = [
     "Access", "Batch", "Executable", "Finding", "Follower", "InstructionBudget", "Kind", "Loop",

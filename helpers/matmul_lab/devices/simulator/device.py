@@ -20,8 +20,9 @@ from .engine.batch import Watcher
 from .engine.executable import Executable
 from .engine.execution import execute
 from .engine.layout import Layout, shared_layout
+from .first_pass import Part
 from .loader import load
-from .simulation import Part, Simulation, simulate
+from .simulation import Simulation, simulate
 
 MOST_THREADS = 1 << 27  # of a launch
 

@@ -38,7 +38,7 @@ from .isa import (  # noqa: F401
 from .unrolling import unroll
 
 
-def _step(instruction: Instruction) -> Step:
+def step_of(instruction: Instruction) -> Step:
     try:
         return BUILDERS[instruction.op](instruction)
     except (KeyError, IndexError, ValueError):
@@ -61,7 +61,7 @@ def steps_of(
             instruction = replace(instruction, results=())
         needed.difference_update(writes)
         needed.update(reads)
-        step = _step(instruction)
+        step = step_of(instruction)
         steps.append((wrap(instruction, step) if wrap else step, dying))
     return steps[::-1]
 
@@ -105,7 +105,7 @@ def _require_known(code: list[Instruction], given: Collection[str]) -> None:
     """Refuse the first thing in the source that cannot be run."""
     for instruction in code:
         if instruction.opcode.effect is not Effect.CONTROL and instruction.op != "label":
-            _step(instruction)
+            step_of(instruction)
         for operand in (*instruction.args, *(address.base for address in instruction.addresses)):
             if isinstance(operand, Register) and not operand.type and operand.name not in given:
                 what = f"code that uses `{operand.name}`"

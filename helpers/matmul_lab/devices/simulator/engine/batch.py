@@ -14,8 +14,8 @@ from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ...ptx.values import UNWRITTEN, Registers, as_type
-from .events import Access, Finding, Mask, Poll, Rule, both, first
-from .regions import AddressRange, Memory, Region
+from .events import Access, Finding, Mask, Place, Poll, Rule, both, first
+from .regions import WINDOW, AddressRange, Memory, Region
 
 Step = Callable[["Batch"], None]  # one instruction, ready to run
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
@@ -155,6 +155,9 @@ class Batch:
         self.shape = (len(blocks), -(-run.threads // WARP) * WARP)  # whole warps
         self.exists: Array = np.arange(self.shape[1])[None, :] < run.threads
         self.mask: Mask = None if self.exists.all() else self.exists
+        # Where its threads are at first, if they are not all at the kernel's start
+        self.starts: dict[BasicBlock, Mask] | None = None
+        self.at_barrier: dict[BasicBlock, Mask] = {}
         self.kept: frozenset[str] = frozenset()  # registers that waiting threads still need
         self.offer: Offer | None = None  # for the warp operation that is about to run
         self.ranges: dict[str, AddressRange] = {}  # by register
@@ -201,6 +204,31 @@ class Batch:
         """Values with a row for each warp and a column for each lane."""
         return np.broadcast_to(values, self.shape).reshape(-1, WARP)
 
+    def is_in(self, space: str, address: Array) -> Array:
+        """Which addresses belong to this kind of memory."""
+        windows = [region.number for region in self.run.memory.in_space(space)]
+        return np.isin(address >> WINDOW, windows)
+
+    def take(self, values: Array, source: Array) -> Array:
+        """Each lane's copy of the value of a lane of its warp. `source` has a row for each warp."""
+        lanes = self.warps(values)
+        taken = lanes[:, source[0]] if len(source) == 1 else np.take_along_axis(lanes, source, 1)
+        return np.ascontiguousarray(taken).reshape(self.shape)
+
+    def ballot(self, votes: Array) -> Array:
+        """For each thread, a word with a bit for every lane of its warp that votes yes."""
+        words = np.packbits(self.warps(votes), axis=1, bitorder="little").view(np.uint32)
+        return words.repeat(WARP, axis=1).reshape(self.shape)
+
+    def tally(self, votes: Array) -> tuple[Array, Array]:
+        """For each block, how many of its running threads vote yes, and how many there are."""
+        yes = (votes & self.active).sum(axis=1, keepdims=True, dtype=np.uint32)
+        return yes, self.active.sum(axis=1, keepdims=True)
+
+    def each_lane(self, values: Array) -> Array:
+        """A layer for each lane, in which every warp has that lane's value."""
+        return self.warps(values).T[:, :, None]
+
     def tick(self) -> int:
         self.run.time += 1
         return self.run.time
@@ -221,6 +249,18 @@ class Batch:
         else:
             for name, value in zip(names, values, strict=True):
                 self.write(name, value)
+
+    def require(
+        self,
+        rule: Rule,
+        line: int,
+        is_broken: Array,
+        facts: Callable[[Place], dict[str, Any]] = lambda place: {},
+    ) -> None:
+        """Report any running threads for which a rule is broken, with the facts of the first."""
+        if is_broken.any() and (who := self.spread(both(self.mask, is_broken))).any():
+            known = dict(facts(first(who)))
+            self.report(rule, known.pop("line", line), who, **known)
 
     def report(
         self, rule: Rule, line: int, who: Array, region: Region | None = None, **facts: Any

@@ -26,7 +26,10 @@ class InstructionBudget(Watcher):
         return self.used > self.work
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        self.used += (len(block.body) + 1) * (batch.shape[0] * batch.shape[1] + OVERHEAD)
+        self.charge((len(block.body) + 1) * (batch.shape[0] * batch.shape[1] + OVERHEAD))
+
+    def charge(self, work: int) -> None:
+        self.used += work
         if self.is_spent:
             raise Unsupported(f"It takes over {self.work:.0e} instructions, over all threads.")
 
@@ -43,9 +46,8 @@ def budgeted(budget: InstructionBudget) -> Iterator[None]:
         _current.reset(token)
 
 
-def watchers() -> list[Watcher]:
-    """The budget that is in force, if one is."""
-    return [budget] if (budget := _current.get()) else []
+def current() -> InstructionBudget | None:
+    return _current.get()
 
 
 def blocks_to_run(launch: Launch) -> Array:

@@ -99,6 +99,7 @@ class Finding:
     region: Region | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     threads: int = 0  # how many broke it at this line
+    has_all_threads: bool = True  # or whether some blocks that may have were not watched
 
     @property
     def kind(self) -> Kind:

@@ -9,8 +9,8 @@ from ....compiler.program import Variable
 from ....errors import Index3
 from ...ptx.flow import BasicBlock
 from ...ptx.inline import FIRST_REGISTERS
-from ...ptx.instruction import Instruction
-from ...ptx.opcodes import OPCODES
+from ...ptx.instruction import Instruction, backward_slice
+from ...ptx.opcodes import OPCODES, Effect
 from ...ptx.parser import Symbol
 from ..isa import atomic_updates
 from ..isa.atomics import is_memory_fence
@@ -54,6 +54,12 @@ class Executable:
         return (instruction for block in self.blocks for instruction in block.instructions)
 
     @functools.cached_property
+    def size(self) -> tuple[int, int]:
+        """Its instructions, and its accesses to memory."""
+        code = list(self.instructions)
+        return len(code), sum(len(instruction.addresses) for instruction in code)
+
+    @functools.cached_property
     def ops(self) -> set[str]:
         return {instruction.op for instruction in self.instructions}
 
@@ -92,10 +98,24 @@ class Executable:
         """Whether it has atomics whose order matters. Any other dependence on order is a race."""
         updates = [i for i in self.instructions if i.op in ("atom", "red")]
         kinds = {atomic_updates.update(instruction).operation for instruction in updates}
-        reads = any(
-            i.op in ("ld", "st") and {"relaxed", "acquire"} & {*i.mods} for i in self.instructions
-        )
-        return self.has_ticket or len(kinds) > 1 or "exch" in kinds or "cas" in kinds or reads
+        mixes = len(kinds) > 1 or "exch" in kinds or "cas" in kinds
+        return self.has_ticket or mixes or self.has_atomic_loads
+
+    @functools.cached_property
+    def has_atomic_loads(self) -> bool:
+        """Or atomic stores."""
+        plain = (i for i in self.instructions if i.op in ("ld", "st"))
+        return any({"relaxed", "acquire"}.intersection(i.mods) for i in plain)
+
+    @functools.cached_property
+    def is_oblivious(self) -> bool:
+        """Whether nothing that it loads has a say in what it does."""
+        if self.has_async:  # a tensor map, which may lie in an array, decides addresses
+            return False
+        code = list(self.instructions)
+        steering = (name for i in code for name in i.reads_besides(i.opcode.data))
+        sources = backward_slice(code, steering)
+        return not any(i.opcode.effect in (Effect.LOAD, Effect.UPDATE) for i in sources)
 
     @functools.cached_property
     def loops(self) -> list[Loop]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ....compiler.program import Program
 from ....display.progress import Progress
 from ....errors import MayNotEnd, TooLarge, interruptible
 from ....runtime.launch import Launch, Order
@@ -24,10 +25,18 @@ from .loops import MOST_WORK, OVERHEAD, Reason, Stopped
 from .scheduler import Scheduler
 from .waits import MemoryPolls, Wait, blame
 
+FEW_THREADS = 4 * OVERHEAD  # so many run as one batch. Of more, the last block runs second.
 _BATCH_THREADS, _BATCH_BYTES = 1 << 16, 64 << 20
 # Where threads take turns, at a lock or along a chain, each turn costs a step for all the rest.
 _CONTENDING_THREADS = 1 << 10
 _PRODUCT_THREADS = 1 << 13  # with `wgmma`, whose threads have hundreds of registers each
+
+
+def whereabouts(program: Program, line: int) -> str:
+    """What to say when a launch is interrupted."""
+    place = f"on line {line} of" if line else "in"
+    quoted = f"\n{line:>5} | {program.source.splitlines()[line - 1].strip()}" if line else ""
+    return f"the simulator was {place} `{program.name}`. Its arrays are as they were.{quoted}"
 
 
 class Execution:
@@ -40,7 +49,7 @@ class Execution:
         self.memory, self._registers = run.memory, registers
         self.lanes = -(-launch.threads // WARP) * WARP
         self.longest = 0  # the most instructions that a batch took
-        self._heaviest = 0  # the same, with the costly ones weighed
+        self._heaviest = [0, 0]  # the same for two batches, with the costly ones weighed
         self.endless: Finding | None = None
         self.limit: MayNotEnd | None = None  # what to say of a loop that it gave up on
         self.stopped_in: Array | None = None  # the blocks that were running then
@@ -52,10 +61,6 @@ class Execution:
         self._scheduler: Scheduler | None = None
         self._suspended: dict[Scheduler, Callable[[], None]] = {}  # with what restores its memory
 
-    def work(self, blocks: int) -> int:
-        """The instructions times the threads of so many blocks, at the rate seen so far."""
-        return self._heaviest * blocks * self.lanes
-
     def _batches(self, clusters: Array) -> list[Array]:
         executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
@@ -66,7 +71,7 @@ class Execution:
         size = min(threads // self.lanes, _BATCH_BYTES // (private + 1)) // clusters.shape[1] or 1
         # The two ends go alone, to show the cost, or an endless loop, while it is still cheap.
         ahead, rest, behind = [clusters[:1], clusters[-1:]], clusters[1:-1], []
-        order, is_small = self.run.order, clusters.size * self.lanes <= 4 * OVERHEAD
+        order, is_small = self.run.order, clusters.size * self.lanes <= FEW_THREADS
         if len(clusters) == 1 or (order is Order.LOCKSTEP and is_small):
             ahead, rest = [], clusters
         elif order is Order.FORWARD:
@@ -81,9 +86,7 @@ class Execution:
         program, block = self.launch.program, self._scheduler and self._scheduler.block
         code = [*block.instructions, *block.next[0].instructions] if block and block.next else []
         line = next((instruction.line for instruction in code if instruction.line), 0)
-        place = f"on line {line} of" if line else "in"
-        quoted = f"\n{line:>5} | {program.source.splitlines()[line - 1].strip()}" if line else ""
-        return f"the simulator was {place} `{program.name}`. Its arrays are as they were.{quoted}"
+        return whereabouts(program, line)
 
     def _go(self, batches: list[Array], most_steps: float | None, is_whole: bool) -> None:
         with (
@@ -97,7 +100,7 @@ class Execution:
                     part = part[room:]
                 if self.stopped_in is not None:
                     return
-                if is_whole and self._started == part.shape[1]:
+                if is_whole and self._started < len(self.run.blocks):
                     self._require_affordable(len(self.run.blocks))
                 bar.update(self._started / len(self.run.blocks))
             while self._suspended and self.stopped_in is None:
@@ -123,7 +126,7 @@ class Execution:
         except Stopped as stop:
             self._note_stop(scheduler.batch, stop)
         self.longest, self._scheduler = max(self.longest, scheduler.steps), None
-        self._heaviest = max(self._heaviest, scheduler.work)
+        self._heaviest = sorted([*self._heaviest, scheduler.work])[1:]
         return scheduler not in self._suspended or scheduler.spins.advances > advances
 
     def _capacity(self) -> int:
@@ -194,11 +197,12 @@ class Execution:
         batch.report(Rule.WAIT_ENDS, waits[0].line, who, None, **facts)
 
     def _require_affordable(self, blocks: int) -> None:
-        if (work := self.work(blocks)) > MOST_WORK:
+        """The heaviest batch is left out, since it may be the only one of its kind."""
+        if (work := self._heaviest[0] * blocks * self.lanes) > MOST_WORK:
             raise TooLarge(
                 f"This launch of `{self.launch.program.name}` is too large for the simulator, "
-                f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
-                "of two 1500 x 1500 matrices. Use smaller ones, or a GPU.",
+                f"which stops at {MOST_WORK:.0e} instructions over all threads for a kernel that "
+                "it cannot compile, such as one that waits. Use smaller arrays, or a GPU.",
                 work / MOST_WORK,
                 self.longest,
             )
@@ -207,13 +211,7 @@ class Execution:
         loop, self.stopped_in = stop.loop, batch.blocks[stop.who.any(axis=1)][:1]
         self.line = loop.line
         if stop.reason is Reason.TOO_LONG:
-            self.limit = MayNotEnd(
-                f"line {loop.line}: this loop takes at least {stop.iterations:,} turns, which is "
-                "past the simulator's limit on one thread's work. That is a limit, not a fault: "
-                "the "
-                "loop may well end. If it should have by now, check its condition; otherwise use "
-                "smaller inputs, or a GPU."
-            )
+            self.limit = MayNotEnd.in_loop(loop.line, f"at least {stop.iterations:,} iterations")
             return
         stop.report(batch)
         self.endless = self.run.findings[Rule.LOOP_ENDS.kind, loop.line, None]
@@ -232,14 +230,14 @@ def execute(
 ) -> Execution:
     """Run these blocks, and the rest of their clusters, and tell the watchers of each event.
 
-    It restores memory before it returns, and `memory.swap` of the result makes the stores again.
+    It restores memory before it returns, and `memory.redo` of the result makes the stores again.
     `most_steps` replaces the limits on loops. A launch that `is_whole` is refused if its first
-    block shows it to be too much work. A sample runs as one batch, and is charged to no budget.
+    blocks show it to be too much work. A sample runs as one batch, and is charged to no budget.
     """
     memory, registers = layout or lay_out(launch, build)
     clusters = clusters_of(launch, build, blocks)
     own = [
-        *(() if is_sample else budget.watchers()),
+        *filter(None, [not is_sample and budget.current()]),
         *([MemoryPolls(build.loops)] if build.polls else ()),
     ]
     run = Run(memory, launch.threads, np.sort(clusters, axis=None), [*own, *watchers], launch.order)
@@ -250,6 +248,6 @@ def execute(
             [clusters] if is_sample else execution._batches(clusters), most_steps, is_whole
         )
     finally:
-        memory.swap()
+        memory.undo()
         execution._suspended.clear()
     return execution

@@ -133,6 +133,7 @@ def _thread_registers(launch: Launch) -> Registers:
     masks = {"eq": own, "lt": own - 1, "le": 2 * own - 1, "gt": ~(2 * own - 1), "ge": ~(own - 1)}
     return {
         **_coordinates("tid", threads, launch.block),
+        **_coordinates("ctaid", uniform(0, U32), launch.grid),  # until a batch has its own
         **{f"%lanemask_{name}": mask for name, mask in masks.items()},
         "%laneid": threads % WARP,
         "%warpid": threads // WARP,

@@ -5,6 +5,7 @@ large, is still an address in B's window, and a diagnosis can say which array wa
 allocation keeps its window for life, so a pointer that one launch stores is good in the next.
 """
 
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,28 +13,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....runtime.memory import ALIGNMENT, POISON, UNWRITTEN_BYTE, Allocation, Array
-from ...ptx.values import I64, U32, Type
+from ...ptx.values import I64, U32, Type, same
 
 WINDOW = 40  # bits
 SHARED_WINDOW = 24  # bits; `ld.shared` and `st.shared` use 32-bit addresses
 MOST_SHARED_REGIONS = (1 << 32 - SHARED_WINDOW) - 1
 # Windows whose addresses a host's process can have too, and leaves free: its code is at 0x55...
 MAPPABLE = (*range(1, 0x55), *range(0x57, 0x7E))
-_PRIVATE = 1 << 8  # the windows after it are for a launch's shared and local arrays
+PRIVATE = 1 << 8  # the windows after it are for a launch's shared and local arrays
 FIRST_ALLOCATION = 1 << 16  # and those from here on are for allocations
 _MIDDLE, _SHARED_MIDDLE = 1 << WINDOW - 1, 1 << SHARED_WINDOW - 1
 RANK_SHIFT = 18  # a block's shared memory fits below this bit of an address
 _RANK_BITS = 0x1F << RANK_SHIFT  # one more than the rank of the block that is meant, or 0
+# The last launch's room for `original`s. Fresh pages can take longer to get than a kernel to run.
+_spares = weakref.WeakKeyDictionary[Allocation, Array]()
 
 
 def in_block(address: Array, rank: Array) -> Array:
     """The same place in the shared memory of this block of the cluster."""
-    return np.asarray(address.astype(I64) & ~_RANK_BITS | rank.astype(I64) + 1 << RANK_SHIFT)
+    return same(address.astype(I64) & ~_RANK_BITS | rank.astype(I64) + 1 << RANK_SHIFT)
 
 
 def rank_of(address: Array) -> Array:
     """The rank that `in_block` gave an ordinary address; otherwise -1, or a very large number."""
-    return np.asarray(np.maximum((address & (1 << WINDOW) - 1) - _MIDDLE >> RANK_SHIFT, 0) - 1)
+    return same(np.maximum((address & (1 << WINDOW) - 1) - _MIDDLE >> RANK_SHIFT, 0) - 1)
 
 
 def middle(window: int) -> int:
@@ -44,13 +47,13 @@ def widen(address: Array) -> Array:
     """A shared-memory address as an ordinary one."""
     address = address.astype(I64) & 0xFFFFFFFF
     inside = (address & (1 << SHARED_WINDOW) - 1) - _SHARED_MIDDLE
-    return np.asarray((address >> SHARED_WINDOW << WINDOW) + middle(_PRIVATE) + inside)
+    return same((address >> SHARED_WINDOW << WINDOW) + middle(PRIVATE) + inside)
 
 
 def shorten(address: Array) -> Array:
     """An ordinary address of shared memory as a 32-bit one."""
     inside = np.clip((address & (1 << WINDOW) - 1) - _MIDDLE, -_SHARED_MIDDLE, _SHARED_MIDDLE - 16)
-    return np.asarray((address >> WINDOW << SHARED_WINDOW) + _SHARED_MIDDLE + inside).astype(U32)
+    return same((address >> WINDOW << SHARED_WINDOW) + _SHARED_MIDDLE + inside).astype(U32)
 
 
 @dataclass(eq=False)
@@ -144,7 +147,9 @@ class Region:
 
     def will_change(self) -> None:
         if self.original is None and self.allocation:
-            self.original = self.data.copy()
+            fitting = [key for key, spare in _spares.items() if len(spare) == len(self.data)]
+            self.original = _spares.pop(fitting[0]) if fitting else np.empty_like(self.data)
+            self.original[:] = self.data
 
 
 class AddressRange(NamedTuple):
@@ -175,7 +180,8 @@ class Memory:
     def __init__(self, allocations: Mapping[int, Allocation], is_checked: bool) -> None:
         self.regions: dict[int, Region] = {}
         self._allocations, self._is_checked = allocations, is_checked
-        self._private = _PRIVATE  # the last window in use
+        self._is_undone = False
+        self._private = PRIVATE  # the last window in use
 
     def add(self, region: Region) -> Region:
         """Give a window to a region that lasts only for the launch."""
@@ -229,16 +235,26 @@ class Memory:
 
         return restore
 
-    def swap(self) -> None:
-        """Take back every store of this run; or, the next time, make them again."""
-        for region in self.changed:
+    def undo(self) -> None:
+        """Take back every store of this run."""
+        self._swap(is_undone=True)
+
+    def redo(self) -> None:
+        self._swap(is_undone=False)
+
+    def _swap(self, is_undone: bool) -> None:
+        for region in self.changed if is_undone != self._is_undone else ():
             assert region.original is not None
             region.original, region.data[:] = region.data.copy(), region.original
+        self._is_undone = is_undone
 
     def commit(self) -> None:
-        """Tell the allocations which of their bytes this run has written."""
+        """Tell the allocations which of their bytes this run has written. This is final."""
+        _spares.clear()
         for region in self.changed:
-            if region.allocation and region.shadow:
+            assert region.allocation and region.original is not None
+            _spares[region.allocation], region.original = region.original, np.zeros(0, np.uint8)
+            if region.shadow:
                 region.allocation.unwritten = (
                     region.shadow.data if region.shadow.data.any() else False
                 )

@@ -59,16 +59,16 @@ class Scheduler:
         self.steps = self.work = 0  # instructions; and the same, with the costly ones weighed
         self.block: BasicBlock | None = None  # the one that is running
         self.spins = Spins(batch, executable.loops if executable.polls else ())
-        self._waiting: Groups = {executable.blocks[0]: batch.mask}
-        self._at_barrier: Groups = {}  # by the basic block that it ends
         self._at_meeting: Groups = {}
         self._late: Groups = {}  # the warps that the launch's order holds back
         self._named: dict[BasicBlock, Array] = {}  # the lanes that each meeting's masks name
         self._offers: dict[BasicBlock, Offer] = {}  # by the basic block that takes it up
-        self._hold_warps_back()
         batch.run.memory.start_batch(batch.shape)
         for watcher in batch.run.watchers:
             watcher.begin(batch)
+        self._waiting: Groups = batch.starts or {executable.blocks[0]: batch.mask}
+        self._at_barrier: Groups = batch.at_barrier  # by the basic block that it ends
+        self._hold_warps_back()
 
     def execute(self, is_last_resort: bool = False) -> bool:
         """Run until every thread has ended, and return True; or until the batch stalls."""

@@ -4,6 +4,7 @@ import itertools
 import textwrap
 from collections.abc import Callable, Sequence
 
+from ....compiler.program import Program
 from ....errors import Fault
 from ..engine.events import OF_REGISTERS, Finding, Kind, Rule
 from . import bounds, control, memory, threads, waiting
@@ -72,7 +73,7 @@ def _fault(namer: Namer, f: Finding, echoes: list[Finding], rerun: Rerun) -> Fau
         bounds.investigate(f, rerun)
     what, why, cure = WORDS[f.rule](namer, f)
     if f.threads > 1 and f.kind not in (Kind.ENDLESS, Kind.DIVERGENCE, Kind.DEADLOCK):
-        what += f" In all, {f.threads:,} threads do this."
+        what += f" {'In all,' if f.has_all_threads else 'At least'} {f.threads:,} threads do this."
     if f.facts.get("caller") not in (None, 0, f.line):
         what += f" The function was called from line {f.facts['caller']}."
     if echoes:
@@ -171,10 +172,12 @@ def _is_within_block(finding: Finding) -> bool:
     return finding.kind in _BAD_VALUES and _space(finding) != "global"
 
 
+def is_reported(finding: Finding, program: Program) -> bool:
+    return not (finding.is_allowed or (program.language == "triton" and _is_within_block(finding)))
+
+
 def diagnose(findings: list[Finding], namer: Namer, rerun: Rerun) -> list[tuple[Fault, Finding]]:
     """One fault for each mistake, in the order in which they were made."""
-    if namer.program.language == "triton":
-        findings = [finding for finding in findings if not _is_within_block(finding)]
     groups: list[list[Finding]] = []
     # A loop is known to be endless only long after it has run off the end of its arrays.
     loops = [finding for finding in findings if finding.kind is Kind.ENDLESS]

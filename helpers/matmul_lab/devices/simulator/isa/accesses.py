@@ -7,7 +7,7 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Address, Instruction, names
-from ...ptx.values import BITS, I64, TYPES, Type, as_type, reader, uniform
+from ...ptx.values import BITS, I64, TYPES, Type, as_type, reader, same, uniform
 from ..engine.batch import Batch, Step, implements
 from ..engine.events import Access, Mask, Rule, Span, at, first, pick
 from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
@@ -218,15 +218,8 @@ def store(instruction: Instruction) -> Step:
 def convert_address(instruction: Instruction) -> Step:
     """`cvta` converts to or from an ordinary address. Only shared ones differ here."""
     read, mods = reader(instruction.args[0], I64), instruction.mods
-    convert = (shorten if "to" in mods else widen) if "shared" in mods else np.asarray
+    convert = (shorten if "to" in mods else widen) if "shared" in mods else same
     return lambda batch: batch.write(instruction.writes[0], convert(read(batch.registers)))
-
-
-def in_space(batch: Batch, address: Array, space: str) -> Array:
-    """Which addresses belong to this kind of memory."""
-    return np.isin(
-        address >> WINDOW, [region.number for region in batch.run.memory.in_space(space)]
-    )
 
 
 @implements("isspacep")
@@ -236,7 +229,7 @@ def test_space(instruction: Instruction) -> Step:
         instruction.mods[0],
         instruction.writes[0],
     )
-    return lambda batch: batch.write(result, in_space(batch, read(batch.registers), space))
+    return lambda batch: batch.write(result, batch.is_in(space, read(batch.registers)))
 
 
 @implements("prefetch", "cp.async.bulk.prefetch", "nanosleep", "griddepcontrol")

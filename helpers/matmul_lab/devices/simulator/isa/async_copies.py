@@ -25,7 +25,7 @@ COPIES, BULK_READS, BULK_WRITES, PRODUCTS = "copies", "bulk reads", "bulk writes
 _QUEUES = {"cp.async": (COPIES,), "cp.async.bulk": (BULK_READS, BULK_WRITES), "wgmma": (PRODUCTS,)}
 
 
-def _bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], Array]:
+def bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], Array]:
     """How much of each thread's copy is read. The rest of it is filled with zeros."""
     for arg in instruction.args[1:2]:
         declared = arg.type if isinstance(arg, Register) else "b32"
@@ -42,7 +42,7 @@ def start(instruction: Instruction) -> Step:
     (_, source), constant = instruction.addresses, instruction.args[0]
     if not _MODIFIERS.issuperset(instruction.mods) or not isinstance(constant, Immediate):
         raise KeyError(instruction.name)
-    size, wanted = constant.value, _bytes_wanted(instruction, constant.value)
+    size, wanted = constant.value, bytes_wanted(instruction, constant.value)
     find_target = accesses.locator(instruction, "write", size)
     find_whole = accesses.locator(instruction, "read", size, source)
     find_bytes = [

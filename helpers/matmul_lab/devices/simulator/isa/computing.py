@@ -3,7 +3,7 @@
 from ...ptx.instruction import Instruction
 from ...ptx.values import TYPES, reader
 from ..engine.batch import Batch, Step, implements
-from ..engine.events import Rule, both
+from ..engine.events import Rule
 from . import arithmetic
 
 
@@ -32,10 +32,9 @@ def compute(instruction: Instruction) -> Step:
 def require_divisor(instruction: Instruction) -> Step:
     """It comes before each division of integers, which would give some number and no word."""
     read = reader(instruction.args[0], TYPES[instruction.mods[-1]])
+    facts = {"caller": instruction.caller}
 
     def step(batch: Batch) -> None:
-        divisor = read(batch.registers)
-        if not divisor.all() and (who := batch.spread(both(batch.mask, divisor == 0))).any():
-            batch.report(Rule.DIVISOR, instruction.line, who, caller=instruction.caller)
+        batch.require(Rule.DIVISOR, instruction.line, read(batch.registers) == 0, lambda _: facts)
 
     return step

@@ -9,7 +9,7 @@ from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
 from ...ptx.values import BITS, BOOL, I64, TYPES, U32, Type, as_type, reader
 from ..engine.batch import Batch, Step, implements
-from ..engine.events import Mask, Rule, at, first
+from ..engine.events import Mask, Rule, at
 
 FULL_MASK = 0xFFFFFFFF
 LANES = np.arange(WARP)
@@ -53,11 +53,7 @@ def source_lanes(batch: Batch, shuffle: Instruction) -> tuple[Array, Array]:
 
 def exchange(batch: Batch, values: Array, present: Mask, source: Array, absent: np.uint32) -> Array:
     """Each lane's copy of its source lane's value; `absent` if that lane takes no part."""
-    if present is not None:
-        values = np.where(present, values, absent)
-    lanes = batch.warps(values)
-    taken = lanes[:, source[0]] if len(source) == 1 else np.take_along_axis(lanes, source, axis=1)
-    return np.ascontiguousarray(taken).reshape(batch.shape)
+    return batch.take(values if present is None else np.where(present, values, absent), source)
 
 
 @implements("shfl")
@@ -73,12 +69,6 @@ def shuffle(instruction: Instruction) -> Step:
     return step
 
 
-def _ballot(batch: Batch, votes: Array) -> Array:
-    """For each thread, a word with a bit for every lane of its warp that votes yes."""
-    words = np.packbits(batch.warps(votes), axis=1, bitorder="little").view(U32)
-    return words.repeat(WARP, axis=1).reshape(batch.shape)
-
-
 @implements("vote")
 def vote(instruction: Instruction) -> Step:
     offers, read_members = _offers(instruction, BOOL), reader(instruction.args[1], U32)
@@ -92,16 +82,16 @@ def vote(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         (votes, present), members = offers(batch), read_members(batch.registers)
-        yes, no = (_ballot(batch, v & batch.spread(present)) & members for v in (votes, ~votes))
+        yes, no = (batch.ballot(v & batch.spread(present)) & members for v in (votes, ~votes))
         batch.write(instruction.writes[0], outcome(yes, no))
 
     return step
 
 
-def _peers(batch: Batch, present: Mask, members: Array) -> Array:
-    """For each warp and each lane, which lanes it works with."""
-    named = batch.warps(members)[:, :, None] >> LANES.astype(U32) & 1 == 1
-    return np.asarray(named & batch.warps(batch.spread(present))[:, None, :])
+def _peers(batch: Batch, present: Mask, members: Array) -> tuple[Array, Array]:
+    """A layer for each lane: its bit of a mask, and whether each other lane works with it."""
+    bits = batch.each_lane(np.uint32(1) << (batch.threads % WARP).astype(U32))
+    return bits, (batch.warps(members & batch.ballot(batch.spread(present))) & bits) != 0
 
 
 @implements("match")
@@ -112,10 +102,13 @@ def match(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         values, present = offers(batch)
-        peers, lanes = _peers(batch, present, read_members(batch.registers)), batch.warps(values)
-        same = peers & (lanes[:, :, None] == lanes[:, None, :])
-        words = np.packbits(same, axis=2, bitorder="little").view(U32).reshape(batch.shape)
-        agreed = (same == peers).all(axis=2).reshape(batch.shape)
+        bits, peers = _peers(batch, present, read_members(batch.registers))
+        is_same = batch.each_lane(values) == batch.warps(values)
+        words, others = (
+            np.resize(np.bitwise_or.reduce(bits * (peers & which)), batch.shape)
+            for which in (is_same, ~is_same)
+        )
+        agreed = others == 0
         results = [words * agreed, agreed] if wants_all else [words]
         batch.write_all(instruction.writes, results[: len(instruction.writes)])
 
@@ -133,17 +126,16 @@ def reduce(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         values, present = offers(batch)
-        peers = _peers(batch, present, read_members(batch.registers))
-        terms = np.where(peers, batch.warps(values)[:, None, :], dtype.type(identity))
-        total = function.reduce(terms, axis=2, dtype=dtype)
-        batch.write(instruction.writes[0], total.reshape(batch.shape))
+        _, peers = _peers(batch, present, read_members(batch.registers))
+        terms = np.where(peers, batch.each_lane(values), dtype.type(identity))
+        batch.write(instruction.writes[0], np.resize(function.reduce(terms, 0, dtype), batch.shape))
 
     return step
 
 
 @implements("activemask")
 def active_mask(instruction: Instruction) -> Step:
-    return lambda batch: batch.write(instruction.writes[0], _ballot(batch, batch.active))
+    return lambda batch: batch.write(instruction.writes[0], batch.ballot(batch.active))
 
 
 @implements("elect")
@@ -153,7 +145,7 @@ def elect(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         members = read(batch.registers).astype(I64)
-        leader = np.frexp(members & -members)[1] - 1
+        leader = np.bitwise_count((members & -members) - 1)
         results = [leader.astype(U32), batch.threads % WARP == leader]
         batch.write_all(instruction.writes, results)
 
@@ -169,10 +161,10 @@ def require_membership(instruction: Instruction) -> Step:
         batch.offer = None  # that of an earlier operation
         members = read(batch.registers)
         if (members != FULL_MASK).any():
-            outside = batch.active & (members >> np.arange(batch.shape[1]) % WARP & 1 == 0)
-            if outside.any():
-                mask = at(members, first(outside))
-                batch.report(Rule.OWN_LANE, instruction.line, outside, mask=mask)
+            outside = members >> (batch.threads % WARP).astype(U32) & 1 == 0
+            batch.require(
+                Rule.OWN_LANE, instruction.line, outside, lambda p: {"mask": at(members, p)}
+            )
 
     return step
 
@@ -196,8 +188,7 @@ def block_vote(instruction: Instruction) -> Step:
     (operation,) = {"popc", "or", "and"}.intersection(instruction.mods)
 
     def step(batch: Batch) -> None:
-        yes = (read(batch.registers) & batch.active).sum(axis=1, keepdims=True, dtype=U32)
-        everyone = batch.active.sum(axis=1, keepdims=True)
+        yes, everyone = batch.tally(read(batch.registers))
         outcomes = {"popc": yes, "or": yes > 0, "and": yes == everyone}
         batch.write(instruction.writes[0], outcomes[operation])
 

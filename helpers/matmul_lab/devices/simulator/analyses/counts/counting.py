@@ -5,7 +5,8 @@ Shared memory serves it in wavefronts, each of which takes one word from each of
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,9 +45,9 @@ def distinct(rows: Array) -> tuple[Array, Array]:
     return rows, fresh
 
 
-def sectors(addresses: Array) -> int:
-    """The sectors that these requests need. A row is a warp, and an idle lane holds -1."""
-    return int(np.count_nonzero(distinct(addresses >> 5)[1]))
+def sectors(addresses: Array) -> Array:
+    """The sectors that each of these requests needs. A row is a warp, and an idle lane holds -1."""
+    return np.count_nonzero(distinct(addresses >> 5)[1], axis=1)  # type: ignore[no-any-return]
 
 
 def _phase_costs(items: Array, lanes: int, width: int) -> Array:
@@ -75,12 +76,6 @@ def wavefronts_by_warp(addresses: Array, width: int, is_load: bool) -> tuple[Arr
             depths = _phase_costs(items[which], group, width)
             needed[which], phases[which] = depths.sum(axis=1), (depths > 0).sum(axis=1)
     return needed, phases
-
-
-def wavefronts(addresses: Array, width: int, is_load: bool) -> tuple[int, int]:
-    """The wavefronts that these requests need in all, and how many of them are bank conflicts."""
-    needed, phases = (int(part.sum()) for part in wavefronts_by_warp(addresses, width, is_load))
-    return needed, needed - phases
 
 
 def requests(batch: Batch, access: Access) -> tuple[Array, int]:
@@ -120,39 +115,74 @@ class Counting(Watcher):
         self._overlap.loads = UnderWay()
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
+        self._add_run(block, _warps(batch, batch.mask), threads := batch.count(batch.mask))
         for line, count in self._overlap.follow(block).items():
-            self._lines[line]["unoverlapped_flops"] += count * batch.count(batch.mask)
-        self._warps[block] += _warps(batch, batch.mask)
+            self._lines[line]["unoverlapped_flops"] += count * threads
+
+    def _add_run(self, block: BasicBlock, warps: int, threads: int) -> None:
+        self._warps[block] += warps
         for (line, name), count in self._arithmetic[block].items():
-            self._lines[line][name] += count * batch.count(batch.mask)
+            self._lines[line][name] += count * threads
 
     def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
+        split = batch.warps(taken).any(axis=1) & batch.warps(rest).any(axis=1)
+        self._add_forks(branch, int(split.sum()))
+
+    def _add_forks(self, branch: Instruction, warps: int) -> None:
         if "guard" not in branch.mods:
-            split = batch.warps(taken).any(axis=1) & batch.warps(rest).any(axis=1)
-            self._lines[branch.line]["divergent_branches"] += int(split.sum())
+            self._lines[branch.line]["divergent_branches"] += warps
+
+    def add_runs(self, runs: Array, path: Sequence[BasicBlock]) -> None:
+        """For each basic block: the warps and the threads that ran it, and the warps that split.
+
+        What overlaps a load is taken to be as it was along one warp's `path`.
+        """
+        self._overlap.loads, visits = UnderWay(), Counter(path)
+        alone = defaultdict[BasicBlock, Counter[int]](Counter)
+        for block in path:
+            alone[block].update(self._overlap.follow(block))
+        for block, (warps, threads, forks) in zip(self._arithmetic, runs.tolist(), strict=True):
+            if warps:
+                self._overlap.loads = UnderWay()
+                self._add_run(block, warps, threads)
+                self._add_forks(block.ending, forks)
+                for line, count in alone.get(block, self._overlap.follow(block)).items():
+                    self._lines[line]["unoverlapped_flops"] += (
+                        count * threads // (visits[block] or 1)
+                    )
 
     def access(self, batch: Batch, access: Access) -> None:
-        space, counts = access.region.space, self._lines[access.instruction.line]
-        width = self._widths.get(access.instruction, access.width)
-        ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[access.kind]
+        if (space := access.region.space) in ("global", "shared") or access.kind == "atomic":
+            rows, copies = requests(batch, access)
+            self.add_requests(access.instruction, access.kind, space, access.width, rows, copies)
+
+    def add_requests(
+        self, instruction: Instruction, kind: str, space: str, width: int, rows: Array, times: Any
+    ) -> None:
+        """Each row has a warp's addresses, with -1 for an idle lane, and came so many times."""
+        counts, width = self._lines[instruction.line], self._widths.get(instruction, width)
+        lanes = np.count_nonzero(rows >= 0, axis=1)
+
+        def add(name: str, each: Array) -> None:
+            counts[name] += int((each * times).sum())
+
+        ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[kind]
         for way in ways if space == "global" else ():
-            counts[f"global_{way}_bytes"] += width * batch.count(access.mask)
-        if access.instruction.op == "cp.async" and space == "global":
-            counts["async_copy_bytes"] += width * batch.count(access.mask)
-        if access.kind == "atomic":
-            counts["atomic_requests"] += _warps(batch, access.mask)
-        if access.kind == "atomic" or space not in ("global", "shared") or not width:
+            add(f"global_{way}_bytes", width * lanes)
+        if instruction.op == "cp.async" and space == "global":
+            add("async_copy_bytes", width * lanes)
+        if kind == "atomic":
+            return add("atomic_requests", lanes > 0)
+        if space not in ("global", "shared") or not width:
             return
-        rows, copies = requests(batch, access)
         name = f"{space}_{ways[0]}"
-        warps = len(rows) if access.mask is None else int((rows >= 0).any(axis=1).sum())
-        counts[f"{name}_requests"] += copies * warps
+        add(f"{name}_requests", lanes > 0)
         if space == "global":
-            counts[f"{name}_sectors"] += copies * sectors(rows)
+            add(f"{name}_sectors", sectors(rows))
         else:
-            needed, conflicts = wavefronts(rows, width, access.kind == "read")
-            counts[f"{name}_wavefronts"] += copies * needed
-            counts[f"{name}_conflicts"] += copies * conflicts
+            needed, phases = wavefronts_by_warp(rows, width, kind == "read")
+            add(f"{name}_wavefronts", needed)
+            add(f"{name}_conflicts", needed - phases)
 
     def unit_access(self, batch: Batch, access: Access) -> None:
         if access.region.space == "global":

@@ -1,6 +1,7 @@
 """Count how a launch shares out its work. Totals alone are the same if one thread does it all."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Mask
 from ...engine.executable import Executable
 from .counting import flops
+
+_SUMS = ("writing_threads", "constant_load_bytes")  # the rest are the most of any thread
 
 
 class Workload(Watcher):
@@ -32,9 +35,14 @@ class Workload(Watcher):
     def end(self, batch: Batch) -> None:
         tallies = self._tallies.pop(batch)
         if (stores := tallies.pop("stores", None)) is not None:
-            self._counts["writing_threads"] += batch.count(stores > 0)
-        for name, tally in tallies.items():
-            self._counts[name] = max(self._counts[name], int(tally.max()))
+            self.add({"writing_threads": batch.count(stores > 0)})
+        self.add({name: int(tally.max()) for name, tally in tallies.items()})
+
+    def add(self, counts: Mapping[str, int]) -> None:
+        """Those of some more blocks."""
+        for name, count in counts.items():
+            old = self._counts[name]
+            self._counts[name] = old + count if name in _SUMS else max(old, count)
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
         if self._flops[block]:

@@ -10,6 +10,8 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from .....compiler.program import Variable
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step, implements
-from ...engine.events import Rule, at, both, first
+from ...engine.events import Place, Rule, at
 
 
 @dataclass(frozen=True)
@@ -112,20 +114,19 @@ def check(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         pointer, *rest = (read(batch.registers) for read in readers)
         indices, extents = rest[::2], rest[1::2]
+
+        def facts(axis: int, place: Place) -> dict[str, Any]:
+            return {
+                "region": batch.run.memory.find(at(pointer, place)),
+                "axis": axis,
+                "member": instruction.target,
+                # An unsigned index that fell below zero is shown as the negative number meant.
+                "indices": [int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
+                "extents": [at(extent, place) for extent in extents],
+            }
+
         for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
             outside = (index >= extent) | (index < (-extent if wraps else 0))
-            if outside.any() and (who := batch.spread(both(batch.mask, outside))).any():
-                place = first(who)
-                batch.report(
-                    Rule.INSIDE_AXIS,
-                    instruction.line,
-                    who,
-                    batch.run.memory.find(at(pointer, place)),
-                    axis=axis,
-                    member=instruction.target,
-                    # An unsigned index that fell below zero is shown as the negative number meant.
-                    indices=[int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
-                    extents=[at(extent, place) for extent in extents],
-                )
+            batch.require(Rule.INSIDE_AXIS, instruction.line, outside, partial(facts, axis))
 
     return step

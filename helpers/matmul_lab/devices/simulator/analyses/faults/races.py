@@ -24,8 +24,7 @@ from ...engine.regions import Region
 from .happens_before import ASYNC, ATOMIC_ORDERS, FENCED_FOR_PROXY, KNOWN, HappensBefore
 from .history import TIME_BITS, History
 
-LARGEST_REGION = 16 << 20  # bytes; watching a byte takes up to 24 more
-_CLASHES = {
+CLASHES = {
     "read": ("write", "atomic"),
     "write": ("read", "write", "atomic"),
     "atomic": ("read", "write"),
@@ -37,14 +36,13 @@ class _Histories(dict[str, History]):
     """Those of one region, by the kind of access."""
 
     def __init__(self) -> None:
-        super().__init__({kind: History() for kind in _CLASHES})
+        super().__init__({kind: History() for kind in CLASHES})
         self.cell = 4  # bytes, until an access is narrower
 
     def refine(self, width: int) -> None:
         if width < self.cell:
             for history in self.values():
-                if history.stamps is not None:
-                    history.stamps = history.stamps.repeat(self.cell // width, axis=1)
+                history.refine(self.cell // width)
             self.cell = width
 
 
@@ -184,7 +182,7 @@ class Races(Watcher):
         region, histories = access.region, self._histories(batch, access.region)
         histories.refine(access.width)
         self._instructions[access.time] = access.instruction
-        clashes = _CLASHES[access.kind]
+        clashes = CLASHES[access.kind]
         if access.kind == "atomic" and region.space == "global" and self._has_narrow_atomics:
             clashes = (*clashes, "atomic")
         for kind in clashes:
@@ -319,8 +317,7 @@ class Races(Watcher):
     def _compare_writers(self, batch: Batch, access: Access, history: History) -> None:
         """Look for two threads that store different values in one cell, in this instruction."""
         cells, threads = self._cells(batch, access)
-        assert history.stamps is not None
-        others = history.stamps[2].take(cells) >> TIME_BITS
+        others = history.latest(cells) >> TIME_BITS
         if (others == threads).all():
             return
         self.compared_values = True
@@ -346,11 +343,7 @@ class Races(Watcher):
         who[blocks.place(threads)] = True
         if rule is Rule.ORDERED and (batch.is_async or others[i] >= ASYNC):
             rule = Rule.ASYNC_ORDERED
-        is_other_async, others, written = (
-            others[i] >= ASYNC,
-            others % ASYNC,
-            histories["write"].stamps,
-        )
+        is_other_async, others = others[i] >= ASYNC, others % ASYNC
         is_new = (rule.kind, access.instruction.line, region) not in batch.run.findings
         index = int(blocks.indices(threads[i]))
         whole.report(
@@ -373,7 +366,7 @@ class Races(Watcher):
                 if rule is Rule.ORDERED
                 else {"caller": access.instruction.caller, "quoted": [earlier.caller]}
             ),
-            was_written=written is not None and bool(written[2, cells[i]]),
+            was_written=bool(histories["write"].latest(cells[i])),
             crosses_warps=bool((others // WARP != threads // WARP).any()),
             one_warp=whole.warps(whole.active).any(axis=1).sum() <= len(batch.blocks),
             is_partial=bool((whole.exists & ~whole.active)[who.any(axis=1)].any()),

@@ -12,27 +12,14 @@ import numpy as np
 
 from .....runtime.launch import Launch, Struct, TensorMap
 from .....runtime.memory import Array, Buffer
-from ....ptx.instruction import backward_slice
-from ....ptx.opcodes import Effect
 from ...engine.executable import Executable
 from ...engine.regions import WINDOW, Memory, Region
 
 
-def _is_oblivious(executable: Executable) -> bool:
-    """Whether nothing that the kernel loads has a say in what it does."""
-    if executable.has_async:  # a tensor map, which may lie in an array, decides addresses
-        return False
-    code = list(executable.instructions)
-    steering = (name for i in code for name in i.reads_besides(i.opcode.data))
-    return not any(
-        instruction.opcode.effect in (Effect.LOAD, Effect.UPDATE)
-        for instruction in backward_slice(code, steering)
-    )
-
-
-def _unwritten(region: Region) -> bytes:
+def _unwritten(region: Region) -> bytes | bool:
     """A digest of which parts of an array nothing has written."""
-    return hashlib.sha256(region.shadow.data.data).digest() if region.shadow else b""
+    bits = region.allocation.unwritten if region.allocation else False
+    return bits if isinstance(bits, bool) else hashlib.sha256(bits.data).digest()
 
 
 def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
@@ -65,13 +52,10 @@ class Faultless:
     """The outline of each kernel's latest launch without a fault."""
 
     def __init__(self) -> None:
-        self._oblivious: weakref.WeakKeyDictionary[Executable, bool] = weakref.WeakKeyDictionary()
         self._latest: weakref.WeakKeyDictionary[Executable, Hashable] = weakref.WeakKeyDictionary()
 
     def note(self, executable: Executable, launch_outline: Hashable) -> None:
-        if executable not in self._oblivious:
-            self._oblivious[executable] = _is_oblivious(executable)
-        if self._oblivious[executable]:
+        if executable.is_oblivious:
             self._latest[executable] = launch_outline
 
     def repeats(self, executable: Executable, launch_outline: Hashable) -> bool:

@@ -8,15 +8,17 @@ part is reported only if it is stored: reductions discard many such.
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
 from ....ptx.opcodes import ALL
-from ....ptx.values import BOOL, I64, TYPES, U32, reader
+from ....ptx.values import I64, TYPES, U32, reader
 from ...engine.batch import Batch, Step, implements
-from ...engine.events import Rule, at, both, first
-from ...isa import accesses, warps
+from ...engine.events import Place, Rule, at, both
+from ...isa import warps
 from ...isa.matrices.warpgroups import accumulates
 from .unwritten import UNSET
 
@@ -154,10 +156,10 @@ def use(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         state = read(batch.registers)
-        if (who := both(batch.mask, state == NEVER_SET)).any():
-            who = batch.spread(who)
-            batch.report(Rule.VARIABLE_SET, instruction.line, who, name=instruction.target)
-            state = np.where(who, 0, state)
+        if (is_unset := state == NEVER_SET).any():
+            facts = {"name": instruction.target}
+            batch.require(Rule.VARIABLE_SET, instruction.line, is_unset, lambda _: facts)
+            state = np.where(both(batch.mask, is_unset), 0, state)
         batch.write(instruction.writes[0], state)
 
     return step
@@ -171,13 +173,14 @@ def store(instruction: Instruction) -> Step:
         "shared" in instruction.mods,
     )
 
+    def facts(state: Array, place: Place) -> dict[str, int]:
+        return {"line": at(state, place), "stored_at": instruction.line}
+
     def step(batch: Batch) -> None:
-        local = accesses.in_space(batch, read_address(batch.registers), "local") & (not is_shared)
+        local = batch.is_in("local", read_address(batch.registers)) & (not is_shared)
         for read in readers:
             state = read(batch.registers)
-            if (who := batch.spread(both(batch.mask, state.astype(BOOL) & ~local))).any():
-                line = at(state, first(who))
-                batch.report(Rule.LANE_PRESENT, line, who, stored_at=instruction.line)
+            batch.require(Rule.LANE_PRESENT, 0, (state != 0) & ~local, partial(facts, state))
 
     return step
 

@@ -102,7 +102,7 @@ class Log(Watcher):
         going = execute(launch, build, blocks_to_run(launch), [self])
         if going.run.findings or going.stopped_in is not None:
             raise Lost
-        going.memory.swap()
+        going.memory.redo()
         going.memory.commit()
         return UNEVENTFUL
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BITS, I64, TYPES, U32, U64, Type
+from ....ptx.values import BITS, I64, TYPES, U32, U64, Type, same
 from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
 
 # For each of `prmt`'s modes, the selectors that the two low bits of its third argument stand for.
@@ -25,7 +25,7 @@ def _bit_length(a: Array) -> Array:
     bits = a.view(BITS[a.itemsize])
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
-    return np.asarray(np.bitwise_count(bits), U32)
+    return same(np.bitwise_count(bits).astype(U32))
 
 
 def _reverse(a: Array) -> Any:
@@ -99,10 +99,11 @@ def _funnel_shift(modifiers: Modifiers) -> Meaning:
 
 def _permute(modifiers: Modifiers) -> Meaning:
     """`prmt` picks four of eight bytes. A selector's top bit asks for just that byte's sign."""
-    table = _PERMUTATIONS.get(modifiers.take(_PERMUTATIONS))
+    rows = _PERMUTATIONS.get(modifiers.take(_PERMUTATIONS), ())
+    table = np.uint64(sum(row << 16 * i for i, row in enumerate(rows)))
 
     def compute(a: Array, b: Array, c: Array) -> Array:
-        selectors = np.array(table, U32)[c & 3] if table else c
+        selectors = (table >> (c & 3) * 16).astype(U32) if rows else c
         result, pair = np.zeros((1, 1), U64), _pair(a, b)
         for i in range(4):
             selector = selectors >> 4 * i
@@ -116,12 +117,12 @@ def _permute(modifiers: Modifiers) -> Meaning:
 def _low_bits(a: Array, length: Array) -> Array:
     """Keep this many bits, and extend them with zeros or with their sign."""
     spare = np.maximum(8 * a.itemsize - length.astype(I64), 0).astype(a.dtype)
-    return np.asarray(a << spare >> spare)
+    return same(a << spare >> spare)
 
 
 def _count(count: Array, dtype: Type) -> Array:
     """A bit field's start or length. For 32-bit types, only its low byte is read."""
-    return np.asarray(count & 255 if dtype.itemsize == 4 else count).astype(dtype)
+    return same(count & 255 if dtype.itemsize == 4 else count).astype(dtype)
 
 
 def _extract(modifiers: Modifiers) -> Meaning:

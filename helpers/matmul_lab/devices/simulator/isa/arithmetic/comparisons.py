@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BOOL, TYPES, U32, Type
+from ....ptx.values import BOOL, TYPES, U32, Type, same
 from . import formats
 from .formats import F32, FLOAT_TYPES, FORMATS, PAIRS, Format
 from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
@@ -105,7 +105,7 @@ def _select(modifiers: Modifiers) -> Meaning:
 
 def _select_by_sign(modifiers: Modifiers) -> Meaning:
     dtype, chooser = TYPES[modifiers.require(TYPES)], TYPES[modifiers.require(("s32", "f32"))]
-    flush = F32.flush if modifiers.has("ftz") else np.asarray
+    flush = F32.flush if modifiers.has("ftz") else same
     return lambda a, b, c: np.where(flush(c) >= 0, a, b), [dtype, dtype, chooser]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BITS, I64, TYPES, U32, Type
+from ....ptx.values import BITS, I64, TYPES, U32, Type, same
 from . import formats, rounding
 from .floats import MODES
 from .formats import BF16, F16, F32, F64, FLOAT_TYPES, FORMATS, PAIRS, TF32, Format
@@ -23,7 +23,7 @@ def _between_integers(modifiers: Modifiers, result: Type, source: Type) -> Funct
 
 def _reader(modifiers: Modifiers, source: Format, flushes: bool) -> Function:
     """From a register to float64, rounded to a whole number if the instruction asks."""
-    whole = _TO_WHOLE.get(modifiers.take(_TO_WHOLE), np.asarray)
+    whole = _TO_WHOLE.get(modifiers.take(_TO_WHOLE), same)
     if flushes and source is F32:
         return lambda a: whole(F32.canonical(F32.flush(a)).astype(np.float64))
     return lambda a: whole(source.decode(a).astype(np.float64))
@@ -53,7 +53,7 @@ def _split(a: Array) -> tuple[Array, Array]:
 
 def _from_integer(modifiers: Modifiers, result: Format, source: Type) -> Function:
     mode = modifiers.require(MODES)
-    saturate = formats.saturate if modifiers.has("sat") else np.asarray
+    saturate = formats.saturate if modifiers.has("sat") else same
     modifiers.has("ftz")  # no whole number is subnormal
 
     def convert(a: Array) -> Array:
@@ -119,7 +119,7 @@ def _pack(modifiers: Modifiers) -> Meaning:
 
     def compute(a: Array, b: Array, rest: Array | int = 0) -> Array:
         high, low = (clamp(x, width, kind[0] == "s") & (1 << width) - 1 for x in (a, b))
-        return np.asarray((high << width | low).astype(U32) | rest << 2 * width)
+        return same((high << width | low).astype(U32) | rest << 2 * width)
 
     return compute, [source, source, U32] if modifiers.has("b32") else [source, source]
 

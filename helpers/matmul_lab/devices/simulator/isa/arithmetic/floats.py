@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BITS, U32, U64
+from ....ptx.values import BITS, U32, U64, same
 from . import formats, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
 from .modifiers import Builder, Function, Meaning, Modifiers
@@ -67,6 +67,8 @@ def _widened(function: Function) -> Function:
 def _exact64(op: str, mode: str) -> Function:
     if mode == "rn" and op in _NEAREST:
         return _NEAREST[op]
+    if mode == "rn":
+        return rounding.fma
     if op in _AS_FMA:
         return lambda *args: rounding.fma64(*_AS_FMA[op](*args), mode)
     return lambda *args: _DIRECTED64[op](*args, mode)
@@ -85,7 +87,7 @@ def _exact(op: str, form: Format, mode: str, flushes: bool) -> Function:
 
 
 def _high_word(a: Array) -> Array:
-    return np.asarray(a.view(U64) & _HIGH_WORD).view(np.float64)
+    return same(a.view(U64) & _HIGH_WORD).view(np.float64)
 
 
 def _first_guess(op: str) -> Function:
@@ -121,7 +123,7 @@ def _extreme(modifiers: Modifiers, form: Format, flushes: bool) -> Function:
         else:
             either = (np.maximum(a, b).view(bits) & (x & y | sign - 1)).view(a.dtype)
         if keeps_nan or not np.count_nonzero(np.isnan(either)):
-            return np.asarray(either)
+            return same(either)
         return np.where(np.isnan(a), b, np.where(np.isnan(b), a, either))
 
     return compute
@@ -147,7 +149,7 @@ def _on_registers(modifiers: Modifiers, form: Format, operation: Operation) -> F
     if form is F64 and flushes and modifiers.has("approx"):
         return _first_guess(modifiers.op)
     function, limit = operation(modifiers, form, flushes), _LIMITS.get(modifiers.take(_LIMITS))
-    flush: Function = form.flush if flushes else np.asarray
+    flush: Function = form.flush if flushes else same
     priority = _NAN_PRIORITY.get(modifiers.op, range(_ARGUMENTS.get(modifiers.op, 1)))
 
     def compute(*registers: Array) -> Array:
@@ -166,7 +168,7 @@ _PLAIN32: dict[str, Function] = {
     "add": lambda a, b: F32.canonical(a + b),
     "sub": lambda a, b: F32.canonical(a - b),
     "mul": lambda a, b: F32.canonical(a * b),
-    "fma": lambda a, b, c: F32.canonical(rounding.fma32(a, b, c)),
+    "fma": lambda a, b, c: F32.canonical(rounding.fma(a, b, c)),
 }
 
 

@@ -8,11 +8,19 @@ import numpy as np
 
 from ..... import bfloat16
 from .....runtime.memory import Array
-from ....ptx.values import BITS, U32, Type
+from ....ptx.values import BITS, U32, U64, Type, primitive, same
 from . import rounding
 from .modifiers import Function
 
 _U16 = BITS[2]
+_EXPONENT = 0x7FF << 52  # of a float64
+
+
+@primitive
+def with_nan(values: Array, nan: Array) -> Array:
+    """The values, with this NaN in place of any other."""
+    is_nan = np.isnan(values)
+    return np.where(is_nan, nan, values) if np.count_nonzero(is_nan) else values
 
 
 @dataclass(frozen=True)
@@ -53,20 +61,22 @@ class Format:
         return self.canonical(values.astype(self.dtype, copy=False)).view(self.register)
 
     def canonical(self, values: Array) -> Array:
-        is_nan = np.isnan(values)
-        return np.where(is_nan, self.nan, values) if np.count_nonzero(is_nan) else values
+        return with_nan(values, self.nan)
 
     def quiet(self, nans: Array) -> Array:
         """Set the bit that tells a quiet NaN from a signalling one."""
         bits = nans.view(BITS[self.dtype.itemsize]) | 1 << self.fraction_bits - 1
-        return np.asarray(bits.view(self.dtype))
+        return same(bits.view(self.dtype))
 
     def round(self, exact: Array, mode: str, flushes: bool = False) -> Array:
         """Round float64 values to this format. If subnormal ones are to be flushed, they are
         first rounded to as many bits as any other."""
-        least = self.least_exponent - 1 if flushes else self.least_exponent
-        exponent = np.maximum(np.frexp(exact)[1] - 1, least) - self.fraction_bits
-        rounded = np.ldexp(rounding.TO_WHOLE[mode](np.ldexp(exact, -exponent)), exponent)
+        if mode == "rn" and not flushes and self in (F16, F32):
+            return exact.astype(self.dtype)
+        power = (exact.view(U64) & _EXPONENT).view(np.float64)  # of two, at or below its size
+        least = self.tiny / 2 if flushes else self.tiny
+        unit = power.clip(least, 2.0**1023) * 2.0**-self.fraction_bits
+        rounded = rounding.TO_WHOLE[mode](exact / unit) * unit
         high = self.largest if mode in ("rz", "rm") else np.inf
         low = -self.largest if mode in ("rz", "rp") else -np.inf
         overflows = (np.abs(rounded) > self.largest) & np.isfinite(exact)
@@ -104,7 +114,7 @@ def unpack(word: Array, dtype: Type) -> tuple[Array, Array]:
 
 
 def pack(low: Array, high: Array) -> Array:
-    return np.asarray(low.view(_U16) | high.view(_U16).astype(U32) << 16)
+    return same(low.view(_U16) | high.view(_U16).astype(U32) << 16)
 
 
 def on_both_halves(function: Function, types: Sequence[Type]) -> Function:

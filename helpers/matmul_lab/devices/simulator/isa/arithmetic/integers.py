@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BITS, I64, Type
+from ....ptx.values import BITS, I64, U64, Type, primitive, same
 from .modifiers import Builder, Function, Meaning, Modifiers
+
+_DIGIT = 0xFFFF_FFFF
 
 
 def clamp(a: Array, width: int, is_signed: bool) -> Array:
     """Saturate signed values to the range of an integer of this many bits."""
     lowest = -(1 << width - 1) if is_signed else 0
-    return np.asarray(a.clip(lowest, lowest + (1 << width) - 1))
+    return same(a.clip(lowest, lowest + (1 << width) - 1))
 
 
-def _divide(a: Array, b: Array) -> Any:
+@primitive
+def quotient(a: Array, b: Array) -> Any:
     """C rounds a quotient towards zero, where NumPy's `//` rounds it down."""
     return (a - np.fmod(a, b)) // b
 
 
 _PLAIN: dict[str, tuple[Function, int]] = {  # with the number of arguments
-    "div": (_divide, 2),
+    "div": (quotient, 2),
     "rem": (np.fmod, 2),
     "abs": (np.abs, 1),
     "neg": (np.negative, 1),
@@ -40,7 +43,7 @@ def _plain(modifiers: Modifiers) -> Meaning:
 def _sum(modifiers: Modifiers, function: Function, dtype: Type) -> Function:
     if dtype != np.int32 or not modifiers.has("sat"):
         return function
-    return lambda a, b: clamp(function(a, b, dtype=I64), 32, True).astype(dtype)
+    return lambda a, b: clamp(function(a.astype(I64), b), 32, True).astype(dtype)
 
 
 def _add(modifiers: Modifiers) -> Meaning:
@@ -53,8 +56,12 @@ def _wider(dtype: Type) -> Type:
 
 
 def _high_product(a: Array, b: Array) -> Any:
-    wide = object if a.itemsize == 8 else _wider(a.dtype)
-    return (a.astype(wide) * b.astype(wide) >> 8 * a.itemsize).astype(a.dtype)
+    if a.itemsize < 8:
+        return (np.multiply(a, b, dtype=_wider(a.dtype)) >> 8 * a.itemsize).astype(a.dtype)
+    # No type is wider, so it is long multiplication, with digits of 32 bits.
+    (a1, a0), (b1, b0) = ((x >> 32, x & _DIGIT) for x in (a, b))
+    middle = a1 * b0 + ((a0 * b0).view(U64) >> 32).view(a.dtype)
+    return a1 * b1 + (middle >> 32) + ((middle & _DIGIT) + a0 * b1 >> 32)
 
 
 def _product(modifiers: Modifiers, dtype: Type) -> tuple[Function, Type]:
@@ -87,7 +94,7 @@ def _with_carry(modifiers: Modifiers) -> Meaning:
     op, dtype = modifiers.op, modifiers.integer()
     modifiers.has("cc")  # without it, the second result is not kept
     bits = BITS[dtype.itemsize]
-    first: Function = _product(modifiers, dtype)[0] if op == "madc" else np.asarray
+    first: Function = _product(modifiers, dtype)[0] if op == "madc" else same
 
     def compute(*args: Array) -> tuple[Array, Array]:
         *terms, b, carry = args

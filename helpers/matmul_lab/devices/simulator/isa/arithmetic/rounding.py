@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.values import primitive, same
 
 TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rn": np.rint,
@@ -46,7 +47,8 @@ def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
 def to_odd(nearest: Array, error: Array) -> Array:
     """Set an inexact float64's last bit, so that rounding it to a narrower type is safe."""
     nudge = (np.abs(error) > 0) & (nearest.view(np.int64) & 1 == 0)
-    return np.where(nudge, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
+    step = np.where((error < 0) == (nearest < 0), 1, -1)  # away from zero, or towards it
+    return np.where(nudge, nearest.view(np.int64) + step, nearest.view(np.int64)).view(np.float64)
 
 
 def directed(nearest: Array, error: Array, mode: str) -> Array:
@@ -80,7 +82,7 @@ def _mend(
 
 
 def _is_ordinary(a: Array) -> Array:
-    return np.asarray(np.isfinite(a) & (a != 0))
+    return same(np.isfinite(a) & (a != 0))
 
 
 def _sign_zeros(results: Array, product: Array, c: Array, mode: str) -> Array:
@@ -113,14 +115,17 @@ def wide_fma(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
     return _sign_zeros(to_odd(*two_sum(product, c.astype(np.float64))), product, c, mode)
 
 
-def fma32(a: Array, b: Array, c: Array) -> Array:
-    """`a * b + c` for float32, with a single rounding: the fused multiply-add."""
+@primitive
+def fma(a: Array, b: Array, c: Array) -> Array:
+    """`a * b + c` for float32 or float64, with a single rounding: the fused multiply-add."""
+    if a.itemsize == 8:
+        return fma64(a, b, c)
     # Rounding twice goes wrong only at a halfway point, or among the subnormal numbers.
     total = np.multiply(a, b, dtype=np.float64) + c
     if not np.count_nonzero(total.view(np.int64) & _BELOW_FLOAT32 == _HALFWAY):
         try:
             with np.errstate(under="raise"):
-                return np.asarray(total.astype(np.float32))
+                return same(total.astype(np.float32))
         except FloatingPointError:
             pass
     return wide_fma(a, b, c).astype(np.float32)

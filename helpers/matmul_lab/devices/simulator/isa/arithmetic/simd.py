@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import I64, TYPES, U32, Type
+from ....ptx.values import I64, TYPES, U32, Type, same
 from .bits import count_limit
 from .integers import clamp
 from .modifiers import Builder, Function, Meaning, Modifiers
@@ -74,9 +74,9 @@ def _video(modifiers: Modifiers) -> Meaning:
     def compute(a: Array, b: Array, c: Array | None = None) -> Any:
         results = list(map(operation, _parts(a, count), _parts(b, count)))
         if adds:
-            return sum(results, np.asarray(c)).astype(U32)
+            return sum(results, same(c)).astype(U32)
         fields = [(part & (1 << width) - 1) << width * i for i, part in enumerate(results)]
-        return np.asarray(sum(fields), I64).astype(U32)
+        return same(sum(fields)).astype(U32)
 
     types = [_word(modifiers), _word(modifiers)]
     return compute, [*types, U32] if adds or count > 1 else types

@@ -37,7 +37,7 @@ _WMMA_TF32_DEPTH = 4  # it is done as two `mma.m16n8k4`
 
 
 @dataclass(frozen=True)
-class _Product:
+class Product:
     shape: Shape
     kinds: tuple[str, ...]  # the types of D, A, B and C
     multiply: Callable[[Array, Array, Array], Array]
@@ -60,7 +60,7 @@ def arithmetic(
     return functools.partial(tensor_cores.floats, inputs=FLOATS[a], result=FLOATS[d], depth=depth)
 
 
-def _product(instruction: Instruction) -> _Product:
+def product_of(instruction: Instruction) -> Product:
     modifiers = warp_wide(instruction)
     kinds = list(iter(lambda: modifiers.take(ELEMENTS), ""))
     if len(kinds) == 2:  # WMMA does not name `half` inputs
@@ -70,18 +70,18 @@ def _product(instruction: Instruction) -> _Product:
     depth = _WMMA_TF32_DEPTH if is_wmma and kinds[1] == "tf32" else shape.k
     multiply = arithmetic(modifiers, kinds, depth)
     modifiers.finish(allowing=("row", "col"))  # in registers, both orders are held alike
-    return _Product(shape, tuple(kinds), multiply)
+    return Product(shape, tuple(kinds), multiply)
 
 
 def flops(instruction: Instruction) -> int:
     """Each lane's share of a product's floating-point operations."""
-    product = _product(instruction)
+    product = product_of(instruction)
     return 2 * math.prod(product.shape) // WARP if product.kinds[0] in FLOATS else 0
 
 
 def operands(instruction: Instruction) -> list[Operand]:
     """D, which is the results; and then A, B and C, which share the arguments."""
-    product, first = _product(instruction), 0
+    product, first = product_of(instruction), 0
     found = [Operand(fragment("d", product.shape, product.kinds[0]), product.kinds[0], 0)]
     for role, kind in zip("abc", product.kinds[1:], strict=True):
         found.append(Operand(matrix := fragment(role, product.shape, kind), kind, first))
@@ -92,7 +92,7 @@ def operands(instruction: Instruction) -> list[Operand]:
 
 @implements(*OPERATIONS)
 def multiply(instruction: Instruction) -> Step:
-    product, ((d, _, _), *inputs) = _product(instruction), operands(instruction)
+    product, ((d, _, _), *inputs) = product_of(instruction), operands(instruction)
     collectors = [matrix.collector(instruction.args[first:]) for matrix, _, first in inputs]
 
     def step(batch: Batch) -> None:

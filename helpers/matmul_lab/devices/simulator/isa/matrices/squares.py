@@ -22,13 +22,13 @@ def stacked(count: int) -> Fragment:
     return Fragment(rows, SIDE, BITS[2], numbering(rows, SIDE, run=2, band=SIDE))
 
 
-class _Rows:
+class Rows:
     """Lane i gives the address of row i, and it is that lane which is taken to move it."""
 
     def __init__(self, instruction: Instruction, kind: str) -> None:
         modifiers = warp_wide(instruction)
         self.squares = stacked(int(modifiers.require(("x1", "x2", "x4"))[1]))
-        self._transposes = modifiers.has("trans")
+        self.transposes = modifiers.has("trans")
         modifiers.finish(allowing=("shared", "m8n8", "b16"))
         self._instruction = instruction
         self._find = accesses.locator(instruction, kind, _ROW_BYTES)
@@ -44,12 +44,12 @@ class _Rows:
     def turned(self, matrices: Array) -> Array:
         """Each warp's squares, transposed if the instruction asks for that."""
         squares = matrices.reshape(len(matrices), -1, SIDE, SIDE)
-        return squares.swapaxes(2, 3) if self._transposes else squares
+        return squares.swapaxes(2, 3) if self.transposes else squares
 
 
 @implements("ldmatrix")
 def load(instruction: Instruction) -> Step:
-    rows = _Rows(instruction, "read")
+    rows = Rows(instruction, "read")
 
     def step(batch: Batch) -> None:
         targets = rows.targets(batch)
@@ -63,7 +63,7 @@ def load(instruction: Instruction) -> Step:
 
 @implements("stmatrix")
 def store(instruction: Instruction) -> Step:
-    rows = _Rows(instruction, "write")
+    rows = Rows(instruction, "write")
     collect = rows.squares.collector(instruction.args)
 
     def step(batch: Batch) -> None:

@@ -10,7 +10,7 @@ Every function here takes a matrix for each warp, and takes B transposed.
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import I64, U32
+from ....ptx.values import I64, U32, primitive, same
 from .. import arithmetic
 from ..arithmetic.formats import BF16, F16, F32, TF32, Format
 from ..arithmetic.integers import clamp
@@ -18,6 +18,7 @@ from ..arithmetic.integers import clamp
 _KEPT_BITS = 25  # after the point of the largest term
 _NO_EXPONENT = -1000  # a zero's, which is below every other
 _LOWEST = -133  # the exponent with which terms are lined up when all are below it
+_HIGHEST = 128  # what an infinity has, and a NaN
 _UNREAD_BITS = F32.fraction_bits - TF32.fraction_bits
 _SMALL = 1 << 12  # whole factors up to this have products of at most 25 bits
 _OVERFLOW = 2.0**128
@@ -27,11 +28,12 @@ _BAND, _DEPTH = 16, 16  # the rows of a whole product that are done at once; one
 
 def _exponents(values: Array, form: Format) -> Array:
     """As they are stored, so that a subnormal number has that of the least normal one."""
-    exponents = np.maximum(np.frexp(values)[1] - 1, form.least_exponent)
-    return np.where(values == 0, _NO_EXPONENT, exponents).astype(np.int16)
+    stored = (values.view(I64) >> 52 & 0x7FF).astype(np.int16) - 1023  # they are float64
+    return np.where(values == 0, _NO_EXPONENT, stored.clip(form.least_exponent, _HIGHEST))
 
 
-def _by_term(a: Array, b: Array) -> tuple[Array, Array]:
+@primitive
+def by_term(a: Array, b: Array) -> tuple[Array, Array]:
     """A and B, shaped to broadcast to (k, warp, row, column)."""
     a, b = (np.ascontiguousarray(matrix.transpose(2, 0, 1)) for matrix in (a, b))
     return a[:, :, :, None], b[:, :, None, :]
@@ -40,17 +42,19 @@ def _by_term(a: Array, b: Array) -> tuple[Array, Array]:
 def _cut_sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
     """The exact sum of what is left of each element's terms, once they are lined up."""
     # A product's exponent is the sum of its factors', even where its significand reaches 2.
-    top = np.add(*_by_term(_exponents(a, inputs), _exponents(b, inputs))).max(axis=0)
+    top = np.maximum.reduce(np.add(*by_term(_exponents(a, inputs), _exponents(b, inputs))))
     top = np.maximum(np.maximum(top, _exponents(c, sums)), _LOWEST)
-    scale = np.ldexp(1.0, _KEPT_BITS - top.astype(np.int32))
-    terms = np.multiply(*_by_term(a, b))
+    scale = ((1023 + _KEPT_BITS - top).astype(I64) << 52).view(np.float64)
+    terms = np.multiply(*by_term(a, b))
     terms *= scale
-    return np.asarray((np.trunc(terms, out=terms).sum(axis=0) + np.trunc(c * scale)) / scale)
+    return same((np.add.reduce(np.trunc(terms, out=terms)) + np.trunc(c * scale)) / scale)
 
 
 def _sums(a: Array, b: Array, c: Array, inputs: Format, sums: Format) -> Array:
+    if not isinstance(a, np.ndarray):  # it is traced, and what follows only spares NumPy work
+        return _cut_sums(a, b, c, inputs, sums)
     if _are_whole(a, _SMALL) and _are_whole(b, _SMALL) and _are_whole(c, _SMALL**2):
-        return np.asarray(a @ b.transpose(0, 2, 1) + c)  # nothing would be cut off
+        return same(a @ b.transpose(0, 2, 1) + c)  # nothing would be cut off
     count = max(_SUMS_AT_ONCE // c[0].size, 1)
     groups = [slice(first, first + count) for first in range(0, len(a), count)]
     return np.concatenate([_cut_sums(a[g], b[g], c[g], inputs, sums) for g in groups])
@@ -65,7 +69,8 @@ def _rounded(exact: Array, sums: Format) -> Array:
     nearest = exact.astype(sums.dtype)
     if sums is F32:
         sizes = np.abs(exact)
-        nearest.view(U32)[...] -= (np.abs(nearest) > sizes) & (sizes < _OVERFLOW)
+        is_above = (np.abs(nearest) > sizes) & (sizes < _OVERFLOW)
+        nearest = (nearest.view(U32) - is_above).view(sums.dtype)
     return sums.canonical(nearest + 0)
 
 
@@ -95,11 +100,12 @@ def matrix_product(a: Array, b: Array) -> Array:
 def doubles(a: Array, b: Array, c: Array, mode: str) -> Array:
     """Float64 is not treated so: each element is a chain of ordinary fused multiply-adds."""
     fma = arithmetic.function("fma", mode, "f64")
-    for column, row in zip(*_by_term(a, b), strict=True):
+    for column, row in zip(*by_term(a, b), strict=True):
         c = fma(column, row, c)
     return c
 
 
 def integers(a: Array, b: Array, c: Array, saturates: bool) -> Array:
-    exact = a.astype(I64) @ b.astype(I64).transpose(0, 2, 1) + c
-    return np.asarray(clamp(exact, 32, is_signed=True) if saturates else exact).astype(c.dtype)
+    products = np.multiply(*by_term(a.astype(np.int32), b.astype(np.int32)))
+    exact = np.add.reduce(products).astype(I64) + c
+    return same(clamp(exact, 32, is_signed=True) if saturates else exact).astype(c.dtype)

@@ -88,7 +88,7 @@ class Transfer:
             batch.report(rule, instruction.line, who, region, caller=instruction.caller, **facts)
             return both(mask, ~batch.warps(who).any(axis=1).repeat(WARP).reshape(batch.shape))
 
-        if (private := accesses.in_space(batch, pointer, "local")).any():
+        if (private := batch.is_in("local", pointer)).any():
             mask = stop(Rule.FRAGMENT_SPACE, private)
         for value in (pointer, stride):
             if value.shape[1] > 1 and (differs := value != value[:, ::WARP].repeat(WARP, 1)).any():

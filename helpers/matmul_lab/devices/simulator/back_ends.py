@@ -1,0 +1,145 @@
+"""Choose between the interpreter and compiled code, which give the same results.
+
+Every launch starts in the interpreter, which needs no time to get ready. As soon as it is seen to
+be more work there than compiling would be, it starts again as machine code.
+"""
+
+import math
+import weakref
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import MayNotEnd, interruptible
+from ...runtime.launch import Launch, Order
+from ...runtime.memory import Array
+from ...runtime.specs import WARP
+from ..ptx.flow import BasicBlock
+from . import native
+from .engine import budget
+from .engine.batch import Batch, Watcher
+from .engine.executable import Executable
+from .engine.execution import Execution, execute, whereabouts
+from .engine.loops import OVERHEAD
+
+PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
+# Work is instructions times threads. Compiling takes as long as interpreting this much.
+_COMPILING = 5e7, 8e4, 2.5e6  # for any kernel; for each of its instructions; and for each access
+_STARTING = 2e6  # and so does starting code that has been compiled
+_HABIT, _EXPECTED = 3, 16  # after so many launches of a kernel, so many more are expected
+JUDGED_WORK = 4e8  # that the interpreter is given, of the blocks that compiled code leaves to it
+# Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
+FIRST_FUEL, MOST_FUEL = 10**8, 2 * 10**9
+DEEP = 200_000  # steps. The interpreter takes over a longer block part way through.
+_LOOK = 20_000  # the steps for which it then goes on
+
+
+@dataclass
+class _Record:
+    """What the interpreter has done with one build."""
+
+    launches: int = 0
+    work: float = 0
+
+
+_records = weakref.WeakKeyDictionary[Executable, _Record]()
+
+
+class _Outgrown(Exception):
+    pass
+
+
+class _Patience(Watcher):
+    """It takes the blocks that have yet to start to be like those that are running."""
+
+    def __init__(self, work: float, blocks: int) -> None:
+        self.used, self._work, self._blocks, self._steps = 0, work, blocks, 0
+
+    def begin(self, batch: Batch) -> None:
+        self._blocks, self._steps = self._blocks - batch.shape[0], 0
+
+    def run(self, batch: Batch, block: BasicBlock) -> None:
+        self._steps += (work := native.work_of(block))
+        self.used += work * batch.shape[0] * batch.shape[1] + (len(block.body) + 1) * OVERHEAD
+        if self.used + self._steps * self._blocks * batch.shape[1] > self._work:
+            raise _Outgrown
+
+
+def can_compile(launch: Launch, build: Executable) -> bool:
+    return launch.order is Order.LOCKSTEP and not launch.cluster and native.is_traceable(build)
+
+
+def interpret_if_short(
+    launch: Launch, build: Executable, blocks: Array, watchers: Sequence[Watcher], **options: Any
+) -> Execution | None:
+    """`execute`, unless the launch had better be compiled.
+
+    Many short launches add up to a long one. But the choice must not hang on earlier launches
+    where it could show: in the order of atomics, or in what a budget is charged.
+    """
+    if not can_compile(launch, build):
+        return execute(launch, build, blocks, watchers, **options)
+    work = float(np.dot(_COMPILING, (1, *build.size)))
+    record, allowance = _records.setdefault(build, _Record()), budget.current()
+    if not allowance and not native.shows_order(launch, build):
+        work = max((work - record.work) / (1 if record.launches < _HABIT else _EXPECTED), _STARTING)
+    spent = allowance.used if allowance else 0
+    patience = _Patience(PATIENCE * work, len(blocks))
+    try:
+        execution = execute(launch, build, blocks, [patience, *watchers], **options)
+    except _Outgrown:
+        record.work = math.inf
+        if allowance:
+            allowance.used = spent
+        return None
+    record.launches, record.work = record.launches + 1, record.work + patience.used
+    return None if execution.limit and not execution.is_stalled else execution
+
+
+def run_compiled(
+    launch: Launch,
+    build: Executable,
+    blocks: Array,
+    mode: native.Mode,
+    fuel: int,
+    written: Collection[int] = (),
+) -> native.Pass:
+    started: list[native.Pass] = []
+    with interruptible(lambda: whereabouts(launch.program, started[-1].line if started else 0)):
+        done = native.run(launch, build, blocks, mode, fuel, JUDGED_WORK, written, started.append)
+    if allowance := budget.current():
+        allowance.used += done.longest * OVERHEAD
+    return done
+
+
+def take_over(
+    done: native.Pass, build: Executable, watchers: Sequence[Watcher] = (), steps: int = _LOOK
+) -> Execution:
+    """Interpret so many more steps of the block that has run out of fuel, then restore memory.
+
+    The result has a `limit` only if a loop is seen to need more fuel than any block is given.
+    """
+    stop = next(stop for stop in done.stops if stop.overdue)
+    handover, launch = native.Handover(stop.worker, build, steps), done.job.launch
+    most_steps = MOST_FUEL / math.ceil(launch.threads / WARP)
+    options: dict[str, Any] = {"layout": done.job.layout, "most_steps": most_steps}
+    look = execute(launch, build, np.array([stop.block]), [handover, *watchers], **options)
+    look.limit = None if handover.is_over else look.limit
+    return look
+
+
+def run_to_the_end(
+    launch: Launch, build: Executable, blocks: Array, mode: native.Mode
+) -> native.Pass | Execution:
+    """An execution, if a loop turns out to be endless. One that is only too long is refused."""
+    for fuel, steps in ((FIRST_FUEL, _LOOK), (MOST_FUEL, DEEP)):
+        done = run_compiled(launch, build, blocks, mode, fuel)
+        if not (loop := next((stop.overdue for stop in done.stops if stop.overdue), None)):
+            return done
+        if (look := take_over(done, build, steps=steps)).endless:
+            return look
+        if look.limit:
+            raise look.limit
+    raise MayNotEnd.in_loop(loop.line if loop else 0, f"over {MOST_FUEL:,} instructions of a block")

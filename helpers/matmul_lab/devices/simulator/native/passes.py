@@ -1,0 +1,294 @@
+"""Run one build of a kernel over a launch's blocks as machine code, on every core."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ....display.progress import Progress
+from ....errors import TooLarge
+from ....runtime.launch import Launch
+from ....runtime.memory import Array
+from ....runtime.specs import WARP
+from ...ptx.values import Registers
+from ..analyses.counts.counting import flops
+from ..engine import budget
+from ..engine.executable import Executable
+from ..engine.execution import FEW_THREADS
+from ..engine.layout import Layout, lay_out
+from ..engine.loops import OVERHEAD, Loop
+from .driver import Driver
+from .kernel import Tracer
+from .pruning import outline
+from .records import Mode
+from .tracing import Library
+from .workers import Habits, Job, Restart, Worker
+
+MOST_WORK = 3e11  # instructions times threads, of a launch
+_CHUNK = 1_000_000  # instructions of warps, that a worker takes on at a time
+_SAMPLE = 16  # blocks, from which the work of all is estimated
+_GOLDEN = (5**0.5 - 1) / 2  # steps of this share of the grid fall into no pattern of its rows
+_POLL = 0.05  # seconds between looks at the workers
+_Form = tuple[Mode, frozenset[str]]
+_compiled = weakref.WeakKeyDictionary[Executable, dict[_Form, tuple[Tracer, Library]]]()
+T = TypeVar("T")
+
+
+def _in_thread(function: Callable[[], T]) -> Future[T]:
+    """Python cannot interrupt compiled code or LLVM, so the learner's thread only waits."""
+    future = Future[T]()
+
+    def work() -> None:
+        try:
+            with np.errstate(all="ignore"):
+                future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, name="simulator", daemon=True).start()
+    return future
+
+
+def _varying(registers: Registers, threads: int) -> frozenset[str]:
+    """The built-in registers that differ within some warp."""
+    leaders = np.arange(threads) // WARP * WARP
+    wide = ((name, values[0]) for name, values in registers.items() if values.size > 1)
+    return frozenset(name for name, row in wide if (row[:threads] != row[leaders]).any())
+
+
+def _compile(build: Executable, mode: Mode, varying: frozenset[str]) -> tuple[Tracer, Library]:
+    def make() -> tuple[Tracer, Library]:
+        code = outline(build) if mode is Mode.OUTLINE else None
+        tracer = Tracer(build, code or {b: b.body for b in build.blocks}, mode, varying)
+        library = Library([Driver(tracer).f, tracer.f])
+        tracer.forget_code()
+        return tracer, library
+
+    forms, form = _compiled.setdefault(build, {}), (mode, varying & build.blocks[0].live)
+    if form not in forms:
+        compiling = _in_thread(make)
+        while wait([compiling], _POLL).not_done:
+            pass
+        forms[form] = compiling.result()
+    return forms[form]
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+class Stop(NamedTuple):
+    """A block that compiled code did not finish."""
+
+    block: int
+    worker: Worker  # which still has its state, if it ran out of fuel
+    steps: int  # that its warps had taken
+    partner: list[int]  # the block that it may race with, if any
+    overdue: Loop | None  # the loop in which it ran out of fuel, if it did
+
+    @property
+    def depth(self) -> int:
+        """The steps that the interpreter would take to get as far."""
+        return self.steps // len(self.worker.frames)
+
+
+class Pass:
+    """It changes its layout's memory, and does not take that back."""
+
+    def __init__(
+        self, job: Job, build: Executable, fuel: int, patience: float, workers: int
+    ) -> None:
+        self.job, self.memory, self._build = job, job.layout.memory, build
+        self.workers = [Worker(job) for _ in range(workers)]
+        self.stops: list[Stop] = []
+        self.is_cut_short = False  # whether some blocks were not even begun
+        self._patience, self._budget = patience, budget.current()
+        self._lock, self._queue, self._size = threading.Lock(), np.zeros(0, np.int64), 1
+        self._regions = len(self.memory.regions)
+        self._sampled: list[int] = []
+        self._begun = self._blocks = 0
+        for worker in self.workers:
+            worker.context["fuel"] = fuel
+        self.workers[0].context["path_frame"] = self.workers[0].context["frames"]
+
+    @property
+    def work(self) -> int:
+        """Instructions times threads."""
+        return WARP * sum(int(worker.context["work"]) for worker in self.workers)
+
+    @property
+    def longest(self) -> int:
+        """The instructions of an average warp of the busiest block."""
+        steps = [*(w.context["longest"] for w in self.workers), *(s.steps for s in self.stops)]
+        return int(max(steps)) // len(self.workers[0].frames)
+
+    @property
+    def has_new_regions(self) -> bool:
+        """Whether it has used an array that no argument is a pointer to."""
+        return len(self.memory.regions) > self._regions
+
+    @property
+    def line(self) -> int:
+        """Of a loop that is running."""
+        loop = self._loop(self.workers[0])
+        return loop.line if loop else 0
+
+    def _loop(self, worker: Worker) -> Loop | None:
+        return next((x for x in self._build.loops if x.end.rank == worker.context["rank"]), None)
+
+    def go(self, blocks: Array, total: int, is_sample: bool = False) -> None:
+        """Run these of the launch's `total` blocks. A sample's tell how much work all would be."""
+        self._queue, self._blocks = np.ascontiguousarray(blocks, np.int64), total
+        earlier = len(self.stops)
+        futures: list[Future[None]] = []
+        try:
+            futures += (_in_thread(partial(self._serve, each, is_sample)) for each in self.workers)
+            with Progress(f"Simulating {self.job.launch.program.name}") as bar:
+                while not all(future.done() for future in futures):
+                    wait(futures, _POLL)
+                    bar.update(self._begun / total)
+        except BaseException:
+            self._halt()
+            wait(futures)  # so that no store comes after memory has been restored
+            raise
+        for future in futures:
+            future.result()
+        self.stops[earlier:] = sorted(self.stops[earlier:], key=lambda s: np.argmax(blocks == s[0]))
+
+    def _halt(self) -> None:
+        self.is_cut_short = True
+        for worker in self.workers:
+            worker.context["fuel"] = -1
+
+    def _serve(self, worker: Worker, is_sample: bool) -> None:
+        try:
+            while True:
+                with self._lock:
+                    if self.is_cut_short or not len(self._queue):
+                        return
+                    size = 1 if is_sample else min(self._size, len(self._queue) // 8 + 1)
+                    chunk, self._queue = self._queue[:size], self._queue[size:]
+                    self._begun += len(chunk)
+                self._run(worker, chunk, is_sample)
+        except BaseException:
+            self._halt()
+            raise
+
+    def _run(self, worker: Worker, chunk: Array, is_sample: bool) -> None:
+        context, before, size = worker.context, int(worker.context["work"]), len(chunk)
+        while len(chunk := chunk[worker.run(chunk) :]):
+            self._note_stop(worker, int(chunk[0]))
+            if not len(chunk := chunk[1:]) or self.is_cut_short:
+                break
+        steps = int(context["work"]) - before
+        with self._lock:
+            self._size = max(min(_CHUNK * size // (steps + 1), 8 * size), 1)
+            self._sampled += [steps] * is_sample
+            if self._budget:
+                self._budget.charge(steps * WARP)
+        if not self.job.tracer.sites.mode.screens:
+            self._require_affordable()
+
+    def _note_stop(self, worker: Worker, block: int) -> None:
+        if worker.context["fuel"] < 0:
+            return
+        overdue = None if worker.context["has_failed"] else self._loop(worker)
+        self.stops.append(
+            Stop(block, worker, int(worker.context["steps"]), worker.partner, overdue)
+        )
+        each = self.longest * (len(worker.frames) * WARP + OVERHEAD // _SAMPLE)
+        if overdue:  # the blocks that have begun go on, so that the first to run out is known
+            self.is_cut_short = True
+        elif len(self.workers) > 1 or len(self.stops) * each > self._patience:
+            self._halt()
+
+    def _require_affordable(self) -> None:
+        """The busiest block of the sample is left out, since it may be the only one of its kind."""
+        usual = sorted(self._sampled)[:-1]
+        expected = WARP * sum(usual) * self._blocks / max(min(_SAMPLE, self._blocks) - 1, 1)
+        if max(expected, self.work) > MOST_WORK:
+            excess = max(WARP * np.mean(usual or [0]) * self._blocks, self.work) / MOST_WORK
+            raise TooLarge(
+                f"This launch of `{self.job.launch.program.name}` is too large for the simulator, "
+                f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
+                "of two 4096 x 4096 matrices. Use smaller ones, or a GPU.",
+                float(excess),
+                self.longest,
+            )
+
+
+def _spread(blocks: Array) -> Array:
+    """Where in the list the blocks of a sample are."""
+    if len(blocks) <= _SAMPLE:
+        return np.arange(len(blocks))
+    return np.unique((np.arange(_SAMPLE) * _GOLDEN % 1 * len(blocks)).astype(int))
+
+
+def shows_order(launch: Launch, build: Executable) -> bool:
+    """Whether a result that has no fault could depend on which threads run first."""
+    adds_floats = any(flops(i) for i in build.instructions if i.op in ("atom", "red"))
+    may_race = any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
+    return adds_floats or may_race or build.may_depend_on_order
+
+
+def _is_ordered(launch: Launch, build: Executable, mode: Mode) -> bool:
+    """Whether its blocks must run one after another."""
+    updates = any(i.op in ("atom", "red") and "shared" not in i.mods for i in build.instructions)
+    may_race = any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
+    return mode is not Mode.OUTLINE and (updates or may_race or build.has_atomic_loads)
+
+
+def run(
+    launch: Launch,
+    build: Executable,
+    blocks: Array,
+    mode: Mode,
+    fuel: int,
+    patience: float,
+    written: Collection[int] = (),
+    on_start: Callable[[Pass], None] = lambda _: None,
+) -> Pass:
+    """Run some blocks, each for at most so much `fuel`. If that raises, memory is as it was.
+
+    It stops once the blocks that have failed would take the interpreter more work than `patience`.
+    Which blocks those are is the same each time: after a failure, one core starts again alone.
+    """
+    is_ordered, habits = _is_ordered(launch, build, mode), Habits()
+    workers = 1 if is_ordered else min(_cores(), len(blocks))
+    # In the interpreter's order, so that atomics that are made once by each thread agree with it
+    if len(blocks) * -(-launch.threads // WARP) * WARP > FEW_THREADS:
+        blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
+    needs_sample = not mode.screens
+    while True:
+        layout: Layout = lay_out(launch, build, is_checked=mode.screens)
+        tracer, library = _compile(build, mode, _varying(layout.registers, launch.threads))
+        job = Job(launch, layout, tracer, library, written, habits, workers > 1)
+        on_start(going := Pass(job, build, fuel, patience, workers))
+        try:
+            rest = blocks
+            if needs_sample and (workers > 1 or len(blocks) > _SAMPLE):
+                going.go(blocks[sample := _spread(blocks)], len(blocks), is_sample=True)
+                needs_sample, rest = False, np.delete(blocks, sample)
+                if workers == 1 and not any(stop.overdue for stop in going.stops):
+                    layout.memory.undo()
+                    continue
+            going.go(rest, len(blocks), is_sample=needs_sample)
+        except Restart:
+            layout.memory.undo()
+            continue
+        except BaseException:
+            layout.memory.undo()
+            raise
+        if going.stops and workers > 1 and not all(stop.overdue for stop in going.stops):
+            layout.memory.undo()
+            workers = 1
+            continue
+        for worker in going.workers:
+            worker.finish()
+        return going

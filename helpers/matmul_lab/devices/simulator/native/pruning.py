@@ -1,0 +1,65 @@
+"""Cut a checking build down to what can break a rule.
+
+In most kernels no loaded number decides a branch or an address. Their faults can be found from an
+outline, which loads nothing, stores nothing and does none of the floating-point arithmetic.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ...ptx.flow import BasicBlock
+from ...ptx.instruction import ZERO, Instruction, backward_slice, closure, names
+from ..engine.executable import Executable
+
+Code = dict[BasicBlock, list[Instruction]]
+_ON_SHADOWS = ("unwritten.use", "unwritten.st", "unset.store")  # which do nothing with zeros
+
+
+def _operands(instruction: Instruction) -> list[str]:
+    """The registers that decide whether it breaks a rule."""
+    return instruction.reads_besides(instruction.opcode.data)
+
+
+def _without_carrying(code: list[Instruction]) -> dict[Instruction, list[Instruction]]:
+    """An outline suspects every read of an unwritten bit, so no load brings one to a shadow."""
+    changed = {
+        load: [Instruction("mov", ("b64",), (shadow,), (ZERO,)) for shadow in load.results]
+        for load in code
+        if load.op == "unwritten.ld"
+    }
+
+    def only_moves(instruction: Instruction) -> bool:
+        moved = instruction.args[instruction.opcode.moved or slice(0)]
+        is_plain = all(arg == ZERO or names([arg]) for arg in moved)
+        return instruction.is_pure and bool(moved) and is_plain
+
+    moves = [i for i in code if only_moves(i)]
+    edges = [(n, w) for i in moves for n in names(i.args[i.opcode.moved]) for w in i.writes]  # type: ignore[index]
+    others = {*code} - {*moves, *changed}
+    written = {name for instruction in code for name in instruction.writes}
+    seeds = [name for instruction in others for name in instruction.writes]
+    nonzero = closure(edges, [*seeds, *(source for source, _ in edges if source not in written)])
+    idle = (i for i in code if i.op in _ON_SHADOWS and nonzero.isdisjoint(names(i.args)))
+    return changed | {i: [] for i in idle if all(arg == ZERO or names([arg]) for arg in i.args)}
+
+
+def _pruned(instruction: Instruction, needed: set[Instruction]) -> Iterable[Instruction]:
+    if instruction in needed:
+        yield instruction
+    elif not instruction.is_pure and instruction.op not in ("shfl", "vote", "match", "redux"):
+        yield instruction if instruction.op.startswith("un") else replace(instruction, results=())
+
+
+def outline(executable: Executable) -> Code:
+    """Each basic block's instructions, of an oblivious build. A load that stays has no results."""
+    changed = _without_carrying(list(executable.instructions))
+    blocks = {
+        block: [new for old in block.body for new in changed.get(old, [old])]
+        for block in executable.blocks
+    }
+    code = [i for block, body in blocks.items() for i in (*body, block.ending)]
+    steering = (name for i in code if not i.is_pure for name in _operands(i))
+    needed = backward_slice(code, steering)
+    return {
+        block: [new for i in body for new in _pruned(i, needed)] for block, body in blocks.items()
+    }

@@ -1,0 +1,190 @@
+"""The second of a launch's two passes: the checking build, for its faults.
+
+The watchers of `analyses.faults` are the only judge. A long launch is first screened by compiled
+code, and they see only the blocks that it suspects.
+"""
+
+import math
+
+import numpy as np
+
+from ...compiler.program import Program
+from ...errors import CompileError, TooLarge, Unsupported
+from ...runtime.memory import Array
+from ...runtime.specs import WARP
+from . import back_ends, native
+from .analyses.faults import repeats
+from .analyses.faults.barriers import Barriers
+from .analyses.faults.copies import UnawaitedCopies
+from .analyses.faults.races import Races
+from .analyses.faults.unwritten import UnwrittenMemory
+from .engine.batch import Watcher
+from .engine.events import OF_REGISTERS, Finding, Rule
+from .engine.executable import Executable
+from .engine.execution import Execution, execute
+from .engine.layout import lay_out
+from .engine.loops import MOST_WORK, OVERHEAD
+from .explain import is_reported
+from .first_pass import FirstPass
+from .loader import load
+
+_SLOWER = 40  # the checking build may take this many times the instructions of the other
+_SLOWER_IN_PART = 2  # and this many, where only the start of a long loop is wanted
+GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
+_SMALL = 5e7  # the work of a launch that is watched whole, once any block is suspected
+_RUN_UP = 2_000  # steps before a deep fault, from which the interpreter takes over
+# It turns code that it knows to be faulty into a trap, and divides by a loop's step.
+_OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
+_faultless = repeats.Faultless()
+
+
+def checking_build(program: Program, unrolled: bool = True) -> Executable:
+    """The build to seek faults in; the optimised one if the simulator cannot run the other."""
+    try:
+        return load(program.ptx(checking=True), checking=True, unrolled=unrolled)
+    except (Unsupported, CompileError):
+        return load(program.ptx())
+
+
+class Search:
+    """The search for faults, from the inputs that the first pass started with."""
+
+    def __init__(self, first: FirstPass) -> None:
+        self._first, self._launch, self._ran = first, first.launch, first.execution
+        self.caveats: list[str] = []
+        self._written = {region.number for region in self._ran.memory.changed}
+        self._blocks = first.blocks if self._ran.stopped_in is None else self._ran.stopped_in
+        self._is_typical = True  # whether other numbers in the arrays would have fared the same
+
+    def _watchers(self, build: Executable) -> list[Watcher]:
+        self._ran.memory.undo()
+        self._races = Races(self._written, build)
+        copies = [UnawaitedCopies()] if "cp.async" in build.ops else []
+        return [*copies, UnwrittenMemory(), Barriers(), self._races]
+
+    def _watch(
+        self, build: Executable, blocks: Array, most_steps: int, if_short: bool = False
+    ) -> Execution | None:
+        watchers, layout = self._watchers(build), lay_out(self._launch, build, is_checked=True)
+        regions, run = (
+            len(layout.memory.regions),
+            back_ends.interpret_if_short if if_short else execute,
+        )
+        second = run(self._launch, build, blocks, watchers, layout=layout, most_steps=most_steps)
+        # An array that is passed as a number joins the regions later.
+        self._is_typical = len(layout.memory.regions) == regions and not self._races.compared_values
+        if second and self._races.gave_up:
+            self._is_typical = False
+            self.caveats.append("there were too many atomics to follow, so a race may be hidden")
+        return second
+
+    def _screen(
+        self, build: Executable, mode: native.Mode, blocks: Array, fuel: int
+    ) -> native.Pass:
+        if mode is native.Mode.SCREEN:
+            self._ran.memory.undo()
+        return back_ends.run_compiled(self._launch, build, blocks, mode, fuel, self._written)
+
+    def _judge(self, build: Executable, screen: native.Pass, most_steps: int) -> Execution | None:
+        """Watch the blocks that are suspected."""
+        stop = min(screen.stops, key=lambda stop: stop.depth)
+        if stop.depth <= back_ends.DEEP or stop.overdue:
+            blocks = np.unique([n for each in screen.stops for n in (each.block, *each.partner)])
+            second = self._watch(build, blocks, GLANCE if stop.overdue else most_steps)
+        else:
+            block, fuel = np.array([stop.block]), stop.steps * (stop.depth - _RUN_UP) // stop.depth
+            again = self._screen(build, native.Mode.SCREEN, block, fuel)
+            if not any(stop.overdue for stop in again.stops):
+                again.memory.undo()
+                return None
+            second = back_ends.take_over(again, build, self._watchers(build))
+        for finding in second.run.findings.values() if second else ():
+            finding.has_all_threads = not screen.is_cut_short and stop.depth <= back_ends.DEEP
+        return second
+
+    def _screened(self, build: Executable, most_steps: int) -> Execution | None:
+        """None if no block is suspected."""
+        fuel = max(most_steps * math.ceil(self._launch.threads / WARP), back_ends.FIRST_FUEL)
+        is_small = self._first.work + self._ran.longest * OVERHEAD <= _SMALL
+        for mode in (native.Mode.OUTLINE, native.Mode.SCREEN)[not build.is_oblivious :]:
+            screen = self._screen(build, mode, self._blocks, fuel)
+            screen.memory.undo()
+            if not screen.stops:
+                self._is_typical = mode is native.Mode.OUTLINE and not screen.has_new_regions
+                return None
+            if is_small and self._first.has_results:
+                break
+            second = self._judge(build, screen, most_steps)
+            if second and (second.limit or any(map(self._is_fault, second.run.findings.values()))):
+                return second
+        if self._first.work > MOST_WORK or not self._first.has_results:
+            raise self._too_large()
+        return self._watch(build, self._blocks, most_steps)
+
+    def _is_fault(self, finding: Finding) -> bool:
+        return is_reported(finding, self._launch.program)
+
+    def _too_large(self) -> TooLarge:
+        return TooLarge(
+            f"This launch of `{self._launch.program.name}` is too large for the simulator. It does "
+            "something that only the interpreter can follow, such as passing data between blocks "
+            f"or printing from many of them, and that stops at {MOST_WORK:.0e} instructions over "
+            "all threads. Use smaller arrays, or a GPU.",
+            max(self._first.work / MOST_WORK, 2),
+            self._ran.longest,
+        )
+
+    def _in_every_block(self, build: Executable, most_steps: int) -> Execution | None:
+        layout = lay_out(self._launch, build, is_checked=True)
+        outline = repeats.outline(self._launch, layout.memory, self._blocks)
+        is_clean = self._first.has_results and not self._ran.run.findings
+        if is_clean and _faultless.repeats(build, outline):
+            return None
+        second = None
+        if not (self._first.is_compiled and back_ends.can_compile(self._launch, build)):
+            second = self._watch(build, self._blocks, most_steps, if_short=True)
+        second = second or self._screened(build, most_steps)
+        if self._is_typical and not (second and (second.run.findings or second.limit)):
+            _faultless.note(build, outline)
+        return second
+
+    def _second_pass(self) -> Execution | None:
+        program, part, ran = self._launch.program, self._first.part, self._ran
+        if part and ran.limit:
+            most_steps = _SLOWER_IN_PART * part.most_steps
+            return self._watch(checking_build(program), self._blocks, most_steps)
+        # An unrolled loop has lost some of its lines, and its counter.
+        if ran.stopped_in is not None and not ran.is_stalled:
+            return self._watch(checking_build(program, unrolled=False), self._blocks, GLANCE)
+        if not (build := checking_build(program)).is_checking:
+            self.caveats.append("faults were sought in optimised code, which can hide some")
+        most_steps = GLANCE + _SLOWER * ran.longest
+        if (second := self._in_every_block(build, most_steps)) and second.endless:
+            blocks = self._blocks if second.stopped_in is None else second.stopped_in
+            return self._watch(checking_build(program, unrolled=False), blocks, most_steps)
+        if second and second.limit and second.is_stalled:  # some blocks wait for the rest
+            second = self._watch(build, self._first.blocks, most_steps)
+        if second and second.limit:
+            self.caveats.append("the search for faults stopped early, in a very long loop")
+        return second
+
+    def findings(self) -> list[Finding]:
+        ran, part = self._ran, self._first.part
+        if ran.limit and ran.is_stalled:
+            raise ran.limit
+        if part and not part.seeks_faults and not ran.run.findings:
+            return []
+        second = self._second_pass()
+        findings = list(second.run.findings.values()) if second else []
+        seen = {finding.kind for finding in findings}
+        for finding in ran.run.findings.values():
+            is_new = finding.kind not in seen or finding.rule in OF_REGISTERS
+            if is_new and not (finding.rule in _OPTIMISERS_OWN and findings):
+                finding.time += second.run.time if second else 0
+                findings.append(finding)
+        if ran.limit and not findings and not part:
+            raise ran.limit
+        findings = list(filter(self._is_fault, findings))
+        if not (findings or self._first.has_results):
+            raise self._too_large()
+        return findings

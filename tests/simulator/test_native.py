@@ -1,0 +1,259 @@
+"""Compiled code gives what the interpreter gives, and takes on what that could not."""
+
+import _thread
+import dataclasses
+import math
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import matmul_lab as lab
+from hardware.catalogue import APPROXIMATE, EXACT
+from matmul_lab.devices.simulator import back_ends, first_pass, search
+from matmul_lab.devices.simulator.native import passes
+from matmul_lab.devices.simulator.native.tracing import jit
+from matmul_lab.gemm.catalog import launcher_for
+from support import kernel, operands, python, traced
+
+pytestmark = pytest.mark.usefixtures("simulator")
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """A function that runs some work in each back end, and requires the same of both."""
+
+    def run(work):
+        outcomes = []
+        for patience in (math.inf, 0):
+            monkeypatch.setattr(back_ends, "PATIENCE", patience)
+            monkeypatch.setattr(search, "_faultless", type(search._faultless)())
+            with lab.trace() as t:
+                arrays = work()
+            counts = dataclasses.replace(t.counts, unoverlapped_flops=0, by_line={})
+            bits = [np.asarray(array).tobytes() for array in arrays]
+            outcomes.append(([fault.message for fault in t.faults], t.caveats, vars(counts), bits))
+        assert outcomes[0] == outcomes[1]
+        return t
+
+    return run
+
+
+@pytest.fixture
+def uninterpreted(monkeypatch):
+    """With it, a launch fails if any of its blocks is left to the interpreter."""
+
+    def note(self, worker, block):
+        assert worker.context["fuel"] < 0, f"block {block} failed"  # or it was only halted
+
+    monkeypatch.setattr(passes.Pass, "_note_stop", note)
+
+
+INDICES = ["t", "t", "t", "t", "t ^ 1", "t ^ 32", "(t + 1) % 80", "t / 2", "79 - t", "0", "v & 63"]
+PLACES = ["s[{}]", "s[{}]", "g[80 * b + ({})]", "g[80 * b + ({})]", "own[({}) % 3]", "g[{}]"]
+PLACES += ["((short*)s)[{}]", "((char*)(g + 80 * b))[{}]", "((int2*)s)[({}) % 40].y"]
+GUARDS = ["t < 40", "t % 2", "t == 0", "b == 1", "v % 3", "t / 32 == 1", "t >= 16 && t < 48"]
+
+
+def random_statement(rng, depth):
+    place = rng.choice(PLACES).format(rng.choice(INDICES))
+    forms = [f"v += {place};"] * 3 + [f"{place} = v;", f"{place} = 7;", "v = v * 5 % 1009 + t;"]
+    forms += [f"atomicAdd(&{rng.choice(PLACES[:4]).format(rng.choice(INDICES))}, v);"]
+    if depth == 0:
+        forms += ["__syncthreads();"] * 4 + ["__syncwarp();", "v += __shfl_xor_sync(~0, v, 3);"]
+    if depth < 2:
+        inner = " ".join(random_statement(rng, depth + 1) for _ in range(rng.randint(1, 2)))
+        forms += [f"if ({rng.choice(GUARDS)}) {{ {inner} }}"] * 2
+        forms += [f"for (int i = 0; i < {rng.choice(['t % 4', 'n', 'b'])}; ++i) {{ {inner} }}"]
+    return rng.choice(forms)
+
+
+def random_kernel(seed):
+    rng = random.Random(seed)
+    first = rng.choice(
+        ["s[t] = t; __syncthreads();"] * 5 + ["if (t < 70) s[t] = t; __syncthreads();"]
+    )
+    body = "\n".join(random_statement(rng, 0) for _ in range(rng.randint(2, 6)))
+    return f"""__global__ void f(int* g, int* out, int n) {{
+        __shared__ __align__(8) int s[80];
+        int t = threadIdx.x + 16 * threadIdx.y, b = blockIdx.x, v = t + b, own[3] = {{1, 2, 3}};
+        {first}
+        {body}
+        out[80 * b + t] = v; }}"""
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 300))]
+)
+def test_a_random_kernel_has_the_same_bits_faults_and_counts(both, seed):
+    f = kernel(random_kernel(seed))
+
+    def work():
+        arrays = np.arange(400, dtype=np.int32), np.zeros(400, np.int32)
+        f[5, (16, 5)](*arrays, 3)
+        return arrays
+
+    both(work)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*EXACT, *APPROXIMATE], ids=lambda case: case.name)
+def test_every_captured_instruction_has_the_same_bits(both, case):
+    compiled = lab.compile(case.source)
+    both(lambda: case.run(compiled))
+
+
+QUICK = ["matmul/tiled", "matvec/warp_per_row"]
+OTHERS = ["matmul/naive", "matmul/register_tiles", "matmul/double_buffered", "matmul/pipelined"]
+OTHERS += ["matvec/block_tree", "tensor/wmma_direct", "tensor/wmma_tiled", "tensor/mma_stages"]
+
+
+@pytest.mark.parametrize(
+    "name", [*QUICK, *(pytest.param(n, marks=pytest.mark.slow) for n in OTHERS)]
+)
+def test_the_courses_kernels_need_no_interpreter(both, uninterpreted, name):
+    shape = (150, 131) if name.startswith("matvec") else (150, 131, 70)
+
+    def work():
+        a, b, out = operands(shape, np.float16 if name.startswith("tensor") else np.float32)
+        lab.launcher(name)(a, b, out)
+        return [out.get()]
+
+    assert not both(work).faults
+
+
+def long_launch(body, blocks=1, threads=1, n=1 << 20, written=None):
+    x, y = lab.empty(n), lab.to_device(np.ones(n, np.float32))
+    fill = kernel("__global__ void g(float* x, int n) { for (int i = 0; i < n; ++i) x[i] = 1; }")
+    fill[1, 1](x, written or n)
+    f = kernel(f"""__global__ void f(float* x, float* y, int n) {{ __shared__ float s[64];
+        int t = threadIdx.x, me = blockIdx.x * blockDim.x + t; s[t % 64] = 0; __syncthreads();
+        {body} }}""")
+    return traced(f[blocks, threads], x, y, n), y.get()
+
+
+def test_one_thread_adds_a_million_pairs(uninterpreted):
+    t, y = long_launch("for (int i = 0; i < n; ++i) y[i] += x[i];")
+    assert not t.faults and not t.caveats and (y == 2).all() and t.counts.flops == 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "body", "options"),
+    [
+        ("out-of-bounds", "x[1048576]", "for (int i = 0; i <= n; ++i) y[0] += x[i];", {}),
+        ("uninitialized-read", "x[900000]", "while (t < n) y[0] = x[t++];", {"written": 900_000}),
+        (
+            "race",
+            "s[",
+            "for (int i = t; i < n; i += 64) { y[i] = s[t]; __syncthreads(); s[t] = x[i];"
+            " if (i > n - 999) y[i] += s[t ^ 32]; __syncthreads(); }",
+            {"threads": 64, "n": 1 << 22},
+        ),
+    ],
+)  # fmt: skip
+def test_a_fault_after_very_many_iterations_is_found(kind, words, body, options):
+    t, y = long_launch(body, **options)
+    (fault,) = t.faults
+    assert (fault.kind, fault.line) == (kind, 3) and words in fault.message
+
+
+def test_a_loop_that_is_endless_only_late_in_one_block_is_named(monkeypatch):
+    monkeypatch.setattr(back_ends, "FIRST_FUEL", 10**6)
+    body = """for (int i = 0; i < 4000; ++i) y[me] += x[i];
+        while (me == 777 && n > 0) y[me] += 1;"""
+    (fault,) = long_launch(body, 32, 32)[0].faults
+    assert (fault.kind, fault.line, fault.block) == ("endless-loop", 4, (24, 0, 0))
+
+
+def test_two_blocks_of_thousands_race_in_a_large_array():
+    body = "y[me == 3000001 ? 2000003 : me] = me;"
+    (fault,) = long_launch(body, 1 << 15, 256, n=1 << 23)[0].faults
+    assert fault.kind == "race" and "y[2000003]" in fault.message
+    assert "block 11718" in fault.message and "block 7812" in fault.message
+
+
+def test_a_fault_in_a_launch_too_long_to_interpret_leaves_the_arrays(monkeypatch):
+    monkeypatch.setattr(first_pass, "MOST_WORK", 1e6)
+    monkeypatch.setattr(back_ends, "JUDGED_WORK", 1e6)
+    monkeypatch.setattr(back_ends, "PATIENCE", 0)
+    a, b, _ = operands((96, 96, 96))
+    launcher = launcher_for("matmul/tiled", lab.load("bugs/case_7")["case_7"])
+    t = traced(launcher, a, b, out := lab.zeros((96, 96)))
+    assert t.faults[0].kind == "race" and "At least" in t.faults[0].message
+    assert not out.get().any() and "as they were" in t.caveats[0]
+
+
+def test_a_block_that_prints_is_interpreted_among_the_compiled(both, capsys):
+    f = kernel("""__global__ void f(int* out) { int me = blockIdx.x * 64 + threadIdx.x;
+        out[me] = me; if (me == 200) printf("here %d", me); }""")
+
+    def work():
+        f[9, 64](out := np.zeros(576, np.int32))
+        return [out]
+
+    both(work)
+    assert capsys.readouterr().out.count("here 200") == 2
+
+
+def test_float_atomics_give_the_same_sum_each_time(monkeypatch):
+    monkeypatch.setattr(back_ends, "PATIENCE", 0)
+    f = kernel("""__global__ void f(float* x, float* sum) {
+        for (int i = threadIdx.x; i < 256; i += 64) atomicAdd(sum, x[blockIdx.x * 256 + i]); }""")
+    x, sums = np.random.default_rng(0).random(1 << 16, np.float32), np.zeros((3, 1), np.float32)
+    for total in sums:
+        f[256, 64](x, total)
+    assert len(set(sums.flat)) == 1 and np.isclose(sums[0], x.sum(), rtol=1e-4)
+
+
+def test_work_is_not_judged_by_one_unusual_block(monkeypatch):
+    monkeypatch.setattr(passes, "MOST_WORK", 1e8)
+    loop = "for (int i = 0; i < {}; ++i) y[me] += x[i];"
+    assert long_launch(loop.format("(me ? 2 : 99999)"), 4096, 64)[1][0] == 100_000
+    with pytest.raises(lab.Unsupported, match="too large"):
+        long_launch(loop.format("(me < 64 ? 0 : 999)"), 4096, 64)
+
+
+def test_stop_ends_compiled_code_and_restores_the_arrays(monkeypatch):
+    run = passes.Worker.run
+
+    def interrupted(self, blocks):
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        return run(self, blocks)
+
+    f = kernel("""__global__ void f(float* y, int n) {
+        while (y[0] < n) y[0] += 1; }""")
+    monkeypatch.setattr(passes.Worker, "run", interrupted)
+    monkeypatch.setattr(back_ends, "FIRST_FUEL", 10**12)
+    with pytest.raises(KeyboardInterrupt, match="line 2 of `f`"):
+        f[1, 1](y := lab.zeros(1), 10**9)  # 2**24 + 1 is 2**24
+    assert not y.get().any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cpu", ["haswell", "x86-64"])
+def test_it_runs_without_avx_512(cpu):
+    if jit._llvm().get_process_triple()[:6] != "x86_64":
+        pytest.skip("not an x86-64 machine")
+    chosen = "need_no_interpreter or (captured and (f32 or half or warps or mma))"
+    code = f"""import pytest
+from matmul_lab.devices.simulator.native.tracing import jit
+jit._processor = lambda: ({cpu!r}, "")
+raise SystemExit(pytest.main([{__file__!r}, "-k", {chosen!r}]))"""
+    assert " passed" in python(code).stdout
+
+
+@pytest.mark.slow
+def test_it_compiles_for_arm(monkeypatch):
+    llvm, texts, module_text = jit._llvm(), [], jit.module_text
+    monkeypatch.setattr(back_ends, "PATIENCE", 0)
+    monkeypatch.setattr(
+        jit, "module_text", lambda code: texts.append(module_text(code)) or texts[-1]
+    )
+    source = lab.source("tensor/wmma_direct") + "// a kernel of its own"
+    traced(launcher_for("tensor/wmma_direct", kernel(source)), *operands((32, 32, 32), np.float16))
+    traced(kernel(random_kernel(1) + "// too")[5, (16, 5)], *np.zeros((2, 400), np.int32), 3)
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    arm = llvm.Target.from_triple("arm64-apple-macosx").create_target_machine("apple-m1", opt=1)
+    assert len(texts) >= 4 and all(arm.emit_object(llvm.parse_assembly(text)) for text in texts)
