@@ -142,6 +142,7 @@ def test_one_thread_adds_a_million_pairs(uninterpreted):
     ("kind", "words", "body", "options"),
     [
         ("out-of-bounds", "x[1048576]", "for (int i = 0; i <= n; ++i) y[0] += x[i];", {}),
+        ("out-of-bounds", "x[-1]", "for (int i = 0; i < n; ++i) y[i] += x[i - 1];", {}),
         ("uninitialized-read", "x[900000]", "while (t < n) y[0] = x[t++];", {"written": 900_000}),
         (
             "race",
@@ -175,7 +176,8 @@ def test_two_blocks_of_thousands_race_in_a_large_array():
 
 def test_a_fault_in_a_launch_too_long_to_interpret_leaves_the_arrays(monkeypatch):
     monkeypatch.setattr(first_pass, "MOST_WORK", 1e6)
-    monkeypatch.setattr(back_ends, "JUDGED_WORK", 1e6)
+    for name in ("_SMALL", "_JUDGED"):
+        monkeypatch.setattr(search, name, 1e6)
     monkeypatch.setattr(back_ends, "PATIENCE", 0)
     a, b, _ = operands((96, 96, 96))
     launcher = launcher_for("matmul/tiled", lab.load("bugs/case_7")["case_7"])
@@ -194,6 +196,13 @@ def test_a_block_that_prints_is_interpreted_among_the_compiled(both, capsys):
 
     both(work)
     assert capsys.readouterr().out.count("here 200") == 2
+
+
+def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
+    monkeypatch.setattr(back_ends, "PATIENCE", 0)
+    monkeypatch.setattr(first_pass, "_LEFT_WORK", 1)
+    t, y = long_launch('if (!t) printf("."); if (me > 99) y[me / 2] = me;', 8, 32, n=999)
+    assert [fault.kind for fault in t.faults] == ["race"] and y[50] > 99
 
 
 def test_float_atomics_give_the_same_sum_each_time(monkeypatch):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.devices.simulator import SIMULATOR
-from matmul_lab.devices.simulator.simulation import Part
+from matmul_lab.devices.simulator import SIMULATOR, Part
 from matmul_lab.errors import MayNotEnd
 from matmul_lab.launch.routing import diverted
 from support import clean, edited, kernel, only_fault, traced

@@ -1,4 +1,4 @@
-"""A GPU made of NumPy: it executes the compiler's PTX, and watches every access.
+"""A GPU in software: it executes the compiler's PTX, and watches every access.
 
 The rest of the library imports the names below, and the watchers of `analyses`. Read it in this
 order, after `devices.ptx`, which parses and arranges the code:
@@ -8,7 +8,8 @@ order, after `devices.ptx`, which parses and arranges the code:
 3. `isa` says what each instruction does.
 4. `analyses` watch an execution: for faults, counts, pictures and predictions.
 5. `explain` puts a fault into words.
-6. `simulation` puts a whole launch together, and `device` offers that as a Device.
+6. `native` compiles a long launch to machine code, when `back_ends` chooses to.
+7. `simulation` puts a `first_pass` and a `search` together, and `device` offers that as a Device.
 """
 
 from .device import SIMULATOR

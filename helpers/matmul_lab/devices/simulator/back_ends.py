@@ -6,7 +6,7 @@ be more work there than compiling would be, it starts again as machine code.
 
 import math
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,6 @@ PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
 _COMPILING = 5e7, 8e4, 2.5e6  # for any kernel; for each of its instructions; and for each access
 _STARTING = 2e6  # and so does starting code that has been compiled
 _HABIT, _EXPECTED = 3, 16  # after so many launches of a kernel, so many more are expected
-JUDGED_WORK = 4e8  # that the interpreter is given, of the blocks that compiled code leaves to it
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
 FIRST_FUEL, MOST_FUEL = 10**8, 2 * 10**9
 DEEP = 200_000  # steps. The interpreter takes over a longer block part way through.
@@ -98,31 +97,25 @@ def interpret_if_short(
     return None if execution.limit and not execution.is_stalled else execution
 
 
-def run_compiled(
-    launch: Launch,
-    build: Executable,
-    blocks: Array,
-    mode: native.Mode,
-    fuel: int,
-    written: Collection[int] = (),
-) -> native.Pass:
+def run_compiled(task: native.Task) -> native.Pass:
     started: list[native.Pass] = []
-    with interruptible(lambda: whereabouts(launch.program, started[-1].line if started else 0)):
-        done = native.run(launch, build, blocks, mode, fuel, JUDGED_WORK, written, started.append)
+    with interruptible(
+        lambda: whereabouts(task.launch.program, started[-1].line if started else 0)
+    ):
+        done = native.run(task, started.append)
     if allowance := budget.current():
         allowance.used += done.longest * OVERHEAD
     return done
 
 
-def take_over(
-    done: native.Pass, build: Executable, watchers: Sequence[Watcher] = (), steps: int = _LOOK
-) -> Execution:
+def take_over(done: native.Pass, watchers: Sequence[Watcher] = (), steps: int = _LOOK) -> Execution:
     """Interpret so many more steps of the block that has run out of fuel, then restore memory.
 
     The result has a `limit` only if a loop is seen to need more fuel than any block is given.
     """
-    stop = next(stop for stop in done.stops if stop.overdue)
-    handover, launch = native.Handover(stop.worker, build, steps), done.job.launch
+    stop, launch, build = done.overdue, done.task.launch, done.task.build
+    assert stop
+    handover = native.Handover(stop.worker, build, steps)
     most_steps = MOST_FUEL / math.ceil(launch.threads / WARP)
     options: dict[str, Any] = {"layout": done.job.layout, "most_steps": most_steps}
     look = execute(launch, build, np.array([stop.block]), [handover, *watchers], **options)
@@ -130,16 +123,14 @@ def take_over(
     return look
 
 
-def run_to_the_end(
-    launch: Launch, build: Executable, blocks: Array, mode: native.Mode
-) -> native.Pass | Execution:
+def run_to_the_end(task: native.Task) -> native.Pass | Execution:
     """An execution, if a loop turns out to be endless. One that is only too long is refused."""
     for fuel, steps in ((FIRST_FUEL, _LOOK), (MOST_FUEL, DEEP)):
-        done = run_compiled(launch, build, blocks, mode, fuel)
-        if not (loop := next((stop.overdue for stop in done.stops if stop.overdue), None)):
+        done = run_compiled(task._replace(fuel=fuel))
+        if not done.overdue:
             return done
-        if (look := take_over(done, build, steps=steps)).endless:
+        if (look := take_over(done, steps=steps)).endless:
             return look
         if look.limit:
             raise look.limit
-    raise MayNotEnd.in_loop(loop.line if loop else 0, f"over {MOST_FUEL:,} instructions of a block")
+    raise MayNotEnd.in_loop(done.line, f"over {MOST_FUEL:,} instructions of one block")

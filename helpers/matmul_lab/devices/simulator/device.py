@@ -15,16 +15,17 @@ from ...runtime.launch import Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
 from ...runtime.specs import LARGEST_CLUSTER, PORTABLE_CLUSTER, SHARED_BYTES_OF_ANY_GPU, T4, WARP
+from . import back_ends
 from .engine.allocator import MEMORY, require_room
 from .engine.batch import Watcher
 from .engine.executable import Executable
 from .engine.execution import execute
 from .engine.layout import Layout, shared_layout
-from .first_pass import Part
+from .first_pass import MOST_INTERPRETED_THREADS, Part
 from .loader import load
 from .simulation import Simulation, simulate
 
-MOST_THREADS = 1 << 27  # of a launch
+_MOST_THREADS = 1 << 30  # of a launch that can be compiled
 
 
 class Simulator:
@@ -76,12 +77,14 @@ class Simulator:
         return caveats
 
     def _require_few_threads(self, launch: Launch) -> None:
-        if (threads := launch.blocks * max(launch.threads, WARP)) > MOST_THREADS:
+        can_compile = back_ends.can_compile(launch, load(launch.program.ptx()))
+        most = _MOST_THREADS if can_compile else MOST_INTERPRETED_THREADS
+        if (threads := launch.blocks * max(launch.threads, WARP)) > most:
             raise TooLarge(
                 f"This launch has {launch.blocks:,} blocks of {counted(launch.threads, 'thread')}, "
-                f"and the simulator runs at most {MOST_THREADS:,} threads. Use a smaller grid, or "
+                f"and the simulator runs at most {most:,} threads. Use a smaller grid, or "
                 "a GPU.",
-                threads / MOST_THREADS,
+                threads / most,
             )
 
     def run(self, launch: Launch, count: bool = False, part: Part | None = None) -> Simulation:

@@ -1,12 +1,13 @@
 """The first of a launch's two passes: the optimised build, for its results and its counts."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import TooLarge
+from ...errors import MayNotEnd, TooLarge
 from ...results.counts import Counts
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
@@ -15,10 +16,14 @@ from . import back_ends, native
 from .analyses.counts.counting import Counting
 from .analyses.counts.workload import Workload
 from .engine.batch import Run
+from .engine.events import Kind
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
 from .engine.layout import shared_layout
 from .engine.loops import MOST_WORK
+
+MOST_INTERPRETED_THREADS = 1 << 27
+_LEFT_WORK = 2e9  # of the blocks that fail as machine code. With more, all are interpreted.
 
 
 class Part(NamedTuple):
@@ -29,89 +34,115 @@ class Part(NamedTuple):
     seeks_faults: bool = True  # if not, only those that the optimised build shows are found
 
 
-@dataclass
 class FirstPass:
-    """Its stores may have been made or taken back. `execution.memory` can do either."""
+    """Its stores may have been made or taken back. `execution.memory` can do either.
 
-    launch: Launch
-    build: Executable
-    blocks: Array
-    is_counted: bool
-    part: Part | None
-    is_compiled: bool = False  # whether the results are those of compiled code
-    has_results: bool = True  # or whether blocks failed, and the interpreter could not run so many
+    If some blocks fail as machine code, it has no results until `interpret_the_rest` is called.
+    """
 
-    def __post_init__(self) -> None:
-        self._options: dict[str, Any] = {"most_steps": self.part and self.part.most_steps}
-        short = back_ends.interpret_if_short(
-            self.launch, self.build, self.blocks, self._start_counts(), **self._whole_options
-        )
-        self.execution = short or self._compiled()
-
-    @property
-    def _whole_options(self) -> dict[str, Any]:
-        return self._options | {"is_whole": not self.part}
+    def __init__(
+        self, launch: Launch, build: Executable, blocks: Array, count: bool, part: Part | None
+    ) -> None:
+        self.launch, self.build, self.blocks, self.part = launch, build, blocks, part
+        self._is_counted, self._failed = count, np.zeros(0, int)
+        self.is_compiled, self.has_results, self.is_cut_short = False, True, False
+        options: dict[str, Any] = {"most_steps": part and part.most_steps, "is_whole": not part}
+        if short := back_ends.interpret_if_short(
+            launch, build, blocks, self._start_counts(), **options
+        ):
+            self.execution = short
+        elif not self._run_compiled(blocks) and part:
+            self.execution.memory.undo()
+            self._take(execute(launch, build, blocks, self._start_counts(), **options))
 
     @property
     def work(self) -> int:
         """Instructions times threads, if every block were like the busiest."""
         return self.execution.longest * len(self.blocks) * self.execution.lanes
 
+    @property
+    def is_interpretable(self) -> bool:
+        """Whether all of it is within the interpreter's limits."""
+        threads = len(self.blocks) * self.execution.lanes
+        return self.work <= MOST_WORK and threads <= MOST_INTERPRETED_THREADS
+
     def _start_counts(self) -> tuple[Counting, Workload] | tuple[()]:
         self._counters: tuple[Counting, Workload] | tuple[()] = ()
-        if self.is_counted:
-            self._counters = (
-                Counting(self.build, shared_layout(self.build)[0]),
-                Workload(self.build),
-            )
+        if self._is_counted:
+            starts, _ = shared_layout(self.build)
+            self._counters = Counting(self.build, starts), Workload(self.build)
         return self._counters
 
-    def _run_compiled(self, blocks: Array) -> native.Pass | Execution:
-        mode = native.Mode.COUNTS if self.is_counted else native.Mode.RESULTS
-        if not self.part:
-            return back_ends.run_to_the_end(self.launch, self.build, blocks, mode)
-        fuel = self.part.most_steps * math.ceil(self.launch.threads / WARP)
-        return back_ends.run_compiled(self.launch, self.build, blocks, mode, fuel)
+    def _take(self, execution: Execution) -> None:
+        self.execution = execution
+        self.is_compiled, self.has_results, self.is_cut_short = False, True, False
 
-    def _compiled(self) -> Execution:
-        """The blocks that fail as machine code are interpreted after the others."""
-        done, left = self._run_compiled(self.blocks), np.zeros(0, int)
-        counters = self._start_counts()
-        if isinstance(done, Execution):
-            return done
-        is_shallow = all(stop.depth <= back_ends.DEEP for stop in done.stops)
-        if done.stops and is_shallow and not done.is_cut_short:
+    def _run_compiled(self, blocks: Array) -> bool:
+        """Returns whether that gave their results."""
+        counters, part = self._start_counts(), self.part
+        mode = native.Mode.COUNTS if counters else native.Mode.RESULTS
+        fuel = part.most_steps * math.ceil(self.launch.threads / WARP) if part else 0
+        task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK)
+        task = task._replace(counting=counters[0] if counters else None)
+        done = back_ends.run_compiled(task) if part else back_ends.run_to_the_end(task)
+        if isinstance(done, Execution):  # which has found an endless loop
+            self._take(done)
+            return True
+        self._layout, self._failed = done.job.layout, np.unique([s.block for s in done.stops])
+        self.execution = Execution(self.launch, self.build, Run(done.memory, 0, blocks), {})
+        self.execution.longest, self.is_cut_short = done.longest, done.is_cut_short
+        self.is_compiled, self.has_results = True, not done.stops
+        try:
+            if counters and self.has_results:
+                done.add_counts(*counters)
+        except BaseException:
             done.memory.undo()
-            left = np.unique([stop.block for stop in done.stops])
-            if len(left) < len(self.blocks):
-                done = self._run_compiled(np.setdiff1d(self.blocks, left))
-            if isinstance(done, Execution):
-                return done
-        layout = done.job.layout
-        self.execution = Execution(self.launch, self.build, Run(layout.memory, 0, left), {})
-        self.execution.longest, self.is_compiled = done.longest, True
-        if done.stops:
-            self.interpret_instead(is_shallow)
-            return self.execution
-        if counters:
-            native.add_counts(done, self.build, *counters)
-        if len(left):
-            self.execution = execute(self.launch, self.build, left, counters, layout=layout)
-            self.execution.longest = max(self.execution.longest, done.longest)
-        return self.execution
+            raise
+        return self.has_results
 
-    def interpret_instead(self, is_shallow: bool = True) -> None:
-        """Drop the results of compiled code, which can differ where there is a fault."""
+    def interpret_the_rest(self, kinds: Collection[Kind]) -> None:
+        """Get the interpreter's results wherever they could differ, given the kinds of fault.
+
+        A launch that has a fault is not worth a long wait, and may be left with no results.
+        """
+        if not self.is_compiled or (self.has_results and Kind.RACE not in kinds):
+            return
         self.execution.memory.undo()
-        self.has_results, counters = False, self._start_counts()
-        is_shallow = is_shallow and self.execution.longest <= back_ends.DEEP
-        if self.part or (is_shallow and self.work <= MOST_WORK):
-            try:
-                options = self._whole_options
-                self.execution = execute(self.launch, self.build, self.blocks, counters, **options)
-                self.has_results, self.is_compiled = True, False
-            except TooLarge:
-                self._start_counts()
+        self.has_results, longest = False, self.execution.longest
+        try:
+            if not kinds or longest <= back_ends.DEEP:
+                self._interpret(Kind.RACE in kinds, back_ends.DEEP if kinds else None)
+        except (TooLarge, MayNotEnd):
+            if not kinds:
+                raise
+        if not self.has_results:
+            self._start_counts()
+
+    def _interpret(self, has_race: bool, most_steps: int | None) -> None:
+        options: dict[str, Any] = {"most_steps": most_steps, "is_whole": True}
+        failed, others = self._failed, np.setdiff1d(self.blocks, self._failed)
+        if not has_race and not self.is_cut_short and len(others) and self._run_compiled(others):
+            self.has_results, options["layout"] = False, self._layout
+            rest = execute(self.launch, self.build, failed, self._counters, **options)
+        else:
+            self.execution.memory.undo()
+            if not self.is_interpretable:
+                raise self.too_large()
+            rest = execute(self.launch, self.build, self.blocks, self._start_counts(), **options)
+        if rest.limit:
+            raise rest.limit
+        rest.longest = max(rest.longest, self.execution.longest)
+        self._take(rest)
+
+    def too_large(self) -> TooLarge:
+        return TooLarge(
+            f"This launch of `{self.launch.program.name}` is too large for the simulator. It does "
+            "something that only the interpreter can follow, such as passing data between blocks "
+            f"or printing from many of them, and that stops at {MOST_WORK:.0e} instructions over "
+            "all threads. Use smaller arrays, or a GPU.",
+            max(self.work / MOST_WORK, 2),
+            self.execution.longest,
+        )
 
     def counts(self) -> Counts:
         if not self._counters:

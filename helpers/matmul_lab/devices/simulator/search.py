@@ -5,11 +5,12 @@ code, and they see only the blocks that it suspects.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ...compiler.program import Program
-from ...errors import CompileError, TooLarge, Unsupported
+from ...errors import CompileError, Unsupported
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
 from . import back_ends, native
@@ -23,7 +24,7 @@ from .engine.events import OF_REGISTERS, Finding, Rule
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
 from .engine.layout import lay_out
-from .engine.loops import MOST_WORK, OVERHEAD
+from .engine.loops import OVERHEAD
 from .explain import is_reported
 from .first_pass import FirstPass
 from .loader import load
@@ -31,7 +32,10 @@ from .loader import load
 _SLOWER = 40  # the checking build may take this many times the instructions of the other
 _SLOWER_IN_PART = 2  # and this many, where only the start of a long loop is wanted
 GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
-_SMALL = 5e7  # the work of a launch that is watched whole, once any block is suspected
+# Instructions times threads: of a launch that is watched whole, once any block is suspected; and of
+# the suspected blocks of a larger one
+_SMALL = _JUDGED = 5e7
+_UNKNOWN_DEPTH = 20_000  # the steps that a block is taken to have, if none has run to its end
 _RUN_UP = 2_000  # steps before a deep fault, from which the interpreter takes over
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
@@ -52,9 +56,20 @@ class Search:
     def __init__(self, first: FirstPass) -> None:
         self._first, self._launch, self._ran = first, first.launch, first.execution
         self.caveats: list[str] = []
+        self._was_early = first.is_cut_short
         self._written = {region.number for region in self._ran.memory.changed}
         self._blocks = first.blocks if self._ran.stopped_in is None else self._ran.stopped_in
         self._is_typical = True  # whether other numbers in the arrays would have fared the same
+        if self._ran.limit and self._ran.is_stalled:
+            raise self._ran.limit
+        is_wanted = not first.part or first.part.seeks_faults or self._ran.run.findings
+        self._second = self._second_pass() if is_wanted else None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the first pass has since shown more of what there is to watch."""
+        written = {region.number for region in self._first.execution.memory.changed}
+        return self._was_early or written != self._written
 
     def _watchers(self, build: Executable) -> list[Watcher]:
         self._ran.memory.undo()
@@ -83,21 +98,23 @@ class Search:
     ) -> native.Pass:
         if mode is native.Mode.SCREEN:
             self._ran.memory.undo()
-        return back_ends.run_compiled(self._launch, build, blocks, mode, fuel, self._written)
+        depth = max(self._ran.longest, _UNKNOWN_DEPTH * self._was_early)
+        task = native.Task(self._launch, build, blocks, mode, fuel, _JUDGED, depth, self._written)
+        return back_ends.run_compiled(task)
 
     def _judge(self, build: Executable, screen: native.Pass, most_steps: int) -> Execution | None:
         """Watch the blocks that are suspected."""
         stop = min(screen.stops, key=lambda stop: stop.depth)
-        if stop.depth <= back_ends.DEEP or stop.overdue:
+        if stop.depth <= back_ends.DEEP or stop.loop:
             blocks = np.unique([n for each in screen.stops for n in (each.block, *each.partner)])
-            second = self._watch(build, blocks, GLANCE if stop.overdue else most_steps)
+            second = self._watch(build, blocks, GLANCE if stop.loop else most_steps)
         else:
             block, fuel = np.array([stop.block]), stop.steps * (stop.depth - _RUN_UP) // stop.depth
             again = self._screen(build, native.Mode.SCREEN, block, fuel)
-            if not any(stop.overdue for stop in again.stops):
+            if not again.overdue:
                 again.memory.undo()
                 return None
-            second = back_ends.take_over(again, build, self._watchers(build))
+            second = back_ends.take_over(again, self._watchers(build))
         for finding in second.run.findings.values() if second else ():
             finding.has_all_threads = not screen.is_cut_short and stop.depth <= back_ends.DEEP
         return second
@@ -112,27 +129,19 @@ class Search:
             if not screen.stops:
                 self._is_typical = mode is native.Mode.OUTLINE and not screen.has_new_regions
                 return None
-            if is_small and self._first.has_results:
+            if is_small and not self._was_early:
                 break
             second = self._judge(build, screen, most_steps)
             if second and (second.limit or any(map(self._is_fault, second.run.findings.values()))):
                 return second
-        if self._first.work > MOST_WORK or not self._first.has_results:
-            raise self._too_large()
+        if self._was_early:
+            return None  # there will be another search, once the launch has been interpreted
+        if not self._first.is_interpretable:
+            raise self._first.too_large()
         return self._watch(build, self._blocks, most_steps)
 
     def _is_fault(self, finding: Finding) -> bool:
         return is_reported(finding, self._launch.program)
-
-    def _too_large(self) -> TooLarge:
-        return TooLarge(
-            f"This launch of `{self._launch.program.name}` is too large for the simulator. It does "
-            "something that only the interpreter can follow, such as passing data between blocks "
-            f"or printing from many of them, and that stops at {MOST_WORK:.0e} instructions over "
-            "all threads. Use smaller arrays, or a GPU.",
-            max(self._first.work / MOST_WORK, 2),
-            self._ran.longest,
-        )
 
     def _in_every_block(self, build: Executable, most_steps: int) -> Execution | None:
         layout = lay_out(self._launch, build, is_checked=True)
@@ -144,7 +153,7 @@ class Search:
         if not (self._first.is_compiled and back_ends.can_compile(self._launch, build)):
             second = self._watch(build, self._blocks, most_steps, if_short=True)
         second = second or self._screened(build, most_steps)
-        if self._is_typical and not (second and (second.run.findings or second.limit)):
+        if self._is_typical and is_clean and not (second and (second.run.findings or second.limit)):
             _faultless.note(build, outline)
         return second
 
@@ -169,22 +178,16 @@ class Search:
         return second
 
     def findings(self) -> list[Finding]:
-        ran, part = self._ran, self._first.part
-        if ran.limit and ran.is_stalled:
-            raise ran.limit
-        if part and not part.seeks_faults and not ran.run.findings:
-            return []
-        second = self._second_pass()
+        """Those of both passes. The first may have found more since this search was made."""
+        ran, second = self._first.execution, self._second
         findings = list(second.run.findings.values()) if second else []
         seen = {finding.kind for finding in findings}
         for finding in ran.run.findings.values():
             is_new = finding.kind not in seen or finding.rule in OF_REGISTERS
             if is_new and not (finding.rule in _OPTIMISERS_OWN and findings):
-                finding.time += second.run.time if second else 0
-                findings.append(finding)
-        if ran.limit and not findings and not part:
+                findings.append(
+                    replace(finding, time=finding.time + (second.run.time if second else 0))
+                )
+        if ran.limit and not findings and not self._first.part:
             raise ran.limit
-        findings = list(filter(self._is_fault, findings))
-        if not (findings or self._first.has_results):
-            raise self._too_large()
-        return findings
+        return list(filter(self._is_fault, findings))

@@ -15,7 +15,7 @@ from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
 from .engine.budget import blocks_to_run
-from .engine.events import Finding, Kind
+from .engine.events import Finding
 from .engine.execution import execute
 from .engine.layout import lay_out
 from .explain import diagnose
@@ -77,11 +77,13 @@ def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
 
     first = FirstPass(launch, build, blocks, count, part)
     try:
-        if findings := (search := Search(first)).findings():
+        search = Search(first)
+        first.interpret_the_rest(kinds := {finding.kind for finding in search.findings()})
+        if not kinds and search.is_outdated:
+            search = Search(first)
+        if findings := search.findings():
             first.execution.memory.undo()
         diagnoses = diagnose(findings, namer, rerun)
-        if first.is_compiled and first.has_results and any(f.kind is Kind.RACE for f in findings):
-            first.interpret_instead()
     except BaseException:
         first.execution.memory.undo()
         raise

@@ -236,8 +236,8 @@ def execute(
     """
     memory, registers = layout or lay_out(launch, build)
     clusters = clusters_of(launch, build, blocks)
-    own = [
-        *filter(None, [not is_sample and budget.current()]),
+    own: list[Watcher] = [
+        *filter(None, [None if is_sample else budget.current()]),
         *([MemoryPolls(build.loops)] if build.polls else ()),
     ]
     run = Run(memory, launch.threads, np.sort(clusters, axis=None), [*own, *watchers], launch.order)

@@ -11,12 +11,11 @@ Compiled code explains nothing. A block in which anything is amiss, or which doe
 5. `passes` share a launch out among `workers`, within the simulator's limits.
 """
 
-from .counting import add_counts
 from .handover import Handover
 from .kernel import is_traceable, work_of
-from .passes import Pass, run, shows_order
+from .passes import Pass, Task, run, shows_order
 from .records import Mode
 
 __all__ = [
-    "Handover", "Mode", "Pass", "add_counts", "is_traceable", "run", "shows_order", "work_of",
+    "Handover", "Mode", "Pass", "Task", "is_traceable", "run", "shows_order", "work_of",
 ]  # fmt: skip

@@ -156,6 +156,8 @@ class _Accessor:
                 f.jump(done)
             with f.when(context["pattern_count"] == PATTERNS):
                 f.call(context["flush"])
+                f.fill(context["patterns"], 0, PATTERNS * PATTERN.itemsize)
+                context["pattern_count"] = 0
             f.store(slot, number := context["pattern_count"])
             context["pattern_count"] = number + 1
             new = Record(f, context["patterns"] + number * PATTERN.itemsize, PATTERN)
@@ -182,6 +184,7 @@ class _Accessor:
         context, times = self.context, (1 << BLOCK_SHIFT) - 1
         salt = self.site.address * _ODD[-2] + move.way["data"] * _ODD[-3]
         salt = salt + (context["now"] & times) * _ODD[0] + (context["warp_start"] & times) * _ODD[1]
+        salt = salt + (context["epoch_start"] & times) * _ODD[2]
         positions = np.where(move.mask.unpacked(), move.position, 2**32 - 1).view(U64)
         context["signature"] = _mixed((context["signature"] ^ positions) + salt)
 

@@ -26,9 +26,8 @@ def _read(sites: Sites, warp: Warp, instruction: Instruction, size: int, words: 
     if isinstance(length, np.ndarray) and (length >= size).all():
         return
     keeps_words = sites.mode is not Mode.OUTLINE
-    for i in range(size // 4 * keeps_words):
-        word = f.load(words + i * PLANE, U32, WARP)
-        f.store(words + i * PLANE, np.where(whole.unpacked(), word, 0))
+    for plane in range(0, size // 4 * PLANE * keeps_words, PLANE):
+        f.store(words + plane, np.where(whole.unpacked(), f.load(words + plane, U32, WARP), 0))
     partial, byte = warp.lanes_of(length > 0) & ~whole, sites.buffer(warp, 1)
     with f.when(partial != 0, is_rare=True), f.count(size - 1) as i:
         reaching = warp.lanes_of(i < f.value(length, U64)) & partial

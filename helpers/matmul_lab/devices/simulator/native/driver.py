@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ...ptx.values import U32, U64
+from ...ptx.values import U32, U64, same
 from ..isa.arithmetic.integers import quotient
 from .accessors import digest
 from .kernel import ENDED, STOPPED, Tracer
@@ -46,11 +47,11 @@ class Driver:
         onward = loop.values[0] + self._tracer.frame_bytes
         self.f.repeat(loop, onward < self._context["frames_end"], onward)
 
-    def _start(self, block: Value) -> None:
+    def _start(self, block: Any) -> None:
         f, context, number = self.f, self._context, block.astype(U32)
         for name, side in zip(BLOCK_REGISTERS, ("columns", "rows"), strict=False):
             context[name] = np.fmod(number, context[side])
-            number = quotient(number, context[side])
+            number = quotient(number, same(context[side]))
         context[BLOCK_REGISTERS[2]] = number
         context["steps"] = context["votes"] = context["signature"] = context["epochs"] = 0
         context["block_start"] = context["now"] = block + 1 << BLOCK_SHIFT

@@ -1,6 +1,7 @@
 """Trace a kernel into one function, which runs a warp until it ends or reaches a barrier."""
 
 import functools
+import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -128,7 +129,7 @@ class Tracer:
 
     def _lanes_at(self, blocks: Collection[BasicBlock]) -> Any:
         masks = (self.f.load(self._mask_at(b), U32) for b in sorted(blocks, key=lambda b: b.rank))
-        return functools.reduce(np.bitwise_or, masks, np.uint32(0))
+        return functools.reduce(operator.or_, masks, np.uint32(0))
 
     def _trace(self, block: BasicBlock) -> None:
         f, body = self.f, self._code[block]

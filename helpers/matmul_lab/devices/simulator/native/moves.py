@@ -49,7 +49,7 @@ class Move(NamedTuple):
         return fits, starts
 
     def delta(self, index: Value) -> Value:
-        return self.f.load(self.site.at("deltas") + 4 * index, U32).astype(U64)  # type: ignore[no-any-return]
+        return self.f.load(self.site.at("deltas") + 4 * index, U32).astype(U64)
 
     def positions(self) -> Value:
         """The address of a table of them, in which an idle lane's is harmless."""

@@ -16,16 +16,17 @@ from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.values import Registers
-from ..analyses.counts.counting import flops
+from ..analyses.counts.counting import Counting, flops
+from ..analyses.counts.workload import Workload
 from ..engine import budget
 from ..engine.executable import Executable
 from ..engine.execution import FEW_THREADS
-from ..engine.layout import Layout, lay_out
+from ..engine.layout import lay_out
 from ..engine.loops import OVERHEAD, Loop
 from .driver import Driver
 from .kernel import Tracer
 from .pruning import outline
-from .records import Mode
+from .records import TOTALS, Mode
 from .tracing import Library
 from .workers import Habits, Job, Restart, Worker
 
@@ -90,7 +91,7 @@ class Stop(NamedTuple):
     worker: Worker  # which still has its state, if it ran out of fuel
     steps: int  # that its warps had taken
     partner: list[int]  # the block that it may race with, if any
-    overdue: Loop | None  # the loop in which it ran out of fuel, if it did
+    loop: Loop | None  # in which it ran out of fuel, if it did
 
     @property
     def depth(self) -> int:
@@ -98,24 +99,34 @@ class Stop(NamedTuple):
         return self.steps // len(self.worker.frames)
 
 
+class Task(NamedTuple):
+    """What to run."""
+
+    launch: Launch
+    build: Executable
+    blocks: Array
+    mode: Mode
+    fuel: int  # the instructions that the warps of one block may take
+    patience: float  # the work of failed blocks, in the interpreter, at which it gives up
+    depth: int = 0  # the steps that a block is known to take there
+    written: Collection[int] = ()  # the windows of the arrays that a screen watches for races
+    counting: Counting | None = None  # which says what each request costs
+
+
 class Pass:
     """It changes its layout's memory, and does not take that back."""
 
-    def __init__(
-        self, job: Job, build: Executable, fuel: int, patience: float, workers: int
-    ) -> None:
-        self.job, self.memory, self._build = job, job.layout.memory, build
+    def __init__(self, task: Task, job: Job, workers: int) -> None:
+        self.task, self.job, self.memory = task, job, job.layout.memory
         self.workers = [Worker(job) for _ in range(workers)]
         self.stops: list[Stop] = []
         self.is_cut_short = False  # whether some blocks were not even begun
-        self._patience, self._budget = patience, budget.current()
+        self._budget, self._regions = budget.current(), len(self.memory.regions)
         self._lock, self._queue, self._size = threading.Lock(), np.zeros(0, np.int64), 1
-        self._regions = len(self.memory.regions)
         self._sampled: list[int] = []
-        self._begun = self._blocks = 0
+        self._begun = 0
         for worker in self.workers:
-            worker.context["fuel"] = fuel
-        self.workers[0].context["path_frame"] = self.workers[0].context["frames"]
+            worker.context["fuel"] = task.fuel
 
     @property
     def work(self) -> int:
@@ -135,31 +146,50 @@ class Pass:
 
     @property
     def line(self) -> int:
-        """Of a loop that is running."""
-        loop = self._loop(self.workers[0])
+        """Of the loop that has run out of fuel, or else of one that is running."""
+        loop = self.overdue.loop if self.overdue else self._loop(self.workers[0])
         return loop.line if loop else 0
 
     def _loop(self, worker: Worker) -> Loop | None:
-        return next((x for x in self._build.loops if x.end.rank == worker.context["rank"]), None)
+        loops = {loop.end.rank: loop for loop in self.task.build.loops}
+        return loops.get(int(worker.context["rank"]))
 
-    def go(self, blocks: Array, total: int, is_sample: bool = False) -> None:
-        """Run these of the launch's `total` blocks. A sample's tell how much work all would be."""
-        self._queue, self._blocks = np.ascontiguousarray(blocks, np.int64), total
-        earlier = len(self.stops)
+    @property
+    def overdue(self) -> Stop | None:
+        """The first block that ran out of fuel."""
+        return next((stop for stop in self.stops if stop.loop), None)
+
+    def add_counts(self, lines: Counting, threads: Workload) -> None:
+        context = max((worker.context for worker in self.workers), key=lambda c: c["path_length"])
+        path = [self.task.build.blocks[rank] for rank in context["path"][: context["path_length"]]]
+        lines.add_runs(np.sum([worker.runs for worker in self.workers], axis=0), path)
+        for worker in self.workers:
+            assert worker.requests
+            totals = {name: int(worker.context[name]) for name in TOTALS}
+            threads.add(totals | {"constant_load_bytes": worker.requests.constant_bytes})
+            for line, counts in worker.requests.by_line.items():
+                lines.add(line, counts)
+
+    def go(self, blocks: Array, is_sample: bool = False) -> None:
+        """Run some of the task's blocks. Those of a sample tell how much work all would be."""
+        self._queue = np.ascontiguousarray(blocks, np.int64)
         futures: list[Future[None]] = []
         try:
             futures += (_in_thread(partial(self._serve, each, is_sample)) for each in self.workers)
             with Progress(f"Simulating {self.job.launch.program.name}") as bar:
                 while not all(future.done() for future in futures):
                     wait(futures, _POLL)
-                    bar.update(self._begun / total)
+                    bar.update(self._begun / len(self.task.blocks))
         except BaseException:
             self._halt()
             wait(futures)  # so that no store comes after memory has been restored
             raise
         for future in futures:
             future.result()
-        self.stops[earlier:] = sorted(self.stops[earlier:], key=lambda s: np.argmax(blocks == s[0]))
+        if len(blocks):
+            self.stops.sort(
+                key=lambda stop: int(np.argmax(blocks == stop.block)) if stop.loop else 0
+            )
 
     def _halt(self) -> None:
         self.is_cut_short = True
@@ -174,6 +204,8 @@ class Pass:
                         return
                     size = 1 if is_sample else min(self._size, len(self._queue) // 8 + 1)
                     chunk, self._queue = self._queue[:size], self._queue[size:]
+                    if not self._begun:
+                        worker.context["path_frame"] = worker.context["frames"]
                     self._begun += len(chunk)
                 self._run(worker, chunk, is_sample)
         except BaseException:
@@ -192,7 +224,7 @@ class Pass:
             self._sampled += [steps] * is_sample
             if self._budget:
                 self._budget.charge(steps * WARP)
-        if not self.job.tracer.sites.mode.screens:
+        if not self.task.mode.screens:
             self._require_affordable()
 
     def _note_stop(self, worker: Worker, block: int) -> None:
@@ -202,18 +234,23 @@ class Pass:
         self.stops.append(
             Stop(block, worker, int(worker.context["steps"]), worker.partner, overdue)
         )
-        each = self.longest * (len(worker.frames) * WARP + OVERHEAD // _SAMPLE)
+        each = max(self.longest, self.task.depth) * (len(worker.frames) * WARP + OVERHEAD // 16)
         if overdue:  # the blocks that have begun go on, so that the first to run out is known
             self.is_cut_short = True
-        elif len(self.workers) > 1 or len(self.stops) * each > self._patience:
+        elif self.is_in_doubt or len(self.stops) * each > self.task.patience:
             self._halt()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether which blocks have failed may depend on which core was the quicker."""
+        return bool(self.stops) and self.task.mode.screens and len(self.workers) > 1
 
     def _require_affordable(self) -> None:
         """The busiest block of the sample is left out, since it may be the only one of its kind."""
-        usual = sorted(self._sampled)[:-1]
-        expected = WARP * sum(usual) * self._blocks / max(min(_SAMPLE, self._blocks) - 1, 1)
+        usual, blocks = sorted(self._sampled)[:-1], len(self.task.blocks)
+        expected = WARP * sum(usual) * blocks / max(min(_SAMPLE, blocks) - 1, 1)
         if max(expected, self.work) > MOST_WORK:
-            excess = max(WARP * np.mean(usual or [0]) * self._blocks, self.work) / MOST_WORK
+            excess = max(WARP * np.mean(usual or [0]) * blocks, self.work) / MOST_WORK
             raise TooLarge(
                 f"This launch of `{self.job.launch.program.name}` is too large for the simulator, "
                 f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
@@ -244,51 +281,42 @@ def _is_ordered(launch: Launch, build: Executable, mode: Mode) -> bool:
     return mode is not Mode.OUTLINE and (updates or may_race or build.has_atomic_loads)
 
 
-def run(
-    launch: Launch,
-    build: Executable,
-    blocks: Array,
-    mode: Mode,
-    fuel: int,
-    patience: float,
-    written: Collection[int] = (),
-    on_start: Callable[[Pass], None] = lambda _: None,
-) -> Pass:
-    """Run some blocks, each for at most so much `fuel`. If that raises, memory is as it was.
+def _attempt(going: Pass, blocks: Array, needs_sample: bool) -> bool:
+    """Returns whether that was the run itself, and not only a sample that must be taken back."""
+    if needs_sample:
+        going.go(blocks[sample := _spread(blocks)], is_sample=True)
+        if len(going.workers) == 1 and len(sample) < len(blocks) and not going.overdue:
+            return False
+        blocks = np.delete(blocks, sample)
+    going.go(blocks)
+    return True
 
-    It stops once the blocks that have failed would take the interpreter more work than `patience`.
-    Which blocks those are is the same each time: after a failure, one core starts again alone.
-    """
-    is_ordered, habits = _is_ordered(launch, build, mode), Habits()
-    workers = 1 if is_ordered else min(_cores(), len(blocks))
+
+def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
+    """If it raises, memory is as it was."""
+    launch, build, blocks, mode = task[:4]
+    workers = 1 if _is_ordered(launch, build, mode) else min(_cores(), len(blocks))
     # In the interpreter's order, so that atomics that are made once by each thread agree with it
     if len(blocks) * -(-launch.threads // WARP) * WARP > FEW_THREADS:
         blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
-    needs_sample = not mode.screens
+    needs_sample, habits, allowance = not mode.screens, Habits(), budget.current()
+    spent = allowance.used if allowance else 0
     while True:
-        layout: Layout = lay_out(launch, build, is_checked=mode.screens)
+        layout = lay_out(launch, build, is_checked=mode.screens)
         tracer, library = _compile(build, mode, _varying(layout.registers, launch.threads))
-        job = Job(launch, layout, tracer, library, written, habits, workers > 1)
-        on_start(going := Pass(job, build, fuel, patience, workers))
+        job = Job(launch, layout, tracer, library, task.written, task.counting, habits, workers > 1)
+        on_start(going := Pass(task, job, workers))
         try:
-            rest = blocks
-            if needs_sample and (workers > 1 or len(blocks) > _SAMPLE):
-                going.go(blocks[sample := _spread(blocks)], len(blocks), is_sample=True)
-                needs_sample, rest = False, np.delete(blocks, sample)
-                if workers == 1 and not any(stop.overdue for stop in going.stops):
-                    layout.memory.undo()
-                    continue
-            going.go(rest, len(blocks), is_sample=needs_sample)
+            if _attempt(going, blocks, needs_sample) and not going.is_in_doubt:
+                for worker in going.workers:
+                    worker.finish()
+                return going
+            needs_sample, workers = False, 1
         except Restart:
-            layout.memory.undo()
-            continue
+            pass
         except BaseException:
             layout.memory.undo()
             raise
-        if going.stops and workers > 1 and not all(stop.overdue for stop in going.stops):
-            layout.memory.undo()
-            workers = 1
-            continue
-        for worker in going.workers:
-            worker.finish()
-        return going
+        layout.memory.undo()
+        if allowance:
+            allowance.used = spent

@@ -28,11 +28,11 @@ class Mode(enum.Enum):
 
 def _record(*fields: tuple[str, str] | tuple[str, object, int]) -> np.dtype:
     """It is padded to whole cache lines, so vectors that come first are aligned."""
-    packed = np.dtype(list(fields), align=True)  # type: ignore[arg-type]
+    packed = np.dtype(list(fields), align=True)
     layout = {name: place[:2] for name, place in (packed.fields or {}).items()}
     formats, offsets = zip(*layout.values(), strict=True)
     size = -(-packed.itemsize // 64) * 64
-    return np.dtype({"names": [*layout], "formats": formats, "offsets": offsets, "itemsize": size})  # type: ignore[call-overload,no-any-return]
+    return np.dtype({"names": [*layout], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 # How one site's addresses lead into one region. A position counts bytes from the lowest address.

@@ -81,9 +81,9 @@ class _Stamper:
     def _is_other_lanes(self, stamp: Value, own: Value) -> Any:
         return (stamp - self.now < TICK) & (stamp != own)
 
-    def rival(self, tables: list[Value], index: Value, own: Value, is_same: Any = False) -> Value:
+    def rival(self, tables: list[Value], index: Value, own: Value, is_same: Any = False) -> Any:
         """A stamp that may race with this access, or 0. To store what `is_same` does no harm."""
-        found = self.f.value(0, U64)
+        found: Any = self.f.value(0, U64)
         for kind in () if self.kind == "land" else CLASHES.get(self.kind, _KINDS):
             stamp = self.f.load(tables[_KINDS.index(kind)] + 8 * index, U64)
             clashes = self._is_apart(stamp) | self._is_other_lanes(stamp, own)

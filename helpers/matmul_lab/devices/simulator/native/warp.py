@@ -5,6 +5,7 @@ basic blocks, registers lie in the warp's frame, where the interpreter can read 
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class Warp:
         if dtype != BOOL:
             return self.f.load(self.frame.address + offset, dtype, lanes)
         word = self.f.load(self.frame.address + offset, U32)
-        return word.unpacked() if lanes > 1 else word != 0  # type: ignore[no-any-return]
+        return word.unpacked() if lanes > 1 else word != 0
 
     def read(self, operand: Any, dtype: Type) -> Any:
         return reader(operand, dtype)(self.registers)  # type: ignore[arg-type]
@@ -98,7 +99,7 @@ class Warp:
         self.registers.values[name] = value
         if name in self.lasting:
             offset, dtype, lanes = self._slots[name]
-            new = self.f.value(as_type(value, dtype), None, lanes)
+            new: Any = self.f.value(as_type(value, dtype), None, lanes)
             if name in self.kept:
                 new = np.where(self.mask, new, self._load(name))
             self.f.store(self.frame.address + offset, new.packed() if dtype == BOOL else new)
@@ -129,7 +130,7 @@ class Warp:
 
     def note_failures(self) -> None:
         if self._failures:
-            failed = functools.reduce(np.bitwise_or, self._failures, self.context["has_failed"])
+            failed = functools.reduce(operator.or_, self._failures, self.context["has_failed"])
             self.context["has_failed"] = failed
 
     def give_up(self, results: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 import ctypes
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +11,11 @@ from ....runtime.launch import Launch
 from ....runtime.memory import UNWRITTEN_BYTE, Array, poison
 from ....runtime.specs import WARP
 from ...ptx.values import BOOL, UNWRITTEN, as_type
+from ..analyses.counts.counting import Counting
 from ..analyses.faults.unwritten import CARRIES
 from ..engine.layout import Layout
 from ..engine.regions import Region, shorten, widen
+from .counting import Requests
 from .kernel import Tracer
 from .moves import HALF
 from .records import (
@@ -57,7 +59,7 @@ class _Stamps:
     def __init__(self, region: Region, cell: int, has_locks: bool) -> None:
         lines = (region.size + 16) // cell // HALF + 1
         self.cell, self.record, self.kinds = cell, aligned_zeros(1, STAMPS), set[str]()
-        self._arrays = {
+        self._arrays: dict[str, list[Array]] = {
             "cells": [np.zeros(lines * HALF, np.uint64) for _ in range(3)],
             "lines": [np.zeros(lines, np.uint64) for _ in range(3)],
             "is_split": [np.zeros(lines, np.uint8)],
@@ -65,10 +67,8 @@ class _Stamps:
         }
         for name, arrays in self._arrays.items():
             self.record[name] = [array.ctypes.data for array in arrays] or 0
-        self.record["shift"], self.record["is_global"] = (
-            cell.bit_length() - 1,
-            bool(region.allocation),
-        )
+        self.record["shift"] = cell.bit_length() - 1
+        self.record["is_global"] = region.space == "global"
 
 
 @dataclass
@@ -80,6 +80,7 @@ class Job:
     tracer: Tracer
     library: Library
     written: Collection[int]  # the windows of the arrays to watch for races
+    counting: Counting | None
     habits: Habits
     is_parallel: bool
     stamps: dict[Region, _Stamps] = field(default_factory=dict)
@@ -94,7 +95,7 @@ class Worker:
         self.context = self._contexts[0]
         self._stamps: dict[Region, _Stamps] = {}  # of shared memory
         self._error: BaseException | None = None  # which cannot pass through compiled code
-        self.patterns: list[Array] = []
+        self.requests = job.counting and Requests(job.counting, self._sites)
         self.runs = np.zeros((job.tracer.basic_blocks, 3), np.int64)
         self._records = aligned_zeros(len(self._sites), SITE)
         for record, site in zip(self._records, self._sites, strict=True):
@@ -103,7 +104,7 @@ class Worker:
             record["shift"], record["loads"] = site.width.bit_length() - 1, len(site.members)
         self._patterns = aligned_zeros(PATTERNS * (self._mode is Mode.COUNTS), PATTERN)
         self._buffers = aligned_zeros(job.tracer.sites.buffer_bytes)
-        self._callbacks = _Find(self._guarded_find), _Flush(self.flush)
+        self._callbacks = _Find(self._callback(self._find)), _Flush(self._callback(self._flush))
         self.frames = self._make_frames()
         self._private, self._fresh, self.places = self._make_private()
         arrays = {"sites": self._records, "buffers": self._buffers, "patterns": self._patterns}
@@ -178,16 +179,15 @@ class Worker:
         number = (int(self.context["partner"]) & SEVERAL_BLOCKS - 1) >> BLOCK_SHIFT
         return [number - 1] if number else []
 
-    def flush(self) -> int:
-        """Make room for more patterns. Each one's site becomes its number."""
-        full = self._patterns[: self.context["pattern_count"]].copy()
-        full["site"] = (full["site"] - self._records.ctypes.data) // SITE.itemsize
-        self.patterns.append(full)
-        self._patterns["key"] = self.context["pattern_count"] = 0
-        return 0
+    def _flush(self) -> None:
+        """Count the patterns, and so make room for more."""
+        if self.requests:
+            full = self._patterns[: self.context["pattern_count"]]
+            self.requests.add(full, (full["site"] - self._records.ctypes.data) // SITE.itemsize)
 
     def finish(self) -> None:
-        """Tell the regions which of their bytes have been used."""
+        """Count what is left, and tell the regions which of their bytes have been used."""
+        self._flush()
         for site, record in zip(self._sites, self._records, strict=True):
             for way in record["ways"]:
                 self._note_span(site, way)
@@ -200,16 +200,20 @@ class Worker:
             if region.allocation and span[0] < span[1]:
                 region.note(site.action, span)
 
-    def _guarded_find(self, record: int, address: int) -> bool:
-        try:
-            with self.job.lock:
-                return self._find((record - self._records.ctypes.data) // SITE.itemsize, address)
-        except BaseException as error:
-            self._error = error
-            return False
+    def _callback(self, function: Callable[..., bool | None]) -> Callable[..., bool]:
+        def guarded(*args: int) -> bool:
+            try:
+                with self.job.lock:
+                    return bool(function(*args))
+            except BaseException as error:
+                self._error = error
+                return False
 
-    def _find(self, number: int, address: int) -> bool:
+        return guarded
+
+    def _find(self, record: int, address: int) -> bool:
         """Give a site a way into the region of this address, if that is a sound one for it."""
+        number = (record - self._records.ctypes.data) // SITE.itemsize
         site, ways = self._sites[number], self._records[number]["ways"]
         address = widen(np.array([address])).item() if site.is_short else address
         if not (region := self._memory.find(address)) or not self._may_use(site, region):
@@ -230,10 +234,8 @@ class Worker:
         way["first"], way["space"] = skipped + region.start % 128, SPACES.index(region.space)
         if site.action != "read" and site.action != "carry" and self._mode is not Mode.OUTLINE:
             region.will_change()
-        data, shadow = self.places.get(region) or (
-            region.data,
-            region.shadow and region.shadow.data,
-        )
+        own = region.data, region.shadow.data if region.shadow else None
+        data, shadow = self.places.get(region, own)
         way["data"] = data.ctypes.data + skipped
         if shadow is not None and (self._mode.screens or region.allocation):
             way["shadow"] = shadow.ctypes.data + skipped

@@ -154,35 +154,32 @@ class Counting(Watcher):
     def access(self, batch: Batch, access: Access) -> None:
         if (space := access.region.space) in ("global", "shared") or access.kind == "atomic":
             rows, copies = requests(batch, access)
-            self.add_requests(access.instruction, access.kind, space, access.width, rows, copies)
+            asked = access.instruction, access.kind, space, access.width
+            self.add(access.instruction.line, self.of_requests(*asked, rows, copies))
 
-    def add_requests(
+    def add(self, line: int, counts: Mapping[str, int]) -> None:
+        self._lines[line].update(counts)
+
+    def of_requests(
         self, instruction: Instruction, kind: str, space: str, width: int, rows: Array, times: Any
-    ) -> None:
+    ) -> dict[str, int]:
         """Each row has a warp's addresses, with -1 for an idle lane, and came so many times."""
-        counts, width = self._lines[instruction.line], self._widths.get(instruction, width)
-        lanes = np.count_nonzero(rows >= 0, axis=1)
-
-        def add(name: str, each: Array) -> None:
-            counts[name] += int((each * times).sum())
-
+        width, lanes = self._widths.get(instruction, width), np.count_nonzero(rows >= 0, axis=1)
         ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[kind]
-        for way in ways if space == "global" else ():
-            add(f"global_{way}_bytes", width * lanes)
+        each = {f"global_{way}_bytes": width * lanes for way in ways if space == "global"}
         if instruction.op == "cp.async" and space == "global":
-            add("async_copy_bytes", width * lanes)
+            each["async_copy_bytes"] = width * lanes
         if kind == "atomic":
-            return add("atomic_requests", lanes > 0)
-        if space not in ("global", "shared") or not width:
-            return
-        name = f"{space}_{ways[0]}"
-        add(f"{name}_requests", lanes > 0)
-        if space == "global":
-            add(f"{name}_sectors", sectors(rows))
-        else:
-            needed, phases = wavefronts_by_warp(rows, width, kind == "read")
-            add(f"{name}_wavefronts", needed)
-            add(f"{name}_conflicts", needed - phases)
+            each["atomic_requests"] = lanes > 0
+        elif width and space in ("global", "shared"):
+            name = f"{space}_{ways[0]}"
+            each[f"{name}_requests"] = lanes > 0
+            if space == "global":
+                each[f"{name}_sectors"] = sectors(rows)
+            else:
+                needed, phases = wavefronts_by_warp(rows, width, kind == "read")
+                each |= {f"{name}_wavefronts": needed, f"{name}_conflicts": needed - phases}
+        return {name: int((counts * times).sum()) for name, counts in each.items()}
 
     def unit_access(self, batch: Batch, access: Access) -> None:
         if access.region.space == "global":

@@ -24,7 +24,7 @@ from ...engine.regions import Region
 from ...explain.naming import Namer
 from ...isa import warps
 from ...loader import steps_of
-from ...simulation import checking_build
+from ...search import checking_build
 
 _MOST_EVENTS, _MOST_BYTES = 200_000, 256 << 20
 _TOUCHES_MEMORY = (Effect.LOAD, Effect.STORE, Effect.UPDATE)

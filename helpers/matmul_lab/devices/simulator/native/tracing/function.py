@@ -195,7 +195,8 @@ class Record:
     """A NumPy record in memory, whose fields traced code gets and sets by name."""
 
     def __init__(self, function: Function, address: Any, dtype: Type) -> None:
-        self._function, self.address, self._fields = function, address, dtype.fields or {}
+        self._function, self.address = function, address
+        self._fields: Any = dtype.fields
 
     def at(self, field: str) -> Any:
         return self.address + self._fields[field][1]

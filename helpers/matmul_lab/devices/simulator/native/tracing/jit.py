@@ -23,7 +23,10 @@ def _llvm() -> Any:
 
 def _processor() -> tuple[str, str]:
     """LLVM's name for it, and its features."""
-    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+    try:
+        return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+    except RuntimeError:  # as on Apple's processors, whose names say enough
+        return _llvm().get_host_cpu_name(), ""
 
 
 def _machine() -> Any:

@@ -43,7 +43,7 @@ class Stack(NDArrayOperatorsMixin):
         return self._each(function, args, **options)
 
     def clip(self, lowest: Any, highest: Any) -> Any:
-        return np.minimum(np.maximum(self, lowest), highest)
+        return self.like([layer.clip(lowest, highest) for layer in self.layers])
 
     def astype(self, dtype: Any) -> "Stack":
         return self.like([layer.astype(dtype) for layer in self.layers])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .code import Type
 from .values import (
     BOOL,
     F32,
@@ -15,7 +16,6 @@ from .values import (
     U32,
     U64,
     Constant,
-    Type,
     Value,
     is_short_float,
     lanes_of,
@@ -122,25 +122,25 @@ def _with_nan(values: Value, nan: Any) -> Value:
     return replaced
 
 
-def _from_short(a: Value) -> Value:
+def _from_short(a: Value) -> Any:
     bits = a.view(U16).astype(U32)
     if a.dtype.kind != "f":  # bfloat16
-        return (bits << 16).view(F32)  # type: ignore[no-any-return]
+        return (bits << 16).view(F32)
     size = (bits & 0x7FFF) << 13
     is_small = size < 1 << 23  # scaling a subnormal number would be slow
     finite = _where(
         is_small, ((bits & 0x3FF).astype(F32) * 2.0**-24).view(U32), size + (127 - 15 << 23)
     )
     size = _where(size >= 0x7C00 << 13, size | 0x7F80_0000, finite)
-    return (size | (bits & 0x8000) << 16).view(F32)  # type: ignore[no-any-return]
+    return (size | (bits & 0x8000) << 16).view(F32)
 
 
-def _to_short(a: Value, dtype: Type) -> Value:
+def _to_short(a: Any, dtype: Type) -> Any:
     """Round to nearest, with ties to even. A NaN keeps what fits of its payload."""
     if dtype.kind != "f":  # bfloat16, by way of float32
         bits = a.astype(F32).view(U32)
         rounded = _where(a != a, bits & 1 << 31 | 0x7FC0_0000, bits + 0x7FFF + (bits >> 16 & 1))
-        return (rounded >> 16).astype(U16).view(dtype)  # type: ignore[no-any-return]
+        return (rounded >> 16).astype(U16).view(dtype)
     a = a if a.dtype in (F32, F64) else a.astype(F64)
     info, whole = np.finfo(a.dtype), U32 if a.dtype == F32 else U64
     dropped, size = info.nmant - 10, np.abs(a)
@@ -150,7 +150,7 @@ def _to_short(a: Value, dtype: Type) -> Value:
     magic = a.dtype.type(2.0 ** (info.nmant - 24))  # adding it rounds to the least subnormal number
     result = _where(size < 2.0**-14, (size + magic).view(whole) - magic.view(whole), normal)
     result = _where(a != a, np.maximum(a.view(whole) >> dropped & 0x3FF, 1) | 0x7C00, result)
-    return (result | np.signbit(a).astype(whole) << 15).astype(U16).view(dtype)  # type: ignore[no-any-return]
+    return (result | np.signbit(a).astype(whole) << 15).astype(U16).view(dtype)
 
 
 def _astype(a: Value, dtype: Type) -> Any:

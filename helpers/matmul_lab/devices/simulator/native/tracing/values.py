@@ -119,7 +119,7 @@ class Value(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, copy: bool = True) -> "Value":
         dtype = np.dtype(dtype)
-        return self if dtype == self.dtype else OPERATIONS["astype"](self, dtype)  # type: ignore[no-any-return]
+        return self if dtype == self.dtype else OPERATIONS["astype"](self, dtype)
 
     def __getitem__(self, lane: Any) -> "Value":
         """One lane, whose number may be a value too."""
