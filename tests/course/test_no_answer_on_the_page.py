@@ -9,7 +9,7 @@ import matmul_lab as lab
 from lesson_kernels import shown
 from matmul_lab.checking.dry_runs import dry_run
 from matmul_lab.course.sheet import sheets
-from matmul_lab.devices.simulator import simulation
+from matmul_lab.devices.simulator import search
 from matmul_lab.devices.simulator.loader import load
 from matmul_lab.gemm.catalog import NAMES
 from support import HOPPER
@@ -60,9 +60,7 @@ def is_plausible(sheet, answer):
         return False
     small = sorted(task.shapes_of(sheet.shapes or task.shapes), key=math.prod)[:2]
     with (
-        mock.patch.object(
-            simulation._Search, "findings", lambda self: self.first.run.findings.values()
-        ),
+        mock.patch.object(search.Search, "_second_pass", return_value=None),
         mock.patch("matmul_lab.checking.check.explain", return_value=""),
     ):
         return lab.check(answer, task, dtype, sheet.limits, shapes=small)

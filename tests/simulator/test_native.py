@@ -138,6 +138,7 @@ def test_one_thread_adds_a_million_pairs(uninterpreted):
     assert not t.faults and not t.caveats and (y == 2).all() and t.counts.flops == 1 << 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "words", "body", "options"),
     [
@@ -167,6 +168,7 @@ def test_a_loop_that_is_endless_only_late_in_one_block_is_named(monkeypatch):
     assert (fault.kind, fault.line, fault.block) == ("endless-loop", 4, (24, 0, 0))
 
 
+@pytest.mark.slow
 def test_two_blocks_of_thousands_race_in_a_large_array():
     body = "y[me == 3000001 ? 2000003 : me] = me;"
     (fault,) = long_launch(body, 1 << 15, 256, n=1 << 23)[0].faults

@@ -34,6 +34,7 @@ MOST_WORK = 3e11  # instructions times threads, of a launch
 _CHUNK = 1_000_000  # instructions of warps, that a worker takes on at a time
 _SAMPLE = 16  # blocks, from which the work of all is estimated
 _GOLDEN = (5**0.5 - 1) / 2  # steps of this share of the grid fall into no pattern of its rows
+_STOPPING = 2e5  # the interpreter does so much work in the time that it takes to note a failure
 _POLL = 0.05  # seconds between looks at the workers
 _Form = tuple[Mode, frozenset[str]]
 _compiled = weakref.WeakKeyDictionary[Executable, dict[_Form, tuple[Tracer, Library]]]()
@@ -237,7 +238,7 @@ class Pass:
         each = max(self.longest, self.task.depth) * (len(worker.frames) * WARP + OVERHEAD // 16)
         if overdue:  # the blocks that have begun go on, so that the first to run out is known
             self.is_cut_short = True
-        elif self.is_in_doubt or len(self.stops) * each > self.task.patience:
+        elif self.is_in_doubt or len(self.stops) * (each + _STOPPING) > self.task.patience:
             self._halt()
 
     @property
