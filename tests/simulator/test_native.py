@@ -62,6 +62,8 @@ def random_statement(rng, depth):
     forms += [f"atomicAdd(&{rng.choice(PLACES[:4]).format(rng.choice(INDICES))}, v);"]
     if depth == 0:
         forms += ["__syncthreads();"] * 4 + ["__syncwarp();", "v += __shfl_xor_sync(~0, v, 3);"]
+    elif rng.random() < 0.2:
+        forms = ["__syncthreads();", "__syncwarp();", "if (v % 5 == 0) return;"]
     if depth < 2:
         inner = " ".join(random_statement(rng, depth + 1) for _ in range(rng.randint(1, 2)))
         forms += [f"if ({rng.choice(GUARDS)}) {{ {inner} }}"] * 2

@@ -75,7 +75,7 @@ def runs_of_loads(body: Sequence[Instruction]) -> dict[Instruction, list[Instruc
     for instruction in body:
         if instruction.op in LOADS:
             base, offset = instruction.addresses[0]
-            key = *names([base]), base, instruction.mods, offset % instruction.width
+            key = *names([base]), base, instruction.mods, offset % instruction.width, offset >> 30
             if len(open_runs.get(key, ())) in (0, MOST_UNITS):
                 open_runs[key] = runs[instruction] = []
             open_runs[key].append(instruction)

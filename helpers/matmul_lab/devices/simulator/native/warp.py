@@ -153,9 +153,9 @@ class Warp:
         f, values = self.f, self.f.value(values, None, WARP)
         if not isinstance(source, Value):
             return values.shuffle(source)  # type: ignore[no-any-return]
-        f.store(table := f.scratch(8 * WARP), values)
-        f.store(sources := f.scratch(WARP), f.value(source & WARP - 1, "u1", WARP))
-        taken = f.scratch(8 * WARP)
+        f.store(table := f.scratch(8 * WARP, "offered"), values)
+        f.store(sources := f.scratch(WARP, "sources"), f.value(source & WARP - 1, "u1", WARP))
+        taken = f.scratch(8 * WARP, "taken")
         with f.count(WARP) as lane:
             place = table + f.load(sources + lane, "u1") * np.uint64(values.itemsize)
             f.store(taken + lane * values.itemsize, f.load(place, values.dtype))

@@ -190,7 +190,9 @@ class Counting(Watcher):
 
     def result(self) -> Counts:
         issuers = {arm: self._warps[test] for arm, test in self._predicated.items()}
+        everyone = self._warps[next(iter(self._arithmetic))]
         for block, warps in {**self._warps, **issuers}.items():
+            warps = warps if block.next or block.body else min(warps, everyone)  # a warp ends once
             for instruction in block.instructions:
                 issued = round(warps * sum(self._costs[instruction].values()))
                 self._lines[instruction.line]["instructions"] += issued

@@ -33,22 +33,23 @@ class Function(Code):
         super().__init__()
         self.name, self.label = name, "start"
         self.args = [Value(self, f"%a{i}", *shape) for i, shape in enumerate(shapes)]
-        self._stack: list[str] = []
+        self._stack: dict[str, str] = {}
 
     @property
     def text(self) -> str:
         heading = f"define i32 @{self.name}({', '.join(arg.typed for arg in self.args)}) nounwind"
-        return "\n".join([heading + " {", "start:", *self._stack, *self.lines, "}"])
+        return "\n".join([heading + " {", "start:", *self._stack.values(), *self.lines, "}"])
 
     def value(self, operand: Any, dtype: Any = None, size: int = 0) -> Value:
         return traced(self, operand, dtype, size)
 
-    def scratch(self, size: int) -> Value:
-        """The address of some bytes on the stack."""
-        name = self.fresh()
-        self._stack.append(f"%{name}.p = alloca i8, i32 {size}, align 64")
-        self._stack.append(f"%{name} = ptrtoint i8* %{name}.p to i64")
-        return Value(self, f"%{name}", U64)
+    def scratch(self, size: int, name: str = "") -> Value:
+        """The address of some bytes on the stack. Those that are asked for by name are reused."""
+        name = f"%{name or self.fresh()}.{size}"
+        self._stack[name] = (
+            f"{name}.p = alloca i8, i32 {size}, align 64\n{name} = ptrtoint i8* {name}.p to i64"
+        )
+        return Value(self, name, U64)
 
     def _pointer(self, address: Any, to: str) -> str:
         return f"{to}* " + self.define(f"inttoptr {self.value(address, U64).typed} to {to}*")
@@ -236,19 +237,19 @@ def _numpys_own(ufunc: np.ufunc, *operands: Value) -> Value:
     assert isinstance(function, Function)
     inside, which = _Ufunc.from_address(id(ufunc)), ufunc.types.index(kinds)
     # Each has room to spare, or NumPy might think that they overlap.
-    arrays = [function.scratch(2 * first.size * first.itemsize + 64) for _ in range(ufunc.nargs)]
+    size = 2 * first.size * first.itemsize + 64
+    arrays = [function.scratch(size, f"array{i}") for i in range(ufunc.nargs)]
     for array, operand in zip(arrays, operands, strict=False):
         function.store(array, operand)
     data = inside.data[which] if inside.data else 0
-    tables = [
-        _table(function, row) for row in (arrays, [first.size], [first.itemsize] * len(arrays))
-    ]
+    rows = {"arrays": arrays, "sizes": [first.size], "strides": [first.itemsize] * len(arrays)}
+    tables = [_table(function, *row) for row in rows.items()]
     function.call(inside.loops[which], *tables, np.uint64(data))
     return function.load(arrays[-1], first.dtype, first.size)
 
 
-def _table(function: Function, numbers: Sequence[Any]) -> Value:
-    table = function.scratch(8 * len(numbers))
+def _table(function: Function, name: str, numbers: Sequence[Any]) -> Value:
+    table = function.scratch(8 * len(numbers), name)
     for i, number in enumerate(numbers):
         function.store(table + 8 * i, function.value(number, U64))
     return table
