@@ -48,7 +48,7 @@ ADVICE = {
         "from shared memory (lesson 04)."
     ),
     Resource.ATOMICS: (
-        "Atomics on one address wait their turn. Add up within each warp or block first, and "
+        "Atomics on one address are serialised. Add up within each warp or block first, and "
         "let one thread add that total (lesson 07)."
     ),
     Resource.BLOCK_STARTS: (
@@ -56,7 +56,7 @@ ADVICE = {
         "threads, or give each thread several elements."
     ),
     Resource.LATENCY: (
-        "The warps spend their time waiting, with too few others to take their turn. Raise the "
+        "The warps spend their time waiting, with too few others to run meanwhile. Raise the "
         "occupancy (lesson 09), share the work among more blocks (lesson 07), or let each thread "
         "start several loads before it needs the first (lesson 14)."
     ),

@@ -122,7 +122,7 @@ def _setting(launch: LaunchTime, is_alone: bool) -> _Part:
         waves = f"{roughly(100 * launch.waves)}% of one wave"
     return _paragraph(
         f"{launch.kernel}{which}:",
-        f"{_shape(launch)}. A multiprocessor can hold {launch.blocks_per_sm} at once, so they make "
+        f"{_shape(launch)}. An SM can hold {launch.blocks_per_sm} at once, so they make "
         f"{waves}. Each bar is the time that one resource alone would need.",
     )
 

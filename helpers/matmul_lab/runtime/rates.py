@@ -38,7 +38,7 @@ class Rates:
 
     l2_read_gb_per_s: float = _rate("L2 reads", "GB/s")
     l2_scattered_sectors_per_ns: float = _rate("L2 reads, a line for each lane", "sectors a ns")
-    l2_bytes_per_cycle: float = _rate("L2 reads, by one multiprocessor", "bytes a cycle")
+    l2_bytes_per_cycle: float = _rate("L2 reads, by one SM", "bytes a cycle")
     l2_write_gb_per_s: float = _rate("L2 writes of whole sectors", "GB/s")
     l2_partial_stores_per_ns: float = _rate("L2 writes of part of a sector", "sectors a ns")
     dram_partial_stores_per_ns: float = _rate("DRAM writes of part of a sector", "sectors a ns")

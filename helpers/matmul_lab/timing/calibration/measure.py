@@ -78,7 +78,7 @@ def calibrate(report: Callable[[str], object]) -> Calibration:
     def timer(works: Sequence[clock.Work]) -> list[float]:
         return [duration.median for duration in clock.events(gpu, works)]
 
-    report(f"{gpu.name}. A rate by the cycle is that of one multiprocessor.")
+    report(f"{gpu.name}. A rate by the cycle is that of one SM.")
     rates = measure_rates(Probes(gpu.spec), timer, report)
     return Calibration(gpu.name, str(datetime.date.today()), gpu.spec, rates)
 

@@ -59,14 +59,13 @@ def _blocks(case: Case, demands: Demands) -> Iterator[str]:
     threads, blocks, spec = schedule.launch.threads, schedule.blocks, schedule.spec
     if (idle := spec.multiprocessors - blocks) > 0:
         yield (
-            f"There are too few blocks: {blocks:,} for {spec.multiprocessors} multiprocessors, so "
+            f"There are too few blocks: {blocks:,} for {spec.multiprocessors} SMs, so "
             f"{idle} of those {'has' if idle == 1 else 'have'} no work. Cut it into more blocks."
         )
     elif threads < _SMALL_BLOCK:
         reasons = {
             f"each still takes {schedule.warps * WARP} lanes": threads % WARP,
-            f"a multiprocessor holds only {spec.blocks} of them": schedule.warps * spec.blocks
-            < spec.warps,
+            f"an SM holds only {spec.blocks} of them": schedule.warps * spec.blocks < spec.warps,
             "each takes time to start": _is_noticeable(demands[Resource.BLOCK_STARTS], demands),
         }
         if costs := [reason for reason, applies in reasons.items() if applies]:

@@ -208,8 +208,8 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
             line = error.line
     else:
         raise Unsupported(
-            f"line {line}: there is no prediction for `{launch.program.name}`, because the turns "
-            "of this loop cannot be counted in advance, and are too many to run."
+            f"line {line}: there is no prediction for `{launch.program.name}`, because this "
+            "loop's iterations cannot be counted in advance, and are too many to run."
         )
     caveats, unknown = [], _unknown_data(tally, skeleton)
     findings = [f for f in run.findings.values() if not unknown or f.kind is Kind.ENDLESS]
