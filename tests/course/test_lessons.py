@@ -22,6 +22,8 @@ NOT_TAUGHT = {"programs/array_io", "basics/repack"}
 NOT_TAUGHT |= {f"tensor/{name}" for name in ("mma", "sums", "mma_swizzled", "mma_stages")}
 # The cells whose outputs say that they are a simulator's, until they are recorded on a GPU.
 STORED_WITH_NO_GPU = {"b64f7cb8", "943e0dc0", "2b0fb6f8", "22365b9b"}
+STORED_WITH_NO_GPU |= {"03b-09", "d2c92b00", "08-09", "08-17", "09c-42", "11-14"}
+STORED_WITH_NO_GPU |= {"09-05", "09-11", "09-19", "09-26"}
 
 
 def code_cells(notebook):
