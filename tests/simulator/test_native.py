@@ -146,6 +146,7 @@ def test_one_thread_adds_a_million_pairs(uninterpreted):
     [
         ("out-of-bounds", "x[1048576]", "for (int i = 0; i <= n; ++i) y[0] += x[i];", {}),
         ("out-of-bounds", "x[-1]", "for (int i = 0; i < n; ++i) y[i] += x[i - 1];", {}),
+        ("uninitialized-read", "x[1]", "while (t < n) y[0] = x[t++];", {"written": 1}),
         ("uninitialized-read", "x[900000]", "while (t < n) y[0] = x[t++];", {"written": 900_000}),
         (
             "race",

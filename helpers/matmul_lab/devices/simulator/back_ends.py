@@ -31,8 +31,8 @@ _STARTING = 2e6  # and so does starting code that has been compiled
 _HABIT, _EXPECTED = 3, 16  # after so many launches of a kernel, so many more are expected
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
 FIRST_FUEL, MOST_FUEL = 10**8, 2 * 10**9
-DEEP = 200_000  # steps. The interpreter takes over a longer block part way through.
-_LOOK = 20_000  # the steps for which it then goes on
+DEEP = 200_000  # steps: the most that a faulty block is interpreted for, to get its results
+_LOOK = 20_000  # the steps for which the interpreter goes on with a block that has run out of fuel
 
 
 @dataclass

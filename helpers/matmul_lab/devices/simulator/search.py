@@ -13,18 +13,19 @@ from ...compiler.program import Program
 from ...errors import CompileError, Unsupported
 from ...runtime.memory import Array
 from ...runtime.specs import WARP
+from ..ptx.flow import BasicBlock
 from . import back_ends, native
 from .analyses.faults import repeats
 from .analyses.faults.barriers import Barriers
 from .analyses.faults.copies import UnawaitedCopies
 from .analyses.faults.races import Races
 from .analyses.faults.unwritten import UnwrittenMemory
-from .engine.batch import Watcher
+from .engine.batch import Batch, Watcher
 from .engine.events import OF_REGISTERS, Finding, Rule
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
 from .engine.layout import lay_out
-from .engine.loops import OVERHEAD
+from .engine.loops import OVERHEAD, Loop, Reason, Stopped
 from .explain import is_reported
 from .first_pass import FirstPass
 from .loader import load
@@ -36,6 +37,7 @@ GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
 # the suspected blocks of a larger one
 _SMALL = _JUDGED = 5e7
 _UNKNOWN_DEPTH = 20_000  # the steps that a block is taken to have, if none has run to its end
+_ENOUGH = 20_000  # steps of a block that has shown a fault
 _RUN_UP = 2_000  # steps before a deep fault, from which the interpreter takes over
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
@@ -48,6 +50,14 @@ def checking_build(program: Program, unrolled: bool = True) -> Executable:
         return load(program.ptx(checking=True), checking=True, unrolled=unrolled)
     except (Unsupported, CompileError):
         return load(program.ptx())
+
+
+class _Enough(Watcher):
+    """Stops a long block once it has shown a fault."""
+
+    def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
+        if steps > _ENOUGH and batch.run.findings:
+            raise Stopped(Loop(end), Reason.TOO_LONG, batch.active, 0)
 
 
 class Search:
@@ -81,10 +91,8 @@ class Search:
         self, build: Executable, blocks: Array, most_steps: int, if_short: bool = False
     ) -> Execution | None:
         watchers, layout = self._watchers(build), lay_out(self._launch, build, is_checked=True)
-        regions, run = (
-            len(layout.memory.regions),
-            back_ends.interpret_if_short if if_short else execute,
-        )
+        regions = len(layout.memory.regions)
+        run = back_ends.interpret_if_short if if_short else execute
         second = run(self._launch, build, blocks, watchers, layout=layout, most_steps=most_steps)
         # An array that is passed as a number joins the regions later.
         self._is_typical = len(layout.memory.regions) == regions and not self._races.compared_values
@@ -102,21 +110,29 @@ class Search:
         task = native.Task(self._launch, build, blocks, mode, fuel, _JUDGED, depth, self._written)
         return back_ends.run_compiled(task)
 
-    def _judge(self, build: Executable, screen: native.Pass, most_steps: int) -> Execution | None:
-        """Watch the blocks that are suspected."""
+    def _judge(self, build: Executable, screen: native.Pass) -> Execution | None:
+        """Watch the blocks that are suspected: from their start, or from just before the fault."""
         stop = min(screen.stops, key=lambda stop: stop.depth)
-        if stop.depth <= back_ends.DEEP or stop.loop:
-            blocks = np.unique([n for each in screen.stops for n in (each.block, *each.partner)])
-            second = self._watch(build, blocks, GLANCE if stop.loop else most_steps)
+        blocks = np.unique([n for each in screen.stops for n in (each.block, *each.partner)])
+        if stop.loop:
+            return self._watch(build, blocks, GLANCE)
+        is_alone = set(stop.partner) <= {stop.block} and "cp.async" not in build.ops
+        if is_whole := stop.depth <= _ENOUGH or not is_alone:
+            watchers = [*self._watchers(build), _Enough()]
+            layout = lay_out(self._launch, build, is_checked=True)
+            second = execute(
+                self._launch, build, blocks, watchers, layout=layout, most_steps=math.inf
+            )
+            is_whole, second.limit = not second.limit, None
         else:
-            block, fuel = np.array([stop.block]), stop.steps * (stop.depth - _RUN_UP) // stop.depth
-            again = self._screen(build, native.Mode.SCREEN, block, fuel)
+            fuel = stop.steps * (stop.depth - _RUN_UP) // stop.depth
+            again = self._screen(build, native.Mode.SCREEN, np.array([stop.block]), fuel)
             if not again.overdue:
                 again.memory.undo()
                 return None
-            second = back_ends.take_over(again, self._watchers(build))
-        for finding in second.run.findings.values() if second else ():
-            finding.has_all_threads = not screen.is_cut_short and stop.depth <= back_ends.DEEP
+            second = back_ends.take_over(again, self._watchers(build), 4 * _RUN_UP)
+        for finding in second.run.findings.values():
+            finding.has_all_threads = is_whole and not screen.is_cut_short
         return second
 
     def _screened(self, build: Executable, most_steps: int) -> Execution | None:
@@ -131,7 +147,7 @@ class Search:
                 return None
             if is_small and not self._was_early:
                 break
-            second = self._judge(build, screen, most_steps)
+            second = self._judge(build, screen)
             if second and (second.limit or any(map(self._is_fault, second.run.findings.values()))):
                 return second
         if self._was_early:

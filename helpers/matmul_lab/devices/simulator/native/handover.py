@@ -10,7 +10,7 @@ from ...ptx.flow import BasicBlock
 from ...ptx.values import BOOL
 from ..engine.batch import Batch, Watcher
 from ..engine.executable import Executable
-from ..engine.loops import Reason, Stopped
+from ..engine.loops import Loop, Reason, Stopped
 from .records import LANES
 from .workers import Worker
 
@@ -50,6 +50,5 @@ class Handover(Watcher):
 
     def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
         if steps > self._steps:
-            loop = next(loop for loop in self._build.loops if loop.end is end)
             self.is_over = True
-            raise Stopped(loop, Reason.TOO_LONG, batch.active, 0)
+            raise Stopped(Loop(end), Reason.TOO_LONG, batch.active, 0)
