@@ -50,9 +50,11 @@ def uninterpreted(monkeypatch):
     monkeypatch.setattr(passes.Pass, "_note_stop", note)
 
 
+KEYS = np.arange(80, dtype=np.int32) * 7 % 80
 INDICES = ["t", "t", "t", "t", "t ^ 1", "t ^ 32", "(t + 1) % 80", "t / 2", "79 - t", "0", "v & 63"]
 PLACES = ["s[{}]", "s[{}]", "g[80 * b + ({})]", "g[80 * b + ({})]", "own[({}) % 3]", "g[{}]"]
 PLACES += ["((short*)s)[{}]", "((char*)(g + 80 * b))[{}]", "((int2*)s)[({}) % 40].y"]
+INDICES += ["keys[t]", "keys[t] & 64 | t & 63"]
 GUARDS = ["t < 40", "t % 2", "t == 0", "b == 1", "v % 3", "t / 32 == 1", "t >= 16 && t < 48"]
 
 
@@ -77,7 +79,7 @@ def random_kernel(seed):
         ["s[t] = t; __syncthreads();"] * 5 + ["if (t < 70) s[t] = t; __syncthreads();"]
     )
     body = "\n".join(random_statement(rng, 0) for _ in range(rng.randint(2, 6)))
-    return f"""__global__ void f(int* g, int* out, int n) {{
+    return f"""__global__ void f(int* g, int* out, const int* keys, int n) {{
         __shared__ __align__(8) int s[80];
         int t = threadIdx.x + 16 * threadIdx.y, b = blockIdx.x, v = t + b, own[3] = {{1, 2, 3}};
         {first}
@@ -93,7 +95,7 @@ def test_a_random_kernel_has_the_same_bits_faults_and_counts(both, seed):
 
     def work():
         arrays = np.arange(400, dtype=np.int32), np.zeros(400, np.int32)
-        f[5, (16, 5)](*arrays, 3)
+        f[5, (16, 5)](*arrays, KEYS, 3)
         return arrays
 
     both(work)
@@ -266,7 +268,7 @@ def test_it_compiles_for_arm(monkeypatch):
     )
     source = lab.source("tensor/wmma_direct") + "// a kernel of its own"
     traced(launcher_for("tensor/wmma_direct", kernel(source)), *operands((32, 32, 32), np.float16))
-    traced(kernel(random_kernel(1) + "// too")[5, (16, 5)], *np.zeros((2, 400), np.int32), 3)
+    traced(kernel(random_kernel(1) + "// too")[5, (16, 5)], *np.zeros((2, 400), np.int32), KEYS, 3)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     arm = llvm.Target.from_triple("arm64-apple-macosx").create_target_machine("apple-m1", opt=1)

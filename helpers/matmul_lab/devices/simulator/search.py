@@ -75,11 +75,10 @@ class Search:
         is_wanted = not first.part or first.part.seeks_faults or self._ran.run.findings
         self._second = self._second_pass() if is_wanted else None
 
-    @property
-    def is_outdated(self) -> bool:
+    def is_outdated(self, has_faults: bool) -> bool:
         """Whether the first pass has since shown more of what there is to watch."""
         written = {region.number for region in self._first.execution.memory.changed}
-        return self._was_early or written != self._written
+        return written != self._written or (self._was_early and not has_faults)
 
     def _watchers(self, build: Executable) -> list[Watcher]:
         self._ran.memory.undo()
@@ -139,8 +138,11 @@ class Search:
         """None if no block is suspected."""
         fuel = max(most_steps * math.ceil(self._launch.threads / WARP), back_ends.FIRST_FUEL)
         is_small = self._first.work + self._ran.longest * OVERHEAD <= _SMALL
-        for mode in (native.Mode.OUTLINE, native.Mode.SCREEN)[not build.is_oblivious :]:
-            screen = self._screen(build, mode, self._blocks, fuel)
+        for mode in (native.Mode.OUTLINE, native.Mode.SCREEN):
+            try:
+                screen = self._screen(build, mode, self._blocks, fuel)
+            except native.NoOutline:
+                continue
             screen.memory.undo()
             if not screen.stops:
                 self._is_typical = mode is native.Mode.OUTLINE and not screen.has_new_regions

@@ -79,7 +79,7 @@ def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
     try:
         search = Search(first)
         first.interpret_the_rest(kinds := {finding.kind for finding in search.findings()})
-        if not kinds and search.is_outdated:
+        if first.has_results and search.is_outdated(has_faults=bool(kinds)):
             search = Search(first)
         if findings := search.findings():
             first.execution.memory.undo()

@@ -15,7 +15,9 @@ from .handover import Handover
 from .kernel import is_traceable, work_of
 from .passes import Pass, Task, run, shows_order
 from .records import Mode
+from .workers import NoOutline
 
 __all__ = [
-    "Handover", "Mode", "Pass", "Task", "is_traceable", "run", "shows_order", "work_of",
+    "Handover", "Mode", "NoOutline", "Pass", "Task", "is_traceable", "run", "shows_order",
+    "work_of",
 ]  # fmt: skip

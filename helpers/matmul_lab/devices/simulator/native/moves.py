@@ -84,12 +84,12 @@ class Move(NamedTuple):
                             for i, plane in enumerate(self._planes(at) if step else words):
                                 f.store(place(index, i, half), plane.spread(HALF))
                     f.jump(done)
-            if self.unit == 4:
+            if self.unit in (4, 8):
                 with f.count(units) as index:
-                    at, old = data + self.delta(index), f.load(place(index, 0, 0), U32, WARP)
-                    f.store(
-                        place(index, 0, 0), f.gather(at, self.position, self.mask.unpacked(), old)
-                    )
+                    for i in range(self.words):
+                        at, old = data + self.delta(index) + 4 * i, place(index, i, 0)
+                        others = f.load(old, U32, WARP)
+                        f.store(old, f.gather(at, self.position, self.mask.unpacked(), others))
                 return
             table, lined_up, chosen = self.positions(), f.scratch(WARP * 16), self.mask.unpacked()
             with f.count(units) as index:

@@ -28,7 +28,7 @@ from .kernel import Tracer
 from .pruning import outline
 from .records import TOTALS, Mode
 from .tracing import Library
-from .workers import Habits, Job, Restart, Worker
+from .workers import Habits, Job, NoOutline, Restart, Worker
 
 MOST_WORK = 3e11  # instructions times threads, of a launch
 _CHUNK = 1_000_000  # instructions of warps, that a worker takes on at a time
@@ -38,6 +38,7 @@ _STOPPING = 2e5  # the interpreter does so much work in the time that it takes t
 _POLL = 0.05  # seconds between looks at the workers
 _Form = tuple[Mode, frozenset[str]]
 _compiled = weakref.WeakKeyDictionary[Executable, dict[_Form, tuple[Tracer, Library]]]()
+_without_outline = weakref.WeakSet[Executable]()
 T = TypeVar("T")
 
 
@@ -65,13 +66,18 @@ def _varying(registers: Registers, threads: int) -> frozenset[str]:
 
 def _compile(build: Executable, mode: Mode, varying: frozenset[str]) -> tuple[Tracer, Library]:
     def make() -> tuple[Tracer, Library]:
-        code = outline(build) if mode is Mode.OUTLINE else None
-        tracer = Tracer(build, code or {b: b.body for b in build.blocks}, mode, varying)
+        code = outline(build) if mode is Mode.OUTLINE else {b: b.body for b in build.blocks}
+        if not code:
+            _without_outline.add(build)
+            raise NoOutline
+        tracer = Tracer(build, code, mode, varying)
         library = Library([Driver(tracer).f, tracer.f])
         tracer.forget_code()
         return tracer, library
 
     forms, form = _compiled.setdefault(build, {}), (mode, varying & build.blocks[0].live)
+    if mode is Mode.OUTLINE and build in _without_outline:
+        raise NoOutline
     if form not in forms:
         compiling = _in_thread(make)
         while wait([compiling], _POLL).not_done:

@@ -1,7 +1,7 @@
 """Cut a checking build down to what can break a rule.
 
-In most kernels no loaded number decides a branch or an address. Their faults can be found from an
-outline, which loads nothing, stores nothing and does none of the floating-point arithmetic.
+In most kernels, nothing that the kernel itself has stored decides a branch or an address. Their
+faults can be found from an outline, which stores nothing, and loads and computes only what steers.
 """
 
 from collections.abc import Iterable
@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import ZERO, Instruction, backward_slice, closure, names
+from ...ptx.opcodes import Effect
 from ..engine.executable import Executable
+from .sites import LOADS
 
 Code = dict[BasicBlock, list[Instruction]]
 _ON_SHADOWS = ("unwritten.use", "unwritten.st", "unset.store")  # which do nothing with zeros
@@ -50,8 +52,17 @@ def _pruned(instruction: Instruction, needed: set[Instruction]) -> Iterable[Inst
         yield instruction if instruction.op.startswith("un") else replace(instruction, results=())
 
 
-def outline(executable: Executable) -> Code:
-    """Each basic block's instructions, of an oblivious build. A load that stays has no results."""
+def _reads_own_stores(executable: Executable, needed: set[Instruction]) -> bool:
+    """As far as the code shows. What is loaded from global memory is looked into as it runs."""
+    private = [symbol.name for symbol in executable.symbols if symbol.space in ("shared", "local")]
+    edges = ((n, result) for i in needed if i.is_pure for n in i.reads for result in i.writes)
+    pointers = closure(edges, private)
+    loads = (i for i in needed if i.opcode.effect in (Effect.LOAD, Effect.UPDATE))
+    return any(i.op not in LOADS or not pointers.isdisjoint(i.reads) for i in loads)
+
+
+def outline(executable: Executable) -> Code | None:
+    """Each basic block's instructions, if it has one. A load that does not steer has no results."""
     changed = _without_carrying(list(executable.instructions))
     blocks = {
         block: [new for old in block.body for new in changed.get(old, [old])]
@@ -60,6 +71,8 @@ def outline(executable: Executable) -> Code:
     code = [i for block, body in blocks.items() for i in (*body, block.ending)]
     steering = (name for i in code if not i.is_pure for name in _operands(i))
     needed = backward_slice(code, steering)
+    if _reads_own_stores(executable, needed):
+        return None
     return {
         block: [new for i in body for new in _pruned(i, needed)] for block, body in blocks.items()
     }

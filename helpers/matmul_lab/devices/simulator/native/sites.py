@@ -61,6 +61,11 @@ class Site:
             return ""
         return "read" if "cas" in mods else "atomic" if ATOMIC_ORDERS & {*mods} else self.action
 
+    @property
+    def steers(self) -> bool:
+        """In an outline, whether what it loads is needed."""
+        return bool(self.members[0].instruction.results)
+
     def plane(self, delta: int) -> int:
         """Where in the buffer the word is that lies this far from the site's address."""
         unit, starts = self.units
@@ -75,7 +80,8 @@ def runs_of_loads(body: Sequence[Instruction]) -> dict[Instruction, list[Instruc
     for instruction in body:
         if instruction.op in LOADS:
             base, offset = instruction.addresses[0]
-            key = *names([base]), base, instruction.mods, offset % instruction.width, offset >> 30
+            form = instruction.mods, bool(instruction.results), offset % instruction.width
+            key = *names([base]), base, form, offset >> 30
             if len(open_runs.get(key, ())) in (0, MOST_UNITS):
                 open_runs[key] = runs[instruction] = []
             open_runs[key].append(instruction)
@@ -126,7 +132,8 @@ class Sites:
             raise Untraceable(f"an access of {site.width} bytes")
         self.all.append(site)
         kind = site.kind if self.mode.screens else ""
-        library = accessor(site.action, kind, site.units[0], site.is_short, self.mode)
+        mode = Mode.SCREEN if self.mode is Mode.OUTLINE and site.steers else self.mode
+        library = accessor(site.action, kind, site.units[0], site.is_short, mode)
         return warp.f.args[2] + (len(self.all) - 1) * SITE.itemsize, library.entry
 
     def access(self, warp: Warp, site: Site, address: Any, buffer: Any, bits: Any = None) -> None:
@@ -134,7 +141,7 @@ class Sites:
         record, function = self.add(warp, site)
         address = f.value(address, U32 if site.is_short else U64)
         operands = warp.context.address, record, buffer, bits, address.spread(WARP)
-        if not self._tests_bounds:
+        if site.steers or not self._tests_bounds:
             return warp.call(function, *operands)
         way = Record(f, record, WAY)
         _, sound = inside(way, address, site.width.bit_length() - 1)

@@ -133,7 +133,7 @@ class _Stamper:
 
     def trace(self) -> Function:
         f, move = self.f, Move(self.f, self.site, self.way, 0, self.position, self.mask)
-        with f.when(self.region["is_mixed"] == 0):
+        with f.when(~(is_mixed := self.region["is_mixed"] != 0)):
             with f.when(~self.is_global):
                 self._require_one_kind()
             if self.kind in ("read", "atomic"):
@@ -150,6 +150,11 @@ class _Stamper:
                 with f.when((in_line & lanes == lanes) & (cell & HALF - 1 == 0)):
                     self.lock(line := cell >> _LINE_SHIFT)
                     is_whole = f.load(self.is_split + line, "u1") == 0
+                    if self.kind == "write":  # the commonest case: an output, written once
+                        place = self.lines[_KINDS.index("write")] + 8 * line
+                        with f.when(is_whole & ~is_mixed & (f.load(place, U64) == 0)):
+                            f.store(place, self.now + lane)
+                            f.jump(done)
                     with f.when(is_whole & (self.rival(self.lines, line, self.now + lane) == 0)):
                         self.stamp(self.lines, line, self.now + lane)
                         f.jump(done)

@@ -41,6 +41,10 @@ _Blocks = ctypes.CFUNCTYPE(ctypes.c_uint32, _WORD, _WORD, _WORD)
 _Find, _Flush = ctypes.CFUNCTYPE(ctypes.c_uint32, _WORD, _WORD), ctypes.CFUNCTYPE(ctypes.c_uint32)
 
 
+class NoOutline(Exception):
+    """What the kernel stores has a say in what it does, so only a whole screen will serve."""
+
+
 class Restart(Exception):
     """A region is used in a way that its stamps were not made for."""
 
@@ -259,6 +263,9 @@ class Worker:
 
     def _watch(self, site: Site, region: Region, way: Array) -> None:
         mods = site.members[0].instruction.mods
+        is_own = region in self.places or region.number in self.job.written
+        if self._mode is Mode.OUTLINE and site.steers and is_own:
+            raise NoOutline
         if site.action == "carry":
             way["is_strict"] = not (region.is_temporary or region.is_struct)
         elif CARRIES in mods:  # an outline has no loads that carry, so it must be the stricter

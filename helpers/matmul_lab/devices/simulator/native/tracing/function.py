@@ -242,6 +242,7 @@ def _numpys_own(ufunc: np.ufunc, *operands: Value) -> Value:
     for array, operand in zip(arrays, operands, strict=False):
         function.store(array, operand)
     data = inside.data[which] if inside.data else 0
+    rows: dict[str, list[Any]]
     rows = {"arrays": arrays, "sizes": [first.size], "strides": [first.itemsize] * len(arrays)}
     tables = [_table(function, *row) for row in rows.items()]
     function.call(inside.loops[which], *tables, np.uint64(data))
