@@ -301,6 +301,7 @@ def test_a_gpu_with_faster_memory():
         ("for (int j = 0; j < n; --j) y[i] += j;", lab.KernelFault, "endless-loop"),
         ("for (float v = 0; v < 1e7f; ++v) y[i] += v;", lab.Unsupported, "cannot be counted"),
         ("while (atomicAdd(y, 0) != 7);", lab.Unsupported, "no prediction"),
+        ("if (atomicAdd(y, 1)) while (!*(volatile float*)x);", lab.Unsupported, "wait for each"),
         ('asm volatile("wgmma.fence.sync.aligned;");', lab.Unsupported, "Hopper"),
     ],
 )

@@ -182,19 +182,27 @@ def _summarise(
     ], contention
 
 
+def _is_poll(instruction: Instruction) -> bool:
+    """Whether it loads what another block may be storing, which a sample never sees."""
+    mods = set(instruction.mods)
+    is_fresh = instruction.op == "ld" and bool(mods & {"volatile", "acquire", "relaxed"})
+    return is_fresh and not mods & {"shared", "local"}
+
+
 def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Sample:
     """Raises Unsupported for a kernel that cannot be followed, and KernelFault for a faulty one.
 
     The blocks in `also` are run for their faults alone.
     """
     executable = load(launch.program.ptx())
+    skeleton = strip(executable)
     untimed = [i.line for i in executable.instructions if not i.opcode.is_timed]
+    untimed += [i.line for i in skeleton.needed if _is_poll(i)]
     if untimed or executable.has_clusters or executable.is_cooperative:
         raise Unsupported(
             f"line {min(untimed, default=1)}: there is no prediction for `{launch.program.name}`, "
             "whose threads wait for each other, or for copies, in ways that the model lacks."
         )
-    skeleton = strip(executable)
     if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
         contents = lambda buffer: None  # noqa: E731
     lanes = -(-launch.threads // WARP) * WARP
