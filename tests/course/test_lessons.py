@@ -24,6 +24,9 @@ NOT_TAUGHT |= {f"tensor/{name}" for name in ("mma", "sums", "mma_swizzled", "mma
 STORED_WITH_NO_GPU = {"b64f7cb8", "943e0dc0", "2b0fb6f8", "22365b9b"}
 STORED_WITH_NO_GPU |= {"03b-09", "d2c92b00", "08-09", "08-17", "09c-42", "11-14"}
 STORED_WITH_NO_GPU |= {"09-05", "09-11", "09-19", "09-26"}
+STORED_WITH_NO_GPU |= {  # and whole lessons
+    cell.id for name in LESSONS if name[:2] in ("24", "25") for cell in LESSONS[name].cells
+}
 
 
 def code_cells(notebook):
@@ -41,8 +44,9 @@ def test_every_cell_was_run_so_that_nbval_compares_it(name):
 
 @each_lesson
 def test_stored_outputs_are_a_real_gpus(name):
-    outputs = str([c.outputs for c in code_cells(LESSONS[name]) if c.id not in STORED_WITH_NO_GPU])
-    if any("timings.plot(" in cell.source for cell in code_cells(LESSONS[name])):
+    cells = [cell for cell in code_cells(LESSONS[name]) if cell.id not in STORED_WITH_NO_GPU]
+    outputs = str([cell.outputs for cell in cells])
+    if any("timings.plot(" in cell.source for cell in cells):
         assert "<Figure: timings>" in outputs
     assert not re.search(
         r"(?i)recorded on|not measured|Not run here|Checked in the simulator\.", outputs

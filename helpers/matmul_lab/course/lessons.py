@@ -18,6 +18,7 @@ PARTS = {
     3: "Chasing cuBLAS",
     4: "Tensor cores",
     5: "On your own",
+    6: "Towards a language model",
 }
 UNUSED = "unused-old-copies"  # a folder within the learner's
 
