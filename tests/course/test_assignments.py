@@ -45,6 +45,16 @@ ON_THE_HOST = """for (int i = 0; i < M * N; ++i) {
 SHRUNK = 'MIN_PLUS = lab.Operation("min-plus", min_plus, roads, shapes=[(8, 8, 8)], atol=0)\n'
 WITH_BLOCK = ("__global__", "#define BLOCK 16\nconstexpr int HIGH = 16;\n__global__")
 USES_BLOCK = ("block(16, 16)", "block(BLOCK, HIGH)")
+SERIAL_PACK = """%%cuda
+__global__ void pack_kernel(const float* A, float* values, int* cols, int* lengths, int M, int N) {
+    int row = blockIdx.x * blockDim.y + threadIdx.y, length = 0;
+    if (row >= M || threadIdx.x) return;
+    for (int col = 0; col < N; ++col) {
+        float a = A[row * N + col];
+        if (a != 0) values[row * N + length] = a, cols[row * N + length++] = col;
+    }
+    lengths[row] = length;
+}"""
 
 # Changes to the right answers (a new cell, or a replacement in it), the score out of 10, and some
 # words of the feedback. The two counting questions are worth 2.
@@ -88,6 +98,8 @@ ANSWERS = {
     ),
     "a6 elements": ({"program": ("sizeof(float) * M * K", "M * K")}, 5, "size-in-elements on"),
     "a6 on the host": ({"program": ("write_matrix(", ON_THE_HOST)}, 5, "not from a kernel"),
+    "a7 serial": ({"kernel": SERIAL_PACK}, 6, "max_thread_loads"),
+    "a7 no carry": ({"kernel": ("length += __shfl", "length = __shfl")}, 2, "Failed"),
 }
 
 

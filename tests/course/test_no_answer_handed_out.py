@@ -28,6 +28,7 @@ TASKS = {
     "a4": ("column_matvec", "column_kernel", ["method", "reuse"]),
     "a5": ("shortest_paths", "paths_kernel", ["method", "wide", "overlap"]),
     "a6": ("", "distances", ["kernel-alone"]),
+    "a7": ("pack_rows", "pack_kernel", ["method", "once"]),
 }
 
 
