@@ -4,7 +4,6 @@ PoCL runs OpenCL on a CPU. It needs `pyopencl` and a package such as Debian's `p
 Both sides get the same source, arrays that are already on their device, and a launch to warm up.
 """
 
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -69,6 +68,11 @@ def cases() -> Iterator[Case]:
     yield Case("sparse", "2¹⁸ rows", (1 << 10, 1), (256, 1), sparse)
 
 
+def forget_checks() -> None:
+    """A launch like the last is not searched for faults again, which would flatter its time."""
+    search._faultless = type(search._faultless)()
+
+
 def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
@@ -79,7 +83,7 @@ def in_simulator(case: Case, kernel: lab.Kernel) -> tuple[float, float, np.ndarr
     args = [lab.to_device(arg) if isinstance(arg, np.ndarray) else arg for arg in case.args]
 
     def launch() -> None:
-        search._faultless = type(search._faultless)()  # or the checks would be made only once
+        forget_checks()
         kernel[case.grid, case.block](*args)
 
     first, *later = (cpu_seconds(launch) for _ in range(4))
@@ -98,15 +102,14 @@ def in_pocl(case: Case, program: Any, queue: Any) -> tuple[float, np.ndarray]:
     return min(times[1:]), arrays[-1].get()
 
 
-def main(only: list[str]) -> None:
-    os.environ["MATMUL_LAB_DEVICE"] = "simulator"
+def main() -> None:
     import pyopencl
 
     queue = pyopencl.CommandQueue(pyopencl.create_some_context(interactive=False))
     program, ratios = pyopencl.Program(queue.context, AS_OPENCL + SOURCE).build(), []
     kernels = lab.compile(AS_CUDA + SOURCE)
     print(f"{'CPU seconds':<28}{'first':>8}{'later':>8}{'PoCL':>8}{'ratio':>8}")
-    for case in (case for case in cases() if not only or case.kernel in only):
+    for case in cases():
         first, ours, result = in_simulator(case, kernels[case.kernel])
         theirs, expected = in_pocl(case, program, queue)
         assert np.isclose(result, expected, rtol=1e-3, atol=1e-3).mean() > 0.99, case.kernel

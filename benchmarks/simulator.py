@@ -1,4 +1,7 @@
-"""Time the simulator and its pictures, beside Numba's own simulator. Linux; about two minutes."""
+"""Time the simulator and its pictures, beside PoCL and Numba's own simulator.
+
+It needs Linux, and what `beside_pocl` needs. It takes about two minutes.
+"""
 
 import os
 import resource
@@ -7,13 +10,20 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+import beside_pocl
 import numpy as np
 
 import matmul_lab as lab
+from matmul_lab.gemm.catalog import launcher_for
 from matmul_lab.launch.trace import Trace
 
 TESTS = Path(__file__).parents[1] / "tests"
+T = TypeVar("T")
+ONE_THREAD = """__global__ void add(int n, const float* x, float* y) {
+    for (int i = 0; i < n; ++i) y[i] += x[i];
+}"""
 NUMBAS_OWN = """
 import time, numpy as np, matmul_lab
 matmul_lab.from_numba = lambda f: f
@@ -25,53 +35,71 @@ print(time.perf_counter() - start)
 """
 
 
-def report(what: str, start: float) -> float:
-    seconds = time.perf_counter() - start
+def timed(what: str, work: Callable[[], T]) -> tuple[T, float]:
+    beside_pocl.forget_checks()
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = work()
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{what:<44}{seconds:7.2f} s   peak so far {peak:4.0f} MB", flush=True)
-    return seconds
+    print(f"{what:<52}{cpu:7.2f} s CPU{wall:7.2f} s   peak so far {peak:5.0f} MB", flush=True)
+    return result, cpu
 
 
-def traced(what: str, launcher: Callable[..., None], n: int) -> tuple[Trace, float]:
-    A, B = np.random.default_rng(0).random((2, n, n), dtype=np.float32)
-    start = time.perf_counter()
-    with lab.trace() as t:
-        launcher(A, B, lab.empty((n, n)))
-    return t, report(f"{what}, n = {n}, faults and counts", start)
+def product(launcher: Callable[..., None], n: int, dtype: str = "f4") -> Callable[[], None]:
+    A, B = np.random.default_rng(0).random((2, n, n), dtype=np.float32).astype(dtype)
+    return lambda: launcher(A, B, lab.empty((n, n), dtype))
+
+
+def traced(work: Callable[[], None]) -> Callable[[], Trace]:
+    def run() -> Trace:
+        with lab.trace() as t:
+            work()
+        return t
+
+    return run
+
+
+def twice(what: str, work: Callable[[], T]) -> tuple[T, float]:
+    timed(f"{what}, the first time", work)
+    return timed(f"{what}, again", work)
+
+
+def edited(name: str) -> Callable[..., None]:
+    """A launcher of a kernel that no cache has seen."""
+    edit = f"__syncthreads(); if (M == -{time.time_ns() % 10**9}) return;"
+    kernels = lab.compile(lab.source(name).replace("__syncthreads();", edit, 1))
+    return launcher_for(name, kernels[name.partition("/")[2]])
 
 
 def main() -> None:
     os.environ["MATMUL_LAB_DEVICE"] = "simulator"
-    tiled = lab.launcher("matmul/tiled")
-    traced("tiled, first launch", tiled, 48)  # another size, or its fault search would serve twice
-    t, _ = traced("tiled", tiled, 64)
+    tiled, add = lab.launcher("matmul/tiled"), lab.compile(ONE_THREAD)["add"]
+    t, _ = twice("tiled, 64³, with counts", traced(product(tiled, 64)))
     t.show_cells().png()  # Matplotlib's own start-up is not the picture's
     for name in ("source", "cells", "reads", "sectors", "banks", "phases"):
-        start = time.perf_counter()
-        getattr(t, f"show_{name}")()._repr_mimebundle_()
-        report(f"show_{name}, n = 64", start)
-    for n in (256, 416, 1024):
-        traced("tiled", tiled, n)
-    for n in (256, 1024):
-        A = np.random.default_rng(0).random((n, n), dtype=np.float32)
-        start = time.perf_counter()
-        tiled(A, A, lab.empty((n, n)))
-        report(f"tiled, n = {n}, an ordinary launch", start)
-
+        timed(f"show_{name}, 64³", lambda n=name: getattr(t, f"show_{n}")()._repr_mimebundle_())
+    x, y = np.ones((2, 1 << 20), np.float32)
+    twice("one thread adds 2²⁰ pairs", lambda: add[1, 1](len(x), x, y))
+    twice("tiled, 1024³", product(tiled, 1024))
+    twice("tiled, 1024³, with counts", traced(product(tiled, 1024)))
+    twice("mma_stages, 1024³", product(lab.launcher("tensor/mma_stages"), 1024, "f2"))
     for name, dtype in (("matmul/double_buffered", "f4"), ("tensor/wmma_tiled", "f2")):
-        start = time.perf_counter()
-        assert lab.check(lab.launcher(name), dtype=dtype)
-        report(f"lab.check of {name}, with compiling", start)
+        passed, _ = timed(
+            f"lab.check of {name}", lambda n=name, d=dtype: lab.check(edited(n), dtype=d)
+        )
+        assert passed
 
     sys.path.insert(0, str(TESTS))
     from numba_kernels import tiled_matmul
 
-    traced("Numba, first launch", tiled_matmul, 48)
-    _, ours = traced("Numba", tiled_matmul, 64)
+    _, ours = twice("Numba, 64³, with counts", traced(product(tiled_matmul, 64)))
     environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
     command = [sys.executable, "-c", NUMBAS_OWN]
     theirs = float(subprocess.check_output(command, cwd=TESTS, env=environment))
     print(f"Numba's own simulator: {theirs:.1f} s, which is {theirs / ours:.0f} times as long")
+    twice("Numba, 1024³", product(tiled_matmul, 1024))
+    timed("register_tiles, 4096³", product(lab.launcher("matmul/register_tiles"), 4096))
+    beside_pocl.main()
 
 
 if __name__ == "__main__":
