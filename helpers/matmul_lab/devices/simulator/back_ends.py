@@ -22,13 +22,15 @@ from .engine import budget
 from .engine.batch import Batch, Watcher
 from .engine.executable import Executable
 from .engine.execution import Execution, execute, whereabouts
-from .engine.loops import OVERHEAD
+from .engine.loops import OVERHEAD, Loop
 
 PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
 # Work is instructions times threads. Compiling takes as long as interpreting this much.
-_COMPILING = 5e7, 8e4, 2.5e6  # for any kernel; for each of its instructions; and for each access
+_COMPILING = 4e7, 6e4, 1.6e6  # for any kernel; for each of its instructions; and for each access
+_PRUNED = 0.6  # of that, for a checking build, of which most is left out
 _STARTING = 2e6  # and so does starting code that has been compiled
-_HABIT, _EXPECTED = 3, 16  # after so many launches of a kernel, so many more are expected
+_BRIEF = 1e7
+_HABIT, _USUAL = 2, 20  # after a few launches of a kernel, as many are expected as a check makes
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
 FIRST_FUEL, MOST_FUEL = 10**8, 2 * 10**9
 DEEP = 200_000  # steps: the most that a faulty block is interpreted for, to get its results
@@ -42,6 +44,11 @@ class _Record:
     launches: int = 0
     work: float = 0
 
+    def allowance(self, compiling: float) -> float:
+        """The work past which this launch and those that are expected would repay compiling."""
+        share = min((self.launches + 1) / _USUAL, 1) if self.launches >= _HABIT else 1
+        return max(compiling * share - self.work, _STARTING)
+
 
 _records = weakref.WeakKeyDictionary[Executable, _Record]()
 
@@ -53,8 +60,10 @@ class _Outgrown(Exception):
 class _Patience(Watcher):
     """It takes the blocks that have yet to start to be like those that are running."""
 
-    def __init__(self, work: float, blocks: int) -> None:
+    def __init__(self, work: float, blocks: int, loops: Sequence[Loop]) -> None:
         self.used, self._work, self._blocks, self._steps = 0, work, blocks, 0
+        self._loops = {loop.end: loop for loop in loops}  # that have not been looked at
+        self._passed: dict[BasicBlock, int] = {}  # what had been used when each last came round
 
     def begin(self, batch: Batch) -> None:
         self._blocks, self._steps = self._blocks - batch.shape[0], 0
@@ -64,6 +73,14 @@ class _Patience(Watcher):
         self.used += work * batch.shape[0] * batch.shape[1] + (len(block.body) + 1) * OVERHEAD
         if self.used + self._steps * self._blocks * batch.shape[1] > self._work:
             raise _Outgrown
+
+    def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
+        """Once the launch is no longer brief, see how many iterations each loop has left."""
+        last, self._passed[end] = self._passed.get(end), self.used
+        if last and self.used > _BRIEF and (loop := self._loops.pop(end, None)):
+            left = loop.iterations_left(batch)[0][batch.active].max()
+            if math.isfinite(left) and self.used + left * (self.used - last) > self._work:
+                raise _Outgrown
 
 
 def can_compile(launch: Launch, build: Executable) -> bool:
@@ -80,12 +97,12 @@ def interpret_if_short(
     """
     if not can_compile(launch, build):
         return execute(launch, build, blocks, watchers, **options)
-    work = float(np.dot(_COMPILING, (1, *build.size)))
+    work = float(np.dot(_COMPILING, (1, *build.size))) * (_PRUNED if build.is_checking else 1)
     record, allowance = _records.setdefault(build, _Record()), budget.current()
     if not allowance and not native.shows_order(launch, build):
-        work = max((work - record.work) / (1 if record.launches < _HABIT else _EXPECTED), _STARTING)
+        work = record.allowance(work)
     spent = allowance.used if allowance else 0
-    patience = _Patience(PATIENCE * work, len(blocks))
+    patience = _Patience(PATIENCE * work, len(blocks), build.loops)
     try:
         execution = execute(launch, build, blocks, [patience, *watchers], **options)
     except _Outgrown:

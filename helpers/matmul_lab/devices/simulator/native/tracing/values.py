@@ -33,12 +33,21 @@ def lanes_of(*operands: Any) -> int:
 class Value(NDArrayOperatorsMixin):
     """One number, or a vector of `size` of them."""
 
-    __slots__ = ("code", "dtype", "name", "raw", "size", "type")
+    __slots__ = ("code", "dtype", "name", "_raw", "size", "type")
 
     def __init__(self, code: Code, name: str, dtype: Type, size: int = 1) -> None:
         self.code, self.name, self.dtype, self.size = code, name, dtype, size
         self.type = vector_of(element_type(dtype), size)
-        self.raw = self  # the same but for the bits of its NaNs, which may be cheaper
+        self._raw: Value | None = None
+
+    @property
+    def raw(self) -> "Value":
+        """The same but for the bits of its NaNs, which may be cheaper."""
+        return self if self._raw is None else self._raw
+
+    @raw.setter
+    def raw(self, value: "Value") -> None:
+        self._raw = value
 
     @property
     def itemsize(self) -> int:
@@ -142,7 +151,8 @@ class Value(NDArrayOperatorsMixin):
         vector = vector_of(self.type, size)
         first = self.make(f"insertelement {vector} undef, {self.typed}, i32 0", size=size)
         spread = first.shuffle([0] * size)
-        spread.raw = spread if self.raw is self else self.raw.spread(size)
+        if self._raw is not None:
+            spread.raw = self._raw.spread(size)
         return spread
 
     def packed(self) -> "Value":
