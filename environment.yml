@@ -11,4 +11,4 @@ dependencies:
   - pip
   - pip:
       # The course, CuPy, numba-cuda and nbval. CUDA 12 suits any driver from 525 on, or no GPU.
-      - -e .[cu12,test]
+      - -e .[cu12,model,test]

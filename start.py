@@ -69,7 +69,7 @@ def set_up(extra: str, exports: bool) -> None:
     needs = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     stamp = [extra, str(ROOT), needs]
     before = STAMP.read_text(encoding="utf-8").split("\n") if STAMP.exists() else []
-    extras = f"{extra},jupyter,test"
+    extras = f"{extra},jupyter,model,test"
     if exports or before[3:] == ["exports"]:  # only on demand: nbgrader adds menus to JupyterLab
         stamp.append("exports")
         extras += ",class,publish"
