@@ -100,6 +100,9 @@ ANSWERS = {
     "a6 on the host": ({"program": ("write_matrix(", ON_THE_HOST)}, 5, "not from a kernel"),
     "a7 serial": ({"kernel": SERIAL_PACK}, 6, "max_thread_loads"),
     "a7 no carry": ({"kernel": ("length += __shfl", "length = __shfl")}, 2, "Failed"),
+    "a8 no maximum": ({"kernel": ("fmaxf(most, s)", "0")}, 9, "nan"),
+    "a8 no past": ({"kernel": ("N - M + query / 4", "query / 4")}, 2, "wrong"),
+    "a8 unshared": ({"kernel": ("keys[j][d]", "K[(start + j) * 16 + d]")}, 8, "global_load_bytes"),
 }
 
 
