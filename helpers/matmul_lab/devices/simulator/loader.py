@@ -113,7 +113,7 @@ def _require_known(code: list[Instruction], given: Collection[str]) -> None:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes a great many objects that last, which the collector would sweep in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -124,7 +124,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     module = parse(ptx.text, ptx.file)
     entry, symbols = module.functions[ptx.entry], dict(module.symbols)

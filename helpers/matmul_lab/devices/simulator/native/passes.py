@@ -23,6 +23,7 @@ from ..engine.executable import Executable
 from ..engine.execution import FEW_THREADS
 from ..engine.layout import lay_out
 from ..engine.loops import OVERHEAD, Loop
+from ..loader import collector_paused
 from .driver import Driver
 from .kernel import Tracer
 from .pruning import outline
@@ -65,6 +66,7 @@ def _varying(registers: Registers, threads: int) -> frozenset[str]:
 
 
 def _compile(build: Executable, mode: Mode, varying: frozenset[str]) -> tuple[Tracer, Library]:
+    @collector_paused()
     def make() -> tuple[Tracer, Library]:
         code = outline(build) if mode is Mode.OUTLINE else {b: b.body for b in build.blocks}
         if not code:
