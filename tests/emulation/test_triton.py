@@ -5,6 +5,8 @@ import math
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.devices.simulator import back_ends
+from matmul_lab.devices.simulator.native import passes
 
 torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
 tl = triton.language
@@ -91,6 +93,16 @@ def test_spare_threads_and_local_memory_raise_no_alarm():
     expected = (x := torch.logspace(0, 9, 16)).sin()
     sines[(2,)](x, 8)
     assert torch.allclose(x, expected, atol=1e-6)
+
+
+def test_machine_code_leaves_shared_memory_to_the_compiler(monkeypatch):
+    """Triton's reductions store to shared memory from several threads, which looks like a race."""
+    suspected = []
+    monkeypatch.setattr(back_ends, "PATIENCE", 0)
+    monkeypatch.setattr(passes.Pass, "_note_stop", lambda _, __, block: suspected.append(block))
+    x, y = torch.randn(6, 781), torch.empty(6, 781)
+    softmax[(6,)](x, y, 781, 781, 1024)
+    assert torch.allclose(y, x.softmax(1)) and not suspected
 
 
 def test_a_race_between_programs_quotes_both_lines():

@@ -262,6 +262,9 @@ class Worker:
         return site.action in ("read", "carry") or region.space not in ("const", "param")
 
     def _watch(self, site: Site, region: Region, way: Array) -> None:
+        if region in self.places and self.job.launch.program.language == "triton":
+            way["shadow"] = 0  # its compiler manages this memory: see `explain.is_reported`
+            return
         mods = site.members[0].instruction.mods
         is_own = region in self.places or region.number in self.job.written
         if self._mode is Mode.OUTLINE and site.steers and is_own:
