@@ -124,6 +124,20 @@ def test_the_device_cuda_is_known_in_a_backward_pass():
     assert x.grad == 2
 
 
+@pytest.mark.parametrize("name", ["cuda", "cpu"])
+def test_streams_and_events_by_either_name_of_the_device(name):
+    assert triton.runtime.driver.active.get_active_torch_device().type == "cpu"
+    package, x = getattr(torch, name), torch.zeros(128)
+    package.set_stream(stream := package.Stream())
+    start, end = package.Event(enable_timing=True), package.Event(enable_timing=True)
+    with torch.cuda.stream(stream):
+        start.record()
+        unmasked[(1,)](x, 2.0)
+        end.record()
+    torch.cuda.default_stream().wait_stream(stream)
+    assert start.elapsed_time(end) > 0 and x.sum() == 256
+
+
 def test_pytorchs_own_work_has_no_time():
     A = torch.ones(4, 4)
     assert math.isnan(triton.testing.do_bench(lambda: A @ A)) and (A @ A)[0, 0] == 4

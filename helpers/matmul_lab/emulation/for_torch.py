@@ -78,16 +78,19 @@ def install(torch: Any) -> None:
         warp_size=ATTRIBUTES["WarpSize"],
     )
     answers: dict[str, Callable[..., Any]] = {
-        **dict.fromkeys(("synchronize", "set_device", "init"), nothing),
+        **dict.fromkeys(("synchronize", "set_device", "set_stream", "init"), nothing),
+        **dict.fromkeys(("current_stream", "default_stream"), lambda *_: Stream.null),
+        "stream": lambda stream: stream or Stream.null,
         "is_available": lambda: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
-        "current_stream": lambda *_: Stream.null,
         "get_device_name": lambda *_: NAME,
         "get_device_capability": lambda *_: CAPABILITY,
         "get_device_properties": lambda *_, **__: device,
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, _for_users(getattr(torch.cuda, name), answer))
-    torch.cuda.Event = Event
+    for package in (torch.cuda, torch.cpu):  # as Triton's tutorials say: `getattr(torch, type)`
+        package.Event, package.Stream = Event, Stream
+    torch.cpu.set_stream = nothing
     torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = nothing

@@ -54,6 +54,7 @@ API cudaGetDeviceCount(int* count) { *count = 1; return cudaSuccess; }
 API cudaGetDevice(int* device) { *device = 0; return cudaSuccess; }
 API cudaChooseDevice(int* device, const cudaDeviceProp*) { return cudaGetDevice(device); }
 API cudaSetDevice(int device, HERE) ASK("set_device", here, device)
+API cudaInitDevice(int device, unsigned, unsigned, HERE) ASK("set_device", here, device)
 API cudaDriverGetVersion(int* version) { *version = CUDA_VERSION; return cudaSuccess; }
 API cudaRuntimeGetVersion(int* version) { *version = CUDART_VERSION; return cudaSuccess; }
 API cudaMemGetInfo(size_t* free, size_t* total, HERE) ASK("memory_info", here, free, total)
