@@ -122,6 +122,22 @@ def test_random_numbers_follow_their_seed(cp):
     assert x.dtype == np.float32 and cp.array_equal(x, second.random(100, dtype=cp.float32))
 
 
+@pytest.mark.parametrize(
+    ("make", "megabytes"),
+    [
+        (lambda cp, n: cp.random.random((n, n)), "8,388,608"),
+        (lambda cp, n: cp.random.randn(n, n, dtype=cp.float32), "4,194,304"),
+        (lambda cp, n: cp.random.default_rng().integers(0, 9, size=(n, n)), "8,388,608"),
+        (lambda cp, n: cp.ones((n, n), cp.uint8), "1,048,576"),
+        (lambda cp, n: cp.linspace(0, 1, n * n), "8,388,608"),
+    ],
+)
+def test_a_huge_array_is_refused_before_numpy_makes_it(cp, make, megabytes):
+    assert make(cp, 3).size == 9
+    with pytest.raises(lab.Unsupported, match=f"take {megabytes} MB"):
+        make(cp, 1 << 20)
+
+
 def test_the_rest_is_refused_by_name(cp):
     with pytest.raises(lab.Unsupported, match="cupy.cuda.nccl"):
         cp.cuda.nccl.get_version()

@@ -1,6 +1,7 @@
 """The package `cupy`, put together from NumPy and from our own kernels, arrays and events."""
 
 import functools
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..devices.simulator import require_room
 from ..display.notebook import warn
 from ..launch.arrays import DeviceArray
 from ..runtime.memory import Array
@@ -20,6 +22,12 @@ from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
 from .stand_ins import StandIn, module, nothing
 
 _DRAW_FLOATS = {"rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform"}
+# Which of a function's positional arguments is the shape of the array that it makes
+_SHAPE_AT: dict[str, int | slice] = {
+    **dict.fromkeys(("ones", "random", "random_sample", "standard_normal"), 0),
+    **dict.fromkeys(("normal", "uniform", "randint", "integers", "linspace"), 2),
+    **dict.fromkeys(("rand", "randn"), slice(None)),
+}
 
 
 def _from(source: Any) -> Callable[[str], Any]:
@@ -31,10 +39,28 @@ def _from(source: Any) -> Callable[[str], Any]:
         if isinstance(found, type(np)):
             return None
         if name in _DRAW_FLOATS and found and not isinstance(source, np.random.Generator):
-            return _with_dtype(found)
-        return through_numpy(found) if callable(found) and not isinstance(found, type) else found
+            found = _with_dtype(found)
+        elif callable(found) and not isinstance(found, type):
+            found = through_numpy(found)
+        return _if_it_fits(found, _SHAPE_AT[name]) if found and name in _SHAPE_AT else found
 
     return lookup
+
+
+def _if_it_fits(make: Callable[..., Any], place: int | slice) -> Callable[..., Any]:
+    """Refuse an array that was sized for a GPU before NumPy fills the host's memory with it."""
+
+    @functools.wraps(make)
+    def checked(*args: Any, **options: Any) -> Any:
+        named = [options[key] for key in ("shape", "size", "num") if key in options]
+        shape = args[place] if isinstance(place, slice) or place < len(args) else [*named, None][0]
+        types = [arg for arg in args if isinstance(arg, type | str | np.dtype)]
+        dtype = np.dtype(options.get("dtype", types[0] if types else float))
+        if shape is not None:
+            require_room(math.prod(map(int, np.ravel(on_host(shape)))) * dtype.itemsize)
+        return make(*args, **options)
+
+    return checked
 
 
 def _with_dtype(draw: Callable[..., Any]) -> Callable[..., Any]:
