@@ -157,3 +157,10 @@ def test_an_ordinary_launch_raises_and_leaves_host_arrays_alone(simulator):
     with pytest.raises(lab.KernelFault, match="out-of-bounds on line 2") as caught:
         kernel(HEAD + "out[t + 1] = 1; }")[1, 64](out.copy(), out, 64)
     assert caught.value.faults[0].thread == (63, 0, 0) and not out.any()
+
+
+def test_threads_that_add_to_one_element_at_different_times_are_told_to_use_an_atomic():
+    (fault,) = run(
+        "out[t] = 0; __syncthreads();\nfor (int i = 0; i < 3; ++i) out[(t + i) % 64] += 1;"
+    ).faults
+    assert fault.kind == "race" and "Use atomicAdd" in " ".join(fault.message.split())

@@ -65,7 +65,9 @@ def _race_cure(namer: Namer, f: Finding) -> str:
         )
     if facts["verb"] == facts["other_verb"]:
         return "give each element one writer: check the index, or let only one thread store."
-    if not one_line and facts["verb"] == "write" and facts["has_company"]:
+    mentions = namer.code(f.line).count(f"{f.region.name}[") if f.region else 0
+    is_update = one_line and mentions == 1 and facts["verb"] == "read"  # such as `y[i] += x`
+    if is_update or (not one_line and facts["verb"] == "write" and facts["has_company"]):
         return f"several threads update this one element. Use {add}, or a reduction."
     is_one_warp = facts["one_warp"] and not facts["crosses_warps"]
     is_last_warp = is_one_warp and namer.threads > WARP
