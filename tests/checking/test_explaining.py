@@ -204,3 +204,17 @@ def test_a_launcher_that_fails_when_it_is_run_again_keeps_its_verdict(monkeypatc
 def test_a_check_that_passes_logs_nothing(monkeypatch):
     monkeypatch.delattr(log.Log, "follow")
     assert lab.check(lab.launcher("matmul/naive"), shapes=[4])
+
+
+def test_a_second_output_is_not_taken_for_partial_sums_that_nothing_reads(simulator):
+    op = lab.Operation(
+        "sum twice",
+        inputs=lambda rng, n: [rng.standard_normal(n).astype("f4")],
+        reference=lambda x: (x.sum(keepdims=True), x.sum(keepdims=True)),
+        shapes=[8],
+    )
+    f = kernel("""__global__ void f(const float* x, float* part, float* whole) { float sum = 0;
+        for (int i = 0; i < 8; ++i) { if (i == 7) *part = sum; sum += x[i]; }
+        *whole = sum; }""")
+    verdict = lab.check(lambda x, part, whole: f[1, 1](x, part, whole), op)
+    assert not verdict and "x[7]" in verdict.details and "afterwards" not in verdict.details

@@ -40,9 +40,9 @@ def is_read_after(log: Log, store: Hop) -> bool:
 
 
 def unread_stores(log: Log, besides: Allocation) -> Iterator[Hop]:
-    """The stores to global memory, apart from one array, whose bytes no kernel reads afterwards."""
+    """The stores to the launcher's own arrays, apart from one, that no kernel reads afterwards."""
     for allocation, events in log.stores.items():
-        if not isinstance(allocation, Allocation) or allocation is besides:
+        if not isinstance(allocation, Allocation) or allocation is besides or allocation.is_given:
             continue
         last_read = np.full(allocation.size, -1)
         for event, access in _reads(log, allocation):
