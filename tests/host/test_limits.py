@@ -34,7 +34,7 @@ int main(int count, char** argv) {
     if (is == "memory") while (true) memset(new char[1 << 20], 1, 1 << 20);
     if (is == "status") return 3;
     if (is == "array") cudaMalloc(&d, size_t(3) << 30);
-    if (is == "launch") cudaMalloc(&d, 4), touch<<<1 << 22, 256>>>(d, 1l << 30);
+    if (is == "launch") cudaMalloc(&d, 4), touch<<<1 << 23, 256>>>(d, 1l << 31);
 }
 """
 

@@ -183,7 +183,7 @@ def test_two_blocks_of_thousands_race_in_a_large_array():
 
 def test_a_fault_in_a_launch_too_long_to_interpret_leaves_the_arrays(monkeypatch):
     monkeypatch.setattr(first_pass, "MOST_WORK", 1e6)
-    for name in ("_SMALL", "_JUDGED"):
+    for name in ("_SMALL", "_JUDGED", "_COUNTED"):
         monkeypatch.setattr(search, name, 1e6)
     monkeypatch.setattr(back_ends, "PATIENCE", 0)
     a, b, _ = operands((96, 96, 96))

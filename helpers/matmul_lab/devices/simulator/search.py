@@ -36,6 +36,7 @@ GLANCE = 300_000  # steps: enough for a second look at a loop that did not end
 # Instructions times threads: of a launch that is watched whole, once any block is suspected; and of
 # the suspected blocks of a larger one
 _SMALL = _JUDGED = 5e7
+_COUNTED = 5e8  # and of a launch that is watched whole once it has a fault, to count its threads
 _UNKNOWN_DEPTH = 20_000  # the steps that a block is taken to have, if none has run to its end
 _ENOUGH = 20_000  # steps of a block that has shown a fault
 _RUN_UP = 2_000  # steps before a deep fault, from which the interpreter takes over
@@ -137,7 +138,7 @@ class Search:
     def _screened(self, build: Executable, most_steps: int) -> Execution | None:
         """None if no block is suspected."""
         fuel = max(most_steps * math.ceil(self._launch.threads / WARP), back_ends.FIRST_FUEL)
-        is_small = self._first.work + self._ran.longest * OVERHEAD <= _SMALL
+        work = math.inf if self._was_early else self._first.work + self._ran.longest * OVERHEAD
         for mode in (native.Mode.OUTLINE, native.Mode.SCREEN):
             try:
                 screen = self._screen(build, mode, self._blocks, fuel)
@@ -147,10 +148,13 @@ class Search:
             if not screen.stops:
                 self._is_typical = mode is native.Mode.OUTLINE and not screen.has_new_regions
                 return None
-            if is_small and not self._was_early:
+            if work <= _SMALL:
                 break
             second = self._judge(build, screen)
-            if second and (second.limit or any(map(self._is_fault, second.run.findings.values()))):
+            faults = list(filter(self._is_fault, second.run.findings.values())) if second else []
+            if work <= _COUNTED and not all(fault.has_all_threads for fault in faults):
+                break
+            if faults or (second and second.limit):
                 return second
         if self._was_early:
             return None  # there will be another search, once the launch has been interpreted

@@ -304,9 +304,10 @@ def _attempt(going: Pass, blocks: Array, needs_sample: bool) -> bool:
 def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
     """If it raises, memory is as it was."""
     launch, build, blocks, mode = task[:4]
-    workers = 1 if _is_ordered(launch, build, mode) else min(_cores(), len(blocks))
+    is_ordered = _is_ordered(launch, build, mode)
+    workers = 1 if is_ordered else min(_cores(), len(blocks))
     # In the interpreter's order, so that atomics that are made once by each thread agree with it
-    if len(blocks) * -(-launch.threads // WARP) * WARP > FEW_THREADS:
+    if is_ordered and len(blocks) * -(-launch.threads // WARP) * WARP > FEW_THREADS:
         blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
     needs_sample, habits, allowance = not mode.screens, Habits(), budget.current()
     spent = allowance.used if allowance else 0
