@@ -251,7 +251,7 @@ def test_stop_ends_compiled_code_and_restores_the_arrays(monkeypatch):
 def test_it_runs_without_avx_512(cpu):
     if jit._llvm().get_process_triple()[:6] != "x86_64":
         pytest.skip("not an x86-64 machine")
-    chosen = "need_no_interpreter or (captured and (f32 or half or warps or mma))"
+    chosen = "interpreter[matmul/tiled or interpreter[matvec or wmma_direct or bits[ptx_f32]"
     code = f"""import pytest
 from matmul_lab.devices.simulator.native.tracing import jit
 jit._processor = lambda: ({cpu!r}, "")
