@@ -7,10 +7,8 @@ import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from ..errors import Index3, KernelFault, LaunchError, SetupError
-from ..runtime.memory import Array
+from ..runtime.memory import Array, aligned_zeros
 from ..runtime.tilings import MAP_BYTES, Tiling
 
 _NO_GPU = (100, 34)  # what cuInit says with no device, or with a stand-in for the driver
@@ -110,8 +108,7 @@ class MapRefused(LaunchError):
 
 def encode(tiling: Tiling) -> Array:
     """The 128 bytes of a tensor map, as an array of one element."""
-    raw, axes = np.zeros(2 * MAP_BYTES, np.uint8), len(tiling.shape)
-    encoded = raw[-raw.ctypes.data % MAP_BYTES :][:MAP_BYTES]
+    encoded, axes = aligned_zeros(MAP_BYTES), len(tiling.shape)
     status = _driver().cuTensorMapEncodeTiled(
         ctypes.c_void_p(encoded.ctypes.data),
         tiling.element,

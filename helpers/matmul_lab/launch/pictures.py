@@ -75,7 +75,7 @@ def _number(what: str, place: Any, extent: Index3) -> int:
 
 
 def _warp(launch: Launch, warp: int) -> int:
-    return _number("warp", warp, (-(-launch.threads // WARP), 1, 1))
+    return _number("warp", warp, (launch.warps, 1, 1))
 
 
 def _grid(region: Region, values: Array) -> Array:

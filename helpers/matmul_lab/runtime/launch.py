@@ -11,7 +11,7 @@ import numpy as np
 from ..compiler.program import Program
 from ..errors import Index3, LaunchError, Unsupported
 from .memory import ALIGNMENT, HOST, Array, Buffer, Shape
-from .specs import SHARED_BYTES_OF_ANY_GPU
+from .specs import SHARED_BYTES_OF_ANY_GPU, WARP
 
 
 class View(NamedTuple):
@@ -129,6 +129,11 @@ class Launch:
     def threads(self) -> int:
         """The threads of one block."""
         return math.prod(self.block)
+
+    @property
+    def warps(self) -> int:
+        """The warps of one block."""
+        return -(-self.threads // WARP)
 
     def pointers(self) -> Iterator[Pointer]:
         """Its arrays, those inside structs and tensor maps included."""

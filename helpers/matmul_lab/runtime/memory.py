@@ -163,6 +163,13 @@ def overwrite(target: Array, source: Array) -> Array:
     return target
 
 
+def aligned_zeros(count: int, dtype: npt.DTypeLike = np.uint8) -> Array:
+    """A host array that starts on an aligned address."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][:size].view(dtype)
+
+
 def host_copy(array: Array) -> Array:
     return overwrite(np.empty(array.shape, array.dtype), array)
 

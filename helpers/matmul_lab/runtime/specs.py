@@ -1,5 +1,7 @@
 """Every fact about a GPU, once."""
 
+import os
+import sys
 from dataclasses import dataclass
 
 from ..errors import InputError
@@ -74,3 +76,8 @@ def named(name: str) -> GpuSpec:
 def model_of(name: str) -> str:
     """ "H100" for the driver's "NVIDIA H100 80GB HBM3". Any other GPU keeps its full name."""
     return next((spec.name for spec in KNOWN if f" {spec.name} " in f" {name} "), name)
+
+
+def cpu_cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ... import confinement
 from ...errors import InputError, LabError
+from ...runtime.specs import cpu_cores
 from ..exports import classroom
 from ..judging.processes import collect_less_garbage, family, kill
 from ..labs.notebooks import is_lab
@@ -78,10 +79,6 @@ def _described(mark: Mark) -> str:
     return f"{mark.score:g} of {mark.most:g}{warning}"
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _open(course: Path, assignment: str) -> Marker:
     if is_lab(course / "source" / assignment):
         classroom.configure(course)
@@ -122,7 +119,7 @@ def grade(course: Path, assignment: str, jobs: int | None = None, force: bool = 
         if stale := [s for s in students if s not in waiting and not marker.has_feedback(s)]:
             print(f"{len(stale)} of those need new feedback.", flush=True)
             waiting += stale
-        with contextlib.closing(_results(marker, waiting, jobs or _cores())) as results:
+        with contextlib.closing(_results(marker, waiting, jobs or cpu_cores())) as results:
             for done, (student, reason) in enumerate(results, 1):
                 if not reason and (mark := marker.mark_of(student)):
                     outcome = _described(mark)

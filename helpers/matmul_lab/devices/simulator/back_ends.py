@@ -15,7 +15,6 @@ import numpy as np
 from ...errors import MayNotEnd, interruptible
 from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
-from ...runtime.specs import WARP
 from ..ptx.flow import BasicBlock
 from . import native
 from .engine import budget
@@ -133,7 +132,7 @@ def take_over(done: native.Pass, watchers: Sequence[Watcher] = (), steps: int = 
     stop, launch, build = done.overdue, done.task.launch, done.task.build
     assert stop
     handover = native.Handover(stop.worker, build, steps)
-    most_steps = MOST_FUEL / math.ceil(launch.threads / WARP)
+    most_steps = MOST_FUEL / launch.warps
     options: dict[str, Any] = {"layout": done.job.layout, "most_steps": most_steps}
     look = execute(launch, build, np.array([stop.block]), [handover, *watchers], **options)
     look.limit = None if handover.is_over else look.limit

@@ -1,6 +1,5 @@
 """The first of a launch's two passes: the optimised build, for its results and its counts."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +10,6 @@ from ...errors import MayNotEnd, TooLarge
 from ...results.counts import Counts
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
-from ...runtime.specs import WARP
 from . import back_ends, native
 from .analyses.counts.counting import Counting
 from .analyses.counts.workload import Workload
@@ -81,7 +79,7 @@ class FirstPass:
         """Returns whether that gave their results."""
         counters, part = self._start_counts(), self.part
         mode = native.Mode.COUNTS if counters else native.Mode.RESULTS
-        fuel = part.most_steps * math.ceil(self.launch.threads / WARP) if part else 0
+        fuel = part.most_steps * self.launch.warps if part else 0
         task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK)
         task = task._replace(counting=counters[0] if counters else None)
         done = back_ends.run_compiled(task) if part else back_ends.run_to_the_end(task)

@@ -12,7 +12,6 @@ import numpy as np
 from ...compiler.program import Program
 from ...errors import CompileError, Unsupported
 from ...runtime.memory import Array
-from ...runtime.specs import WARP
 from ..ptx.flow import BasicBlock
 from . import back_ends, native
 from .analyses.faults import repeats
@@ -137,7 +136,7 @@ class Search:
 
     def _screened(self, build: Executable, most_steps: int) -> Execution | None:
         """None if no block is suspected."""
-        fuel = max(most_steps * math.ceil(self._launch.threads / WARP), back_ends.FIRST_FUEL)
+        fuel = max(most_steps * self._launch.warps, back_ends.FIRST_FUEL)
         work = math.inf if self._was_early else self._first.work + self._ran.longest * OVERHEAD
         for mode in (native.Mode.OUTLINE, native.Mode.SCREEN):
             try:

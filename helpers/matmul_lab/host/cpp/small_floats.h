@@ -4,26 +4,37 @@
 #include <type_traits>
 
 namespace __lab {
-template <int EXPONENT_BITS>
-struct alignas(2) SmallFloat {
-    static constexpr int FRACTION_BITS = 15 - EXPONENT_BITS, BIAS = (1 << (EXPONENT_BITS - 1)) - 1;
-    static constexpr int ONE = 1 << FRACTION_BITS, INFINITE = 0x8000 - ONE, NOT_A_NUMBER = 0x7fff;
-    unsigned short bits;
+// The bits of a float of any width, whose sign is the top bit.
+template <int BITS, int EXPONENT_BITS>
+struct FloatFormat {
+    static constexpr int FRACTION_BITS = BITS - 1 - EXPONENT_BITS, ONE = 1 << FRACTION_BITS;
+    static constexpr int BIAS = (1 << (EXPONENT_BITS - 1)) - 1, SIGN = 1 << (BITS - 1);
 
-    void store(double x) {
+    // Rounding up may carry into the exponent, as far as the bits `most`.
+    static int encode(double x, int most) {
         int exponent = x == 0 || !std::isfinite(x) ? 1 - BIAS : std::ilogb(x);
         if (exponent < 1 - BIAS) exponent = 1 - BIAS;  // a subnormal number
-        // Rounding up may carry into the exponent, and from there to infinity.
         double size = std::nearbyint(std::ldexp(std::fabs(x), FRACTION_BITS - exponent));
-        size = std::fmin(size + double(exponent + BIAS - 1) * ONE, INFINITE);
-        bits = std::isnan(x) ? NOT_A_NUMBER : int(size) | (std::signbit(x) ? 0x8000 : 0);
+        size = std::fmin(size + double(exponent + BIAS - 1) * ONE, most);
+        return std::isnan(x) ? SIGN - 1 : int(size) | (std::signbit(x) ? SIGN : 0);
     }
-    operator float() const {
-        int size = bits & 0x7fff, exponent = size / ONE ? size / ONE : 1;
+    // `largest` is the bits of the largest finite number.
+    static float decode(int bits, int largest) {
+        int size = bits & (SIGN - 1), exponent = size / ONE ? size / ONE : 1;
         float x = std::ldexp(float(size - (exponent - 1) * ONE), exponent - BIAS - FRACTION_BITS);
-        x = size > INFINITE ? NAN : size == INFINITE ? INFINITY : x;
-        return bits & 0x8000 ? -x : x;
+        if (size > largest) x = size % ONE ? NAN : INFINITY;
+        return bits & SIGN ? -x : x;
     }
+};
+
+template <int EXPONENT_BITS>
+struct alignas(2) SmallFloat {
+    using Format = FloatFormat<16, EXPONENT_BITS>;
+    static constexpr int INFINITE = Format::SIGN - Format::ONE;
+    unsigned short bits;
+
+    void store(double x) { bits = Format::encode(x, INFINITE); }
+    operator float() const { return Format::decode(bits, INFINITE - 1); }
 };
 }  // namespace __lab
 

@@ -11,7 +11,6 @@ from ...errors import Index3
 from ...results.predictions import LaunchTime
 from ...runtime.launch import Launch
 from ...runtime.rates import Rates
-from ...runtime.specs import WARP
 from .model import block_starts
 
 _PROBES = 16  # blocks of one axis that are tried at a time
@@ -48,7 +47,7 @@ def working_grid(launch: Launch, sampled: Sample, resample: Resample) -> Index3 
 def with_idle_blocks(time: LaunchTime, launch: Launch, rates: Rates) -> LaunchTime:
     """The time of the whole launch, from that of its working blocks. The rest need only start."""
     working = math.prod(time.grid)
-    starts = block_starts(rates, launch.blocks, -(-launch.threads // WARP))
+    starts = block_starts(rates, launch.blocks, launch.warps)
     others = (demand for demand in time.demands if demand.resource != starts.resource)
     waste = (
         f"Only {working:,} of its {launch.blocks:,} blocks touch an array. A grid counts blocks, "

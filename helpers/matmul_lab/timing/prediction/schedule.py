@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...runtime.launch import Launch
 from ...runtime.resources import Resources
-from ...runtime.specs import WARP, GpuSpec
+from ...runtime.specs import GpuSpec
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Schedule:
     @property
     def warps(self) -> int:
         """Of one block."""
-        return math.ceil(self.launch.threads / WARP)
+        return self.launch.warps
 
     @property
     def busiest(self) -> int:

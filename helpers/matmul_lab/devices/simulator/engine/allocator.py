@@ -11,13 +11,13 @@ import numpy as np
 from ....compiler.program import Module
 from ....errors import Unsupported
 from ....runtime.memory import (
-    ALIGNMENT,
     Allocation,
     Array,
     Buffer,
     DType,
     Fill,
     Shape,
+    aligned_zeros,
     host_copy,
     overwrite,
     poison,
@@ -56,8 +56,7 @@ class SimulatedMemory:
     def allocate(self, shape: Shape, dtype: DType, fill: Fill, start: int = 0) -> Buffer:
         size = math.prod(shape) * dtype.itemsize
         require_room(size)
-        raw = np.zeros(size + 2 * ALIGNMENT, np.uint8)
-        data = raw[-raw.ctypes.data % ALIGNMENT + start :][:size]
+        data = aligned_zeros(start + size)[start:]
         if fill is not Fill.ZEROS:
             poison(data)
         window = self._free_window()

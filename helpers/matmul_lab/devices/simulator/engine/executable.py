@@ -94,10 +94,13 @@ class Executable:
         return any(i.op == "atom" and read.intersection(i.writes) for i in self.instructions)
 
     @functools.cached_property
+    def atomics(self) -> list[Instruction]:
+        return [i for i in self.instructions if i.op in ("atom", "red")]
+
+    @functools.cached_property
     def may_depend_on_order(self) -> bool:
         """Whether it has atomics whose order matters. Any other dependence on order is a race."""
-        updates = [i for i in self.instructions if i.op in ("atom", "red")]
-        kinds = {atomic_updates.update(instruction).operation for instruction in updates}
+        kinds = {atomic_updates.update(instruction).operation for instruction in self.atomics}
         mixes = len(kinds) > 1 or "exch" in kinds or "cas" in kinds
         return self.has_ticket or mixes or self.has_atomic_loads
 

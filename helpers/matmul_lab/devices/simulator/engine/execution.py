@@ -47,7 +47,7 @@ class Execution:
     ) -> None:
         self.launch, self.executable, self.run = launch, executable, run
         self.memory, self._registers = run.memory, registers
-        self.lanes = -(-launch.threads // WARP) * WARP
+        self.lanes = launch.warps * WARP
         self.longest = 0  # the most instructions that a batch took
         self._heaviest = [0, 0]  # the same for two batches, with the costly ones weighed
         self.endless: Finding | None = None

@@ -128,7 +128,7 @@ def _coordinates(name: str, numbers: Array, extent: tuple[int, int, int]) -> Reg
 
 
 def _thread_registers(launch: Launch) -> Registers:
-    threads = np.arange(-(-launch.threads // WARP) * WARP, dtype=U32)[None, :]
+    threads = np.arange(launch.warps * WARP, dtype=U32)[None, :]
     own = np.uint32(1) << threads % WARP
     masks = {"eq": own, "lt": own - 1, "le": 2 * own - 1, "gt": ~(2 * own - 1), "ge": ~(own - 1)}
     return {

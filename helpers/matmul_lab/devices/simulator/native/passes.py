@@ -1,6 +1,5 @@
 """Run one build of a kernel over a launch's blocks as machine code, on every core."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Collection
@@ -14,7 +13,7 @@ from ....display.progress import Progress
 from ....errors import TooLarge
 from ....runtime.launch import Launch
 from ....runtime.memory import Array
-from ....runtime.specs import WARP
+from ....runtime.specs import WARP, cpu_cores
 from ...ptx.values import Registers
 from ..analyses.counts.counting import Counting, flops
 from ..analyses.counts.workload import Workload
@@ -86,11 +85,6 @@ def _compile(build: Executable, mode: Mode, varying: frozenset[str]) -> tuple[Tr
             pass
         forms[form] = compiling.result()
     return forms[form]
-
-
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
 
 
 class Stop(NamedTuple):
@@ -276,18 +270,19 @@ def _spread(blocks: Array) -> Array:
     return np.unique((np.arange(_SAMPLE) * _GOLDEN % 1 * len(blocks)).astype(int))
 
 
+def _may_race(launch: Launch) -> bool:
+    return any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
+
+
 def shows_order(launch: Launch, build: Executable) -> bool:
     """Whether a result that has no fault could depend on which threads run first."""
-    adds_floats = any(flops(i) for i in build.instructions if i.op in ("atom", "red"))
-    may_race = any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
-    return adds_floats or may_race or build.may_depend_on_order
+    return any(map(flops, build.atomics)) or _may_race(launch) or build.may_depend_on_order
 
 
 def _is_ordered(launch: Launch, build: Executable, mode: Mode) -> bool:
     """Whether its blocks must run one after another."""
-    updates = any(i.op in ("atom", "red") and "shared" not in i.mods for i in build.instructions)
-    may_race = any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
-    return mode is not Mode.OUTLINE and (updates or may_race or build.has_atomic_loads)
+    updates = any("shared" not in atomic.mods for atomic in build.atomics)
+    return mode is not Mode.OUTLINE and (updates or _may_race(launch) or build.has_atomic_loads)
 
 
 def _attempt(going: Pass, blocks: Array, needs_sample: bool) -> bool:
@@ -305,9 +300,9 @@ def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
     """If it raises, memory is as it was."""
     launch, build, blocks, mode = task[:4]
     is_ordered = _is_ordered(launch, build, mode)
-    workers = 1 if is_ordered else min(_cores(), len(blocks))
+    workers = 1 if is_ordered else min(cpu_cores(), len(blocks))
     # In the interpreter's order, so that atomics that are made once by each thread agree with it
-    if is_ordered and len(blocks) * -(-launch.threads // WARP) * WARP > FEW_THREADS:
+    if is_ordered and len(blocks) * launch.warps * WARP > FEW_THREADS:
         blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
     needs_sample, habits, allowance = not mode.screens, Habits(), budget.current()
     spent = allowance.used if allowance else 0

@@ -156,9 +156,3 @@ CONTEXT = _record(
 def fail(context: Record) -> None:
     """Leave this block to the interpreter. It stops at the next barrier or the end of a loop."""
     context["has_failed"] = 1
-
-
-def aligned_zeros(count: int, dtype: np.dtype | type = np.uint8) -> np.ndarray:
-    size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype)

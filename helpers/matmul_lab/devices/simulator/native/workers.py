@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....runtime.launch import Launch
-from ....runtime.memory import UNWRITTEN_BYTE, Array, poison
+from ....runtime.memory import UNWRITTEN_BYTE, Array, aligned_zeros, poison
 from ....runtime.specs import WARP
 from ...ptx.values import BOOL, UNWRITTEN, as_type
 from ..analyses.counts.counting import Counting
@@ -30,7 +30,6 @@ from .records import (
     STAMPS,
     WAY,
     Mode,
-    aligned_zeros,
 )
 from .sites import Site
 from .stamps import BLOCK_SHIFT, LINES_IN_STRIPE, LOCK_BYTES, SEVERAL_BLOCKS
@@ -133,7 +132,7 @@ class Worker:
 
     def _make_frames(self) -> Array:
         tracer, threads = self.job.tracer, self.job.launch.threads
-        warps = -(-threads // WARP)
+        warps = self.job.launch.warps
         frames = aligned_zeros(warps * tracer.frame_bytes).reshape(warps, -1)
         heads, numbers = np.zeros(warps, FRAME), np.arange(warps * WARP).reshape(warps, WARP)
         heads["thread"] = numbers

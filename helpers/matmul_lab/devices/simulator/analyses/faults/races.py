@@ -93,9 +93,7 @@ class Races(Watcher):
         self._batches: dict[Batch, _Blocks] = {}
         self._global = defaultdict[Region, _Histories](_Histories)
         self._instructions: dict[int, Instruction] = {}  # by time
-        self._has_narrow_atomics = any(
-            i.op in ("atom", "red") and "cta" in i.mods for i in executable.instructions
-        )
+        self._has_narrow_atomics = any("cta" in atomic.mods for atomic in executable.atomics)
 
     def begin(self, batch: Batch) -> None:
         self._batches[batch] = _Blocks(batch)

@@ -205,7 +205,7 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         )
     if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
         contents = lambda buffer: None  # noqa: E731
-    lanes = -(-launch.threads // WARP) * WARP
+    lanes = launch.warps * WARP
     for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
         chosen = choose(launch, executable, count, also)
         blocks, shares = chosen.blocks, chosen.shares
