@@ -8,9 +8,12 @@
 #define BN 256  // 64, 128, 192 or 256
 #define STAGES 4
 #define BAND 16     // rows of tiles that are numbered together, for the L2 cache's sake
-#define C_IS_MAP 1  // if not, C is a pointer, which may be ragged or have a result for each part
+#define C_IS_MAP 1  // if not, C is a pointer, and its rows may be ragged
+#define IS_PART 0   // if so, C is a pointer to floats, with a result for each part
 #define A_TRANSPOSED 0
 #define B_TRANSPOSED 0
+#define A_STACKED 0  // a stack is one tall matrix. If k runs down it, K is a multiple of 64.
+#define B_STACKED 0
 #include "any_width.cuh"
 #include "sums.cuh"
 
@@ -23,26 +26,21 @@ struct Shared {
 };
 constexpr int SHARED_BYTES = sizeof(Shared) + 1024;
 #if C_IS_MAP
-using Result = TensorMap;
+#define RESULT const __grid_constant__ TensorMap
 #else
-using Result = OUT*;
+#define RESULT OUT*
 #endif
-
-__device__ inline int2 corner_of(unsigned tile, unsigned down, unsigned across) {
-    unsigned first = tile / (across * BAND) * BAND, inside = tile - first * across;
-    unsigned height = min(BAND, down - first);
-    return make_int2((first + inside % height) * BM, inside / height * BN);
-}
 
 __global__ void __launch_bounds__(THREADS, 1)
 any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap B,
-         const __grid_constant__ Result C, int M, int N, int K) {
+         RESULT C, int M, int N, int K, int stack) {
     Shared& shared = shared_memory<Shared>();
     unsigned t = threadIdx.x, lane = t % 32;
     int warp = __shfl_sync(0xffffffff, t / 32, 0);  // so the compiler knows that the lanes agree
     if (t == 32 * WARPS) prefetch(A), prefetch(B);
     if (t < STAGES) shared.full[t].init(1), shared.empty[t].init(WARPS);
     unsigned down = (M - 1) / BM + 1, across = (N - 1) / BN + 1, step = 0;
+    unsigned tiles = stack * down * across;
     int length = ((K - 1u) / 64 / gridDim.y + 1) * 64, begin = blockIdx.y * length;
     int end = begin + min(length, K - begin);
     __syncthreads();
@@ -50,20 +48,18 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
     if (warp >= WARPS) {  // the producer
         if (BM * BN > 128 * 128) give_up_registers<40>();
         if (t != 32 * WARPS) return;
-        for (unsigned tile = blockIdx.x; tile < down * across; tile += gridDim.x) {
-            auto [top, left] = corner_of(tile, down, across);
+        for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+            auto [top, left, matrix] = corner_of(tile, down, across);
+            int above_a = A_STACKED * matrix * (A_TRANSPOSED ? K : M);
+            int above_b = B_STACKED * matrix * (B_TRANSPOSED ? N : K);
             wait_for_last_kernel();  // nothing else happens until the first loads land
             for (int k = begin; k < end; k += 64, ++step) {
                 auto& [a, b] = shared.ring[step % STAGES];
                 Barrier& full = shared.full[step % STAGES];
                 shared.empty[step % STAGES].wait(step / STAGES - 1);
                 full.arrive_and_expect(sizeof(Tiles));
-                for (int i = 0, m = top; i < BM / 64; ++i, m += 64) {
-                    tma_load(&a[i], A, A_TRANSPOSED ? k : m, A_TRANSPOSED ? m : k, full);
-                }
-                for (int j = 0, n = left; j < BN / 64; ++j, n += 64) {
-                    tma_load(&b[j], B, B_TRANSPOSED ? n : k, B_TRANSPOSED ? k : n, full);
-                }
+                load_boxes<!A_TRANSPOSED>(a, A, top, k, full, above_a);
+                load_boxes<B_TRANSPOSED>(b, B, left, k, full, above_b);
             }
         }
         let_next_kernel_start();
@@ -73,28 +69,24 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
 
     if (BM * BN > 128 * 128) take_registers<232>();
     unsigned held[BN / 4], sent = BN / 64, turn = 0;  // the last tile, and its boxes that have left
-    int2 corner = {};
+    int3 corner = {};
     auto send = [&](int most) {  // some more of those boxes, through two buffers
-#if C_IS_MAP
         #pragma unroll
         for (int j = 0; j < BN / 64; ++j) {
             if (j != sent || most == 0) continue;
             auto& box = shared.out[warp][turn++ % 2];
-            if (lane == 0) tma_store_wait<1>();
+            if (C_IS_MAP && lane == 0) tma_store_wait<1>();
             __syncwarp();
             for (int i = 0; i < 4; ++i) stash(&held[16 * j + 4 * i], box, 16 * i);
-            show_to_tma();
-            __syncwarp();
-            if (lane == 0) tma_store(C, corner.x + 16 * warp, corner.y + 64 * j, box);
+            store_box(C, M, N, corner.z, corner.x + 16 * warp, corner.y + 64 * j, box);
             ++sent, --most;
         }
-#endif
     };
 #if C_IS_MAP
     if (t == 0) prefetch(C);
 #endif
-    for (unsigned tile = blockIdx.x; tile < down * across; tile += gridDim.x) {
-        int2 next = corner_of(tile, down, across);
+    for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+        int3 next = corner_of(tile, down, across);
         float sum[BN / 2] = {};
         for (int k = begin; k < end; k += 64, ++step) {
             auto& [a, b] = shared.ring[step % STAGES];
@@ -108,11 +100,12 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
         send(BN / 64);
         wait_for_products<0>(sum);
         if (lane == 0) shared.empty[(step - 1) % STAGES].arrive();
-#if C_IS_MAP
+#if IS_PART
+        auto* part = C + ((size_t)blockIdx.y * stack + next.z) * M * N;
+        store_rows(sum, part, M, N, next.x + 16 * warp, next.y);
+#else
         for (int i = 0; i < BN / 4; ++i) held[i] = rounded(sum[2 * i], sum[2 * i + 1]);
         sent = 0, corner = next;
-#else
-        store_rows(sum, C + (size_t)blockIdx.y * M * N, M, N, next.x + 16 * warp, next.y);
 #endif
     }
     send(BN / 64);

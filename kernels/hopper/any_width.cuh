@@ -1,5 +1,5 @@
 // wgmma and its sums, for tiles of 64, 128, 192 or 256 columns, of half or __nv_bfloat16.
-// Define first: T and BN.
+// Define first: T, BM, BN and BAND.
 #pragma once
 #include <cuda_bf16.h>
 #include "early.cuh"
@@ -53,6 +53,23 @@ __device__ void wait_for_products(float (&sum)[BN / 2]) {
     asm volatile("" : ALL_SUMS);  // so that the compiler uses no sum before this point
 }
 
+// The top and left of a tile of C, and which matrix of a stack it is in.
+__device__ inline int3 corner_of(unsigned tile, unsigned down, unsigned across) {
+    unsigned matrix = tile / (down * across), number = tile - matrix * down * across;
+    unsigned first = number / (across * BAND) * BAND, inside = number - first * across;
+    unsigned height = min(BAND, down - first);
+    return make_int3((first + inside % height) * BM, inside / height * BN, matrix);
+}
+
+// Start to load one phase of an operand, whose matrix lies `above` rows down the map.
+template <bool K_ALONG, int COUNT>
+__device__ void load_boxes(Box (&to)[COUNT], const TensorMap& map, int first, int k, Barrier& full,
+                           int above = 0) {
+    for (int i = 0, side = first; i < COUNT; ++i, side += 64) {
+        tma_load(&to[i], map, above + (K_ALONG ? side : k), K_ALONG ? k : side, full);
+    }
+}
+
 // Two sums, rounded and packed into one register.
 __device__ inline unsigned rounded(float low, float high) {
     unsigned both;
@@ -67,6 +84,28 @@ __device__ inline void stash(const unsigned* r, half (&box)[16][64], int left) {
     unsigned row = offset_of(&box[lane % 16][(left + lane / 16 * 8) ^ lane % 8 * 8]);
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
                  ::"r"(row), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]) : "memory");
+}
+
+// Start to store such a box. In a stack, M is a multiple of 16, so no box lies in two matrices.
+__device__ inline void store_box(const TensorMap& C, int M, int N, int matrix, int top, int left,
+                                 half (&box)[16][64]) {
+    show_to_tma();
+    __syncwarp();
+    // A box beyond the last row goes past the last column instead, where TMA drops it.
+    if (threadIdx.x % 32 == 0) tma_store(C, matrix * M + top, top < M ? left : N, box);
+}
+
+// The same where TMA cannot reach. Neighbouring lanes store neighbouring halves.
+template <class Out>
+__device__ void store_box(Out* C, int M, int N, int matrix, int top, int left, half (&box)[16][64]) {
+    __syncwarp();
+    C += ((size_t)matrix * M + top) * N + left;
+    #pragma unroll
+    for (int i = 0; i < 32; ++i) {
+        int row = i / 2, col = i % 2 * 32 + threadIdx.x % 32;
+        half value = box[row][col ^ row % 8 * 8];
+        if (row < M - top && col < N - left) ((half*)C)[(size_t)row * N + col] = value;
+    }
 }
 
 // A warpgroup that needs few registers can leave the rest to those that need many.

@@ -31,7 +31,7 @@ TYPES = [np.dtype(name) for name in ("f2", "f4", "f8", "i4")] + [bfloat16.dtype(
 
 
 def on(gpu):
-    return speeds.Target(gpu, gpu.spec.arch == 90, gpu.spec.block_shared_bytes)
+    return speeds.Target(gpu, True, gpu.spec.block_shared_bytes)
 
 
 def best(gpu, *shape, dtype="f4", **layouts):

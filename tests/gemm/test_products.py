@@ -292,3 +292,27 @@ def test_a_result_too_large_for_the_simulator_is_refused_before_it_is_made():
     ones = np.ones((2_000_000, 1), np.float32)
     with pytest.raises(lab.Unsupported, match="2,560 MB"):
         lab.matmul(ones, ones.T)
+
+
+@pytest.mark.parametrize(
+    ("stack", "shape", "transposed", "count"),
+    [
+        (1, (70, 75, 65), (False, False), 1),  # ragged rows of C
+        (3, (48, 72, 40), (False, True), 1),  # a tile that overhangs the next matrix
+        (2, (70, 72, 128), (True, False), 1),  # and a box of C that would
+        (2, (24, 40, 128), (False, False), 2),
+    ],
+)
+def test_hoppers_kernel_takes_ragged_results_and_stacks(stack, shape, transposed, count):
+    (M, N, K), rng = shape, np.random.default_rng(0)
+    a, b = (np.float16(rng.integers(-3, 4, (stack, *sides))) for sides in ((M, K), (K, N)))
+    form = Product(*shape, a.dtype, *(Layout(swap, stack > 1) for swap in transposed), stack=stack)
+    h100 = speeds.target().speeds
+    target = speeds.Target(h100, True, h100.spec.block_shared_bytes)
+    way = next(w for w in choice.ways(form, target) if w.variant.name == "any_tile")
+    stored = [
+        x.swapaxes(1, 2).copy() if swap else x for x, swap in zip((a, b), transposed, strict=True)
+    ]
+    arrays = [lab.to_device(x if stack > 1 else x[0]) for x in (*stored, np.full_like(a @ b, 77))]
+    plans.prepare(way._replace(parts=count), form, target)(*map(as_buffer, arrays))
+    assert np.array_equal(arrays[2].get().reshape(stack, M, N), a @ b)

@@ -34,6 +34,13 @@ class Way(NamedTuple):
     copies: Copies
 
 
+def _is_one_tall_matrix(product: Product) -> bool:
+    """Whether TMA can treat each stack so: no box may take values of k from the next matrix."""
+    M, N, K, _, a, b, _, stack = product
+    k_runs_down = (a.is_stacked and a.is_transposed) or (b.is_stacked and not b.is_transposed)
+    return stack == 1 or (stack * max(M, N, K) < 2**30 and not (k_runs_down and K % parts.BOX))
+
+
 def _suits(variant: Variant, product: Product, target: Target) -> bool:
     speeds, dtype = target.speeds, product.dtype
     if variant.shared_bytes > target.most_shared_bytes:
@@ -41,7 +48,7 @@ def _suits(variant: Variant, product: Product, target: Target) -> bool:
     if variant.name in PLAIN_ONLY and product.stack > 1:
         return False
     if variant.file.startswith("hopper/"):
-        return target.runs_hopper and product.stack == 1 and product.K > 0
+        return target.runs_hopper and product.K > 0 and _is_one_tall_matrix(product)
     has_async_copies = speeds.spec.arch >= AMPERE.number
     if variant.name == "mma_stages":
         return has_async_copies and (dtype.itemsize == 2 or speeds.float64 >= _FAST_DOUBLES)

@@ -107,19 +107,23 @@ def _plain(make: Make, name: str, product: Product, parts: int, is_wide: Copies)
 
 
 def _on_hopper(make: Make, product: Product, parts: int, blocks_each: int) -> Run:
-    c_is_map = parts == 1 and product.is_wide(product.run)[2]
-    flags = {"A_TRANSPOSED": product.a.is_transposed, "B_TRANSPOSED": product.b.is_transposed}
+    M, N, K, _, of_a, of_b, _, stack = product
+    c_is_map = parts == 1 and product.is_wide(product.run)[2] and (stack == 1 or M % 16 == 0)
+    flags = {"A_TRANSPOSED": of_a.is_transposed, "B_TRANSPOSED": of_b.is_transposed}
+    flags |= {"A_STACKED": of_a.is_stacked, "B_STACKED": of_b.is_stacked, "IS_PART": parts > 1}
     defines = {name: 1 for name in flags if flags[name]} | ({} if c_is_map else {"C_IS_MAP": 0})
     c = constants_of(kernel := make(**defines))
-    tiles = cdiv(product.M, c["BM"]) * cdiv(product.N, c["BN"])
+    tiles = stack * cdiv(M, c["BM"]) * cdiv(N, c["BN"])
     blocks = min(tiles, max(1, blocks_each * multiprocessors() // parts))
     if blocks_each == 1:
         blocks = cdiv(tiles, cdiv(tiles, blocks))  # the fewest that need no more rounds
     launch = Prepared(
-        kernel, (blocks, parts), c["THREADS"], product[:3], c["SHARED_BYTES"], is_early=True
+        kernel, (blocks, parts), c["THREADS"], (M, N, K, stack), c["SHARED_BYTES"], is_early=True
     )
 
     def run(a: Buffer, b: Buffer, out: Buffer) -> None:
+        if stack > 1:
+            a, b, out = (x.part(0, (x.size // x.shape[-1], x.shape[-1])) for x in (a, b, out))
         result = TensorMap(out, (16, BOX), True) if c_is_map else out
         launch(TensorMap(a, (BOX, BOX), True), TensorMap(b, (BOX, BOX), True), result)
 

@@ -86,15 +86,19 @@ class Target:
     """The GPU that a kernel is chosen for, and what may be run where the launches go."""
 
     speeds: Speeds
-    runs_hopper: bool
+    is_real: bool  # if not, the launches are simulated, and the simplest kernels are the quickest
     most_shared_bytes: int  # of a block
+
+    @property
+    def runs_hopper(self) -> bool:
+        return self.is_real and self.speeds.spec.arch == 90
 
 
 @functools.lru_cache(maxsize=16)
 def _target(source: Gpu | Calibration | None, is_real: bool) -> Target:
     speeds = calibrated(source) if isinstance(source, Calibration) else of_gpu(source)
     limits = speeds.spec if is_real else SIMULATOR.spec
-    return Target(speeds, is_real and speeds.spec.arch == 90, limits.block_shared_bytes)
+    return Target(speeds, is_real, limits.block_shared_bytes)
 
 
 def multiprocessors() -> int:
