@@ -6,11 +6,15 @@ import math
 import numpy as np
 import pytest
 
+import float32_data
 import matmul_lab as lab
 import sanitized
 from matmul_lab.checking.problems import PROBLEMS
 from matmul_lab.checking.trials import RANDOM, Trial
+from matmul_lab.gemm import choice, pieces, plans, speeds
+from matmul_lab.gemm.forms import Product
 from matmul_lab.launch import devices
+from matmul_lab.launch.arrays import as_buffer
 from support import HOPPER, SIDE, TENSOR, cases, exact, on_both, operands, product
 
 pytestmark = pytest.mark.gpu
@@ -124,6 +128,23 @@ def test_float16_on_shapes_that_suit_hopper(name, shape):
     if name in HOPPER and devices.gpu().spec.arch != 90:
         pytest.skip("needs sm_90")
     assert_right(lab.launcher(name) if name in HOPPER else lab.matmul, shape, "float16", repeats=8)
+
+
+@pytest.mark.parametrize("shape", [(2048, 2048, 2048), (3001, 2999, 531)], ids=str)
+@pytest.mark.parametrize("kind", float32_data.SPLIT | float32_data.PLAIN)
+def test_large_float32_is_no_less_exact_than_cublas(cupy, kind, shape):
+    a, b = map(cupy.asarray, float32_data.make(kind, *shape))
+    got = lab.matmul(a, b)
+    assert got.tobytes() == lab.matmul(a, b).tobytes()
+    product = Product(*shape, a.dtype)
+    way = choice.best(product, target := speeds.target())
+    plain = cupy.empty_like(got)
+    plans.prepare(way, product, target)(*map(as_buffer, (a, b, plain)))
+    if kind in float32_data.PLAIN or kind == "small whole numbers":
+        assert got.tobytes() == plain.tobytes()
+    elif pieces.would_gain(product, target, way.nanoseconds):
+        assert float32_data.error(got, a, b) <= float32_data.error(a @ b, a, b)
+        assert got.tobytes() != plain.tobytes()
 
 
 def test_float16_products_pass_the_check():
@@ -262,6 +283,8 @@ def test_no_memory_is_taken_but_the_output_and_the_workspace(cupy, shape, dtype)
     sums = 2 * devices.gpu().spec.multiprocessors * 128 * 128 * max(itemsize, 4)
     is_ragged = len(shape) == 3 and any(side % 64 for side in shape[1:])
     copies = sum(len(x) * (x.shape[-1] + 64) * itemsize for x in (A, B)) if is_ragged else 0
+    if dtype == "float32" and len(shape) == 3 and shape[2] >= 512 < shape[0]:  # it may be in pieces
+        copies += 1.02 * sum(len(x) * (x.shape[-1] + 64) * itemsize for x in (A, B))
     assert workspace <= sums + copies
     assert output <= taken(A, B) <= output + workspace
     if shape == LARGE:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..launch.arrays import DeviceArray, workspace
 from ..runtime.memory import Buffer
-from . import choice, costs, parts, vectors
+from . import choice, costs, parts, pieces, vectors
 from .catalog import launcher_for
 from .forms import Product
 from .parts import Run
@@ -68,4 +68,7 @@ def plan(product: Product, target: Target) -> Run:
         if M == 1 and b.is_transposed:
             rows_of_b = vectors.prepare(N, K, dtype, is_aligned, spec)
             return lambda a, b, out: rows_of_b(b, a, out)
-    return prepare(choice.best(product, target), product, target)
+    plain = prepare(way := choice.best(product, target), product, target)
+    if target.is_real and pieces.would_gain(product, target, way.nanoseconds):
+        return pieces.prepare(product, target, plain)
+    return plain

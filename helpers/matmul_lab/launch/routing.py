@@ -21,6 +21,7 @@ from .slips import function_as_kernel
 
 T = TypeVar("T", bound=Outcome)
 _arch: ContextVar[int | None] = ContextVar("arch", default=None)
+_amendment: ContextVar[Callable[[Launch], Launch] | None] = ContextVar("amendment", default=None)
 listeners: set[Handler] = set()  # told of each ordinary launch that the simulator has run
 
 
@@ -46,6 +47,16 @@ def compiled_for(arch: int | None) -> Iterator[None]:
         yield
     finally:
         _arch.reset(token)
+
+
+@contextlib.contextmanager
+def amended(change: Callable[[Launch], Launch]) -> Iterator[None]:
+    """Inside this block, each launch is replaced by what `change` makes of it."""
+    token = _amendment.set(change)
+    try:
+        yield
+    finally:
+        _amendment.reset(token)
 
 
 def _is_within_reach(device: Device, launch: Launch) -> bool:
@@ -121,6 +132,8 @@ def _run(device: Device, launch: Launch) -> Outcome:
 
 def dispatch(launch: Launch) -> None:
     """An ordinary launch, which raises the faults that its device or its preflight finds."""
+    if change := _amendment.get():
+        launch = change(launch)
     if handler := devices.diversion.get():
         arch = _arch.get()
         handler(replace(launch, program=launch.program.on(arch)) if arch else launch)
