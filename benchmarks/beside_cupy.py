@@ -1,4 +1,4 @@
-"""Time the last kernels of lessons 24 and 25 beside `cupy.cumsum` and cuSPARSE.
+"""Time the last kernels of lessons 25 and 26 beside `cupy.cumsum` and cuSPARSE.
 
     python benchmarks/beside_cupy.py
 

@@ -1,4 +1,4 @@
-"""Time the last kernels of lessons 26 and 27 beside PyTorch's, on an A100 or newer.
+"""Time the last kernels of lessons 27 and 28 beside PyTorch's, on an A100 or newer.
 
 python benchmarks/beside_pytorch.py            needs a GPU and PyTorch
 python benchmarks/beside_pytorch.py --check    needs neither: our side alone, at small sizes

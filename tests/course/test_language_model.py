@@ -1,4 +1,4 @@
-"""What the stored outputs of lessons 27 and 28 do not show."""
+"""What the stored outputs of lessons 28 and 29 do not show."""
 
 import subprocess
 import sys
@@ -26,7 +26,7 @@ def scope_after(number, last):
 
 
 def test_attention_takes_scores_whose_powers_would_overflow():
-    scope = scope_after("27", "def on_tensor_cores")
+    scope = scope_after("28", "def on_tensor_cores")
     large = lab.Operation(
         "attention",
         scope["attention"],
@@ -41,7 +41,7 @@ def test_attention_takes_scores_whose_powers_would_overflow():
 
 @pytest.fixture(scope="module")
 def model():
-    return scope_after("28", "def write(")
+    return scope_after("29", "def write(")
 
 
 def test_the_worked_solutions_write_numpys_tokens(model, capsys):
@@ -74,7 +74,7 @@ def test_the_wrong_step_is_named(model, kernel, old, new, step, monkeypatch, cap
 def test_with_no_network_and_no_cache_the_lesson_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    cells = [c.source for c in nbformat.read(lessons.find(["28"])[0], 4).cells[2:]]
+    cells = [c.source for c in nbformat.read(lessons.find(["29"])[0], 4).cells[2:]]
     code = "\n".join(text for text in cells if text.startswith(("import", "PACKAGES")))
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "SetupError: The model is not on this machine yet" in result.stderr

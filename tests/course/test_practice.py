@@ -35,7 +35,7 @@ def test_a_right_answer_without_the_idea_is_over_budget(name, count, change):
 
 
 def test_the_page_shows_the_sheets_references_and_limits():
-    (path,) = lessons.find(["22"])
+    (path,) = lessons.find(["23"])
     text = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
     problems = re.split(r"\n## \d\. ", text)[1:]
     assert len(problems) == 9

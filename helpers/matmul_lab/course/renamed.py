@@ -25,8 +25,8 @@ NEW_NAMES = {
     "11_tensor_cores": "18_part4_tensor_cores",
     "11a_mma_and_stages": "19_part4_mma_and_swizzles",
     "11b_hopper": "21_part4_optional_hopper",
-    "12_practice": "22_part5_practice",
-    "13_real_work": "23_part5_real_work",
+    "12_practice": "23_part5_practice",
+    "13_real_work": "24_part5_real_work",
 }
 # The digests of the copies that `matmul-lab open` made of them.
 _AS_HANDED_OUT = """
