@@ -59,10 +59,16 @@ class SimulatedMemory:
         data = aligned_zeros(start + size)[start:]
         if fill is not Fill.ZEROS:
             poison(data)
-        window = self._free_window()
-        allocation = Allocation(self, middle(window) + start, size, data, fill is not Fill.ZEROS)
-        self.allocations[window] = allocation
+        allocation = self.adopt(data, start)
+        allocation.unwritten = fill is not Fill.ZEROS
         return Buffer(allocation, shape, dtype, data.view(dtype).reshape(shape))
+
+    def adopt(self, data: Array, start: int) -> Allocation:
+        """An allocation that is these very bytes, and begins `start` past an aligned address."""
+        window = self._free_window()
+        allocation = Allocation(self, middle(window) + start, len(data), data)
+        self.allocations[window] = allocation
+        return allocation
 
     def loaded(self, module: Module) -> "LoadedModule":
         if module not in self._modules:
