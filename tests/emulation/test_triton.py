@@ -1,6 +1,7 @@
 """Triton's PTX in the simulator. These run only where Triton and PyTorch are installed."""
 
 import math
+import tracemalloc
 
 import pytest
 
@@ -138,6 +139,36 @@ def test_streams_and_events_by_either_name_of_the_device(name):
     assert start.elapsed_time(end) > 0 and x.sum() == 256
 
 
-def test_pytorchs_own_work_has_no_time():
-    A = torch.ones(4, 4)
-    assert math.isnan(triton.testing.do_bench(lambda: A @ A)) and (A @ A)[0, 0] == 4
+def test_of_pytorchs_own_work_only_a_product_has_a_time():
+    A, large = torch.ones(4, 4), torch.empty(4096, 4096)
+    assert math.isnan(triton.testing.do_bench(lambda: (A @ A).exp())) and (A @ A)[0, 0] == 4
+    assert 2 * 4096**3 / 67e9 < triton.testing.do_bench(lambda: large @ large.T) < 4
+
+
+def test_a_tensor_is_used_in_place():
+    """This one's storage is not aligned, though its own first element is."""
+    x = torch.from_numpy(torch.zeros(1 << 22).numpy()[1:])[3:]
+    sines[(1,)](x, 512)
+    tracemalloc.start()
+    softmax[(1,)](x, y := torch.empty(4), 4, 4, 4)
+    tracemalloc.reset_peak()
+    softmax[(1,)](x, y, 4, 4, 4)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 2 and y.sum() == 1
+
+
+@triton.jit
+def store_then_load(x, y, out):
+    offsets = tl.arange(0, 32)
+    tl.store(x + offsets, 5.0)
+    tl.debug_barrier()
+    tl.store(out + offsets, tl.load(y + 16 + offsets))
+
+
+@pytest.mark.parametrize("view", [lambda t: t, lambda t: torch.from_numpy(t.numpy())])
+def test_a_store_through_one_view_is_seen_through_another(view):
+    """With the second kind of view, the tensors share memory and yet have separate storages."""
+    whole, out = torch.zeros(64), torch.empty(32)
+    store_then_load[(1,)](view(whole[:32]), view(whole), out)
+    assert out.tolist() == [5] * 16 + [0] * 16 and whole.sum() == 5 * 32

@@ -2,10 +2,11 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import LaunchError
+from ..host.matrices import Product
 from ..host.timeline import Engine
 from ..launch import routing
 from ..runtime.launch import Launch
@@ -14,8 +15,8 @@ from .stand_ins import StandIn, nothing, say_once
 
 _PREDICTED = (
     "The GPU's times are predicted for an H100, not measured. They count kernels and copies one "
-    "after another, and are NaN where there were none: CuPy's and PyTorch's own arithmetic has no "
-    "predicted time. Python's clocks show only how long the simulator took."
+    "after another, and are NaN where there were none: most of CuPy's and PyTorch's own arithmetic "
+    "has no predicted time. Python's clocks show only how long the simulator took."
 )
 
 
@@ -36,6 +37,11 @@ class _Clock:
 
     def copied(self, size: int, engine: Engine) -> None:
         self._add(lambda: self._stopwatch.copy(size, engine, False, nothing))
+
+    def of_products(self, products: Sequence[Product | None]) -> float:
+        """The seconds that cuBLAS would take; 0 if there is other work, which None stands for."""
+        known = list(filter(None, products))
+        return sum(map(self._stopwatch.product, known)) if known == products else 0
 
     def milliseconds(self, seconds: float) -> float:
         """A time to show the user. Where there was no work that the model knows, it is NaN."""

@@ -1,17 +1,40 @@
 """PyTorch's device "cuda", which is the CPU here, since Triton's users ask for it by name."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from ..host.matrices import Product
 from .events import Event, Stream
 from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
 from .stand_ins import StandIn, nothing, say_once
 
 _KEPT_ON_CPU = 'There is no GPU, so PyTorch\'s tensors for the device "cuda" are kept on the CPU.'
-# While it is set no kernel runs, and PyTorch's products, which take a CPU minutes, do not either.
-is_timing = ContextVar("is_timing", default=False)
+_noted = ContextVar[list[Product | None] | None]("noted", default=None)
+
+
+@contextlib.contextmanager
+def noting_products() -> Iterator[list[Product | None]]:
+    """List PyTorch's products, which take a CPU minutes, in place of doing them.
+
+    Its other work is done, and is listed as None.
+    """
+    token = _noted.set(noted := list[Product | None]())
+    try:
+        yield noted
+    finally:
+        _noted.reset(token)
+
+
+def _product(torch: Any, a: Any, b: Any, result: Any) -> Product:
+    precision = str(a.dtype).removeprefix("torch.")
+    if precision == "float32" and torch.get_float32_matmul_precision() != "highest":
+        precision = "tf32"
+    columns = b.shape[-1] if b.ndim > 1 else 1
+    rows, nbytes = result.numel() // max(columns, 1), a.nbytes + b.nbytes + result.nbytes
+    return Product(1, rows, columns, a.shape[-1], precision, nbytes)
 
 
 def _is_asked_by_user() -> bool:
@@ -34,24 +57,31 @@ def _mode(torch: Any) -> Any:
         say_once(_KEPT_ON_CPU)
         return "cpu"
 
+    def on_cpu(function: Any, args: Any, options: dict[str, Any]) -> Any:
+        if function is torch.Tensor.cuda:
+            function, args, options = torch.Tensor.to, (args[0], "cuda"), {}
+        if function is torch.Tensor.pin_memory:
+            return args[0]
+        options.pop("pin_memory", None)
+        if "device" in options:
+            options["device"] = moved(options["device"])
+        if function is torch.device and moved([*args, options.get("type")][0]) == "cpu":
+            return torch.device("cpu")
+        if function not in (torch.Tensor.to, torch._C._nn._parse_to):
+            return function(*args, **options)
+        return function(*map(moved, args), **options)
+
     class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, _: Any, args: Any = (), options: Any = None):  # type: ignore[no-untyped-def]
-            options = dict(options or {})
-            if function is torch.Tensor.cuda:
-                function, args, options = torch.Tensor.to, (args[0], "cuda"), {}
-            if function is torch.Tensor.pin_memory:
-                return args[0]
-            if is_timing.get() and function in products and not options:
-                shape = function(*(arg.to("meta") for arg in args)).shape
-                return args[0].new_zeros(shape)
-            options.pop("pin_memory", None)
-            if "device" in options:
-                options["device"] = moved(options["device"])
-            if function is torch.device and moved([*args, options.get("type")][0]) == "cpu":
-                return torch.device("cpu")
-            if function not in (torch.Tensor.to, torch._C._nn._parse_to):
-                return function(*args, **options)
-            return function(*map(moved, args), **options)
+            options, noted = dict(options or {}), _noted.get()
+            if noted is not None and function in products and len(args) == 2:
+                result = function(*(arg.to("meta") for arg in args))
+                noted.append(_product(torch, *args, result))
+                return options.get("out", args[0].new_zeros(result.shape))
+            result = on_cpu(function, args, options)
+            if noted is not None and torch.is_tensor(result) and not result._is_view():
+                noted.append(None)
+            return result
 
     return OnCpu()
 

@@ -16,8 +16,9 @@ import numpy as np
 from .. import bfloat16
 from ..compiler.program import Parameter
 from ..compiler.ptx_text import PtxModule, PtxProgram
+from ..devices.simulator import SIMULATOR
 from ..errors import LaunchError
-from ..launch import arrays, devices, pytorch
+from ..launch import arrays, pytorch
 from ..launch.arrays import DeviceArray
 from ..launch.kernel import Kernel
 from ..runtime import resources, specs
@@ -29,6 +30,7 @@ from .events import CLOCK
 from .stand_ins import StandIn, nothing, refuse, say_once
 
 _GPU = specs.named("A100")  # the oldest that Triton supports, and whose PTX the simulator knows
+_ALIGNMENT = 16  # bytes. Triton compiles a kernel anew for a pointer that is not a multiple of it.
 _NUMBERS = {"i": "int", "u": "uint", "fp": "float"}  # as in Triton's "i32" and "fp32"
 
 
@@ -49,10 +51,10 @@ def _leaves(name: str, kind: Any, arg: Any) -> Iterator[tuple[Parameter, Any]]:
 
 
 class _Storages:
-    """Copies of tensors' whole storages, since a kernel may follow any strides through them."""
+    """Tensors' whole storages, used in place: a kernel may follow any strides through them."""
 
     def __init__(self) -> None:
-        self._copies: dict[int, tuple[Any, Buffer]] = {}
+        self._adopted: dict[tuple[int, int], View] = {}  # by address and size
 
     def pointer(self, name: str, arg: Any) -> Any:
         if isinstance(arg, View):
@@ -62,18 +64,15 @@ class _Storages:
         if not pytorch.is_tensor(arg):
             raise LaunchError(f"`{name}` needs a tensor, not {type(arg).__name__}.")
         storage = arg.untyped_storage()
-        if storage.data_ptr() not in self._copies:
+        start, size = storage.data_ptr(), storage.nbytes()
+        if (start, size) not in self._adopted:
             raw = arg.new_empty(0, dtype=sys.modules["torch"].uint8).set_(storage).numpy()
-            self._copies[storage.data_ptr()] = raw, devices.current().memory.upload(raw)
-        copy = View(self._copies[storage.data_ptr()][1])
-        rest = copy.elements[arg.data_ptr() - storage.data_ptr() :]
+            allocation = SIMULATOR.memory.adopt(raw, start % _ALIGNMENT)
+            self._adopted[start, size] = View(Buffer(allocation, raw.shape, raw.dtype, raw))
+        whole = self._adopted[start, size]
+        rest = whole.elements[arg.data_ptr() - start :]
         rest = rest[: len(rest) // arg.itemsize * arg.itemsize].view(_dtype(arg))
-        return copy.viewed_as(rest.reshape(arg.shape) if _fills(arg, rest) else rest)
-
-    def copy_back(self) -> None:
-        for raw, copy in self._copies.values():
-            if not np.array_equal(raw, copy.array):
-                raw[:] = copy.array
+        return whole.viewed_as(rest.reshape(arg.shape) if _fills(arg, rest) else rest)
 
 
 def _fills(tensor: Any, memory: Any) -> bool:
@@ -122,7 +121,6 @@ class _Launcher:
             self._kernel = Kernel(self._program([replace(p, dtype=p.dtype or t) for p, t in typed]))
         block = metadata.num_warps * specs.WARP
         self._kernel[(x, y, z), block](*args, shared_bytes=metadata.shared)
-        storages.copy_back()
 
 
 def _load_binary(name: str, cubin: bytes, shared: int, device: int) -> tuple[Any, ...]:
@@ -178,13 +176,10 @@ def _do_bench(
     **__: Any,
 ) -> float | list[float]:
     """The predicted time of the launches. They are not simulated, so any size will do."""
-    token = for_torch.is_timing.set(True)
-    try:
-        with predict() as prediction:
-            fn()
-    finally:
-        for_torch.is_timing.reset(token)
-    time = CLOCK.milliseconds(prediction.seconds if prediction.launches else 0)
+    with for_torch.noting_products() as products, predict() as prediction:
+        fn()
+    seconds = prediction.seconds if prediction.launches else CLOCK.of_products(products)
+    time = CLOCK.milliseconds(seconds)
     if quantiles is not None and len(quantiles) > 1:
         return [time] * len(quantiles)
     return [time] if return_mode == "all" else time
