@@ -105,11 +105,12 @@ def _run(options: argparse.Namespace) -> int:
     files, defines = list(map(user_path, options.files)), dict(options.defines)
     if strays := [file.name for file in files[1:] if not file.exists()]:
         raise InputError(f"There is no file {strays[0]}. A program's own arguments follow `--`.")
+    seconds, profile = options.seconds, options.profile or programs.PROFILE in os.environ
     if options.built:
-        result = programs.execute_built(options.files[0], options.args, options.seconds, terminal)
+        result = programs.execute_built(options.files[0], options.args, seconds, terminal, profile)
     else:
         result = programs.execute(
-            files, options.args, defines, options.include, options.seconds, None, terminal
+            files, options.args, defines, options.include, seconds, None, terminal, profile
         )
     print(comments(result), file=sys.stderr)
     status = result.status if result.status >= 0 else 128 - result.status  # as a shell reports it

@@ -28,7 +28,7 @@ class _Options(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(
             f"%%cuda_program: {message}. Its line may have -D NAME=VALUE, -I DIR, --seconds N, "
-            "--stdin TEXT, --as NAME, and the program's arguments."
+            "--profile, --stdin TEXT, --as NAME, and the program's arguments."
         )
 
 
@@ -140,6 +140,7 @@ class _Notebook:
             stdin=options.stdin,
             include=options.include,
             seconds=options.seconds,
+            profile=options.profile,
         )
 
 

@@ -25,6 +25,7 @@ from .results.versions import require_current
 from .timing.stopwatches import Measured, Predicted
 
 SECONDS = 30
+PROFILE = "MATMUL_LAB_PROFILE"  # if it is set, the command profiles every program
 
 
 def require_seconds(seconds: float) -> None:
@@ -36,10 +37,13 @@ def _stopwatch() -> Measured | Predicted:
     return Measured(gpu) if (gpu := devices.running_gpu()) else Predicted()
 
 
-def execute_built(path: str, args: Sequence[str], seconds: float, terminal: Terminal) -> ProgramRun:
+def execute_built(
+    path: str, args: Sequence[str], seconds: float, terminal: Terminal, profile: bool
+) -> ProgramRun:
     """Run what `matmul-lab nvcc` has written."""
     linked, program = executables.read(Path(path)), Sources([], main="")
-    return server.run(linked, program, [path, *args], None, terminal, seconds, _stopwatch())
+    argv = [path, *args]
+    return server.run(linked, program, argv, None, terminal, seconds, _stopwatch(), profile)
 
 
 def execute(
@@ -50,6 +54,7 @@ def execute(
     seconds: float,
     stdin: IO[bytes] | None,
     terminal: Terminal | None = None,
+    profile: bool = False,
 ) -> ProgramRun:
     """With no `stdin` the program reads ours, and with a `terminal` it prints as it goes."""
     if not isinstance(args, list | tuple):
@@ -69,7 +74,8 @@ def execute(
         linked = build(program, spelt, compiler(), Path(folder))
     used = {name for unit in program.units.values() for name in unit.defines}
     unused = [f"The program's own files do not use `{name}`." for name in spelt if name not in used]
-    run = server.run(linked, program, ["program", *words], stdin, terminal, seconds, stopwatch)
+    argv = ["program", *words]
+    run = server.run(linked, program, argv, stdin, terminal, seconds, stopwatch, profile)
     return replace(run, caveats=(*unused, *run.caveats))
 
 
@@ -81,6 +87,7 @@ def run(
     stdin: str | bytes = "",
     include: Sequence[Source] = (),
     seconds: float = SECONDS,
+    profile: bool = False,
 ) -> ProgramRun:
     """Run a program with a `main`, given as text, as its file's path, or as a list of paths."""
     if not isinstance(stdin, str | bytes):
@@ -89,7 +96,7 @@ def run(
     with tempfile.TemporaryFile() as file:
         file.write(stdin.encode() if isinstance(stdin, str) else stdin)
         file.seek(0)
-        outcome = execute(source, args, defines or {}, include, seconds, file)
+        outcome = execute(source, args, defines or {}, include, seconds, file, profile=profile)
     return replace(outcome, versions=versions)
 
 
@@ -111,6 +118,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds", type=float, default=SECONDS, help="the limit on the host code's time"
     )
+    parser.add_argument("--profile", action="store_true", help="time each kernel and the copies")
 
 
 def split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:

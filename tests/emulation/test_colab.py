@@ -1,6 +1,7 @@
 """Cells that were written for Colab, and where `lab.emulate()` does nothing."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,8 @@ import pytest
 
 import matmul_lab as lab
 import stand_in
-from matmul_lab.emulation import timeit_magic
+from matmul_lab.display.runs import comments
+from matmul_lab.emulation import colab, timeit_magic
 from shell import new_notebook
 
 PROGRAM = """
@@ -57,3 +59,41 @@ def test_nvcc_on_the_path_is_ours(emulated):
         return done.returncode, done.stdout, done.stderr
 
     assert said() == said(sys.executable, "-m", "matmul_lab")
+
+
+def test_a_profile_has_each_kernels_predicted_time(emulated):
+    done = new_notebook()(
+        f"%%cuda --profile{PROGRAM.replace('cudaDev', 'speak<<<1, 1>>>(); cudaDev')}"
+    )
+    (times,) = done.profile.values()
+    assert len(times) == 2 and all(1e-6 < seconds < 1e-3 for seconds in times)
+    assert re.search(r"µs +2 .* µs  speak", comments(done)) and "predicted" in done.note
+    assert lab.run(PROGRAM).profile is None
+
+
+def test_cells_are_saved_as_files_alone_or_in_groups(emulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = new_notebook()
+    colab.extend(run("from types import SimpleNamespace as S; S(get_ipython=get_ipython)"))
+    run(f"%%cuda --name speak.cu{PROGRAM}")
+    assert (tmp_path / "src" / "speak.cu").read_text().strip() == PROGRAM.strip()
+    run('%%cuda_group_save -g shared -n "first.h"\n#define FIRST 9')
+    run(f'%%cuda_group_save --group one --name main.cu\n#include "first.h"{PROGRAM}')
+    assert run("%cuda_group_run -g one").output == "thread 9\n"
+    run("%cuda_group_delete -g one")
+    with pytest.raises(lab.InputError, match="Nothing has been saved"):
+        run("%cuda_group_run -g one")
+    with pytest.raises(lab.InputError, match=r"\.\./x\.cu"):
+        run("%%cuda --name ../x.cu\nint x;")
+
+
+@pytest.mark.slow
+def test_the_toolkits_other_programs(emulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = new_notebook()
+    colab.extend(run("from types import SimpleNamespace as S; S(get_ipython=get_ipython)"))
+    (tmp_path / "speak.cu").write_text(PROGRAM)
+    assert run("!!nvidia-smi --query-gpu=compute_cap,count --format=csv,noheader") == ["7.5, 1"]
+    run("!/usr/local/cuda-12.2/bin/nvcc speak.cu -o speak")
+    said = run("!!nsys profile --stats true -o speak ./speak")
+    assert "thread 40" in said and any(line.endswith("µs  speak") for line in said)

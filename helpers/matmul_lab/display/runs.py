@@ -1,8 +1,10 @@
 """A whole program's run as text and as HTML: what it printed, and then what we have to say."""
 
+import math
+
 from ..results.runs import ProgramRun
 from .notebook import Shown, block, in_notebook, panel, remark, varying
-from .numerals import counted
+from .numerals import counted, duration
 
 _FAULT, _WARNING = "#D55E00", "#999"
 _END_CHARACTERS, _END_LINES = 6000, 100  # shown of each end of a long output
@@ -27,11 +29,22 @@ def _findings(run: ProgramRun) -> list[tuple[str, str]]:
     return found
 
 
+def _profile(run: ProgramRun) -> str:
+    """The GPU's work, with the longest first."""
+    if not run.profile:
+        return "" if run.profile is None else "The program gave the GPU nothing to profile."
+    lines = [f"{'Time':>10}{'Calls':>8}{'Average':>11}  Name"]
+    for name, times in sorted(run.profile.items(), key=lambda item: -sum(item[1])):
+        seconds = sum(times), sum(times) / len(times)
+        total, mean = ("unknown" if math.isnan(each) else duration(each) for each in seconds)
+        lines.append(f"{total:>10}{len(times):>8,}{mean:>11}  {name}")
+    return "\n".join(lines)
+
+
 def comments(run: ProgramRun) -> str:
     """All but the program's own output."""
-    return "\n\n".join(
-        filter(None, [*(text for _, text in _findings(run)), *run.caveats, run.note])
-    )
+    findings = (text for _, text in _findings(run))
+    return "\n\n".join(filter(None, [*findings, _profile(run), *run.caveats, run.note]))
 
 
 def account(run: ProgramRun) -> str:
@@ -46,6 +59,7 @@ def show_run(run: ProgramRun) -> Shown:
         f'<div style="margin-top:8px">{panel(colour, block(text))}</div>'
         for colour, text in findings
     )
-    markup += varying(remark("\n".join([*run.caveats, run.note]).strip()))
+    table = block(_profile(run)) if run.profile is not None else ""
+    markup += varying(table + remark("\n".join([*run.caveats, run.note]).strip()))
     rest = [text for _, text in findings] if in_notebook() else [comments(run)]
     return Shown("\n\n".join(filter(None, [output, *rest])), markup)

@@ -7,7 +7,7 @@ path as any other, so it has the same faults, traces, counts and predicted times
 from ..devices.driver import driver_version
 from ..errors import SetupError
 from ..launch import devices
-from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic
+from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic, toolkit
 from .imports import when_imported
 
 _is_on = False
@@ -36,9 +36,11 @@ def emulate() -> None:
         return
     _is_on = True
     for_cupy.install()
+    toolkit.install()
     colab.install()
     when_imported("numba.cuda", for_numba.install)
     when_imported("IPython", timeit_magic.install)
+    when_imported("IPython", colab.extend)
     when_imported("torch", for_torch.install)
     when_imported("triton", for_triton.install)
 

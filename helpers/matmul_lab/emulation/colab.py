@@ -1,22 +1,24 @@
-"""Colab's habits: `!nvcc`, and the cell magics of nvcc4jupyter."""
+"""Colab's habits: the magics of nvcc4jupyter, and the toolkit's path."""
 
 import argparse
-import atexit
-import os
+import re
 import shlex
 import shutil
-import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+from urllib.parse import quote
 
 from .. import programs
 from ..compiler.lexer import lex
-from ..display.notebook import aside
 from ..errors import InputError
+from ..files import write_atomically
 from ..results.runs import ProgramRun
+from . import toolkit
 from .stand_ins import module, nothing
+
+_GROUP = "-g", "--group"
+_IN_TOOLKIT = re.compile(rf"/usr/local/cuda[-\d.]*/bin/(?=(?:{'|'.join(toolkit.PROGRAMS)})\b)")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,14 +38,16 @@ def is_program(line: str, cell: str) -> bool:
     return bool(line.strip()) or ("main", "(") in zip(words, words[1:], strict=False)
 
 
-def run_cell(line: str, cell: str) -> ProgramRun:
-    """Build and run the cell, a whole program, with nvcc4jupyter's options."""
+def _parsed(line: str, *more: tuple[str, str]) -> argparse.Namespace:
+    """nvcc4jupyter's options. `more` has the two names of each that only some magics take."""
     parser = _Parser(add_help=False)
     parser.add_argument("-t", "--timeit", action="store_true")
     parser.add_argument("-p", "--profile", action="store_true")
     parser.add_argument("-l", "--profiler")
     parser.add_argument("-a", "--profiler-args", nargs="?")
-    parser.add_argument("-c", "--compiler-args", nargs="?")
+    parser.add_argument("-c", "--compiler-args", nargs="?", default="")
+    for names in more:
+        parser.add_argument(*names, required=True)
     try:
         words = shlex.split(line)
     except ValueError as error:
@@ -52,22 +56,71 @@ def run_cell(line: str, cell: str) -> ProgramRun:
     for i in reversed(range(len(words) - 1)):
         if words[i] in ("-a", "--profiler-args", "-c", "--compiler-args"):
             words[i : i + 2] = [f"{words[i]}={words[i + 1]}"]
-    options = parser.parse_args(words)
-    if options.timeit or options.profile:
-        aside("The program is run once, and is neither profiled nor timed as a whole.")
-    flags = nvcc_options([options.compiler_args or ""])
-    # The magic's own line counts as line 1.
-    return programs.run("\n" + cell, defines=dict(flags.defines), include=flags.include)
+    return parser.parse_args(words)
+
+
+def _run(
+    source: str | list[Path], options: argparse.Namespace, folders: Sequence[Path] = ()
+) -> ProgramRun:
+    flags, profile = nvcc_options([options.compiler_args or ""]), options.profile or options.timeit
+    include = [*folders, *flags.include]
+    return programs.run(source, defines=dict(flags.defines), include=include, profile=profile)
+
+
+def _save(folder: Path, name: str, cell: str) -> None:
+    if Path(name).name != name or Path(name).suffix not in (".cu", ".h"):
+        raise InputError(f"The name must be a file's, and end in .cu or .h. {name!r} does not.")
+    folder.mkdir(exist_ok=True)
+    write_atomically(folder / name, cell.encode(), overwrite=True)
+    print(f"File written in {folder / name}")
+
+
+def run_cell(line: str, cell: str) -> ProgramRun | None:
+    """Build and run the cell, a whole program. Given a name, the first versions only saved it."""
+    if named := re.search(r"(?:^|\s)(?:-n|--name)[\s=]+(\S+)", line):
+        _save(Path("src").absolute(), named[1].strip("\"'"), cell)
+        return None
+    return _run("\n" + cell, _parsed(line))  # the magic's own line counts as line 1
+
+
+def _folder_of(group: str) -> Path:
+    return toolkit.folder() / f"group-{quote(group, safe='')}"
+
+
+def cuda_group_save(line: str, cell: str) -> None:
+    """Keep the cell as a file of a group."""
+    options = _parsed(line, _GROUP, ("-n", "--name"))
+    _save(_folder_of(options.group), options.name, cell)
+
+
+def cuda_group_run(line: str) -> ProgramRun:
+    """Build and run the files of a group, with those of the group "shared"."""
+    options = _parsed(line, _GROUP)
+    if not (own := _folder_of(options.group)).is_dir():
+        raise InputError(f"Nothing has been saved in the group {options.group!r}.")
+    folders = [folder for folder in sorted({own, _folder_of("shared")}) if folder.is_dir()]
+    return _run([file for f in folders for file in sorted(f.glob("*.cu"))], options, folders)
+
+
+def cuda_group_delete(line: str) -> None:
+    """Forget the files of a group."""
+    shutil.rmtree(_folder_of(_parsed(line, _GROUP).group), ignore_errors=True)
+
+
+def _without_toolkit_path(lines: list[str]) -> list[str]:
+    """A shell command that names a program of the toolkit in full gets ours."""
+    return [_IN_TOOLKIT.sub("", line) if line.lstrip()[:1] == "!" else line for line in lines]
+
+
+def extend(ipython: Any) -> None:
+    if shell := ipython.get_ipython():
+        shell.register_magic_function(cuda_group_save, "cell")
+        shell.register_magic_function(cuda_group_run)
+        shell.register_magic_function(cuda_group_delete)
+        shell.input_transformers_cleanup.append(_without_toolkit_path)
 
 
 def install() -> None:
-    """Put our `nvcc` first on the PATH, and let nvcc4jupyter be loaded, under either name."""
-    folder = tempfile.mkdtemp(prefix="matmul-lab-")
-    owner = os.getpid()  # a forked child must leave the folder to its parent
-    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
-    script = Path(folder, "nvcc")
-    script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m matmul_lab nvcc "$@"\n')
-    script.chmod(0o700)
-    os.environ["PATH"] = os.pathsep.join([folder, os.environ.get("PATH", os.defpath)])
+    """Let nvcc4jupyter be loaded, under either name."""
     for name in ("nvcc4jupyter", "nvcc_plugin"):
         module(name, load_ipython_extension=nothing)

@@ -128,7 +128,7 @@ def run(c: Context, job: Job, stream: Stream, managed: Sequence[Variable]) -> No
     for variable in managed:
         c.repeats.catch_up()
         c.channel.write(variable.address, np.asarray(c.modules.block(variable).buffer.read()))
-    number = c.timeline.issue(stream, Engine.KERNELS, seconds)
+    number = c.timeline.issue(stream, Engine.KERNELS, seconds, job.launch.program.name)
     for kind, block, first, last in effects.uses:
         c.add_access(Access(block, first, last, kind != "read", False, job.place, stream, number))
     c.unprinted += [(job.place, effects.printed)] if effects.printed else []

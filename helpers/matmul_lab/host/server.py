@@ -68,7 +68,7 @@ def _serve(c: Context) -> NoReturn:
         c.process.charge(clock() - began)
 
 
-def _result(c: Context, status: int) -> ProgramRun:
+def _result(c: Context, status: int, profile: bool) -> ProgramRun:
     report = c.report
     kinds = {fault.kind for fault in report.faults.values()}
     if c.process.exceeded and Mistake.LIMIT.value not in kinds:
@@ -79,11 +79,12 @@ def _result(c: Context, status: int) -> ProgramRun:
         del report.faults[Mistake.FAILED_LAUNCH, place]
         report.warning(Mistake.FAILED_LAUNCH, place, c.failed_launches[place])
     note = f"Run on {c.gpu.name}." if c.gpu else "Run in the simulator."
-    if c.has_read_a_time and c.timeline.worked:
+    if (profile or c.has_read_a_time) and c.timeline.worked:
         note += f" {c.stopwatch.note}"
         report.caveats |= dict.fromkeys(c.stopwatch.caveats)
     faults, warnings = (tuple(found.values()) for found in (report.faults, report.warnings))
-    return ProgramRun(c.process.output, status, faults, warnings, tuple(report.caveats), note)
+    caveats, times = tuple(report.caveats), c.timeline.profile if profile else None
+    return ProgramRun(c.process.output, status, faults, warnings, caveats, note, profile=times)
 
 
 def _context(sources: Sources, process: Process, executable: Path, stopwatch: Stopwatch) -> Context:
@@ -103,6 +104,7 @@ def run(
     terminal: Terminal | None,
     seconds: float,
     stopwatch: Stopwatch,
+    profile: bool,
 ) -> ProgramRun:
     """Run a program, whose objects add their files to `sources`. With no `stdin`, it reads ours."""
     with tempfile.TemporaryDirectory(prefix="matmul-lab-") as folder:
@@ -110,11 +112,12 @@ def run(
         executable.write_bytes(linked)
         with Process(executable, argv, stdin, terminal, seconds) as process:
             c = _context(sources, process, executable, stopwatch)
+            c.timeline.is_timed = profile
             try:
                 with contextlib.nullcontext() if terminal else Progress("Running the program"):
                     _serve(c)
             except (Ended, Stop) as end:
-                return _result(c, process.end(wait=isinstance(end, Ended)))
+                return _result(c, process.end(wait=isinstance(end, Ended)), profile)
             except KeyboardInterrupt:
                 last = f" Its last CUDA call was on {sources.where(c.place)}." * bool(c.place.line)
                 raise Interrupted(f"the program was stopped.{last}") from None

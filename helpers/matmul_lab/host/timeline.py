@@ -115,6 +115,7 @@ class Timeline:
         self.pending: dict[object, Access] = {}  # that the host has not waited for
         self.is_timed = False  # whether the program has an event or a clock running
         self.worked = 0  # how many launches and copies have been timed
+        self.profile: dict[str, list[float]] = {}  # the seconds of each piece of work, by name
         self._free = dict.fromkeys(Engine, 0.0)
 
     @property
@@ -137,9 +138,11 @@ class Timeline:
             if other.is_blocking and stream.is_blocking:
                 stream.join(other)
 
-    def issue(self, stream: Stream, engine: Engine, seconds: float) -> int:
+    def issue(self, stream: Stream, engine: Engine, seconds: float, name: str = "") -> int:
         """Add work to a stream, and return its number there. An unknown time is NaN."""
         self.enter(stream)
+        if name and self.is_timed:
+            self.profile.setdefault(name, []).append(seconds)
         if math.isnan(seconds):
             stream.untimed, seconds = self.worked + 1, 0.0
         stream.seconds = self._free[engine] = max(stream.seconds, self._free[engine]) + seconds

@@ -1,6 +1,6 @@
 """The result of running a whole program."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import Fault
@@ -19,6 +19,7 @@ class ProgramRun(Showable):
     caveats: tuple[str, ...] = ()  # what was left unchecked
     note: str = ""  # where it ran and where its times come from, which differs between machines
     versions: Collection[Version] = ()
+    profile: Mapping[str, Sequence[float]] | None = None  # the seconds of each launch and copy
 
     def __bool__(self) -> bool:
         return self.status == 0 and not self.faults

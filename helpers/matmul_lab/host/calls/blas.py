@@ -262,7 +262,7 @@ def _issue(
 ) -> None:
     stream = c.stream(_settings(c, handle)[_STREAM])
     seconds = c.stopwatch.product(product) if c.timeline.is_timed else 0.0
-    number = c.timeline.issue(stream, Engine.KERNELS, seconds)
+    number = c.timeline.issue(stream, Engine.KERNELS, seconds, "[cuBLAS]")
     for matrix in filter(None, (*inputs, out)):
         ends = matrix.offset, matrix.offset + matrix.extent - 1
         c.add_access(Access(matrix.block, *ends, matrix is out, False, c.place, stream, number))

@@ -20,6 +20,11 @@ from ..timeline import Access, Engine
 _ELEMENT_SIZES = (2, 4, 8)
 _HEAP_REACH = 1 << 22  # bytes from a host array, within which a number is taken for a pointer
 _FILLERS = (0, 0x3F, 0x7F, 0x80, 0xFF)  # bytes that programs repeat on purpose, as for "infinity"
+_IN_A_PROFILE = {
+    Engine.UPLOADS: "[copies to the device]",
+    Engine.DOWNLOADS: "[copies to the host]",
+    Engine.KERNELS: "[copies on the device]",
+}
 
 
 class Direction(enum.IntEnum):
@@ -233,7 +238,7 @@ def _transfer(c: Context, target: _End, source: _End | int, handle: int, is_asyn
         seconds = c.stopwatch.copy(size, engine, is_pinned, move)
     elif not c.coming_error:
         move()
-    number = c.timeline.issue(stream, engine, seconds)
+    number = c.timeline.issue(stream, engine, seconds, _IN_A_PROFILE[engine])
     for end, is_write in ends:
         if end.block:
             ends_at = end.offset + end.extent - 1
