@@ -295,3 +295,10 @@ def test_sums_that_are_only_outputs_need_a_value_only_if_wgmma_adds_to_them(adds
     with lab.trace() as t:
         lab.compile(source)["product"][1, 128](lab.empty(128), adds)
     assert [fault.kind for fault in t.faults] == kinds
+
+
+def test_a_grid_constant_pointer_may_have_its_address_taken(simulator):
+    put = kernel("""__device__ __noinline__ void one(float* const* p) { (*p)[threadIdx.x] = 1; }
+    __global__ void put(float* const __grid_constant__ out) { one(&out); }""")
+    put[1, 4](out := lab.zeros(4))
+    assert out.get().tolist() == [1] * 4

@@ -67,7 +67,9 @@ def _symbol_region(executable: Executable, module: LoadedModule, symbol: Symbol)
     return region
 
 
-def _bytes_of(value: Struct | TensorMap | np.generic) -> Array:
+def _bytes_of(value: Buffer | Struct | TensorMap | np.generic) -> Array:
+    if isinstance(value, Buffer):
+        value = np.uint64(value.address)
     if isinstance(value, TensorMap):
         return np.frombuffer(Tiling.of_matrix(*value.description).packed(), "u1")
     return value.packed() if isinstance(value, Struct) else np.frombuffer(value.tobytes(), "u1")
@@ -103,15 +105,15 @@ def lay_out(launch: Launch, executable: Executable, is_checked: bool = False) ->
     for pointer in launch.pointers():
         memory.attach(_argument_region(pointer), pointer.buffer.allocation)
     for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):
-        if isinstance(value, Buffer):
-            registers[name] = uniform(value.address, I64)
-        elif name in executable.all_symbols or isinstance(value, TensorMap):
-            # A struct, or a number wrapped in one, as `half` is.
+        if name in executable.all_symbols or isinstance(value, TensorMap):
+            # A struct, a number wrapped in one, as `half` is, or any `__grid_constant__`.
             raw = _bytes_of(value)
             region = Region(
                 launch.program.parameters[i].name, "param", len(raw), len(raw), data=raw
             )
             registers[name] = uniform(memory.add(region).address, I64)
+        elif isinstance(value, Buffer):
+            registers[name] = uniform(value.address, I64)
         else:
             registers[name] = value.reshape(1, 1)
     return Layout(memory, registers)
