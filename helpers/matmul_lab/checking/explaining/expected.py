@@ -94,10 +94,12 @@ class Expected:
         if array.dtype.kind in "biu":
             extremes = [np.full_like(array, array.min()), np.full_like(array, array.max())]
             return [self._others[number], *extremes]
-        far = _FAR * (np.abs(array[np.isfinite(array)]).max(initial=0) or 1)
-        variants = [self._others[number], array + far]
-        if array.min() < 0 or self._takes(number, array - far):  # only that shows in a minimum
-            variants.append(array - far)
+        with np.errstate(over="ignore"):  # large halves go only as far as their type's limit
+            far = _FAR * (np.abs(array[np.isfinite(array)]).max(initial=0) or 1)
+            above, below = np.nan_to_num(array + far), np.nan_to_num(array - far)
+        variants = [self._others[number], above]
+        if array.min() < 0 or self._takes(number, below):  # only that shows in a minimum
+            variants.append(below)
         return variants
 
     def _takes(self, number: int, values: Array) -> bool:
