@@ -116,7 +116,8 @@ def test_the_fingerprint_ignores_comments_and_spacing_only():
 def test_every_portable_file_compiles_for_a_t4(name):
     kernels = lab.load(name)
     assert name.split("/")[1] in kernels or "programs" in name
-    oldest = "A100" if name in ("tensor/mma_stages", "attention/flash") else "T4"
+    needs_sm_80 = ("tensor/mma_stages", "attention/flash", "float32/tf32_product")
+    oldest = "A100" if name in needs_sm_80 else "T4"
     assert all(each.resources(oldest).registers > 0 for each in kernels.values())
 
 

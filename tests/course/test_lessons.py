@@ -25,7 +25,10 @@ STORED_WITH_NO_GPU = {"b64f7cb8", "943e0dc0", "2b0fb6f8", "22365b9b"}
 STORED_WITH_NO_GPU |= {"03b-09", "d2c92b00", "08-09", "08-17", "09c-42", "11-14"}
 STORED_WITH_NO_GPU |= {"09-05", "09-11", "09-19", "09-26"}
 STORED_WITH_NO_GPU |= {  # and whole lessons
-    cell.id for name in LESSONS if "25" <= name[:2] <= "29" for cell in LESSONS[name].cells
+    cell.id
+    for name in LESSONS
+    if name[:2] == "22" or "25" <= name[:2] <= "29"
+    for cell in LESSONS[name].cells
 }
 
 
