@@ -20,6 +20,8 @@ each_lesson = pytest.mark.parametrize("name", LESSONS)
 # One is for teachers' own exercises. The lessons time the rest, and teach smaller kernels for them.
 NOT_TAUGHT = {"programs/array_io", "basics/repack"}
 NOT_TAUGHT |= {f"tensor/{name}" for name in ("mma", "sums", "mma_swizzled", "mma_stages")}
+NOT_TAUGHT |= {f"float32/{name}" for name in ("survey", "judge", "lines", "unscale")}
+NOT_TAUGHT |= {f"float32/{name}" for name in ("cut_pieces", "pieces_mma", "pieces_wgmma")}
 # The cells whose outputs say that they are a simulator's, until they are recorded on a GPU.
 STORED_WITH_NO_GPU = {"b64f7cb8", "943e0dc0", "2b0fb6f8", "22365b9b"}
 STORED_WITH_NO_GPU |= {"03b-09", "d2c92b00", "08-09", "08-17", "09c-42", "11-14"}
