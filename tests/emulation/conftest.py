@@ -36,7 +36,7 @@ def emulated(simulator, monkeypatch):
     owners = [emulation, cuda, dispatcher, dispatcher.CUDADispatcher, devices._runtime]
     owners += [vectorizers.CUDAUFuncMechanism, vectorizers.CUDAGeneralizedUFunc]
     if torch := sys.modules.get("torch"):
-        owners += [torch.Tensor, torch.cpu, torch.cuda, torch.cuda.device]
+        owners += [torch.Tensor, torch.cpu, torch.cuda, torch.cuda.device, torch.cuda.nvtx]
         owners += [torch.autograd.function.BackwardCFunction]
     if triton := sys.modules.get("triton"):
         owners += [triton.testing, triton.runtime.driver, lab.DeviceArray]

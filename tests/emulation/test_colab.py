@@ -41,7 +41,7 @@ def test_with_a_gpu_nothing_changes(monkeypatch):
     assert (os.environ["PATH"], sys.modules.get("cupy")) == before
 
 
-def test_timeit_launches_once_and_gives_the_predicted_time(emulated):
+def test_timeit_launches_once_and_gives_the_predicted_time(emulated, capsys):
     run = new_notebook()
     timeit_magic.install(run("from types import SimpleNamespace as S; S(get_ipython=get_ipython)"))
     run("%%cuda\n__global__ void count(int* n) { ++*n; }")
@@ -50,6 +50,9 @@ def test_timeit_launches_once_and_gives_the_predicted_time(emulated):
     run("with lab.predict() as p: count[1, 1](n)")
     assert run("n.get()[0]") == 1 and timed.average == pytest.approx(run("p.seconds"))
     assert run("%timeit -r 2 -n 10 -o calls.append(1)").loops == 10
+    run("import cupy; x = cupy.zeros(1)")
+    run("%timeit -n 10 cupy.add(x, 1, out=x)")
+    assert run("x.item()") == 1 and "on this CPU" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -1,11 +1,14 @@
 """`import cupy`, with no CuPy."""
 
 import copy
+import gc
 
 import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.devices.simulator.engine import allocator
+from matmul_lab.emulation import arrays
 
 SCALE = """
 extern "C" __global__ void scale(const float* x, float* y, float by) {
@@ -142,3 +145,20 @@ def test_the_rest_is_refused_by_name(cp):
     with pytest.raises(lab.Unsupported, match="cupy.cuda.nccl"):
         cp.cuda.nccl.get_version()
     assert not hasattr(cp, "ReductionKernel")
+
+
+def test_an_array_too_large_for_a_launch_still_has_arithmetic(cp, monkeypatch):
+    monkeypatch.setattr(allocator, "MOST_BYTES", 1000)
+    monkeypatch.setattr(arrays, "MOST_BYTES", 1000)
+    large = cp.arange(500) + cp.ones(500) + cp.zeros(500)
+    assert large.sum() == 500 * 501 / 2
+    with pytest.raises(lab.Unsupported, match="the simulator holds at most"):
+        cp.RawKernel('extern "C" __global__ void idle(double*) {}', "idle")((1,), (1,), (large,))
+
+
+def test_the_pool_counts_live_arrays_and_fusing_changes_no_result(cp):
+    gc.collect()
+    before, x = cp.get_default_memory_pool().used_bytes(), cp.ones(1000)
+    assert cp.get_default_memory_pool().used_bytes() - before == x.nbytes
+    for decorator in (cp.fuse, cp.fuse(kernel_name="twice"), cp.vectorize):
+        assert decorator(lambda a: 2 * a)(x).get().sum() == 2000

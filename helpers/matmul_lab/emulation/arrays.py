@@ -1,15 +1,24 @@
 """What Numba's and CuPy's arrays have in common: NumPy's views, of a device's memory."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
+import psutil
 
+from ..devices.simulator import MOST_BYTES, SIMULATOR
 from ..errors import LaunchError
 from ..host.timeline import Engine
 from ..launch import devices
 from ..launch.arrays import DeviceArray, as_buffer
-from ..runtime.memory import Array, Buffer, Fill, Shape
+from ..runtime.memory import Array, Buffer, Fill, Shape, as_bytes
 from .events import CLOCK
+
+
+def fits_only_the_host(size: int) -> bool:
+    """An array that is too large for any launch can still be worked on by NumPy."""
+    is_simulated = size > MOST_BYTES and devices.current() is SIMULATOR
+    return is_simulated and 3 * size < psutil.virtual_memory().available
 
 
 class View(DeviceArray):
@@ -43,7 +52,14 @@ class View(DeviceArray):
         axes = np.broadcast_to(0, shape).shape  # which is NumPy's own check of a shape
         if str(order).upper() == "F":
             return cls.allocate(axes[::-1], dtype, "C", fill).T
-        return cls.of(View(devices.current().memory.allocate(axes, _storable(dtype), fill)))
+        if fits_only_the_host(math.prod(axes) * (dtype := _storable(dtype)).itemsize):
+            return cls._adopting(np.zeros(axes, dtype))
+        return cls.of(View(devices.current().memory.allocate(axes, dtype, fill)))
+
+    @classmethod
+    def _adopting(cls, values: Array) -> Self:
+        allocation = SIMULATOR.memory.adopt(as_bytes(values), 0)
+        return cls.of(View(Buffer(allocation, values.shape, values.dtype, values)))
 
     @classmethod
     def holding(cls, values: Array) -> Self:
@@ -51,6 +67,8 @@ class View(DeviceArray):
         if values.flags.f_contiguous and not values.flags.c_contiguous:
             return cls.holding(values.T).T
         values = values.astype(_storable(values.dtype), copy=False)
+        if fits_only_the_host(values.nbytes):
+            return cls._adopting(values.copy())
         return cls.of(View(devices.current().memory.upload(values)))
 
     @classmethod

@@ -138,6 +138,7 @@ def through_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
     name, is_ufunc = function.__name__, isinstance(function, np.ufunc)
 
     def call(*args: Any, **options: Any) -> Any:
+        CLOCK.calls_of_numpy += 1
         written = [options.get("out"), *args[: name in _IN_PLACE]]
         if isinstance(function, np.ufunc):
             if any(isinstance(arg, np.ndarray) and arg.ndim for arg in args):

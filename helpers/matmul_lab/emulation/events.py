@@ -26,6 +26,7 @@ class _Clock:
     def __init__(self) -> None:
         self.seconds, self.events = 0.0, weakref.WeakSet["Event"]()
         self.launches, self._stopwatch = 0, Predicted()
+        self.calls_of_numpy = 0  # in CuPy's place. They have no predicted time.
 
     def _add(self, work: Callable[[], float]) -> None:
         if self.events:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator import require_room
+from ..devices.simulator import SIMULATOR, require_room
 from ..display.notebook import warn
 from ..launch.arrays import DeviceArray
 from ..runtime.memory import Array
-from .arrays import on_host
+from .arrays import fits_only_the_host, on_host
 from .cupy_arrays import FUNCTIONS, Device, ndarray, through_numpy
 from .cupy_kernels import RawKernel, RawModule
 from .events import Event, Stream
-from .properties import ATTRIBUTES, CAPABILITY, MEMORY_BYTES, NAME
+from .properties import ATTRIBUTES, CAPABILITY, CUDA_VERSION, MEMORY_BYTES, NAME
 from .stand_ins import StandIn, module, nothing
 
 _DRAW_FLOATS = {"rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform"}
@@ -57,7 +57,9 @@ def _if_it_fits(make: Callable[..., Any], place: int | slice) -> Callable[..., A
         types = [arg for arg in args if isinstance(arg, type | str | np.dtype)]
         dtype = np.dtype(options.get("dtype", types[0] if types else float))
         if shape is not None:
-            require_room(math.prod(map(int, np.ravel(on_host(shape)))) * dtype.itemsize)
+            size = math.prod(map(int, np.ravel(on_host(shape)))) * dtype.itemsize
+            if not fits_only_the_host(size):
+                require_room(size)
         return make(*args, **options)
 
     return checked
@@ -103,6 +105,7 @@ def _cuda() -> Any:
         getDeviceProperties=_device_properties,
         memGetInfo=lambda: Device.mem_info,
         deviceSynchronize=nothing,
+        **dict.fromkeys(("runtimeGetVersion", "driverGetVersion"), lambda: CUDA_VERSION),
     )
     streams: dict[str, Any] = {"Stream": Stream, "Event": Event}
     streams["get_elapsed_time"] = Event.elapsed_time
@@ -112,6 +115,7 @@ def _cuda() -> Any:
         runtime=runtime,
         stream=module("cupy.cuda.stream", nothing, **streams),
         device=module("cupy.cuda.device", Device=Device),
+        nvtx=module("cupy.cuda.nvtx", **dict.fromkeys(("RangePush", "RangePop", "Mark"), nothing)),
         Device=Device,
         is_available=lambda: True,
         **streams,
@@ -143,11 +147,21 @@ class _Times:
         return f"{self.name}: {self.gpu_times.item() * 1e6:,.1f} us on the GPU, predicted"
 
 
+def _taken() -> int:
+    return sum(allocation.size for allocation in list(SIMULATOR.memory.allocations.values()))
+
+
+def _fuse(function: Any = None, **_: Any) -> Any:
+    """Fusing changes only the speed."""
+    return function or _fuse
+
+
 def install() -> None:
     if "cupy" in sys.modules:
         warn("CuPy was imported before lab.emulate(), and needs a GPU. Import it again.")
     module("cupyx", profiler=module("cupyx.profiler", benchmark=_benchmark))
-    pool = StandIn("MemoryPool", free_all_blocks=nothing)
+    pool = StandIn("MemoryPool", free_all_blocks=nothing, used_bytes=_taken, total_bytes=_taken)
+    pinned_pool = StandIn("PinnedMemoryPool", free_all_blocks=nothing, n_free_blocks=lambda: 0)
     cupy: Any = module(
         "cupy",
         _from(np),
@@ -157,12 +171,15 @@ def install() -> None:
         newaxis=None,
         RawKernel=RawKernel,
         RawModule=RawModule,
+        fuse=_fuse,
+        vectorize=lambda *args, **options: through_numpy(np.vectorize(*args, **options).__call__),
+        show_config=lambda: print(f"CuPy's stand-in on NumPy {np.__version__}, and a {NAME}"),
         is_available=lambda: True,
         get_array_module=lambda *args: (
             cupy if any(isinstance(a, DeviceArray) for a in args) else np
         ),
         get_default_memory_pool=lambda: pool,
-        get_default_pinned_memory_pool=lambda: pool,
+        get_default_pinned_memory_pool=lambda: pinned_pool,
         cuda=_cuda(),
         fft=module("cupy.fft", _from(np.fft)),
         linalg=module("cupy.linalg", _from(np.linalg)),

@@ -83,6 +83,10 @@ class DeviceNDArray(View):
     def split(self, section: int, stream: Any = 0) -> list[Self]:
         return [self[start : start + section] for start in range(0, len(self), section)]
 
+    @property
+    def alloc_size(self) -> int:
+        return self.nbytes
+
     def is_c_contiguous(self) -> bool:
         return self.is_row_major
 

@@ -105,13 +105,19 @@ def install(torch: Any) -> None:
         total_memory=MEMORY_BYTES,
         multi_processor_count=ATTRIBUTES["MultiProcessorCount"],
         max_threads_per_multi_processor=ATTRIBUTES["MaxThreadsPerMultiProcessor"],
+        shared_memory_per_block=ATTRIBUTES["MaxSharedMemoryPerBlock"],
+        shared_memory_per_multiprocessor=ATTRIBUTES["MaxSharedMemoryPerMultiprocessor"],
+        regs_per_multiprocessor=ATTRIBUTES["MaxRegistersPerMultiprocessor"],
+        L2_cache_size=ATTRIBUTES["L2CacheSize"],
         warp_size=ATTRIBUTES["WarpSize"],
     )
     answers: dict[str, Callable[..., Any]] = {
         **dict.fromkeys(("synchronize", "set_device", "set_stream", "init"), nothing),
         **dict.fromkeys(("current_stream", "default_stream"), lambda *_: Stream.null),
         "stream": lambda stream: stream or Stream.null,
-        "is_available": lambda: True,
+        **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), nothing),
+        **dict.fromkeys(("is_available", "is_bf16_supported"), lambda: True),
+        "mem_get_info": lambda *_: (MEMORY_BYTES, MEMORY_BYTES),
         "device_count": lambda: 1,
         "current_device": lambda: 0,
         "get_device_name": lambda *_: NAME,
@@ -122,5 +128,5 @@ def install(torch: Any) -> None:
         setattr(torch.cuda, name, _for_users(getattr(torch.cuda, name), answer))
     for package in (torch.cuda, torch.cpu):  # as Triton's tutorials say: `getattr(torch, type)`
         package.Event, package.Stream = Event, Stream
-    torch.cpu.set_stream = nothing
+    torch.cpu.set_stream = torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = nothing
     torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = nothing

@@ -7,6 +7,7 @@ from ..runtime.specs import DEFAULT_SHARED_BYTES, MOST_THREADS, WARP
 _SPEC = SIMULATOR.spec
 NAME = f"Simulated {_SPEC.name}"
 CAPABILITY = divmod(_SPEC.arch, 10)
+CUDA_VERSION = 13000  # as `host/cpp/cuda_runtime.h` has it
 MEMORY_BYTES = MOST_BYTES
 # By the names of CUDA's `cudaDevAttr...`.
 ATTRIBUTES = {

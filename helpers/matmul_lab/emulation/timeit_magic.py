@@ -17,15 +17,18 @@ def install(ipython: Any) -> None:
     plain = shell.find_line_magic("timeit")
 
     def timeit(line: str, cell: str | None = None, local_ns: Any = None) -> Any:
-        """Run the statement once. If it launches a kernel, give the GPU's predicted time."""
+        """Run the GPU's work only once. If it launches a kernel, give the predicted time."""
         options = _OPTIONS.findall(line)[0]
-        start, launches = Stream.null.record(), CLOCK.launches
-        plain(f"-n 1 -r 1 -q {line[len(options) :]}", cell, local_ns)
-        if CLOCK.launches == launches:
+        start, launches, calls = Stream.null.record(), CLOCK.launches, CLOCK.calls_of_numpy
+        seconds = plain(f"-n 1 -r 1 -q -o {line[len(options) :]}", cell, local_ns).best
+        if CLOCK.launches > launches:
+            seconds, where = start.elapsed_time(Stream.null.record()) / 1000, "the GPU, predicted"
+        elif CLOCK.calls_of_numpy > calls:
+            where = "this CPU, where NumPy does CuPy's arithmetic"
+        else:
             return plain(line, cell, local_ns)
-        seconds = start.elapsed_time(Stream.null.record()) / 1000
         if "q" not in options:
-            print(f"{seconds * 1e6:,.1f} µs on the GPU, predicted. It was run once.")
+            print(f"{seconds * 1e6:,.1f} µs on {where}. It was run once.")
         return TimeitResult(1, 1, seconds, seconds, [seconds], 0, 3) if "o" in options else None
 
     shell.register_magic_function(needs_local_scope(no_var_expand(timeit)), "line_cell")
