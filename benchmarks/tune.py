@@ -47,10 +47,12 @@ LARGE = {
 }
 LAYERS = {"float32": 45, "float16": 60, "float64": 12}  # skinny, and mostly too large for L2
 SQUARES = (64, 128, 256, 384, 512, 768, 1000, 1024, 1280, 1536, 2048, 2560, 3072, 4096)
-SKINNY = [(16, 4096, 4096), (4096, 16, 4096), (128, 4096, 4096), (64, 64, 65536), (32, 11008, 4096)]
+SKINNY = [(rows, 4096, 4096) for rows in (16, 64, 128)]
+SKINNY += [(4096, 16, 4096), (64, 64, 65536), (32, 11008, 4096)]
+SHORT = {"float32": 25, "float16": 25}  # a large, ragged result, from a short sum
 LIKELY = 2  # a way is timed if its estimate is within this factor of the least of its kernel's
 USUAL = np.array(
-    variants.Traits(1.2, 0.3, 0.1, 0.3, 0.5, 1, 1.7, 1, 0.2, 1)
+    variants.Traits(1.2, 0.3, 0.1, 0.3, 0.5, 1, 1.7, 1, 0.2, 1, 1)
 )  # the fit leans towards it
 LONG = 1e5  # ns: longer products count for more, since their ways differ by little
 NEAR = 1.2  # a way that took longer than this, over the best of its kind, counts for less
@@ -80,6 +82,10 @@ def products():
             few = math.ceil(2 ** rng.uniform(0, 5)) * 8
             many, K = (128 * rng.randint(16, 68) for _ in "NK")
             yield Product(*rng.choice([(few, many)] * 2 + [(many, few)]), K, np.dtype(name))
+    for name, count in SHORT.items():
+        for _ in range(count):
+            M, N = (rng.randint(1000, 5000) for _ in "MN")
+            yield Product(M, N, rng.randint(20, 300), np.dtype(name))
 
 
 def store(new):

@@ -31,6 +31,7 @@ def test_each_way_of_a_variant(variant):
         Product(264, 392, 1096, first),
         Product(263, 391, 1095, last, FLIPPED, FLIPPED),
         Product(136, 72, 200, first, FLIPPED._replace(is_stacked=True), STACKED, stack=3),
+        Product(144, 72, 192, last, STACKED, STACKED, stack=3),
     ]
     target, tried = speeds.target(), 0
     for product in products:

@@ -50,21 +50,6 @@ union Shared {
 };
 constexpr int SHARED_BYTES = sizeof(Shared);
 
-// Add up the slices' sums, and store them. Neighbouring threads store neighbouring runs.
-template <int WIDTH>
-__device__ void add_slices(Shared& shared, T* C, int M, int N, int top, int left) {
-    for (unsigned slot = threadIdx.x * WIDTH; slot < 4 * DOWN * BN; slot += THREADS * WIDTH) {
-        int y = slot / BN, x = slot % BN;
-        Run<T, WIDTH> total = {};
-        for (int s = 0; s < SLICES; ++s) {
-            auto part = ((const Run<T, WIDTH>*)shared.sums[s][y])[x / WIDTH];
-            for (int w = 0; w < WIDTH; ++w) total.at[w] += part.at[w];
-        }
-        T* to = C + (size_t)(top + y) * N + left + x;
-        if (top + y < M && left + x < N) *(Run<T, WIDTH>*)to = total;
-    }
-}
-
 __global__ void __launch_bounds__(THREADS, BLOCKS)
 split_k(const T* A, const T* B, T* C, int M, int N, int K) {
     extern __shared__ Shared memory[];
@@ -121,7 +106,27 @@ split_k(const T* A, const T* B, T* C, int M, int N, int K) {
             }
         }
         __syncthreads();
-        if (is_aligned) add_slices<4>(shared, C, M, N, share.top + first * DOWN, share.left);
-        else add_slices<1>(shared, C, M, N, share.top + first * DOWN, share.left);
+        if (SLICES == 1 && !is_aligned) {  // nothing to add, so take floats singly, to coalesce
+            for (unsigned slot = t; slot < 4 * DOWN * BN; slot += THREADS) {
+                int row = share.top + first * DOWN + slot / BN, col = share.left + slot % BN;
+                T total = ((const T*)shared.sums[0][slot / BN])[slot % BN];
+                if (row < M && col < N) C[(size_t)row * N + col] = total;
+            }
+            continue;
+        }
+        for (unsigned slot = t; slot < DOWN * BN; slot += THREADS) {
+            Four total = {};
+            for (int s = 0; s < SLICES; ++s) {
+                Four part = shared.sums[s][slot / (BN / 4)][slot % (BN / 4)];
+                for (int w = 0; w < 4; ++w) total.at[w] += part.at[w];
+            }
+            int row = share.top + first * DOWN + slot / (BN / 4);
+            int col = share.left + slot % (BN / 4) * 4;
+            if (row < M && col < N) {
+                T* to = &C[(size_t)row * N + col];
+                if (is_aligned) *(Four*)to = total;
+                else for (int w = 0; w < 4; ++w) if (col + w < N) to[w] = total.at[w];
+            }
+        }
     }
 }

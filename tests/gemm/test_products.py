@@ -70,11 +70,18 @@ def test_long_sums(shape, dtype, kernels):
     assert np.array_equal(product(a, b), exact(a, b))
 
 
-def test_doubles_on_tensor_cores_from_padded_copies():
+@pytest.mark.parametrize(
+    ("name", "copies"),
+    [
+        ("mma_stages", (True, True)),
+        ("mma_swizzled", (False, False)),
+        ("mma_swizzled", (True, True)),
+    ],
+)
+def test_ragged_doubles_on_tensor_cores(name, copies):
     a, b, out = operands((37, 19, 41), "f8", whole=True)
     form, target = Product(37, 19, 41, a.dtype), speeds.target()
-    way = next(w for w in choice.ways(form, target) if w.variant.name == "mma_stages")
-    assert way.copies == (True, True)
+    way = next(w for w in choice.ways(form, target) if (w.variant.name, w.copies) == (name, copies))
     a += 2**24 + 1
     plans.prepare(way, form, target)(*map(as_buffer, (a, b, out)))
     assert np.array_equal(out.get(), a @ b)
@@ -298,9 +305,9 @@ def test_a_result_too_large_for_the_simulator_is_refused_before_it_is_made():
     ("stack", "shape", "transposed", "count"),
     [
         (1, (70, 75, 65), (False, False), 1),  # ragged rows of C
-        (3, (48, 72, 40), (False, True), 1),  # a tile that overhangs the next matrix
+        (3, (80, 72, 40), (False, True), 1),  # a tile that overhangs the next matrix
         (2, (70, 72, 128), (True, False), 1),  # and a box of C that would
-        (2, (24, 40, 128), (False, False), 2),
+        (2, (64, 72, 128), (False, False), 2),
     ],
 )
 def test_hoppers_kernel_takes_ragged_results_and_stacks(stack, shape, transposed, count):

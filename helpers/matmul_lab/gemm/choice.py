@@ -38,7 +38,8 @@ def _is_one_tall_matrix(product: Product) -> bool:
     """Whether TMA can treat each stack so: no box may take values of k from the next matrix."""
     M, N, K, _, a, b, _, stack = product
     k_runs_down = (a.is_stacked and a.is_transposed) or (b.is_stacked and not b.is_transposed)
-    return stack == 1 or (stack * max(M, N, K) < 2**30 and not (k_runs_down and K % parts.BOX))
+    fills_boxes = min(M, N) >= parts.BOX and not (k_runs_down and K % parts.BOX)
+    return stack == 1 or (fills_boxes and stack * max(M, N, K) < 2**30)
 
 
 def _suits(variant: Variant, product: Product, target: Target) -> bool:
@@ -50,8 +51,11 @@ def _suits(variant: Variant, product: Product, target: Target) -> bool:
     if variant.file.startswith("hopper/"):
         return target.runs_hopper and product.K > 0 and _is_one_tall_matrix(product)
     has_async_copies = speeds.spec.arch >= AMPERE.number
+    if variant.file.startswith("tensor/") and dtype.itemsize == 8:
+        if not has_async_copies or speeds.float64 < _FAST_DOUBLES:
+            return False
     if variant.name == "mma_stages":
-        return has_async_copies and (dtype.itemsize == 2 or speeds.float64 >= _FAST_DOUBLES)
+        return has_async_copies
     if variant.name == "mma_swizzled":  # which the stages beat, on rows that they can copy
         return not (has_async_copies and all(product.is_wide(product.run)[:2]))
     return True

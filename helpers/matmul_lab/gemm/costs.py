@@ -18,7 +18,7 @@ _ADDING_LAUNCHES, _COPYING_LAUNCHES = 0.8, 1.5  # the fixed time of add_parts, a
 _WRITE_COST = 2  # of a byte that goes to L2, over one that comes from it
 _ASTRIDE = {LINE: 0, 64: 0.15, 32: 0.3}  # rows that start on so many bytes, over those on 16
 _ALONG_K = 0.35  # such rows matter less if the next phase wants the rest of their lines
-_NARROW_STORES = 3  # the cost of storing a ragged C, over an aligned one
+_PART_STORES = 3  # the cost of storing the parts of a split sum, over that of results
 
 
 def blocks_each(variant: Variant, speeds: Speeds) -> int:
@@ -85,6 +85,7 @@ class Estimate:
             astride += share * _ASTRIDE.get(unit, 1) * (_ALONG_K if along else 1)
         if variant.name in PLAIN_ONLY:  # which have one width for all
             narrow = float(narrow > 0 or not self._has_wide_stores)
+            self._has_wide_stores = not narrow
         self._penalty = 1 + traits.narrow * narrow
         lines = (of_a + of_b) * (1 + traits.astride * astride)
         lines += traits.overhang * (BM + BN - of_a - of_b)
@@ -124,8 +125,8 @@ class Estimate:
         # Only the first block to want a tile waits for DRAM.
         misses = _misses(inputs + written, speeds) / self._readers
 
-        stores = traits.stores
-        stored, adding = result * (1 if self._has_wide_stores else _NARROW_STORES), 0.0
+        stores, stored, adding = traits.stores, result, 0.0
+        ragged = 0 if self._has_wide_stores or parts > 1 else traits.ragged * result
         if self._variant.name == "stream_k":  # whose whole waves are the plain kernel's
             whole = Estimate(_pipelined(), product, self._alignments, speeds)
             waves, rest = divmod(tiles, room * units)
@@ -139,8 +140,8 @@ class Estimate:
             waves, rest = divmod(-(-tiles * parts // units), room)
             cycles = waves * self._wave(room, phases, misses) + self._wave(rest, phases, misses)
             if parts > 1:
-                stored, adding = _NARROW_STORES * sums * parts, _adding(sums, parts, speeds)
+                stored, adding = _PART_STORES * sums * parts, _adding(sums, parts, speeds)
         working, memory = cycles / speeds.clock_ghz, _moving(inputs, written, speeds)
         kernel = (working**_MEMORY_POWER + memory**_MEMORY_POWER) ** (1 / _MEMORY_POWER)
-        storing = stores * stored / speeds.l2_bytes_per_ns
+        storing = (stores * stored + ragged) / speeds.l2_bytes_per_ns
         return float(traits.start * speeds.launch_ns + kernel + storing + adding)

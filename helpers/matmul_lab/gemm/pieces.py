@@ -25,7 +25,7 @@ from .speeds import Target
 
 _LEAST_K = 512  # below it, float32 rounds too few times for the pieces to be the more exact
 _MOST_BYTES = 4 << 30  # of the pieces
-_LEAST_NS = 150_000  # of the plain way. A shorter product would wait for Python's launches.
+_LEAST_NS = 250_000  # of the plain way. A shorter product would wait for Python's launches.
 _MOST_WASTED = 0.1  # of the plain way's time, on a survey that may rule the pieces out
 _LEAST_GAIN = 1.25
 _LAUNCHES = 4  # before the product or beside it
@@ -94,7 +94,7 @@ def prepare(product: Product, target: Target, plain: Run) -> Run:
         judge(surveys, powers, verdict)
         cut(a, b, *pieces, powers, verdict)
         maps = (TensorMap(piece, (BOX, BOX), True) for piece in pieces)
-        multiply(*(maps if target.runs_hopper else pieces), out, powers, verdict)
+        multiply(*[*maps] if target.runs_hopper else pieces, out, powers, verdict)
         with routing.amended(
             lambda launch: replace(
                 launch, program=_gated(launch.program), args=(*launch.args, verdict), is_early=False

@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     ends: float  # L2 latencies of work, for starting a tile and storing it
     stores: float  # the time for its results to reach L2, as far as nothing hides it
     start: float  # launches' worth of time before its first phase and after its last
+    ragged: float  # what a ragged C costs to store, beyond an aligned one
 
 
 @dataclass(frozen=True, eq=False)
