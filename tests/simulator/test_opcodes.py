@@ -4,14 +4,13 @@ from matmul_lab.devices.ptx import parser
 from matmul_lab.devices.ptx.instruction import Address, Immediate, Register
 from matmul_lab.devices.ptx.opcodes import OPCODES, Effect
 from matmul_lab.devices.simulator import loader  # noqa: F401
-from matmul_lab.devices.simulator.engine.batch import BUILDERS
 from matmul_lab.devices.simulator.engine.events import Rule
 from matmul_lab.devices.simulator.explain import WORDS
 
 
 def test_every_opcode_has_both_a_row_and_a_meaning():
     scheduled = {name for name, row in OPCODES.items() if row.effect is Effect.CONTROL}
-    assert OPCODES.keys() - scheduled - {"call", "label"} == BUILDERS.keys()
+    assert {name for name, row in OPCODES.items() if not row.build} == {*scheduled, "call", "label"}
 
 
 def test_every_rule_has_its_words():

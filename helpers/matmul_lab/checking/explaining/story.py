@@ -31,12 +31,11 @@ from .wording import Wording, some, tally, times
 
 _SHARE_OF_ERROR = 0.05  # that roundings must account for, to be blamed
 _SAME_CONSTANT = 2e-3  # relative: a constant may have been rounded to float16
-_ATOMICS = ("atom", "red")
 _ALL_IN_PLACE = "No element is seen to be out of place. Check the conditions, and the arithmetic."
 
 
 def _is_atomic(store: Hop) -> bool:
-    return store.done.event.instruction.op in _ATOMICS
+    return store.done.event.instruction.opcode.access == "atomic"
 
 
 class _Story:
@@ -197,7 +196,7 @@ class _Story:
 
     def _by_choices(self, expected: Expected, steering: dict[Element, Value]) -> Iterator[str]:
         """As in a histogram, the inputs may only say where a number goes, or whether."""
-        if not any(step.event.instruction.op in _ATOMICS for step in self.algebra.steps):
+        if not any(step.event.instruction.opcode.access == "atomic" for step in self.algebra.steps):
             # Then all that had a say is known, as when a thread counts what passes a test.
             yield from list(self._by_elements(steering, expected, {})) or [_ALL_IN_PLACE]
             return

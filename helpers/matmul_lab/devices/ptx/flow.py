@@ -30,7 +30,7 @@ class BasicBlock:
     @functools.cached_property
     def products(self) -> int:
         """The results of its warp-wide matrix products."""
-        return sum(len(i.results) for i in self.body if i.op in ("mma", "wmma.mma"))
+        return sum(len(i.results) for i in self.body if i.opcode.product == "warp")
 
     @functools.cached_property
     def work(self) -> int:

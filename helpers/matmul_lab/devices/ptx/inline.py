@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from .instruction import ZERO, Address, Immediate, Instruction, Operand, Register, names
+from .instruction import ZERO, Address, Instruction, Operand, Register, names
 from .parser import ParsedModule, function_address
 from .refusals import refuse, refuse_name
 from .values import TYPES
@@ -15,8 +15,6 @@ from .values import TYPES
 _CALLS = {"vprintf": "printf", "__assertfail": "trap"}
 _CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
 _LONGEST = 200_000  # instructions
-_CARRY = Register("%carry", "b32")
-FIRST_REGISTERS = Register("%first_registers")  # how many a thread has before any `setmaxnreg`
 
 
 def slot(parameter: Register, offset: int = 0, kind: str = "b64") -> Register:
@@ -74,12 +72,6 @@ def _meeting(instruction: Instruction) -> Iterator[Instruction]:
     yield instruction
 
 
-def _is_integer_division(instruction: Instruction) -> bool:
-    if instruction.op not in ("div", "rem") or instruction.mods[-1][0] == "f":
-        return False
-    return not isinstance(instruction.args[1], Immediate) or instruction.args[1] == ZERO
-
-
 class _Flattener:
     def __init__(self, module: ParsedModule, names: Mapping[tuple[str, str], str]) -> None:
         self.module, self.source_names = module, names
@@ -95,7 +87,7 @@ class _Flattener:
 
     def _simple(self, instruction: Instruction) -> Iterator[Instruction]:
         """The instruction as a series of those that the scheduler knows."""
-        op, mods, line = instruction.op, instruction.mods, instruction.line
+        op, opcode, line = instruction.op, instruction.opcode, instruction.line
         base = instruction.addresses[0].base if instruction.addresses else ZERO
         if (guard := instruction.guard) and op != "bra":
             skip = f"skip#{next(self.serial)}"
@@ -103,38 +95,24 @@ class _Flattener:
             yield Instruction("bra", ("guard",), guard=opposite, target=skip, line=line)
             yield from self._simple(replace(instruction, guard=None))
             yield Instruction("label", target=skip, line=line)
-        elif "param" in mods and isinstance(base, Register) and self._in_registers(base):
-            yield from _parameter_moves(instruction, base)
-        elif instruction.opcode.has_mask and "sync" in instruction.name:
-            yield from _meeting(instruction)
-        elif op == "barrier.cluster.wait":
-            yield from _until_open(instruction, f"wait#{next(self.serial)}")
-        elif op == "setmaxnreg":
-            with_start = replace(instruction, args=(*instruction.args, FIRST_REGISTERS))
-            yield from _until_open(with_start, f"wait#{next(self.serial)}")
-        elif op.removesuffix(".red") in ("bar", "barrier"):
-            yield from _barrier(instruction, f"wait#{next(self.serial)}", self.named)
-        elif op == "wgmma.mma_async":  # it adds to its results
-            yield replace(instruction, args=(*instruction.results, *instruction.args))
-        elif "cc" in mods or op in ("addc", "subc", "madc"):  # the carry flag becomes a register
-            args = (*instruction.args, _CARRY if op.endswith("c") else ZERO)
-            results = (*instruction.results, _CARRY if "cc" in mods else Register("_"))
-            yield replace(instruction, op=op[:3] + "c", results=results, args=args)
         elif (
-            op == "mov"
-            and (pointed := names(instruction.args))
-            and pointed[0] in self.module.functions
+            "param" in instruction.mods and isinstance(base, Register) and self._in_registers(base)
         ):
-            yield replace(instruction, args=(function_address(pointed[0]),))
+            yield from _parameter_moves(instruction, base)
+        elif opcode.has_mask and "sync" in instruction.name:
+            yield from _meeting(instruction)
+        elif opcode.polls and not opcode.has_results:
+            yield from _until_open(instruction, f"wait#{next(self.serial)}")
+        elif opcode.is_barrier:
+            yield from _barrier(instruction, f"wait#{next(self.serial)}", self.named)
+        elif op == "mov" and (source := "".join(instruction.reads)) in self.module.functions:
+            yield replace(instruction, args=(function_address(source),))
         elif op == "mov" and _CLOCKS.intersection(instruction.reads):
             yield replace(instruction, op="clock", args=())
         elif op == "call" and not instruction.target:
             yield from self._dispatch(instruction)
-        elif _is_integer_division(instruction):
-            yield replace(instruction, op="divisor", results=(), args=instruction.args[1:])
-            yield instruction
         else:
-            yield instruction
+            yield from opcode.expand(instruction) if opcode.expand else [instruction]
 
     def _dispatch(self, call: Instruction) -> Iterator[Instruction]:
         """A call through a pointer, as a test for each function that it could point to."""
@@ -167,7 +145,9 @@ class _Flattener:
             return register.name + suffix
 
         body = self.module.functions[name].body
-        self.named |= {i.args[0] for i in body if i.op in ("bar", "barrier") and i.args[1:]}
+        self.named |= {
+            i.args[0] for i in body if i.opcode.is_barrier and i.args[1:] and not i.results
+        }
         for original in body:
             is_jump = original.op in ("bra", "label")
             instruction = original.renamed(rename, original.target + suffix * is_jump)

@@ -112,7 +112,7 @@ def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
             addresses.append(Address(operand(address[1]), int(address[2] or "0", 0)))
         if words := address[3] if address else group:
             groups.append(re.findall(r"[^\s,|(){}\[\]]+", words))
-    has_results = opcodes.OPCODES[op].has_results if op in opcodes.OPCODES else False
+    has_results = opcodes.OPCODES.get(op, opcodes.UNKNOWN).has_results
     if op == "call":
         has_results = written[0].startswith("(")
     results = tuple(map(register, groups.pop(0))) if has_results and groups else ()

@@ -5,6 +5,7 @@ import gc
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from typing import cast
 
 from ...compiler.program import Ptx, Variable
 from ...errors import Unsupported
@@ -16,7 +17,7 @@ from ..ptx.opcodes import Effect
 from ..ptx.parser import Symbol, parse
 from ..ptx.refusals import refuse_name
 from .analyses.faults import indices, operands, sums, unset, unwritten
-from .engine.batch import BUILDERS, Step
+from .engine.batch import Step
 from .engine.executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
 from .engine.rendezvous import reconverge
 
@@ -29,7 +30,6 @@ from .isa import (  # noqa: F401
     bundles,
     clocks,
     clusters,
-    computing,
     matrices,
     mbarriers,
     printf,
@@ -39,11 +39,11 @@ from .unrolling import unroll
 
 
 def step_of(instruction: Instruction) -> Step:
-    try:
-        return BUILDERS[instruction.op](instruction)
-    except (KeyError, IndexError, ValueError):
-        name = instruction.name
-        raise refuse_name(name, f"the instruction `{name}`", instruction.line) from None
+    with contextlib.suppress(KeyError, IndexError, ValueError):
+        if build := instruction.opcode.build:
+            return cast(Step, build(instruction))
+    name = instruction.name
+    raise refuse_name(name, f"the instruction `{name}`", instruction.line)
 
 
 def steps_of(
@@ -57,7 +57,7 @@ def steps_of(
     for instruction in reversed(block.body if wrap else list(bundles.bundle(block.body, needed))):
         writes, reads = instruction.writes, instruction.reads
         dying = tuple(name for name in (*writes, *reads) if name not in needed)
-        if instruction.op == "atom" and needed.isdisjoint(writes):
+        if instruction.opcode.access == "atomic" and needed.isdisjoint(writes):
             instruction = replace(instruction, results=())
         needed.difference_update(writes)
         needed.update(reads)
@@ -90,7 +90,9 @@ def _split_frames(code: list[Instruction], variables: list[Variable]) -> Iterato
         if op in ("mov", "cvta") and instruction.writes[0].startswith("%SP"):
             frames[instruction.writes[0]] = frames.get(base, base)
         elif (
-            base in frames and op in ("ld", "st") and names(instruction.addresses[0][:1]) == [base]
+            base in frames
+            and instruction.opcode.access
+            and names(instruction.addresses[0][:1]) == [base]
         ):
             if address := moved(base, instruction.addresses[0].offset):
                 instruction = replace(instruction, addresses=(address,))

@@ -14,26 +14,12 @@ from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ...ptx.values import UNWRITTEN, Registers, as_type
-from .events import Access, Finding, Mask, Place, Poll, Rule, both, first
+from .events import Access, Finding, Mask, Poll, Rule, at, both, first, own
 from .regions import WINDOW, AddressRange, Memory, Region
 
 Step = Callable[["Batch"], None]  # one instruction, ready to run
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
-Builder = Callable[[Instruction], Step]
-BUILDERS: dict[str, Builder] = {}
-
-
-def implements(*ops: str) -> Callable[[Builder], Builder]:
-    """Mark a function as the one that makes steps of these opcodes.
-
-    It raises KeyError or ValueError for modifiers or operands that it does not know.
-    """
-
-    def register(builder: Builder) -> Builder:
-        BUILDERS.update(dict.fromkeys(ops, builder))
-        return builder
-
-    return register
+Whose = Region | Array | None  # a region, or each thread's address in one
 
 
 class Watcher:
@@ -251,25 +237,34 @@ class Batch:
                 self.write(name, value)
 
     def require(
-        self,
-        rule: Rule,
-        line: int,
-        is_broken: Array,
-        facts: Callable[[Place], dict[str, Any]] = lambda place: {},
+        self, rule: Rule, line: int | Array, is_broken: Array, region: Whose = None, **facts: Any
     ) -> None:
-        """Report any running threads for which a rule is broken, with the facts of the first."""
-        if is_broken.any() and (who := self.spread(both(self.mask, is_broken))).any():
-            known = dict(facts(first(who)))
-            self.report(rule, known.pop("line", line), who, **known)
+        """Report any running threads for which a rule is broken."""
+        if is_broken.any():
+            self.report(rule, line, both(self.mask, is_broken), region, **facts)
 
     def report(
-        self, rule: Rule, line: int, who: Array, region: Region | None = None, **facts: Any
+        self, rule: Rule, line: int | Array, who: Array, region: Whose = None, **facts: Any
     ) -> None:
-        """Note that the threads of the mask `who` broke a rule."""
+        """Note that the threads of the mask `who`, if it has any, broke a rule.
+
+        The line and each fact may be an array, of which the first such thread's value is kept.
+        """
+        if not who.any():
+            return
+        place = first(who := self.spread(who))
+        if isinstance(region, np.ndarray):
+            region = self.run.memory.find(at(region, place))
+        facts = {name: own(fact, place) for name, fact in facts.items()}
+        self._note(rule, own(line, place), who, region, facts)
+
+    def _note(
+        self, rule: Rule, line: int, who: Array, region: Region | None, facts: dict[str, Any]
+    ) -> None:
         if self._whole:
             theirs = np.zeros(self._whole.shape, bool)
             theirs[np.nonzero(who)[0], np.broadcast_to(self.threads, self.shape)[who]] = True
-            return self._whole.report(rule, line, theirs, region, **facts)
+            return self._whole._note(rule, line, theirs, region, facts)
         for watcher in self.run.watchers:
             watcher.fault(self, rule, line, who, region)
         key, (row, thread) = (rule.kind, line, region), first(who)

@@ -143,3 +143,10 @@ def first(mask: Array) -> tuple[int, int]:
 def at(values: Array, place: tuple[int, int]) -> Any:
     """One thread's value."""
     return values[place[0] % values.shape[0], place[1] % values.shape[1]].item()
+
+
+def own(fact: Any, place: Place) -> Any:
+    """One thread's value of an array, or of each in a list. Anything else is alike for all."""
+    if isinstance(fact, list):
+        return [own(each, place) for each in fact]
+    return at(fact, place) if isinstance(fact, np.ndarray) else fact

@@ -8,24 +8,23 @@ from dataclasses import dataclass
 from ....compiler.program import Variable
 from ....errors import Index3
 from ...ptx.flow import BasicBlock
-from ...ptx.inline import FIRST_REGISTERS
 from ...ptx.instruction import Instruction, backward_slice
-from ...ptx.opcodes import OPCODES, Effect
+from ...ptx.opcodes import OPCODES, Effect, Opcode
 from ...ptx.parser import Symbol
 from ..isa import atomic_updates
 from ..isa.atomics import is_memory_fence
 from .batch import Steps
 from .loops import Loop, may_poll
 
+FIRST_REGISTERS = "%first_registers"  # how many a thread has before any `setmaxnreg`
 BUILT_INS = {f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"}
-BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ", FIRST_REGISTERS.name}
+BUILT_INS |= {"%laneid", "%warpid", "%dynamic_smem_size", "WARP_SZ"}
 BUILT_INS |= {f"%lanemask_{name}" for name in ("eq", "lt", "le", "gt", "ge")}
 _OF_CLUSTERS = {"%cluster_ctarank", "%cluster_nctarank", "%is_explicit_cluster"} | {
     f"%{name}.{axis}"
     for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid")
     for axis in "xyz"
 }
-_CLUSTER_OPS = {"mapa", "getctarank", "barrier.cluster.arrive", "barrier.cluster.wait"}
 GRID_BARRIER = ("%envreg1", "%envreg2")  # the high and the low half of its counter's address
 BUILT_INS |= {*_OF_CLUSTERS, *GRID_BARRIER}
 # Where a GPU keeps shared memory for cooperative groups. Only a checking build asks without need.
@@ -64,22 +63,23 @@ class Executable:
         return {instruction.op for instruction in self.instructions}
 
     @functools.cached_property
+    def opcodes(self) -> list[Opcode]:
+        return [OPCODES[op] for op in self.ops]
+
+    @functools.cached_property
     def has_fence(self) -> bool:
         return any(
-            RELEASING.intersection(i.mods) if i.op in ("st", "atom", "red") else is_memory_fence(i)
+            RELEASING.intersection(i.mods) if i.opcode.access else is_memory_fence(i)
             for i in self.instructions
         )
 
     @functools.cached_property
     def has_async(self) -> bool:
-        """Whether a barrier may pass while an access is under way, and not order it."""
-        return "cp.async.mbarrier.arrive" in self.ops or any(
-            OPCODES[op].is_async for op in self.ops
-        )
+        return any(opcode.is_async for opcode in self.opcodes)
 
     @functools.cached_property
     def has_clusters(self) -> bool:
-        uses = self.has_async or not self.ops.isdisjoint(_CLUSTER_OPS)
+        uses = self.has_async or any(opcode.needs_cluster for opcode in self.opcodes)
         return uses or math.prod(self.cluster) > 1 or bool(_OF_CLUSTERS & self.blocks[0].live)
 
     @property
@@ -91,11 +91,11 @@ class Executable:
     def has_ticket(self) -> bool:
         """Whether it uses what an atomic returns, as one must to learn of another thread."""
         read = {name for instruction in self.instructions for name in instruction.reads}
-        return any(i.op == "atom" and read.intersection(i.writes) for i in self.instructions)
+        return any(read.intersection(atomic.writes) for atomic in self.atomics)
 
     @functools.cached_property
     def atomics(self) -> list[Instruction]:
-        return [i for i in self.instructions if i.op in ("atom", "red")]
+        return [i for i in self.instructions if i.opcode.access == "atomic"]
 
     @functools.cached_property
     def may_depend_on_order(self) -> bool:
@@ -107,7 +107,7 @@ class Executable:
     @functools.cached_property
     def has_atomic_loads(self) -> bool:
         """Or atomic stores."""
-        plain = (i for i in self.instructions if i.op in ("ld", "st"))
+        plain = (i for i in self.instructions if i.opcode.access in ("read", "write"))
         return any({"relaxed", "acquire"}.intersection(i.mods) for i in plain)
 
     @functools.cached_property

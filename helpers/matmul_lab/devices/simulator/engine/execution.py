@@ -65,7 +65,8 @@ class Execution:
         executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes
-        threads = _PRODUCT_THREADS if "wgmma.mma_async" in executable.ops else _BATCH_THREADS
+        has_products = any(opcode.product == "warpgroup" for opcode in executable.opcodes)
+        threads = _PRODUCT_THREADS if has_products else _BATCH_THREADS
         if executable.may_wait_for_blocks and not executable.is_cooperative:
             threads = _CONTENDING_THREADS
         size = min(threads // self.lanes, _BATCH_BYTES // (private + 1)) // clusters.shape[1] or 1

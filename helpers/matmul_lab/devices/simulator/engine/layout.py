@@ -12,13 +12,12 @@ from ....runtime.memory import Array, Buffer
 from ....runtime.resources import registers_to_trade
 from ....runtime.specs import WARP
 from ....runtime.tilings import Tiling
-from ...ptx.inline import FIRST_REGISTERS
 from ...ptx.parser import Symbol
 from ...ptx.refusals import refuse
 from ...ptx.values import BOOL, I64, U32, Registers, uniform
 from .allocator import MEMORY, LoadedModule
 from .batch import Batch, Run
-from .executable import FRAME, GRID_BARRIER, RESERVED_SHARED, Executable
+from .executable import FIRST_REGISTERS, FRAME, GRID_BARRIER, RESERVED_SHARED, Executable
 from .regions import MOST_SHARED_REGIONS, Memory, Region, shorten
 
 
@@ -101,7 +100,7 @@ def lay_out(launch: Launch, executable: Executable, is_checked: bool = False) ->
         for name, half in zip(GRID_BARRIER, divmod(counter.address, 1 << 32), strict=True):
             registers[name] = uniform(half, U32)
     if "setmaxnreg" in executable.ops:
-        registers[FIRST_REGISTERS.name] = uniform(registers_to_trade(launch.program), U32)
+        registers[FIRST_REGISTERS] = uniform(registers_to_trade(launch.program), U32)
     for pointer in launch.pointers():
         memory.attach(_argument_region(pointer), pointer.buffer.allocation)
     for i, (name, value) in enumerate(zip(executable.parameters, launch.values(), strict=True)):

@@ -32,7 +32,6 @@ _STEPS_BEFORE_A_FORECAST = 10_000  # of a whole nest of loops, which is only a r
 _FORECAST_MARGIN = 4  # as an inner loop may grow shorter from iteration to iteration
 _ACCESS_STEPS = 4  # an access to memory takes as long as this many other instructions
 _INTERVAL = 64  # iterations from one look at a loop to the next
-_LINEAR = {"mov", "add", "sub", "mul", "mad", "shl", "neg", "cvt", "cvta"}
 _COUNTERS = {f"{letter}{bits}" for letter in "sub" for bits in (32, 64)}
 _OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
 _FRESH = {"volatile", "acquire", "relaxed", "cv"}  # loads that the compiler must repeat
@@ -91,14 +90,15 @@ class _Exit:
 def _is_linear(instruction: Instruction) -> bool:
     types = [mod for mod in instruction.mods if mod in TYPES or mod in ("hi", "sat")]
     is_single = len(instruction.results) == 1
-    return instruction.op in _LINEAR and is_single and _COUNTERS.issuperset(types)
+    return instruction.opcode.is_linear and is_single and _COUNTERS.issuperset(types)
 
 
 def may_poll(instruction: Instruction) -> bool:
     """Whether it can see what another thread does while this one runs."""
-    if instruction.opcode.polls or instruction.op == "atom":
+    opcode = instruction.opcode
+    if opcode.polls or (opcode.access == "atomic" and opcode.has_results):
         return True
-    return instruction.op == "ld" and not _FRESH.isdisjoint(instruction.mods)
+    return opcode.access == "read" and not _FRESH.isdisjoint(instruction.mods)
 
 
 class Loop:
@@ -193,7 +193,7 @@ class Loop:
         return all(
             _is_linear(i)
             if varying.intersection(i.reads)
-            else i.op in arithmetic.OPERATIONS and len(i.results) == 1
+            else i.opcode.meaning and len(i.results) == 1
             for i in code
         )
 

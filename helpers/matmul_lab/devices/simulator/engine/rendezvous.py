@@ -15,7 +15,7 @@ _EVERY_LANE = (Immediate(FULL_MASK),)
 
 
 def _who_meets(instruction: Instruction) -> tuple[str, ...]:
-    if instruction.op.startswith("wgmma"):
+    if instruction.opcode.by_warpgroup:
         return ALIGNED, WARPGROUP
     return (ALIGNED,) * (ALIGNED in instruction.mods)
 
@@ -42,6 +42,6 @@ def reconverge(code: list[Instruction]) -> list[Instruction]:
             product = None
         if len(who := _who_meets(instruction)) > len(met):
             new.append(Instruction("meet", met := who, args=_EVERY_LANE, line=instruction.line))
-        product = instruction if instruction.op in ("mma", "wmma.mma") else product
+        product = instruction if instruction.opcode.product == "warp" else product
         new.append(instruction)
     return new

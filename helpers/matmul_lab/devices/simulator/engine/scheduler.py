@@ -101,11 +101,10 @@ class Scheduler:
 
     def _hold_warps_back(self) -> None:
         """Let some start when the others have gone as far as they can. A vote is made as one."""
-        if (order := self.batch.run.order) is not Order.LOCKSTEP:
-            ops = {instruction.op for block in self._waiting for instruction in block.body}
-            if ops.isdisjoint({"bar.red", "barrier.red"}):
-                is_first = self.batch.threads < WARP
-                self._late = _take(self._waiting, is_first == (order is Order.BACKWARD))
+        order, code = self.batch.run.order, (i for block in self._waiting for i in block.body)
+        if order is not Order.LOCKSTEP and not any(i.opcode.is_barrier for i in code):
+            is_first = self.batch.threads < WARP
+            self._late = _take(self._waiting, is_first == (order is Order.BACKWARD))
 
     def _release_late(self) -> bool:
         self._waiting, self._late = self._late, {}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....compiler.program import Program
 from ....errors import Fault
+from ...ptx.opcodes import OPCODES
 from ..engine.events import OF_REGISTERS, Finding, Kind, Rule
 from . import bounds, control, memory, threads, waiting
 from .indexing import Rerun
@@ -119,7 +120,7 @@ def _spoils_barrier(cause: Finding) -> bool:
 
 def _is_refill(race: Finding) -> bool:
     """Whether a copy overwrites a tile too early. Its barrier can then run a phase ahead."""
-    return (race.facts["ops"][1], race.facts["verb"]) == ("cp.async.bulk", "write")
+    return OPCODES[race.facts["ops"][1]].is_bulk and race.facts["verb"] == "write"
 
 
 def _is_idle(deadlock: Finding) -> bool:

@@ -25,30 +25,6 @@ _MOST_COMPARISONS = 4  # that are kept for one line
 _INDICES = ("%tid.", "%ctaid.", "%laneid")
 
 
-def _quotient(a: int, b: int) -> int:
-    """As C rounds it, towards zero."""
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
-
-
-# What each opcode would compute with integers of any size, and how C writes that.
-_EXACT: dict[str, tuple[Callable[..., int], str]] = {
-    "add": (lambda a, b: a + b, "{:,} + {:,}"),
-    "sub": (lambda a, b: a - b, "{:,} - {:,}"),
-    "mul": (lambda a, b: a * b, "{:,} * {:,}"),
-    "mad": (lambda a, b, c: a * b + c, "{:,} * {:,} + {:,}"),
-    "div": (_quotient, "{:,} / {:,}"),
-    "rem": (lambda a, b: a - b * _quotient(a, b), "{:,} % {:,}"),
-    "shl": (lambda a, b: a << b % 64, "{:,} << {}"),
-    "shr": (lambda a, b: a >> b % 64, "{:,} >> {}"),
-    "and": (lambda a, b: a & b, "{:,} & {:,}"),
-    "or": (lambda a, b: a | b, "{:,} | {:,}"),
-    "neg": (lambda a: -a, "-({:,})"),
-    "min": (min, "min({:,}, {:,})"),
-    "max": (max, "max({:,}, {:,})"),
-    **dict.fromkeys(("mov", "cvt", "cvta"), (int, "{:,}")),
-}
-
-
 class Overflow(NamedTuple):
     line: int
     expression: str  # with numbers in place of the variables
@@ -204,7 +180,7 @@ class Follower(Watcher):
             self._note_comparison(instruction, values[:2], origin)
             origin = origin._replace(tests=frozenset([line]))
         is_packing = op == "mov" and len(values) + len(instruction.results) > 2
-        if values and op in _EXACT and not is_packing and "sat" not in mods:
+        if values and instruction.opcode.exact and not is_packing and "sat" not in mods:
             origin = self._with_excess(batch, instruction, origin, values, result)
         else:
             origin = origin._replace(overflow=None)
@@ -222,14 +198,16 @@ class Follower(Watcher):
     def _with_excess(
         self, batch: Batch, instruction: Instruction, origin: Origin, values: list[int], kind: str
     ) -> Origin:
-        function, form = _EXACT[instruction.op]
+        assert instruction.opcode.exact
+        function, form = instruction.opcode.exact
         bits, exact = int(kind[1:]), function(*values)
         if "hi" in instruction.mods:  # the compiler's way to divide by a constant
             exact = (values[0] * values[1] >> bits) + sum(values[2:])
         held = at(reader(instruction.results[0], TYPES[f"s{bits}"])(batch.registers), self.place)
         if exact == held or abs(exact) >> 64 or (bits == 64 and not origin.overflow):
             return origin._replace(overflow=None)
-        first = origin.overflow or Overflow(instruction.line, form.format(*values), bits)
+        expression = form.format(*(f"{value:,}" for value in values))
+        first = origin.overflow or Overflow(instruction.line, expression, bits)
         return origin._replace(overflow=first, excess=exact - held)
 
     def guards(self) -> list[Decision]:

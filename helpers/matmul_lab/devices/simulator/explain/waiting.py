@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from ...ptx.opcodes import OPCODES
 from ..engine.events import Finding
 from ..engine.waits import Wait
 from ..isa.mbarriers import WIDTH
@@ -170,7 +171,7 @@ def arrivals(namer: Namer, f: Finding) -> Words:
 
 
 def _operation(op: str, line: int) -> str:
-    return f"the {'wgmma' if op.startswith('wgmma') else 'asynchronous copy'} of line {line}"
+    return f"the {'wgmma' if OPCODES[op].product else 'asynchronous copy'} of line {line}"
 
 
 def _async_cure(f: Finding) -> str:
@@ -201,7 +202,7 @@ def _async_cure(f: Finding) -> str:
             if facts["verb"] == "read"
             else f"{wait_for_readers} Check too that no two boxes overlap."
         )
-    if earlier.startswith("wgmma"):
+    if OPCODES[earlier].product:
         return (
             f"{wait_for_readers} A wgmma has finished reading only when wgmma.wait_group has "
             "waited for it, so free its stage after that wait."
@@ -219,7 +220,7 @@ def async_race(namer: Namer, f: Finding) -> Words:
     facts, (earlier, later) = f.facts, f.facts["ops"]
     element, verb = namer.element(f.region, facts["offset"]), VERBS[facts["verb"]]
     who = namer.who(f.thread)
-    if "async" in later:
+    if OPCODES[later].is_async or OPCODES[later].is_deferred:
         who = f"{_operation(later, f.line)}, in block {spell(f.thread[0], namer.grid)},"
     if facts["is_other_async"]:
         doing = "reading it" if facts["other_verb"] == "read" else "on its way there"

@@ -1,4 +1,4 @@
-"""What each instruction does. A function that is marked with `implements` makes a step of one.
+"""What each instruction does. `implements` gives a function that makes steps its row of the table.
 
 Importing a module makes its instructions known, and `loader` imports them all.
 """

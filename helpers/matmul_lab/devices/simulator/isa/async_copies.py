@@ -14,8 +14,9 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Immediate, Instruction, Register
+from ...ptx.opcodes import Effect, implements
 from ...ptx.values import BITS, BOOL, I64, U32, Registers, reader, uniform
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import Access, both
 from . import accesses
 from .accesses import Target
@@ -37,7 +38,7 @@ def bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], A
     return lambda registers: uniform(size, U32)
 
 
-@implements("cp.async")
+@implements("cp.async", Effect.UPDATE, is_deferred=True)
 def start(instruction: Instruction) -> Step:
     (_, source), constant = instruction.addresses, instruction.args[0]
     if not _MODIFIERS.issuperset(instruction.mods) or not isinstance(constant, Immediate):
@@ -101,7 +102,9 @@ def _queues(instruction: Instruction) -> tuple[str, ...]:
     )
 
 
-@implements(*(f"{kind}.commit_group" for kind in _QUEUES))
+@implements("cp.async.commit_group", Effect.ORDER)
+@implements("cp.async.bulk.commit_group", Effect.ORDER, is_timed=False)
+@implements("wgmma.commit_group", Effect.ORDER, is_timed=False, by_warpgroup=True)
 def commit(instruction: Instruction) -> Step:
     queues = _queues(instruction)
 
@@ -112,7 +115,9 @@ def commit(instruction: Instruction) -> Step:
     return step
 
 
-@implements(*(f"{kind}.wait_group" for kind in _QUEUES))
+@implements("cp.async.wait_group", Effect.ORDER)
+@implements("cp.async.bulk.wait_group", Effect.ORDER, is_timed=False)
+@implements("wgmma.wait_group", Effect.ORDER, is_timed=False, by_warpgroup=True)
 def wait(instruction: Instruction) -> Step:
     queues, read_newest = _queues(instruction), reader(instruction.args[0], I64)
 
@@ -123,7 +128,7 @@ def wait(instruction: Instruction) -> Step:
     return step
 
 
-@implements("cp.async.wait_all")
+@implements("cp.async.wait_all", Effect.ORDER)
 def wait_all(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         batch.queues[COPIES].commit(batch.mask)

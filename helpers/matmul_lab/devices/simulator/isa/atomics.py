@@ -8,8 +8,9 @@ import numpy as np
 from ....runtime.launch import Order
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import ALL, Effect, implements
 from ...ptx.values import reader
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import pick
 from . import accesses, atomic_updates
 from .accesses import Target
@@ -79,7 +80,8 @@ def apply(
     return np.asarray(found[order])
 
 
-@implements("atom", "red")
+@implements("atom", Effect.UPDATE, access="atomic", data=ALL, flops=1, has_results=True)
+@implements("red", Effect.UPDATE, access="atomic", data=ALL, flops=1)
 def atomic(instruction: Instruction) -> Step:
     updates = atomic_updates.update(instruction)
     dtype, fetches = updates.dtype, bool(instruction.results)
@@ -102,10 +104,10 @@ def atomic(instruction: Instruction) -> Step:
 def is_memory_fence(instruction: Instruction) -> bool:
     """Whether it is a fence for ordinary accesses, and not for another unit's."""
     is_special = not {"proxy", "mbarrier_init"}.isdisjoint(instruction.mods)
-    return instruction.op in ("membar", "fence") and not is_special
+    return instruction.opcode.is_fence and not is_special
 
 
-@implements("membar", "fence")
+@implements("membar fence", Effect.ORDER, is_fence=True)
 def fence(instruction: Instruction) -> Step:
     """Here every store is seen at once, so a fence matters only to those who look for races."""
 

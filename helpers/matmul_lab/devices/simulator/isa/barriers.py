@@ -10,8 +10,9 @@ import numpy as np
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Effect, implements
 from ...ptx.values import I64, U32, reader
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import Place, Poll, at, spread
 
 _NAMED = 16  # barriers of a block
@@ -62,7 +63,7 @@ class _Named:
         return phase
 
 
-@implements("named.arrive")
+@implements("named.arrive", Effect.ORDER, is_timed=False)
 def arrive(instruction: Instruction) -> Step:
     """A barrier counts whole warps. Of more than it expects, any may be the ones that meet."""
     readers = [reader(arg, U32) for arg in instruction.args]
@@ -83,7 +84,7 @@ def arrive(instruction: Instruction) -> Step:
     return step
 
 
-@implements("named.wait")
+@implements("named.wait", Effect.ORDER, is_timed=False, polls=True)
 def wait(instruction: Instruction) -> Step:
     read_barrier, read_phase = reader(instruction.args[0], U32), reader(instruction.args[1], I64)
 
@@ -115,7 +116,7 @@ class _Cluster:
         return phase_numbers(self.rows[:, :1], _CLUSTER, self.arrivals)
 
 
-@implements("barrier.cluster.arrive")
+@implements("barrier.cluster.arrive", Effect.ORDER, is_timed=False, needs_cluster=True)
 def arrive_in_cluster(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         cluster = state(batch, _Cluster)
@@ -126,7 +127,7 @@ def arrive_in_cluster(instruction: Instruction) -> Step:
     return step
 
 
-@implements("barrier.cluster.wait")
+@implements("barrier.cluster.wait", Effect.ORDER, is_timed=False, needs_cluster=True, polls=True)
 def wait_for_cluster(instruction: Instruction) -> Step:
     """It does not wait for threads that have ended."""
 

@@ -13,8 +13,9 @@ import numpy as np
 from ....runtime.memory import Array
 from ....runtime.tilings import MAP_BYTES, PIECE, Tiling
 from ...ptx.instruction import Instruction, Operand
+from ...ptx.opcodes import implements
 from ...ptx.values import I64, TYPES, U32, Type, reader, uniform
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import Rule, at, first, spread
 from ..engine.regions import in_block, widen
 from ..engine.tensor_maps import piece_bytes, pieces_of
@@ -190,12 +191,12 @@ def _complete(
     mbarriers.signal(batch, instruction, targets, expects=-size, finished=finished)
 
 
-@implements("cp.async.bulk", "cp.reduce.async.bulk")
+@implements("cp.async.bulk cp.reduce.async.bulk", **mbarriers.ROW, is_async=True, is_bulk=True)
 def copy(instruction: Instruction) -> Step:
     return _Copy(instruction).step
 
 
-@implements("st.async")
+@implements("st.async", **mbarriers.ROW, is_async=True)
 def store(instruction: Instruction) -> Step:
     """A store to another block of the cluster, whose bytes count towards a barrier there."""
     plain, (base, offset) = accesses.store(instruction), instruction.addresses[1]

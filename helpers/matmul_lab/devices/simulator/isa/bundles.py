@@ -12,8 +12,9 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction, Operand
+from ...ptx.opcodes import ALL, Effect, implements
 from ...ptx.values import TYPES, Registers, reader
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from . import arithmetic
 
 _FLOAT = TYPES["f32"]
@@ -87,7 +88,7 @@ def _multiply_then_add(a: Array, b: Array, c: Array) -> Array:
     return np.asarray(c + a * b)
 
 
-@implements("bundle")
+@implements("bundle", Effect.COMPUTE, data=ALL, flops=2)
 def multiply_add(instruction: Instruction) -> Step:
     """A bundle's arguments are all the first factors, all the second, and all the addends."""
     function = _multiply_then_add if "apart" in instruction.mods else _FMA

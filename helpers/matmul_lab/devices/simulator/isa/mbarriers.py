@@ -12,8 +12,9 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Effect, implements
 from ...ptx.values import I64, U32, reader, uniform
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import Place, Poll, Rule, at, first, pick
 from ..engine.regions import Region
 from . import accesses, barriers
@@ -21,6 +22,7 @@ from .accesses import Target
 from .async_copies import COPIES
 
 WIDTH = 8  # bytes
+ROW: dict[str, Any] = {"effect": Effect.UPDATE, "by_unit": True, "is_timed": False}
 _COUNT, _BYTES = (1 << 20) - 1, (1 << 21) - 1  # the bits of each field
 _NONE, _ONE = uniform(0, I64), uniform(1, I64)
 
@@ -122,7 +124,7 @@ def signal(
     return found
 
 
-@implements("mbarrier.init")
+@implements("mbarrier.init", **ROW)
 def initialise(instruction: Instruction) -> Step:
     find, read = accesses.locator(instruction, "write", WIDTH), reader(instruction.args[0], U32)
 
@@ -136,7 +138,8 @@ def initialise(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.arrive", "mbarrier.arrive_drop", "mbarrier.expect_tx", "mbarrier.complete_tx")
+@implements("mbarrier.arrive mbarrier.arrive_drop", **ROW, has_results=True)
+@implements("mbarrier.expect_tx mbarrier.complete_tx", **ROW)
 def arrive(instruction: Instruction) -> Step:
     """The argument is a number of bytes where the name has `_tx`, and otherwise of arrivals."""
     find = accesses.locator(instruction, "atomic", WIDTH)
@@ -154,7 +157,7 @@ def arrive(instruction: Instruction) -> Step:
     return step
 
 
-@implements("cp.async.mbarrier.arrive")
+@implements("cp.async.mbarrier.arrive", **ROW, is_async=True)
 def arrive_after_copies(instruction: Instruction) -> Step:
     """The thread's copies belong to this phase. With `noinc`, they count as one of its arrivals."""
     find = accesses.locator(instruction, "atomic", WIDTH)
@@ -169,7 +172,7 @@ def arrive_after_copies(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.test_wait", "mbarrier.try_wait")
+@implements("mbarrier.test_wait mbarrier.try_wait", **ROW, has_results=True, polls=True)
 def test(instruction: Instruction) -> Step:
     """The hardware knows only whether a phase is odd or even."""
     find, read = accesses.locator(instruction, "atomic", WIDTH), reader(instruction.args[0], I64)
@@ -201,13 +204,13 @@ def test(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.pending_count")
+@implements("mbarrier.pending_count", Effect.ORDER, is_timed=False, has_results=True)
 def pending_count(instruction: Instruction) -> Step:
     read, (result,) = reader(instruction.args[0], I64), instruction.writes
     return lambda batch: batch.write(result, _State.of(read(batch.registers)).pending.astype(U32))
 
 
-@implements("mbarrier.inval")
+@implements("mbarrier.inval", Effect.ORDER, is_timed=False)
 def invalidate(instruction: Instruction) -> Step:
     """A GPU needs this before the bytes are put to another use. Here they are only bytes."""
     return lambda batch: None

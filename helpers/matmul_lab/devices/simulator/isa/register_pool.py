@@ -6,9 +6,11 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Effect, implements
 from ...ptx.values import I64, U32, reader
-from ..engine.batch import Batch, Step, implements
+from ..engine.batch import Batch, Step
 from ..engine.events import Place, Poll
+from ..engine.executable import FIRST_REGISTERS
 from .barriers import state
 
 
@@ -18,13 +20,13 @@ class _Pool:
         self.taken = np.zeros((batch.shape[0], batch.shape[1] // WARP), I64)
 
 
-@implements("setmaxnreg")
+@implements("setmaxnreg", Effect.ORDER, is_timed=False, polls=True)
 def trade(instruction: Instruction) -> Step:
-    read_wanted, read_first = (reader(arg, U32) for arg in instruction.args)
+    read_wanted = reader(instruction.args[0], U32)
 
     def step(batch: Batch) -> None:
         taken = state(batch, _Pool).taken
-        wanted, first = read_wanted(batch.registers).item(), read_first(batch.registers).item()
+        wanted, first = read_wanted(batch.registers).item(), batch.registers[FIRST_REGISTERS].item()
         more = wanted - first if first else 0  # with no first number, nothing is traded
         is_here = batch.active.reshape(*taken.shape, WARP).max(axis=2)
         is_served = np.zeros(taken.shape, bool)

@@ -7,12 +7,14 @@ import numpy as np
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Effect, Pipe, implements
 from ...ptx.values import BITS, BOOL, I64, TYPES, U32, Type, as_type, reader
-from ..engine.batch import Batch, Step, implements
-from ..engine.events import Mask, Rule, at
+from ..engine.batch import Batch, Step
+from ..engine.events import Mask, Rule
 
 FULL_MASK = 0xFFFFFFFF
 LANES = np.arange(WARP)
+_MEETS = {"has_mask": True, "data": slice(1)}  # each lane brings one value
 _NOT_A_NUMBER = np.uint32(0x7FFFFFFF)
 _REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum}
 _REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -56,7 +58,7 @@ def exchange(batch: Batch, values: Array, present: Mask, source: Array, absent: 
     return batch.take(values if present is None else np.where(present, values, absent), source)
 
 
-@implements("shfl")
+@implements("shfl", Effect.EXCHANGE, **_MEETS, moved=slice(1), is_copy=True, cost={Pipe.SHUFFLE: 1})
 def shuffle(instruction: Instruction) -> Step:
     offers, (result, *flags) = _offers(instruction, U32), instruction.writes
 
@@ -69,7 +71,7 @@ def shuffle(instruction: Instruction) -> Step:
     return step
 
 
-@implements("vote")
+@implements("vote", Effect.EXCHANGE, **_MEETS, cost={Pipe.INTEGER: 1})
 def vote(instruction: Instruction) -> Step:
     offers, read_members = _offers(instruction, BOOL), reader(instruction.args[1], U32)
     outcomes: dict[str, Callable[[Array, Array], Array]] = {
@@ -94,7 +96,7 @@ def _peers(batch: Batch, present: Mask, members: Array) -> tuple[Array, Array]:
     return bits, (batch.warps(members & batch.ballot(batch.spread(present))) & bits) != 0
 
 
-@implements("match")
+@implements("match", Effect.EXCHANGE, **_MEETS, cost={Pipe.INTEGER: 1})
 def match(instruction: Instruction) -> Step:
     """Which lanes hold the same value: `__match_any_sync` and `__match_all_sync`."""
     offers = _offers(instruction, BITS[TYPES[instruction.mods[-1]].itemsize])
@@ -115,7 +117,7 @@ def match(instruction: Instruction) -> Step:
     return step
 
 
-@implements("redux")
+@implements("redux", Effect.EXCHANGE, **_MEETS, cost={Pipe.INTEGER: 1})
 def reduce(instruction: Instruction) -> Step:
     """`__reduce_add_sync` and its kin."""
     _, operation, kind = instruction.mods
@@ -133,12 +135,12 @@ def reduce(instruction: Instruction) -> Step:
     return step
 
 
-@implements("activemask")
+@implements("activemask", Effect.EXCHANGE, cost={Pipe.INTEGER: 1})
 def active_mask(instruction: Instruction) -> Step:
     return lambda batch: batch.write(instruction.writes[0], batch.ballot(batch.active))
 
 
-@implements("elect")
+@implements("elect", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, has_mask=True)
 def elect(instruction: Instruction) -> Step:
     """The lowest lane of the mask is the leader."""
     read = reader(instruction.args[0], U32)
@@ -152,7 +154,7 @@ def elect(instruction: Instruction) -> Step:
     return step
 
 
-@implements("member")
+@implements("member", Effect.OTHER, cost={})
 def require_membership(instruction: Instruction) -> Step:
     """A lane that takes part in a warp operation must be named by its own mask."""
     read = reader(instruction.args[0], U32)
@@ -162,14 +164,12 @@ def require_membership(instruction: Instruction) -> Step:
         members = read(batch.registers)
         if (members != FULL_MASK).any():
             outside = members >> (batch.threads % WARP).astype(U32) & 1 == 0
-            batch.require(
-                Rule.OWN_LANE, instruction.line, outside, lambda p: {"mask": at(members, p)}
-            )
+            batch.require(Rule.OWN_LANE, instruction.line, outside, mask=members)
 
     return step
 
 
-@implements("bar.warp.sync")
+@implements("bar.warp.sync", Effect.ORDER, has_mask=True, cost={})
 def sync(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U32)
 
@@ -181,7 +181,7 @@ def sync(instruction: Instruction) -> Step:
     return step
 
 
-@implements("bar.red", "barrier.red")
+@implements("bar.red barrier.red", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, is_barrier=True)
 def block_vote(instruction: Instruction) -> Step:
     """The result of `__syncthreads_count`, `__syncthreads_and` or `__syncthreads_or`."""
     read = reader(instruction.args[0], BOOL)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction, Operand
+from ...ptx.opcodes import OPCODES
 from ...ptx.values import BITS, I64, U32, U64
 from ..isa.matrices import products, squares, tensor_cores
 from ..isa.matrices.fragments import Fragment
@@ -190,7 +191,7 @@ def transfer(sites: Sites, warp: Warp, instruction: Instruction) -> None:
 
 
 TRACERS = {
-    **dict.fromkeys(products.OPERATIONS, multiply),
+    **{op: multiply for op, row in OPCODES.items() if row.product == "warp"},
     "ldmatrix": load_squares,
     "wmma.load": transfer,
     "wmma.store": transfer,

@@ -139,7 +139,7 @@ class Warp:
 
     # What follows is as in `Batch`.
 
-    def require(self, rule: Rule, line: int, is_broken: Any, facts: Any = None) -> None:
+    def require(self, rule: Rule, line: int, is_broken: Any, *region: Any, **facts: Any) -> None:
         if is_broken.any():
             self.fail_if(self.lanes_of(is_broken))
 

@@ -107,7 +107,7 @@ class Folder:
                 return (_evaluate(op, mods, offsets),)
         operands = tuple([self.operand(path, arg) for arg in args])
         if all([type(operand) is Immediate for operand in operands]):
-            if op in arithmetic.OPERATIONS and len(instruction.results) == 1:
+            if instruction.opcode.meaning and len(instruction.results) == 1:
                 return (_evaluate(op, mods, operands),)
             if op == "divisor" and operands != (ZERO,):
                 return ()

@@ -18,7 +18,6 @@ from ....ptx.instruction import Instruction
 from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Mask
 from ...engine.executable import Executable
-from ...isa.matrices import products, warpgroups
 from .issue_costs import costs, predicated
 from .merging import merged_widths
 from .overlap import Overlap, UnderWay
@@ -30,11 +29,9 @@ _FLOATS = {"f16": 1, "f16x2": 2, "bf16": 1, "bf16x2": 2, "f32": 1, "f64": 1}  # 
 
 def flops(instruction: Instruction) -> int:
     """The floating-point operations of one thread."""
-    if instruction.op in products.OPERATIONS:
-        return products.flops(instruction)
-    if instruction.op == "wgmma.mma_async":
-        return warpgroups.flops(instruction)
-    return instruction.opcode.flops * _FLOATS.get("".join(instruction.mods[-1:]), 0)
+    if callable(each := instruction.opcode.flops):
+        return each(instruction)
+    return each * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
 def distinct(rows: Array) -> tuple[Array, Array]:

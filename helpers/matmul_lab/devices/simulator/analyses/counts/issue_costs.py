@@ -1,7 +1,8 @@
 """Estimate the machine instructions that the assembler makes of each PTX instruction.
 
 PTX is not what a GPU runs. Copies vanish, an index becomes an address in one step, a 64-bit sum
-takes two, and a division is a small routine. `kernel.show_assembly` shows the real thing.
+takes two, and a division is a small routine. The instruction table has what each costs alone, and
+this allows for what surrounds it. `kernel.show_assembly` shows the real thing.
 """
 
 from collections import Counter
@@ -9,54 +10,13 @@ from collections.abc import Mapping
 
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Immediate, Instruction, writers
-from ....ptx.opcodes import Cost, Effect, Pipe
+from ....ptx.opcodes import Cost, Pipe
 from ...engine.executable import Executable
+from ...isa.arithmetic.rows import HALVES
 
 _FREE: Cost = {}
-_F32, _INT, _MUL, _F64, _SFU = Pipe.FLOAT32, Pipe.INTEGER, Pipe.MULTIPLY, Pipe.FLOAT64, Pipe.SPECIAL
-_HALVES = {"f16", "f16x2", "bf16", "bf16x2"}
-_SPECIAL = {"sqrt", "rcp", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh", "div"}
-# The routines that stand for one instruction, by their usual path, as counted in machine code.
-_ROUTINES: dict[tuple[str, str], Cost] = {
-    ("div", "f32"): {_SFU: 2, _F32: 5, Pipe.CONTROL: 3},
-    ("rcp", "f32"): {_SFU: 1, _F32: 3, _INT: 3, Pipe.CONTROL: 3},
-    ("sqrt", "f32"): {_SFU: 1, _F32: 4, _INT: 2, Pipe.CONTROL: 3},
-    ("div", "f64"): {_SFU: 1, _F64: 8, _F32: 1, _INT: 3, Pipe.CONTROL: 3},
-    ("rcp", "f64"): {_SFU: 1, _F64: 5, _INT: 3, Pipe.CONTROL: 3},
-    ("sqrt", "f64"): {_SFU: 1, _F64: 8, _INT: 4, Pipe.CONTROL: 3},
-    ("div", "32"): {_SFU: 3, _MUL: 6, _INT: 12},
-    ("div", "64"): {_SFU: 3, _MUL: 40, _INT: 35},
-    ("mul", "64"): {_MUL: 3, _INT: 1},
-}
-_ROUTINES |= {("rem", bits): _ROUTINES["div", bits] for bits in ("32", "64")}
-_ROUTINES["mad", "64"] = _ROUTINES["mul", "64"]
 _LONGEST_PREDICATED = 7  # instructions
-_BY_A_KNOWN_DIVISOR: Cost = {_MUL: 3, _INT: 7}  # whose reciprocal is worked out before the loop
-
-
-def _floating(instruction: Instruction, kind: str) -> Cost:
-    op, mods = instruction.op, instruction.mods
-    if op in _SPECIAL:
-        if not {"approx", "full"}.isdisjoint(mods):  # with scaling for subnormal numbers
-            return {_SFU: 1, _F32: 1} if "ftz" in mods else {_SFU: 1, _F32: 2, _INT: 1}
-        return _ROUTINES.get((op, kind), {_SFU: 1})
-    if op in ("neg", "abs"):  # a flag on the instruction that uses the result
-        return _FREE
-    if kind == "f64":
-        return {_INT: 2} if op == "selp" else {_F64: 1}
-    if op in ("add", "sub", "mul", "fma", "mad"):
-        return {Pipe.HALF if kind in _HALVES else _F32: 1}
-    return {_INT: 1}
-
-
-def _conversion(instruction: Instruction) -> Cost:
-    result, source = instruction.mods[-2:]
-    if "f" not in result + source:
-        return {_INT: 1} if source == "s32" and result.endswith("64") else _FREE
-    if source in _HALVES or "sat" in instruction.mods:
-        return {_F32: 1}
-    is_packing = result in _HALVES and source == "f32"
-    return {_INT: 1} if is_packing or (result == "f32" and source in ("s32", "u32")) else {_SFU: 1}
+_BY_A_KNOWN_DIVISOR: Cost = {Pipe.MULTIPLY: 3, Pipe.INTEGER: 7}  # with its reciprocal at hand
 
 
 class _Assembler:
@@ -83,7 +43,7 @@ class _Assembler:
             sources = [self._writers.get(name, []) for name in i.reads]
             if all(len(found) == 1 and found[0] in constant for found in sources):
                 constant.add(i)
-            elif (loop := self._loops.get(i)) and (i.op == "mov" or _HALVES.intersection(i.mods)):
+            elif (loop := self._loops.get(i)) and (i.op == "mov" or HALVES.intersection(i.mods)):
                 inside = (s for found in sources for s in found if loop.holds(self._homes[s]))
                 if all(s in constant or s in lifted for s in inside):
                     lifted.add(i)
@@ -98,17 +58,12 @@ class _Assembler:
         sources = self._writers.get(instruction.reads[-1], ())
         return loop is not None and all(self._loops.get(source) is not loop for source in sources)
 
-    def _integer(self, instruction: Instruction) -> Cost:
+    def _integer(self, instruction: Instruction) -> Cost | None:
+        """Its cost, if the instructions around it make that less."""
         op, mods, args = instruction.op, instruction.mods, instruction.args
         is_wide = mods[-1].endswith("64")
         if op in ("div", "rem") and self._is_invariant(instruction) and not is_wide:
             return _BY_A_KNOWN_DIVISOR
-        if routine := _ROUTINES.get((op, "64" if is_wide else "32")):
-            return routine
-        if op in ("mul", "mad"):
-            return {_MUL: 1}
-        if mods[-1] == "pred":  # joined to the comparison, or to the branch
-            return _FREE
         if is_wide and op == "shl" and self._feeds_only(instruction, ("add",)):
             return _FREE  # a sum can shift one of its terms
         if is_wide and op == "add":
@@ -123,27 +78,24 @@ class _Assembler:
                 and all(u.addresses for u in users)
             ):
                 return _FREE  # an access can add a constant
-        if op in ("add", "sub", "shl", "neg"):
-            return {Pipe.SUM: 1, _INT: 1} if is_wide else {Pipe.SUM: 1}
-        return {_INT: 2 if is_wide else 1}
+        return None
 
     def cost(self, instruction: Instruction) -> Cost:
-        op, mods, effect = instruction.op, instruction.mods, instruction.opcode.effect
+        op, mods, own = instruction.op, instruction.mods, instruction.opcode.cost
         if instruction in self._folded:
             return _FREE
         if op == "mov" and not self._writers.keys() >= {*instruction.reads}:
             return {Pipe.OTHER: 1}  # it fetches a parameter, or the thread's number
-        if instruction.opcode.cost is not None:
-            return instruction.opcode.cost
+        if callable(own):
+            less = None if "f" in mods[-1] else self._integer(instruction)
+            return own(instruction) if less is None else less
+        if own is not None:
+            return own
         if op == "bra" and (not instruction.guard or "guard" in mods):
             return _FREE
         if instruction.addresses:
             return _FREE if {"param", "const"}.intersection(mods) else {Pipe.MEMORY: 1}
-        if effect is not Effect.COMPUTE:
-            return {Pipe.CONTROL: 1}
-        if op == "cvt":
-            return _conversion(instruction)
-        return _floating(instruction, mods[-1]) if "f" in mods[-1] else self._integer(instruction)
+        return {Pipe.CONTROL: 1}
 
 
 def costs(executable: Executable, merged: Mapping[Instruction, int]) -> dict[Instruction, Cost]:

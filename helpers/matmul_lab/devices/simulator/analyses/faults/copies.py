@@ -38,11 +38,11 @@ class UnawaitedCopies(Watcher):
         self._mark(batch, access, max(access.instruction.line, 1))
 
     def access(self, batch: Batch, access: Access) -> None:
-        if not batch.queues[COPIES].pending and access.instruction.op != "cp.async":
+        if not batch.queues[COPIES].pending and not access.instruction.opcode.is_deferred:
             return
         if (lines := self._lines[batch.whole].get(access.region)) is None:
             return
-        if access.instruction.op == "cp.async":  # it has landed
+        if access.instruction.opcode.is_deferred:  # it has landed
             return self._mark(batch, access, 0)
         for i, words in enumerate(_words(batch, access)):
             copied_on = lines.take(words, mode="wrap")

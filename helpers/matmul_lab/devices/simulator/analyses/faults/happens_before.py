@@ -89,7 +89,7 @@ class HappensBefore:
         self.has_fence, self._polls = executable.has_fence, executable.polls
         has_barriers = any(instruction.opcode.polls for instruction in executable.polls)
         self.can_order = self.has_fence or has_barriers or executable.has_clusters
-        self.can_order |= any(op.startswith("mbarrier") for op in executable.ops)
+        self.can_order |= any(opcode.by_unit for opcode in executable.opcodes)
         self._is_needed = self.can_order or executable.has_ticket
         in_use = {
             FENCED_FOR_BLOCK: self.has_fence
@@ -230,7 +230,7 @@ class HappensBefore:
     # Fences and flags
 
     def fence(self, batch: Batch, instruction: Instruction) -> None:
-        if instruction.op in ("membar", "fence") and not is_memory_fence(instruction):
+        if instruction.opcode.is_fence and not is_memory_fence(instruction):
             kinds = [FENCED_FOR_PROXY] * ("async" in instruction.mods)
         else:
             kinds = [FENCED_FOR_BLOCK] + [FENCED_FOR_DEVICE] * ("cta" not in instruction.mods)

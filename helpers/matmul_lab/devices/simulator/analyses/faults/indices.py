@@ -10,16 +10,15 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .....compiler.program import Variable
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
+from ....ptx.opcodes import Effect, implements
 from ....ptx.values import I64, reader
-from ...engine.batch import Batch, Step, implements
-from ...engine.events import Place, Rule, at
+from ...engine.batch import Batch, Step
+from ...engine.events import Rule
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def instrument(
         if op in ("mul", "shl") and instruction.mods[-1].endswith("64"):
             if isinstance(amount := args[1], Immediate) and amount.value >= 0:
                 scaled[result] = args[0], amount.value if op == "mul" else 1 << amount.value
-        elif known and op in ("ld", "st", "atom"):
+        elif known and instruction.opcode.access:
             checked += _test(instruction, known)
         elif known and op == "add" and args[1] != ZERO:
             index, scale = scaled.get(args[1], (args[1], 1))
@@ -106,7 +105,7 @@ def instrument(
     return checked
 
 
-@implements("index")
+@implements("index", Effect.OTHER)
 def check(instruction: Instruction) -> Step:
     """`index pointer, i, rows, j, columns`. With `.wrap`, Python's negative indices are allowed."""
     readers, wraps = [reader(arg, I64) for arg in instruction.args], "wrap" in instruction.mods
@@ -114,19 +113,13 @@ def check(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         pointer, *rest = (read(batch.registers) for read in readers)
         indices, extents = rest[::2], rest[1::2]
-
-        def facts(axis: int, place: Place) -> dict[str, Any]:
-            return {
-                "region": batch.run.memory.find(at(pointer, place)),
-                "axis": axis,
-                "member": instruction.target,
-                # An unsigned index that fell below zero is shown as the negative number meant.
-                "indices": [int(np.int64(at(i, place)).astype(np.int32)) for i in indices],
-                "extents": [at(extent, place) for extent in extents],
-            }
-
         for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
-            outside = (index >= extent) | (index < (-extent if wraps else 0))
-            batch.require(Rule.INSIDE_AXIS, instruction.line, outside, partial(facts, axis))
+            if (outside := (index >= extent) | (index < (-extent if wraps else 0))).any():
+                # An unsigned index that fell below zero is shown as the negative number meant.
+                meant = [each.astype(np.int32) for each in indices]
+                facts = {"member": instruction.target, "indices": meant, "extents": extents}
+                batch.require(
+                    Rule.INSIDE_AXIS, instruction.line, outside, pointer, axis=axis, **facts
+                )
 
     return step

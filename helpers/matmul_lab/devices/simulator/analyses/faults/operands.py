@@ -10,9 +10,9 @@ from collections import defaultdict
 import numpy as np
 
 from ....ptx.instruction import Immediate, Instruction, Register, closure
-from ....ptx.opcodes import Effect
+from ....ptx.opcodes import Effect, implements
 from ....ptx.values import I64, reader
-from ...engine.batch import Batch, Step, implements
+from ...engine.batch import Batch, Step
 from ...engine.events import Rule, at, both, first
 from ...isa.matrices.warpgroups import in_registers
 from .sums import is_copy
@@ -27,7 +27,7 @@ def _set(register: Register, value: int) -> Instruction:
 
 def instrument(code: list[Instruction]) -> list[Instruction]:
     """Add the shadows, if there is a `wgmma`."""
-    products = [instruction for instruction in code if instruction.op == "wgmma.mma_async"]
+    products = [i for i in code if i.opcode.product == "warpgroup"]
     if not products:
         return code
     shadows = {product: Register(f"%unfenced{n}", "b64") for n, product in enumerate(products)}
@@ -60,7 +60,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     return checked
 
 
-@implements("operands.write")
+@implements("operands.write", Effect.OTHER, cost={})
 def write(instruction: Instruction) -> Step:
     read, read_fenced = (reader(arg, I64) for arg in instruction.args)
 
@@ -71,7 +71,7 @@ def write(instruction: Instruction) -> Step:
     return step
 
 
-@implements("operands.use")
+@implements("operands.use", Effect.OTHER, cost={})
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], I64)
 

@@ -5,8 +5,9 @@ must have waited for. This is done in the optimised build, where the sums are in
 """
 
 from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
+from ....ptx.opcodes import Effect, implements
 from ....ptx.values import I64, reader
-from ...engine.batch import Batch, Step, implements
+from ...engine.batch import Batch, Step
 from ...engine.events import Rule, at, both, first
 from ...isa.async_copies import PRODUCTS
 
@@ -23,7 +24,7 @@ def is_copy(instruction: Instruction) -> bool:
 
 def instrument(code: list[Instruction]) -> list[Instruction]:
     """Add the shadows, if there is a `wgmma`."""
-    sums = [name for i in code if i.op == "wgmma.mma_async" for name in i.writes]
+    sums = [name for i in code if i.opcode.product == "warpgroup" for name in i.writes]
     if not sums:
         return code
     watched = closure(((n, i.writes[0]) for i in code if is_copy(i) for n in i.reads), sums)
@@ -35,7 +36,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     for instruction in code:
         line, results = instruction.line, shadows(instruction.writes)
         used: tuple[Operand, ...] = shadows(names(instruction.args))
-        if instruction.op == "wgmma.mma_async":
+        if instruction.opcode.product == "warpgroup":
             checked.append(Instruction("sums.start", (), results, line=line))
         elif is_copy(instruction):
             checked += [Instruction("mov", ("b64",), results, used or (ZERO,))] * len(results)
@@ -46,7 +47,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     return checked
 
 
-@implements("sums.start")
+@implements("sums.start", Effect.OTHER, cost={})
 def start(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         needed = batch.queues[PRODUCTS].committed + 1 << _LINE_BITS | instruction.line
@@ -55,7 +56,7 @@ def start(instruction: Instruction) -> Step:
     return step
 
 
-@implements("sums.use")
+@implements("sums.use", Effect.OTHER, cost={})
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], I64)
 

@@ -8,16 +8,14 @@ part is reported only if it is stored: reductions discard many such.
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import ALL
+from ....ptx.opcodes import ALL, Effect, implements
 from ....ptx.values import I64, TYPES, U32, reader
-from ...engine.batch import Batch, Step, implements
-from ...engine.events import Place, Rule, at, both
+from ...engine.batch import Batch, Step
+from ...engine.events import Rule, both
 from ...isa import warps
 from ...isa.matrices.warpgroups import accumulates
 from .unwritten import UNSET
@@ -62,7 +60,7 @@ class _Instrumenter:
         return _shadow(names([operand])[0]) if is_watched else ZERO
 
     def uses(self, instruction: Instruction, copied: slice | None) -> Iterator[Instruction]:
-        if instruction.op == "wgmma.mma_async":  # which may be told to ignore its sums
+        if instruction.opcode.product == "warpgroup":  # which may be told to ignore its sums
             for held in map(_shadow, filter(self.variables.__contains__, instruction.writes)):
                 yield Instruction("selp", ("u32",), (held,), (held, ZERO, accumulates(instruction)))
         for name in instruction.reads_besides(copied):
@@ -122,10 +120,11 @@ def instrument(
         if tool.watched.isdisjoint(instruction.reads + instruction.writes):
             checked.append(instruction)
             continue
-        stored = names(instruction.args) if instruction.op in ("st", "atom", "red") else []
+        access = instruction.opcode.access
+        stored = names(instruction.args) if access in ("write", "atomic") else []
         # A compiler also stores undefined values of its own, such as the byte of an empty struct.
-        is_local = instruction.op == "st" and instruction.reads[0] in local_symbols
-        is_nameless = instruction.op == "st" and tool.source_names.keys().isdisjoint(stored)
+        is_local = access == "write" and instruction.reads[0] in local_symbols
+        is_nameless = access == "write" and tool.source_names.keys().isdisjoint(stored)
         carries = (is_local or is_nameless) and not tool.variables.isdisjoint(stored)
         checked += tool.uses(instruction, ALL if carries else _copied(instruction))
         if not is_local and tool.shuffled.intersection(stored):
@@ -136,7 +135,7 @@ def instrument(
     return checked
 
 
-@implements("unset.merge")
+@implements("unset.merge", Effect.OTHER)
 def merge(instruction: Instruction) -> Step:
     readers = [reader(arg, U32) for arg in instruction.args]
 
@@ -150,42 +149,38 @@ def merge(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unset.use")
+@implements("unset.use", Effect.OTHER)
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U32)
 
     def step(batch: Batch) -> None:
         state = read(batch.registers)
         if (is_unset := state == NEVER_SET).any():
-            facts = {"name": instruction.target}
-            batch.require(Rule.VARIABLE_SET, instruction.line, is_unset, lambda _: facts)
+            batch.require(Rule.VARIABLE_SET, instruction.line, is_unset, name=instruction.target)
             state = np.where(both(batch.mask, is_unset), 0, state)
         batch.write(instruction.writes[0], state)
 
     return step
 
 
-@implements("unset.store")
+@implements("unset.store", Effect.OTHER)
 def store(instruction: Instruction) -> Step:
     readers = [reader(arg, U32) for arg in instruction.args]
-    read_address, is_shared = (
-        reader(instruction.addresses[0].base, I64),
-        "shared" in instruction.mods,
-    )
-
-    def facts(state: Array, place: Place) -> dict[str, int]:
-        return {"line": at(state, place), "stored_at": instruction.line}
+    read_address = reader(instruction.addresses[0].base, I64)
+    is_shared = "shared" in instruction.mods
 
     def step(batch: Batch) -> None:
         local = batch.is_in("local", read_address(batch.registers)) & (not is_shared)
         for read in readers:
             state = read(batch.registers)
-            batch.require(Rule.LANE_PRESENT, 0, (state != 0) & ~local, partial(facts, state))
+            batch.require(
+                Rule.LANE_PRESENT, state, (state != 0) & ~local, stored_at=instruction.line
+            )
 
     return step
 
 
-@implements("unset.shfl")
+@implements("unset.shfl", Effect.OTHER)
 def shuffle(instruction: Instruction) -> Step:
     read, absent = reader(instruction.args[0], U32), np.uint32(max(instruction.line, 1))
 

@@ -15,9 +15,9 @@ import numpy as np
 from .....compiler.program import Variable
 from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import Effect
+from ....ptx.opcodes import Effect, implements
 from ....ptx.values import BITS, I64, TYPES, U64, Type, reader, uniform
-from ...engine.batch import Batch, Step, Watcher, implements
+from ...engine.batch import Batch, Step, Watcher
 from ...engine.events import Access, Rule, at, both, first, pick
 from ...engine.regions import Region
 from ...isa import accesses
@@ -49,7 +49,9 @@ def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) ->
         closure(arithmetic, (name for name, v in variables.items() if v.is_struct == is_struct))
         for is_struct in (False, True)
     )
-    stores = (i for i in code if i.op == "st" and i.vector == 1 and i.mods[-1][0] == "f")
+    stores = (
+        i for i in code if i.opcode.access == "write" and i.vector == 1 and i.mods[-1][0] == "f"
+    )
     return {i for i in stores if i.reads and i.reads[0] in plain and i.reads[0] not in structs}
 
 
@@ -63,7 +65,7 @@ def _shadow(register: Register) -> Register:
 
 class _Instrumenter:
     def __init__(self, code: list[Instruction], variables: Mapping[str, Variable]) -> None:
-        self._has_sums = any(instruction.op == "wgmma.mma_async" for instruction in code)
+        self._has_sums = any(i.opcode.product == "warpgroup" for i in code)
         self._plain_stores = set() if self._has_sums else _plain_stores(code, variables)
         moves = [
             (source, result)
@@ -82,7 +84,7 @@ class _Instrumenter:
         self.loads = {
             load
             for load in code
-            if load.op == "ld"
+            if load.opcode.access == "read"
             and (load.vector > 1 or load.writes[0] in copied or load.writes[0] not in used)
         }
         self.watched = closure(moves, (name for load in self.loads for name in load.writes))
@@ -91,7 +93,7 @@ class _Instrumenter:
         """The arguments that may hold unwritten bits without harm."""
         if instruction.op in ("st", "shfl", "meet") and instruction not in self._plain_stores:
             return instruction.opcode.data
-        if instruction.op == "wgmma.mma_async":
+        if instruction.opcode.product == "warpgroup":
             return slice(len(instruction.results))
         return _moved(instruction)
 
@@ -103,7 +105,7 @@ class _Instrumenter:
         for name in instruction.reads_besides(self._passed_on(instruction)):
             if name in self.watched and not instruction.op.startswith("un"):
                 yield Instruction("unwritten.use", args=(_shadow(Register(name)),))
-        if instruction.op == "wgmma.mma_async":
+        if instruction.opcode.product == "warpgroup":
             for name in self.watched.intersection(
                 names(instruction.args[: len(instruction.results)])
             ):
@@ -124,7 +126,9 @@ class _Instrumenter:
                 if result.name in self.watched:
                     yield Instruction("mov", ("b64",), (_shadow(result),), (ZERO,))
         yield instruction
-        if instruction.op == "st" and self.watched.intersection(names(instruction.args)):
+        if instruction.opcode.access == "write" and self.watched.intersection(
+            names(instruction.args)
+        ):
             bits = tuple(map(self.shadow, instruction.args))
             yield replace(instruction, op="unwritten.st", args=bits)
 
@@ -207,7 +211,7 @@ class UnwrittenMemory(Watcher):
     unit_access = access
 
 
-@implements("unwritten.ld")
+@implements("unwritten.ld", Effect.OTHER)
 def load(instruction: Instruction) -> Step:
     dtype, count = TYPES[instruction.mods[-1]], instruction.vector
     unsigned, find = BITS[dtype.itemsize], accesses.locator(instruction, "read", instruction.width)
@@ -225,7 +229,7 @@ def load(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unwritten.recall")
+@implements("unwritten.recall", Effect.OTHER)
 def recall(instruction: Instruction) -> Step:
     """A load from a local variable that `unrolling` put in registers, given their shadows."""
     (symbol, start), width = instruction.addresses[0], instruction.width
@@ -252,7 +256,7 @@ def _report_stored(batch: Batch, store: Instruction, who: Array) -> None:
         batch.report(Rule.VARIABLE_SET, store.line, batch.spread(who), name="")
 
 
-@implements("unwritten.st")
+@implements("unwritten.st", Effect.OTHER)
 def store(instruction: Instruction) -> Step:
     """It follows a store, which marked all its bits as written, and unmarks those that are not."""
     dtype = BITS[TYPES[instruction.mods[-1]].itemsize]
@@ -274,7 +278,7 @@ def store(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unwritten.use")
+@implements("unwritten.use", Effect.OTHER)
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U64)
 

@@ -125,7 +125,7 @@ class Log(Watcher):
             raise Lost
 
     def access(self, batch: Batch, access: Access) -> None:
-        if access.kind == "read" or access.instruction.op != "cp.async":
+        if access.kind == "read" or not access.instruction.opcode.is_deferred:
             self._note(access)
 
     def copy_starts(self, batch: Batch, access: Access) -> None:

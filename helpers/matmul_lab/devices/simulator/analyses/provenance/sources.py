@@ -16,7 +16,6 @@ from ....ptx.instruction import Immediate, Operand
 from ....ptx.values import BITS, TYPES
 from ...engine.events import Access, Place, at, both, spread
 from ...engine.regions import Region
-from ...isa.matrices.products import OPERATIONS as MATRIX_PRODUCTS
 from . import lanes
 from .lanes import Cell, Slot
 from .log import Event, Log, Lost, Stage, before, home
@@ -144,11 +143,11 @@ class Sources:
             self.spend()
             instruction, done = event.instruction, Done(event, done.place)
             which, args = instruction.writes.index(str(operand[0])), instruction.args
-            if instruction.op in ("ld", "ldu"):
+            if instruction.opcode.access == "read":
                 loaded = self._loaded(done, which, start, size)
                 return Value(bits, loaded.origin, loaded.route + route)
             slot = Slot(done.place, which, start)
-            if instruction.op in MATRIX_PRODUCTS:
+            if instruction.opcode.product == "warp":
                 return Value(bits, Dot(done, slot), route)
             if instruction.op in lanes.LOADS:
                 place, access, offset, cell = lanes.loaded_from(event, slot, size)
@@ -267,9 +266,9 @@ class Sources:
         value = None
         for store in self.stores_to(region, offset, size, seen_by):
             instruction = store.done.event.instruction
-            if instruction.op == "st" and instruction.width < size and not updates:
+            if instruction.opcode.access == "write" and instruction.width < size and not updates:
                 return self._pieced(region, offset, size, seen_by)
-            if instruction.op not in ("atom", "red"):
+            if instruction.opcode.access != "atomic":
                 value = self.stored(store, size)
                 break
             updates.append(store)
@@ -291,7 +290,9 @@ class Sources:
             value = self.argument(Done(event, place), register, size, start)
             return replace(value, route=(*value.route, store))
         access, instruction = _access_of(event, place, is_store=True), event.instruction
-        if not access or instruction.op not in ("st", "cp.async"):
+        if not access or not (
+            instruction.opcode.access == "write" or instruction.opcode.is_deferred
+        ):
             raise Lost
         inside = store.offset - at(access.offset, place)
         width = access.values[0].itemsize
@@ -299,7 +300,7 @@ class Sources:
         if inside < 0 or start + size > width:
             raise Lost
         bits = _part(bits_at(access.values[which], place), start, size)
-        if instruction.op == "st":
+        if instruction.opcode.access == "write":
             value = self.argument(store.done, which, size, start)
         elif not (read := _access_of(event, place, is_store=False)):
             value = Value(bits, None)  # filled with zeros

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -89,12 +89,11 @@ def _plain_op(origin: object) -> str:
     return "" if rounds or (instruction.op == "div" and is_whole) else instruction.op
 
 
-def _exact(op: str, args: list[float]) -> float:
-    if op == "div":
+def _exact(instruction: Instruction, args: list[float]) -> float:
+    if instruction.op == "div":  # of floats
         return args[0] / args[1] if args[1] else math.nan
-    if op in ("add", "sub"):
-        return args[0] + args[1] if op == "add" else args[0] - args[1]
-    return -args[0] if op == "neg" else math.prod(args[:2]) + sum(args[2:])
+    assert instruction.opcode.exact
+    return cast(float, instruction.opcode.exact[0](*args))
 
 
 def _is_byte_read(whole: Typed, mask: Typed) -> bool:
@@ -153,7 +152,7 @@ class Algebra:
             kinds[2] = _result_kind(instruction)
         args = [Typed(self.sources.argument(done, i, _size(k)), k) for i, k in enumerate(kinds)]
         if (op := _plain_op(done)) in (*_SUMS, *_PRODUCTS):
-            exact = _exact(op, [number(value.bits, kind) for value, kind in args])
+            exact = _exact(instruction, [number(value.bits, kind) for value, kind in args])
             kind = _result_kind(instruction)
             kept = number(bits_at(done.event.results[0], done.place), kind)
             if kept != exact and math.isfinite(exact):

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from ....ptx.instruction import Instruction, backward_slice, closure, names
 from ....ptx.opcodes import Effect
 from ....ptx.values import TYPES
-from ...engine.batch import BUILDERS, Batch, Step, Steps
+from ...engine.batch import Batch, Step, Steps
 from ...engine.executable import Executable
 from ...isa import accesses
-
-_KINDS = {"ld": "read", "ldu": "read", "st": "write", "atom": "atomic", "red": "atomic"}
+from ...loader import step_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def _needed(code: list[Instruction]) -> set[Instruction]:
 
 def _probe(instruction: Instruction) -> Step:
     """An access that finds its addresses, and moves nothing. A global atomic only reads."""
-    kind = _KINDS[instruction.op]
+    kind = instruction.opcode.access
     width = instruction.vector * (
         4 if instruction.mods[-1].endswith("x2") else int(instruction.mods[-1].lstrip("bfsu")) // 8
     )
@@ -59,14 +58,14 @@ def _probe(instruction: Instruction) -> Step:
 
 
 def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
-    if instruction.op in _KINDS:
-        is_atomic = _KINDS[instruction.op] == "atomic"
+    if instruction.opcode.access:
+        is_atomic = instruction.opcode.access == "atomic"
         if not is_needed or (is_atomic and "shared" not in instruction.mods):
             return [_probe(instruction)]
     if instruction.op == "cp.async" and not is_needed:
         wait = replace(instruction, op="cp.async.wait_all")  # so that its store is seen now
-        return [BUILDERS[i.op](i) for i in (instruction, wait)]
-    return [BUILDERS[instruction.op](instruction)] if is_needed or instruction.addresses else []
+        return [step_of(i) for i in (instruction, wait)]
+    return [step_of(instruction)] if is_needed or instruction.addresses else []
 
 
 def strip(

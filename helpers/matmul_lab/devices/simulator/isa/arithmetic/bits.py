@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.opcodes import ALL, Pipe
 from ....ptx.values import BITS, I64, TYPES, U32, U64, Type, same
 from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
+from .rows import KEEPS_VALUE, SUMS, computes, priced
 
 # For each of `prmt`'s modes, the selectors that the two low bits of its third argument stand for.
 _PERMUTATIONS = {
@@ -53,23 +55,9 @@ def _find_nth(mask: Array, base: Array, nth: Array) -> Array:
     return found
 
 
-_PLAIN: dict[str, tuple[Function, int]] = {  # with the number of arguments
-    "and": (np.bitwise_and, 2),
-    "or": (np.bitwise_or, 2),
-    "xor": (np.bitwise_xor, 2),
-    "not": (np.invert, 1),
-    "cnot": (lambda a: (a == 0).astype(a.dtype), 1),
-    "popc": (lambda a: np.bitwise_count(a).astype(U32), 1),
-    "clz": (lambda a: 8 * a.itemsize - _bit_length(a), 1),
-    "brev": (_reverse, 1),
-    "lop3": (_lookup_logic, 4),
-    "fns": (_find_nth, 3),
-}
-
-
-def _plain(modifiers: Modifiers) -> Meaning:
-    function, count = _PLAIN[modifiers.op]
-    return function, [TYPES[modifiers.require((*INTEGER_TYPES, "pred"))]] * count
+def _plain(function: Function, arguments: int) -> Builder:
+    kinds = (*INTEGER_TYPES, "pred")
+    return lambda modifiers: (function, [TYPES[modifiers.require(kinds)]] * arguments)
 
 
 def _shift(modifiers: Modifiers) -> Meaning:
@@ -184,15 +172,25 @@ def _move(modifiers: Modifiers) -> Meaning:
     )
 
 
-BUILDERS: dict[str, Builder] = {
-    **dict.fromkeys(_PLAIN, _plain),
-    **dict.fromkeys(("shl", "shr"), _shift),
-    "shf": _funnel_shift,
-    "prmt": _permute,
-    "bfe": _extract,
-    "bfi": _insert,
-    "bmsk": _mask,
-    "szext": _extend,
-    "bfind": _find_top_bit,
-    "mov": _move,
-}
+_FIRST, _BOTH, _SLOW = slice(1), slice(2), {Pipe.SPECIAL: 1}
+computes("and", _plain(np.bitwise_and, 2), moved=_FIRST, exact=(operator.and_, "{} & {}"))
+computes("or", _plain(np.bitwise_or, 2), moved=_BOTH, exact=(operator.or_, "{} | {}"))
+computes("xor", _plain(np.bitwise_xor, 2))
+computes("not", _plain(np.invert, 1))
+computes("cnot", _plain(lambda a: (a == 0).astype(a.dtype), 1))
+computes("lop3", _plain(_lookup_logic, 4))
+computes("fns", _plain(_find_nth, 3))
+computes("popc", _plain(lambda a: np.bitwise_count(a).astype(U32), 1), cost=_SLOW)
+computes("clz", _plain(lambda a: 8 * a.itemsize - _bit_length(a), 1), cost=_SLOW)
+computes("brev", _plain(_reverse, 1), cost=_SLOW)
+computes("bfind", _find_top_bit, cost=_SLOW)
+_LEFT, _RIGHT = (lambda a, b: a << b % 64, "{} << {}"), (lambda a, b: a >> b % 64, "{} >> {}")
+computes("shl", _shift, moved=_FIRST, exact=_LEFT, is_linear=True, cost=priced(**SUMS))
+computes("shr", _shift, moved=_FIRST, exact=_RIGHT)
+computes("shf", _funnel_shift)
+computes("prmt", _permute, moved=_BOTH)
+computes("bfe", _extract, moved=_FIRST)
+computes("bfi", _insert, moved=_BOTH)
+computes("bmsk", _mask)
+computes("szext", _extend)
+computes("mov", _move, most_results=8, moved=ALL, is_copy=True, cost={}, **KEEPS_VALUE)

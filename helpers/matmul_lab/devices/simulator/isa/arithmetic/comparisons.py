@@ -5,10 +5,12 @@ import operator
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.opcodes import Pipe
 from ....ptx.values import BOOL, TYPES, U32, Type, same
 from . import formats
 from .formats import F32, FLOAT_TYPES, FORMATS, PAIRS, Format
-from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
+from .modifiers import INTEGER_TYPES, Function, Meaning, Modifiers
+from .rows import computes, priced
 
 _ORDERS: dict[str, Function] = {
     name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
@@ -109,10 +111,8 @@ def _select_by_sign(modifiers: Modifiers) -> Meaning:
     return lambda a, b, c: np.where(flush(c) >= 0, a, b), [dtype, dtype, chooser]
 
 
-BUILDERS: dict[str, Builder] = {
-    "setp": _set_predicate,
-    "set": _set,
-    "testp": _classify,
-    "selp": _select,
-    "slct": _select_by_sign,
-}
+computes("setp", _set_predicate, most_results=2)
+computes("set", _set)
+computes("testp", _classify)
+computes("selp", _select, moved=slice(2), is_copy=True, cost=priced(f64={Pipe.INTEGER: 2}))
+computes("slct", _select_by_sign)

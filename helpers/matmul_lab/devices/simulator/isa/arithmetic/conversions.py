@@ -3,12 +3,15 @@
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Cost, Pipe
 from ....ptx.values import BITS, I64, TYPES, U32, Type, same
 from . import formats, rounding
 from .floats import MODES
 from .formats import BF16, F16, F32, F64, FLOAT_TYPES, FORMATS, PAIRS, TF32, Format
 from .integers import clamp
-from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
+from .modifiers import INTEGER_TYPES, Function, Meaning, Modifiers
+from .rows import HALVES, KEEPS_VALUE, computes
 
 _TO_WHOLE = {f"{mode}i": rounding.TO_WHOLE[mode] for mode in MODES}
 _PACKED_WIDTHS = {f"{letter}{width}": width for letter in "su" for width in (2, 4, 8, 16)}
@@ -144,4 +147,15 @@ def _convert(modifiers: Modifiers) -> Meaning:
     return convert, [source.register]
 
 
-BUILDERS: dict[str, Builder] = {"cvt": _convert}
+def _cost(instruction: Instruction) -> Cost:
+    result, source = instruction.mods[-2:]
+    if "f" not in result + source:
+        return {Pipe.INTEGER: 1} if source == "s32" and result.endswith("64") else {}
+    if source in HALVES or "sat" in instruction.mods:
+        return {Pipe.FLOAT32: 1}
+    is_packing = result in HALVES and source == "f32"
+    is_quick = is_packing or (result == "f32" and source in ("s32", "u32"))
+    return {Pipe.INTEGER if is_quick else Pipe.SPECIAL: 1}
+
+
+computes("cvt", _convert, moved=slice(1), cost=_cost, **KEEPS_VALUE)

@@ -5,14 +5,18 @@ bfloat16, a result is worked out in float64 and then rounded.
 """
 
 from collections.abc import Callable
+from operator import add, mul, neg, sub
 
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Cost, Pipe
 from ....ptx.values import BITS, U32, U64, same
-from . import formats, rounding
+from . import formats, integers, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
 from .modifiers import Builder, Function, Meaning, Modifiers
+from .rows import SUMS, computes, priced
 
 MODES = ("rn", "rz", "rm", "rp")
 Operation = Callable[[Modifiers, Format, bool], Function]  # the flag is `ftz`
@@ -172,9 +176,11 @@ _PLAIN32: dict[str, Function] = {
 }
 
 
-def _builder(operation: Operation) -> Builder:
+def _builder(operation: Operation, on_integers: Builder | None = None) -> Builder:
     def build(modifiers: Modifiers) -> Meaning:
-        kind = modifiers.require(FLOAT_TYPES)
+        kind = modifiers.take(FLOAT_TYPES)
+        if on_integers and not kind:
+            return on_integers(modifiers)
         form, count = FLOAT_TYPES[kind], _ARGUMENTS.get(modifiers.op, 1)
         is_plain = form is F32 and modifiers.op in _PLAIN32 and modifiers.are_only("rn")
         function = _PLAIN32[modifiers.op] if is_plain else _on_registers(modifiers, form, operation)
@@ -191,9 +197,64 @@ def _copy_sign(modifiers: Modifiers) -> Meaning:
     return lambda sign, size: np.copysign(size, sign), [dtype] * 2
 
 
-BUILDERS: dict[str, Builder] = {
-    **dict.fromkeys((*_NEAREST, *_AS_FMA, *_APPROXIMATE), _builder(_rounded)),
-    **dict.fromkeys(("min", "max"), _builder(_extreme)),
-    **dict.fromkeys(("abs", "neg"), _builder(_sign)),
-    "copysign": _copy_sign,
-}
+def _special(f32: Cost, f64: Cost, **others: Cost) -> Callable[[Instruction], Cost]:
+    """The cost of a routine that rounds exactly, unless an approximation will do."""
+    exact = priced(f32=f32, f64=f64, **others)
+    return lambda i: exact(i) if {"approx", "full"}.isdisjoint(i.mods) else _approximate(i)
+
+
+def _approximate(instruction: Instruction) -> Cost:
+    """Unless subnormal numbers are flushed, they are scaled."""
+    return {_SFU: 1, _F32: 1} if "ftz" in instruction.mods else {_SFU: 1, _F32: 2, _INT: 1}
+
+
+_SFU, _F32, _F64, _INT = Pipe.SPECIAL, Pipe.FLOAT32, Pipe.FLOAT64, Pipe.INTEGER
+_FLOATS: dict[str, Cost] = {"f16": {Pipe.HALF: 1}, "f32": {_F32: 1}}
+_FLAGS: dict[str, Cost] = dict.fromkeys(
+    ("f16", "f32", "f64"), {}
+)  # on the instruction that follows
+_SUM = {"cost": priced(**_FLOATS, **SUMS), "flops": 1}
+_PRODUCT = priced(**_FLOATS, i32={Pipe.MULTIPLY: 1}, i64={Pipe.MULTIPLY: 3, _INT: 1})
+_LINEAR = {"is_linear": True, "expand": integers.carrying}
+_FUSED = {"exact": (lambda a, b, c: a * b + c, "{} * {} + {}"), "cost": _PRODUCT, "flops": 2}
+
+computes("add", _builder(_rounded, integers.add), exact=(add, "{} + {}"), **_SUM, **_LINEAR)
+computes("sub", _builder(_rounded, integers.add), exact=(sub, "{} - {}"), **_SUM, **_LINEAR)
+computes(
+    "mul",
+    _builder(_rounded, integers.multiply),
+    exact=(mul, "{} * {}"),
+    is_linear=True,
+    cost=_PRODUCT,
+    flops=1,
+)
+computes("mad", _builder(_rounded, integers.multiply_add), **_FUSED, **_LINEAR)
+computes("fma", _builder(_rounded), **_FUSED)
+computes("min", _builder(_extreme, integers.plain(np.minimum, 2)), exact=(min, "min({}, {})"))
+computes("max", _builder(_extreme, integers.plain(np.maximum, 2)), exact=(max, "max({}, {})"))
+computes("abs", _builder(_sign, integers.plain(np.abs, 1)), cost=priced(**_FLAGS))
+computes(
+    "neg",
+    _builder(_sign, integers.plain(np.negative, 1)),
+    exact=(neg, "-({})"),
+    is_linear=True,
+    cost=priced(**_FLAGS, **SUMS),
+)
+computes("copysign", _copy_sign)
+computes("rsqrt ex2 lg2 sin cos tanh", _builder(_rounded), cost=_approximate)
+# These stand for routines, whose usual paths were counted in machine code.
+_CALL = {_SFU: 1, Pipe.CONTROL: 3}
+computes(
+    "div",
+    _builder(_rounded, integers.plain(integers.quotient, 2)),
+    expand=integers.dividing,
+    exact=(integers.exact_quotient, "{} / {}"),
+    cost=_special(
+        _CALL | {_SFU: 2, _F32: 5}, _CALL | {_F64: 8, _F32: 1, _INT: 3}, **integers.DIVISIONS
+    ),
+    flops=1,
+)
+_RECIPROCAL = _special(_CALL | {_F32: 3, _INT: 3}, _CALL | {_F64: 5, _INT: 3})
+_ROOT = _special(_CALL | {_F32: 4, _INT: 2}, _CALL | {_F64: 8, _INT: 4})
+computes("rcp", _builder(_rounded), cost=_RECIPROCAL)
+computes("sqrt", _builder(_rounded), cost=_ROOT)

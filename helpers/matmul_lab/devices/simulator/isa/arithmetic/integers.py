@@ -1,15 +1,30 @@
-"""Integer arithmetic. It wraps round, unless an instruction asks to saturate."""
+"""Integer arithmetic. It wraps round, unless an instruction asks to saturate.
+
+An opcode that also takes floats has its row in `floats`.
+"""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.values import BITS, I64, U64, Type, primitive, same
+from ....ptx.instruction import ZERO, Immediate, Instruction, Register
+from ....ptx.opcodes import Cost, Effect, Pipe, implements
+from ....ptx.values import BITS, I64, TYPES, U64, Type, primitive, reader, same
+from ...engine.batch import Step
+from ...engine.events import Rule
 from .modifiers import Builder, Function, Meaning, Modifiers
+from .rows import computes, priced
 
 _DIGIT = 0xFFFF_FFFF
+_CARRY = Register("%carry", "b32")
+# The routines that stand for a division, by their usual path, as counted in machine code
+DIVISIONS: dict[str, Cost] = {
+    "i32": {Pipe.SPECIAL: 3, Pipe.MULTIPLY: 6, Pipe.INTEGER: 12},
+    "i64": {Pipe.SPECIAL: 3, Pipe.MULTIPLY: 40, Pipe.INTEGER: 35},
+}
 
 
 def clamp(a: Array, width: int, is_signed: bool) -> Array:
@@ -24,20 +39,13 @@ def quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-_PLAIN: dict[str, tuple[Function, int]] = {  # with the number of arguments
-    "div": (quotient, 2),
-    "rem": (np.fmod, 2),
-    "abs": (np.abs, 1),
-    "neg": (np.negative, 1),
-    "min": (np.minimum, 2),
-    "max": (np.maximum, 2),
-    "sad": (lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c, 3),
-}
+def exact_quotient(a: int, b: int) -> int:
+    """The same for integers of any size."""
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
 
 
-def _plain(modifiers: Modifiers) -> Meaning:
-    function, count = _PLAIN[modifiers.op]
-    return function, [modifiers.integer()] * count
+def plain(function: Function, arguments: int) -> Builder:
+    return lambda modifiers: (function, [modifiers.integer()] * arguments)
 
 
 def _sum(modifiers: Modifiers, function: Function, dtype: Type) -> Function:
@@ -46,7 +54,7 @@ def _sum(modifiers: Modifiers, function: Function, dtype: Type) -> Function:
     return lambda a, b: clamp(function(a.astype(I64), b), 32, True).astype(dtype)
 
 
-def _add(modifiers: Modifiers) -> Meaning:
+def add(modifiers: Modifiers) -> Meaning:
     dtype = modifiers.integer()
     return _sum(modifiers, np.add if modifiers.op == "add" else np.subtract, dtype), [dtype] * 2
 
@@ -77,16 +85,16 @@ def _product(modifiers: Modifiers, dtype: Type) -> tuple[Function, Type]:
     return _high_product if part == "hi" else np.multiply, dtype
 
 
-def _multiply(modifiers: Modifiers) -> Meaning:
+def multiply(modifiers: Modifiers) -> Meaning:
     dtype = modifiers.integer()
     return _product(modifiers, dtype)[0], [dtype] * 2
 
 
-def _multiply_add(modifiers: Modifiers) -> Meaning:
+def multiply_add(modifiers: Modifiers) -> Meaning:
     dtype = modifiers.integer()
     product, result = _product(modifiers, dtype)
-    add = _sum(modifiers, np.add, result)
-    return lambda a, b, c: add(product(a, b), c), [dtype, dtype, result]
+    total = _sum(modifiers, np.add, result)
+    return lambda a, b, c: total(product(a, b), c), [dtype, dtype, result]
 
 
 def _with_carry(modifiers: Modifiers) -> Meaning:
@@ -106,10 +114,35 @@ def _with_carry(modifiers: Modifiers) -> Meaning:
     return compute, [dtype] * (2 if op == "madc" else 1) + [bits, bits]
 
 
-BUILDERS: dict[str, Builder] = {
-    **dict.fromkeys(_PLAIN, _plain),
-    **dict.fromkeys(("add", "sub"), _add),
-    **dict.fromkeys(("mul", "mul24"), _multiply),
-    **dict.fromkeys(("mad", "mad24"), _multiply_add),
-    **dict.fromkeys(("addc", "subc", "madc"), _with_carry),
-}
+def carrying(instruction: Instruction) -> list[Instruction]:
+    """Where an instruction sets or uses the carry flag, that becomes a register."""
+    op, sets, uses = instruction.op, "cc" in instruction.mods, instruction.op.endswith("c")
+    if not sets and not uses:
+        return [instruction]
+    args = (*instruction.args, _CARRY if uses else ZERO)
+    results = (*instruction.results, _CARRY if sets else Register("_"))
+    return [replace(instruction, op=op[:3] + "c", results=results, args=args)]
+
+
+def dividing(division: Instruction) -> list[Instruction]:
+    """A division of integers by zero would give some number and no word, so a test comes first."""
+    divisor = division.args[1]
+    if division.mods[-1][0] == "f" or (isinstance(divisor, Immediate) and divisor != ZERO):
+        return [division]
+    return [replace(division, op="divisor", results=(), args=(divisor,)), division]
+
+
+@implements("divisor", Effect.OTHER, cost={})
+def require_divisor(test: Instruction) -> Step:
+    read = reader(test.args[0], TYPES[test.mods[-1]])
+    return lambda batch: batch.require(
+        Rule.DIVISOR, test.line, read(batch.registers) == 0, caller=test.caller
+    )
+
+
+_REMAINDER = (lambda a, b: a - b * exact_quotient(a, b), "{} % {}")
+computes("rem", plain(np.fmod, 2), expand=dividing, exact=_REMAINDER, cost=priced(**DIVISIONS))
+computes("sad", plain(lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c, 3))
+computes("mul24", multiply, cost={Pipe.MULTIPLY: 1})
+computes("mad24", multiply_add, cost={Pipe.MULTIPLY: 1})
+computes("addc subc madc", _with_carry, most_results=2, expand=carrying)

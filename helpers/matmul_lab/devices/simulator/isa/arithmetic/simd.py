@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.opcodes import Pipe
 from ....ptx.values import I64, TYPES, U32, Type, same
 from .bits import count_limit
 from .integers import clamp
-from .modifiers import Builder, Function, Meaning, Modifiers
+from .modifiers import Function, Meaning, Modifiers
+from .rows import computes
 
 _WORDS = ("u32", "s32")
 _VIDEO: dict[str, Function] = {
@@ -82,8 +84,5 @@ def _video(modifiers: Modifiers) -> Meaning:
     return compute, [*types, U32] if adds or count > 1 else types
 
 
-BUILDERS: dict[str, Builder] = {
-    **dict.fromkeys(("dp4a", "dp2a"), _dot_product),
-    **{f"{name}{count}": _video for name in (*_VIDEO, "vset") for count in ("", "2", "4")},
-    **dict.fromkeys(_SHIFTS, _video),
-}
+computes("dp4a dp2a", _dot_product, cost={Pipe.MULTIPLY: 1})
+computes(" ".join([*_SHIFTS, *(f"{name} {name}2 {name}4" for name in (*_VIDEO, "vset"))]), _video)

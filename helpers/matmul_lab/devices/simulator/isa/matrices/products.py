@@ -4,12 +4,13 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
-from ...engine.batch import Batch, Step, implements
+from ....ptx.opcodes import ALL, Effect, Pipe, implements
+from ...engine.batch import Batch, Step
 from ..arithmetic.floats import MODES
 from ..arithmetic.modifiers import Modifiers
 from . import tensor_cores
@@ -24,7 +25,6 @@ from .fragments import (
     whole_warps,
 )
 
-OPERATIONS = ("wmma.mma", "mma")
 WMMA_SHAPES = ("m16n16k16", "m32n8k16", "m8n32k16", "m16n16k8", "m8n8k4")
 _MMA_SHAPES = {  # by the type of A
     **dict.fromkeys(("f16", "bf16"), ("m16n8k8", "m16n8k16")),
@@ -90,7 +90,11 @@ def operands(instruction: Instruction) -> list[Operand]:
     return found
 
 
-@implements(*OPERATIONS)
+_ROW: dict[str, Any] = {"effect": Effect.EXCHANGE, "data": ALL, "product": "warp", "flops": flops}
+
+
+@implements("mma", **_ROW, cost={Pipe.TENSOR: 1})
+@implements("wmma.mma", **_ROW, cost={Pipe.TENSOR: 2})
 def multiply(instruction: Instruction) -> Step:
     product, ((d, _, _), *inputs) = product_of(instruction), operands(instruction)
     collectors = [matrix.collector(instruction.args[first:]) for matrix, _, first in inputs]

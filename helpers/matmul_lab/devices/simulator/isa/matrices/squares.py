@@ -5,8 +5,9 @@ import numpy as np
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import ALL, Effect, Pipe, implements
 from ....ptx.values import BITS, U32
-from ...engine.batch import Batch, Step, implements
+from ...engine.batch import Batch, Step
 from ...engine.events import both, spread
 from .. import accesses
 from ..accesses import Target
@@ -47,7 +48,7 @@ class Rows:
         return squares.swapaxes(2, 3) if self.transposes else squares
 
 
-@implements("ldmatrix")
+@implements("ldmatrix", Effect.LOAD)
 def load(instruction: Instruction) -> Step:
     rows = Rows(instruction, "read")
 
@@ -61,7 +62,7 @@ def load(instruction: Instruction) -> Step:
     return step
 
 
-@implements("stmatrix")
+@implements("stmatrix", Effect.STORE, data=ALL, is_timed=False)
 def store(instruction: Instruction) -> Step:
     rows = Rows(instruction, "write")
     collect = rows.squares.collector(instruction.args)
@@ -75,7 +76,7 @@ def store(instruction: Instruction) -> Step:
     return step
 
 
-@implements("movmatrix")
+@implements("movmatrix", Effect.EXCHANGE, data=ALL, cost={Pipe.SHUFFLE: 1})
 def transpose(instruction: Instruction) -> Step:
     warp_wide(instruction).finish(allowing=("m8n8", "trans", "b16"))
     square = stacked(1)

@@ -11,8 +11,9 @@ import numpy as np
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Immediate, Instruction
+from ....ptx.opcodes import Effect, implements
 from ....ptx.values import I64, TYPES, U32, reader
-from ...engine.batch import Batch, Step, implements
+from ...engine.batch import Batch, Step
 from ...engine.events import Mask, Rule, at, both, first, spread
 from ...engine.regions import widen
 from .. import accesses
@@ -134,6 +135,7 @@ class Transfer:
             self.matrix.deal(batch, matrices, self.instruction.writes)
 
 
-@implements("wmma.load", "wmma.store")
+@implements("wmma.load", Effect.LOAD)
+@implements("wmma.store", Effect.STORE, data=slice(-1))
 def transfer(instruction: Instruction) -> Step:
     return Transfer(instruction).step

@@ -5,6 +5,7 @@ made at once. That it may run on until a `wait_group` is left to `faults.races` 
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from .....runtime.memory import Array
 from .....runtime.specs import WARP, WARPGROUP
 from .....runtime.tilings import PIECE
 from ....ptx.instruction import Immediate, Instruction, Operand, names
+from ....ptx.opcodes import Effect, Pipe, implements
 from ....ptx.values import BITS, BOOL, I64, U64, Type, reader
-from ...engine.batch import Batch, Step, implements
+from ...engine.batch import Batch, Step
 from ...engine.events import Rule, spread
 from ...engine.regions import middle
 from ...engine.tensor_maps import swizzled
@@ -145,12 +147,24 @@ class _Product:
         self.sums.deal(batch, sums, self.instruction.writes)
 
 
-@implements("wgmma.mma_async")
+@implements(
+    "wgmma.mma_async",
+    Effect.LOAD,
+    expand=lambda i: [replace(i, args=(*i.results, *i.args))],  # it adds to its results
+    by_unit=True,
+    is_async=True,
+    product="warpgroup",
+    by_warpgroup=True,
+    cost={Pipe.TENSOR: 1},
+    flops=flops,
+    is_timed=False,
+    weight=16,
+)
 def multiply(instruction: Instruction) -> Step:
     return _Product(instruction).step
 
 
-@implements("wgmma.fence")
+@implements("wgmma.fence", Effect.ORDER, is_timed=False, by_warpgroup=True)
 def fence(instruction: Instruction) -> Step:
     """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
     return lambda batch: None
