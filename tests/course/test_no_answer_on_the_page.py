@@ -55,7 +55,7 @@ def is_plausible(sheet, answer):
     flops = task.flops(*task.budget_shape) if task.flops else 0
     if isinstance(most_each, int) and 2 * threads * most_each < flops:
         return False  # too few threads to share out even half of the arithmetic
-    has_atomics = any({"atom", "red"} & load(launch.program.ptx()).ops for launch in launches)
+    has_atomics = any(load(launch.program.ptx()).atomics for launch in launches)
     if sheet.at_least.get("atomic_requests") and not has_atomics:
         return False
     small = sorted(task.shapes_of(sheet.shapes or task.shapes), key=math.prod)[:2]

@@ -93,4 +93,4 @@ def test_what_the_optimiser_makes_of_sums_of_bytes():
 def test_a_dependent_launch_has_nothing_to_wait_for():
     text = ".entry f() { griddepcontrol.launch_dependents; griddepcontrol.wait; ret; }"
     executable = loader.load(Ptx(text, "f", "kernel.cu"))
-    assert "griddepcontrol" in executable.ops
+    assert any(i.op == "griddepcontrol" for i in executable.instructions)

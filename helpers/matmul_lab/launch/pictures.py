@@ -9,6 +9,7 @@ import numpy as np
 from ..compiler.debug_info import DebugInfo, of_cuda
 from ..compiler.numba_cuda import NumbaProgram
 from ..compiler.program import Program
+from ..devices.ptx.opcodes import Role
 from ..devices.simulator import (
     SIMULATOR,
     Executable,
@@ -48,7 +49,7 @@ _MOST_CELLS = 1 << 20
 _MOST_STEPS = 17
 _MOST_REQUESTS = 4
 _MOST_LINES = 40
-_UNITS = {"cp.async.bulk": "the copy engine", "wgmma.mma_async": "a wgmma"}  # by opcode
+_UNITS = {Role.BULK_COPY: "the copy engine", Role.ASYNC_PRODUCT: "a wgmma"}
 
 
 def _launch(traced: Traced) -> Launch:
@@ -257,14 +258,14 @@ def race(all_traced: Sequence[Traced]) -> Canvas:
     for traced in all_traced:
         for finding in traced.outcome.findings:
             if finding.rule in (Rule.ORDERED, Rule.ASYNC_ORDERED) and finding.region:
-                namer, facts = traced.outcome.namer, finding.facts
+                namer, facts, roles = traced.outcome.namer, finding.facts, finding.facts["roles"]
                 sides = [
                     timelines.Side(
-                        _UNITS.get(op) or namer.who(thread), verb, line, namer.code(line)
+                        _UNITS.get(role) or namer.who(thread), verb, line, namer.code(line)
                     )
-                    for thread, verb, line, op in (
-                        (facts["other"], facts["other_verb"], facts["other_line"], facts["ops"][0]),
-                        (finding.thread, facts["verb"], finding.line, facts["ops"][1]),
+                    for thread, verb, line, role in (
+                        (facts["other"], facts["other_verb"], facts["other_line"], roles[0]),
+                        (finding.thread, facts["verb"], finding.line, roles[1]),
                     )
                 ]
                 element = namer.element(finding.region, facts["offset"])

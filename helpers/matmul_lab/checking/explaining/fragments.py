@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance import lanes
 from ...devices.simulator.analyses.provenance.log import Lost
 from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
@@ -42,7 +43,7 @@ def _changes(load: Hop, itemsize: int) -> Iterator[tuple[Change, str]]:
     """Each with its words."""
     assert load.region
     mods, region = load.done.event.instruction.mods, load.region
-    if load.done.event.instruction.op == "ldmatrix":
+    if load.done.event.instruction.role is Role.SQUARES_LOAD:
         mend = "Remove .trans from" if "trans" in mods else "Add .trans to"
         yield _transposed, f"Each 8 x 8 square is loaded transposed. {mend} the ldmatrix"
         return

@@ -2,11 +2,10 @@
 
 import math
 
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance.not_finite import Making
 from .wording import Wording
 
-_FORMS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}"}
-_FORMS |= {"fma": "{} * {} + {}", "sqrt": "sqrt({})", "rsqrt": "rsqrt({})", "lg2": "log2({})"}
 _OVERFLOW = (
     "That is an overflow, or a division by zero. Look at the size of the numbers on that line. "
     "Before taking powers, subtract the maximum."
@@ -16,24 +15,25 @@ _OVERFLOW = (
 def _expression(making: Making) -> str:
     """The operation with its numbers; "" if it is a step inside a library's function."""
     instruction = making.done.event.instruction
-    is_hidden = instruction.op == "fma" and instruction.caller == instruction.line
-    if instruction.op not in _FORMS or not making.args or is_hidden:
+    is_hidden = instruction.role is Role.MULTIPLY_ADD and instruction.caller == instruction.line
+    exact = instruction.opcode.exact
+    if not exact or not making.args or is_hidden or instruction.role is Role.CONVERT:
         return ""
     first, *rest = (f"{arg:.6g}" for arg in making.args)
     bracketed = (f"({arg})" if arg.startswith("-") else arg for arg in rest)
-    return _FORMS[instruction.op].format(first, *bracketed)
+    return exact[1].format(first, *bracketed)
 
 
 def _cure(nan: Making) -> str:
     """For a NaN that follows from no overflow."""
-    op, is_shown = nan.done.event.instruction.op, bool(_expression(nan))
+    role, is_shown = nan.done.event.instruction.role, bool(_expression(nan))
     if is_shown and any(map(math.isinf, nan.args)):
         return (
             "The infinity is a constant of the kernel's, such as a starting value that this "
             "thread never replaced. Use a large finite number in its place, such as -1e30f for "
             "-INFINITY, or skip this step while the value is still infinite."
         )
-    if is_shown and op == "div":
+    if is_shown and role is Role.DIVIDE:
         return (
             "Find out why the divisor is 0. A sum of powers is 0 if they all underflow, so "
             "subtract the true maximum before taking them."

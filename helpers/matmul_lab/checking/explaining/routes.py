@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance.log import Lost
 from ...devices.simulator.analyses.provenance.readers import of_element, unread_stores
 from ...devices.simulator.analyses.provenance.sources import Done, Element, Hop, Value
@@ -97,7 +98,7 @@ class Routes:
             Done(event, place)
             for event in self.sources.log.events
             if event.stage is stage
-            and event.instruction.op in ("mul", "fma", "mad")
+            and event.instruction.role in (Role.MULTIPLY, Role.MULTIPLY_ADD)
             and event.has(place)
         )
         for done in itertools.islice(products, _MOST_PRODUCTS):

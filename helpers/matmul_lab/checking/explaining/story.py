@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance import not_finite, readers
 from ...devices.simulator.analyses.provenance.log import Lost
 from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
@@ -96,7 +97,7 @@ class _Story:
 
     def _writer(self) -> str:
         last, name = self.stores[0].done, self.name
-        if last.event.instruction.op == "wmma.store":
+        if last.event.instruction.role is Role.FRAGMENT_STORE:
             return self.words.quote(f"{name} is stored by the warp of {last.who}", last)
         if _is_atomic(self.stores[0]):
             updates = sum(map(_is_atomic, self.stores))
@@ -219,7 +220,11 @@ class _Story:
 
         def is_to_blame(rounding: Rounding) -> bool:
             done, kind = rounding.done, rounding.kind
-            if done == final.origin and done.event.instruction.op == "cvt" and kind == self.kind:
+            if (
+                done == final.origin
+                and done.event.instruction.role is Role.CONVERT
+                and kind == self.kind
+            ):
                 return False  # the one rounding that a result needs
             return ("f" in kind) != is_float or int(kind.lstrip("bfsu")) < least_bits
 

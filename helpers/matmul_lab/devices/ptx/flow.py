@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from .instruction import Instruction
-from .opcodes import Effect
+from .opcodes import Effect, Role
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class BasicBlock:
     @functools.cached_property
     def products(self) -> int:
         """The results of its warp-wide matrix products."""
-        return sum(len(i.results) for i in self.body if i.opcode.product == "warp")
+        return sum(len(i.results) for i in self.body if i.role is Role.PRODUCT)
 
     @functools.cached_property
     def work(self) -> int:
@@ -40,19 +40,19 @@ class BasicBlock:
 
 def _cut(code: list[Instruction]) -> BasicBlock:
     """Link up the basic blocks, and return the first."""
-    targets = {instruction.target for instruction in code if instruction.op == "bra"}
+    targets = {instruction.target for instruction in code if instruction.role is Role.JUMP}
     labelled = {label: BasicBlock() for label in targets}
     first = current = BasicBlock()
     for instruction in code:
-        if instruction.op == "label":
+        if instruction.role is Role.LABEL:
             if instruction.target in labelled:
                 current.next = [labelled[instruction.target]]
                 current = current.next[0]
         elif instruction.opcode.effect is Effect.CONTROL:
             following = BasicBlock()
             current.ending = instruction
-            current.next = [labelled[instruction.target]] if instruction.op == "bra" else []
-            if instruction.guard or instruction.op in ("bar", "meet"):
+            current.next = [labelled[instruction.target]] if instruction.role is Role.JUMP else []
+            if instruction.guard or instruction.role in (Role.BARRIER, Role.RENDEZVOUS):
                 current.next.append(following)
             current = following
         else:
@@ -77,7 +77,7 @@ def _join_chains(blocks: list[BasicBlock]) -> None:
     """Merge a basic block with its only follower, if nothing else leads there."""
     entries = Counter(onward for block in blocks for onward in block.next)
     for block in reversed(blocks):
-        if block.ending.op == "bra" and len(block.next) == 1:
+        if block.ending.role is Role.JUMP and len(block.next) == 1:
             onward = block.next[0]
             if entries[onward] == 1 and onward is not block:
                 block.body += onward.body

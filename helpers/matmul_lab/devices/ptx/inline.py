@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from .instruction import ZERO, Address, Instruction, Operand, Register, names
+from .opcodes import Role
 from .parser import ParsedModule, function_address
 from .refusals import refuse, refuse_name
 from .values import TYPES
@@ -87,9 +88,9 @@ class _Flattener:
 
     def _simple(self, instruction: Instruction) -> Iterator[Instruction]:
         """The instruction as a series of those that the scheduler knows."""
-        op, opcode, line = instruction.op, instruction.opcode, instruction.line
+        role, opcode, line = instruction.role, instruction.opcode, instruction.line
         base = instruction.addresses[0].base if instruction.addresses else ZERO
-        if (guard := instruction.guard) and op != "bra":
+        if (guard := instruction.guard) and role is not Role.JUMP:
             skip = f"skip#{next(self.serial)}"
             opposite = guard._replace(is_negated=not guard.is_negated)
             yield Instruction("bra", ("guard",), guard=opposite, target=skip, line=line)
@@ -102,17 +103,17 @@ class _Flattener:
         elif opcode.has_mask and "sync" in instruction.name:
             yield from _meeting(instruction)
         elif opcode.polls and not opcode.has_results:
-            yield from _until_open(instruction, f"wait#{next(self.serial)}")
+            yield from _until_open(opcode.expand(instruction)[0], f"wait#{next(self.serial)}")
         elif opcode.is_barrier:
             yield from _barrier(instruction, f"wait#{next(self.serial)}", self.named)
-        elif op == "mov" and (source := "".join(instruction.reads)) in self.module.functions:
+        elif role is Role.COPY and (source := "".join(instruction.reads)) in self.module.functions:
             yield replace(instruction, args=(function_address(source),))
-        elif op == "mov" and _CLOCKS.intersection(instruction.reads):
+        elif role is Role.COPY and _CLOCKS.intersection(instruction.reads):
             yield replace(instruction, op="clock", args=())
-        elif op == "call" and not instruction.target:
+        elif role is Role.CALL and not instruction.target:
             yield from self._dispatch(instruction)
         else:
-            yield from opcode.expand(instruction) if opcode.expand else [instruction]
+            yield from opcode.expand(instruction)
 
     def _dispatch(self, call: Instruction) -> Iterator[Instruction]:
         """A call through a pointer, as a test for each function that it could point to."""
@@ -149,13 +150,13 @@ class _Flattener:
             i.args[0] for i in body if i.opcode.is_barrier and i.args[1:] and not i.results
         }
         for original in body:
-            is_jump = original.op in ("bra", "label")
+            is_jump = original.role in (Role.JUMP, Role.LABEL)
             instruction = original.renamed(rename, original.target + suffix * is_jump)
             instruction = replace(instruction, line=original.line or line, caller=line)
-            if instruction.op == "ret" and callers:
+            if instruction.role is Role.RETURN and callers:
                 instruction = replace(instruction, op="bra", target="return" + suffix)
             for simple in self._simple(instruction):
-                if simple.op == "call":
+                if simple.role is Role.CALL:
                     self.call(simple, (*callers, name))
                 else:
                     self.code.append(simple)

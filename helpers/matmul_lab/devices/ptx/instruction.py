@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .opcodes import OPCODES, UNKNOWN, Effect, Opcode
+from .opcodes import OPCODES, UNKNOWN, Effect, Opcode, Role
 
 
 class Register(NamedTuple):
@@ -63,6 +63,10 @@ class Instruction:
     @property
     def opcode(self) -> Opcode:
         return OPCODES.get(self.op, UNKNOWN)
+
+    @property
+    def role(self) -> Role:
+        return OPCODES.get(self.op, UNKNOWN).role
 
     @property
     def is_pure(self) -> bool:

@@ -11,6 +11,7 @@ from pathlib import PureWindowsPath
 from ...errors import Index3
 from . import opcodes
 from .instruction import Address, Immediate, Instruction, Operand, Register
+from .opcodes import Role
 
 _STATEMENT = re.compile(
     r"\s*(?:(?P<loc>\.loc\s[^\n]*)|(?P<brace>[{}])|(?P<label>[\w$]+)\s*:(?!:)|(?P<text>[^;]*);)"
@@ -112,12 +113,13 @@ def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
             addresses.append(Address(operand(address[1]), int(address[2] or "0", 0)))
         if words := address[3] if address else group:
             groups.append(re.findall(r"[^\s,|(){}\[\]]+", words))
-    has_results = opcodes.OPCODES.get(op, opcodes.UNKNOWN).has_results
-    if op == "call":
-        has_results = written[0].startswith("(")
+    row = opcodes.OPCODES.get(op, opcodes.UNKNOWN)
+    has_results = written[0].startswith("(") if row.role is Role.CALL else row.has_results
     results = tuple(map(register, groups.pop(0))) if has_results and groups else ()
-    target = groups.pop(0)[0] if op in ("bra", "call") else ""
-    if op == "call" and register(target).type:  # through a pointer, whose prototype comes last
+    target = groups.pop(0)[0] if row.role in (Role.JUMP, Role.CALL) else ""
+    if (
+        row.role is Role.CALL and register(target).type
+    ):  # through a pointer, whose prototype comes last
         groups, target = [[target], *groups[:-1]], ""
     args = tuple(operand(word) for group in groups for word in group)
     condition = register(guard) if guard else None

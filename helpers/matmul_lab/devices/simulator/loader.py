@@ -13,7 +13,7 @@ from ..ptx import flow
 from ..ptx.flow import BasicBlock
 from ..ptx.inline import flatten, slot
 from ..ptx.instruction import Address, Immediate, Instruction, Register, names
-from ..ptx.opcodes import Effect
+from ..ptx.opcodes import Effect, Role
 from ..ptx.parser import Symbol, parse
 from ..ptx.refusals import refuse_name
 from .analyses.faults import indices, operands, sums, unset, unwritten
@@ -86,8 +86,8 @@ def _split_frames(code: list[Instruction], variables: list[Variable]) -> Iterato
         return None
 
     for instruction in code:
-        op, base, args = instruction.op, "".join(instruction.reads[:1]), instruction.args
-        if op in ("mov", "cvta") and instruction.writes[0].startswith("%SP"):
+        role, base, args = instruction.role, "".join(instruction.reads[:1]), instruction.args
+        if role in (Role.COPY, Role.CAST) and instruction.writes[0].startswith("%SP"):
             frames[instruction.writes[0]] = frames.get(base, base)
         elif (
             base in frames
@@ -96,7 +96,7 @@ def _split_frames(code: list[Instruction], variables: list[Variable]) -> Iterato
         ):
             if address := moved(base, instruction.addresses[0].offset):
                 instruction = replace(instruction, addresses=(address,))
-        elif base in frames and op == "add" and isinstance(args[1], Immediate):
+        elif base in frames and role is Role.ADD and isinstance(args[1], Immediate):
             address = moved(base, args[1].value)
             if address:
                 instruction = replace(instruction, args=(address.base, Immediate(address.offset)))
@@ -106,7 +106,7 @@ def _split_frames(code: list[Instruction], variables: list[Variable]) -> Iterato
 def _require_known(code: list[Instruction], given: Collection[str]) -> None:
     """Refuse the first thing in the source that cannot be run."""
     for instruction in code:
-        if instruction.opcode.effect is not Effect.CONTROL and instruction.op != "label":
+        if instruction.opcode.effect is not Effect.CONTROL and instruction.role is not Role.LABEL:
             step_of(instruction)
         for operand in (*instruction.args, *(address.base for address in instruction.addresses)):
             if isinstance(operand, Register) and not operand.type and operand.name not in given:

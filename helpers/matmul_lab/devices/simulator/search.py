@@ -13,6 +13,7 @@ from ...compiler.program import Program
 from ...errors import CompileError, Unsupported
 from ...runtime.memory import Array
 from ..ptx.flow import BasicBlock
+from ..ptx.opcodes import Role
 from . import back_ends, native
 from .analyses.faults import repeats
 from .analyses.faults.barriers import Barriers
@@ -83,7 +84,7 @@ class Search:
     def _watchers(self, build: Executable) -> list[Watcher]:
         self._ran.memory.undo()
         self._races = Races(self._written, build)
-        copies = [UnawaitedCopies()] if "cp.async" in build.ops else []
+        copies = [UnawaitedCopies()] if Role.ASYNC_COPY in build.roles else []
         return [*copies, UnwrittenMemory(), Barriers(), self._races]
 
     def _watch(
@@ -115,7 +116,7 @@ class Search:
         blocks = np.unique([n for each in screen.stops for n in (each.block, *each.partner)])
         if stop.loop:
             return self._watch(build, blocks, GLANCE)
-        is_alone = set(stop.partner) <= {stop.block} and "cp.async" not in build.ops
+        is_alone = set(stop.partner) <= {stop.block} and Role.ASYNC_COPY not in build.roles
         if is_whole := stop.depth <= _ENOUGH or not is_alone:
             watchers = [*self._watchers(build), _Enough()]
             layout = lay_out(self._launch, build, is_checked=True)

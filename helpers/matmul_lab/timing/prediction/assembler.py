@@ -4,6 +4,7 @@ from collections import Counter
 
 from ...devices.ptx.flow import BasicBlock, live_after
 from ...devices.ptx.instruction import Instruction
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator import Loop
 from ...devices.simulator.analyses.counts.issue_costs import predicated
 from ...devices.simulator.analyses.sampling import Sample
@@ -14,9 +15,9 @@ _FEWEST_SPARE = 16  # registers that it finds for loads in flight, however many 
 
 
 def unrolls(sample: Sample, loop: Loop) -> bool:
-    is_plain = all(i.is_pure or i.op in ("ld", "bra") for i in loop.code)
+    is_plain = all(i.is_pure or i.role in (Role.LOAD, Role.JUMP) for i in loop.code)
     # It must be able to count the turns without a division, so the step must be a constant.
-    steps = (i for i in loop.conditions if i.op in ("add", "sub"))
+    steps = (i for i in loop.conditions if i.role in (Role.ADD, Role.SUBTRACT))
     is_straight = len(loop.end.loop) == 1 and all(len(i.reads) == 1 for i in steps)
     length = sum(sum(sample.costs[i].values()) for i in loop.code)
     return is_plain and is_straight and length <= _SHORT_LOOP
@@ -51,6 +52,6 @@ def spare_registers(sample: Sample, registers: int) -> dict[Instruction, int]:
     for block in sample.runs:
         in_use = _WORKING + sum(sizes.get(name, 0) for name in block.live)
         spare = max(registers - in_use, _FEWEST_SPARE)
-        loads, kept = (i for i in block.body if i.op == "ld"), live_after(block)
+        loads, kept = (i for i in block.body if i.role is Role.LOAD), live_after(block)
         found |= {i: spare for i in loads if "global" in i.mods and kept.isdisjoint(i.writes)}
     return found

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ...devices.ptx.instruction import Instruction
-from ...devices.ptx.opcodes import Cost, Effect, Pipe
+from ...devices.ptx.opcodes import Cost, Effect, Pipe, Role
 from ...devices.simulator import Region
 from ...devices.simulator.analyses.sampling.tally import Visit
 from ...results.predictions import Resource
@@ -92,11 +92,15 @@ class _Scoreboard:
         start = max([self._wall, *(self._ready.get(name, 0) for name in instruction.reads)])
         if (spare := self._spare.get(instruction, 0)) and len(self._in_flight) >= spare:
             start = max(start, self._in_flight[-spare])
-        if instruction.op == "ld" and "global" in instruction.mods and "nc" not in instruction.mods:
+        if (
+            instruction.role is Role.LOAD
+            and "global" in instruction.mods
+            and "nc" not in instruction.mods
+        ):
             return max(start, self._stored)
-        if instruction.op == "cp.async.wait_all":
+        if instruction.role is Role.COPY_WAIT and not instruction.args:
             return max(start, self._copied)
-        if instruction.op == "cp.async.wait_group":
+        if instruction.role is Role.COPY_WAIT:
             done = len(self._landing) - getattr(instruction.args[0], "value", 0)
             return max(start, self._landing[done - 1]) if done > 0 else start
         return start
@@ -129,9 +133,9 @@ class _Scoreboard:
             if instruction in self._spare:
                 used = max(start + latency, self._in_flight[-1] if self._in_flight else 0)
                 self._in_flight.extend([used] * -(-instruction.width // 4))
-            if instruction.op == "cp.async":
+            if instruction.role is Role.ASYNC_COPY:
                 self._copied = max(self._copied, start + latency)
-            elif instruction.op == "cp.async.commit_group":
+            elif instruction.role is Role.COPY_COMMIT:
                 self._landing.append(self._copied)
             elif instruction.opcode.effect is Effect.STORE and "global" in instruction.mods:
                 self._stored = max(self._stored, start)
@@ -141,7 +145,7 @@ class _Scoreboard:
                 self.now = later
         if block in self._unrolled:
             self._unrolled[block] ^= True
-        if block.ending.op == "bar":  # it opens when the last warp's accesses are done
+        if block.ending.role is Role.BARRIER:  # it opens when the last warp's accesses are done
             arrived = max(self.now, self._units[Resource.L1].free)
             self._wall = self.now = arrived + self._rates.barrier_latency_cycles
         elif block in self._branches or (block.loop and not self._unrolled.get(block)):

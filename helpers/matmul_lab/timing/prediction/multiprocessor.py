@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 
 from ...devices.ptx.instruction import Instruction
-from ...devices.ptx.opcodes import Pipe
+from ...devices.ptx.opcodes import Pipe, Role
 from ...devices.simulator.analyses.counts.counting import SECTOR
 from ...devices.simulator.analyses.sampling.requests import LINE, Requests
 from ...devices.simulator.analyses.sampling.tally import Stream
@@ -88,7 +88,7 @@ def _l1_cycles(stream: Stream, counts: Requests, rates: Rates) -> float:
     """L1 and shared memory are one unit, which delivers a word from each bank at a time."""
     cycles = counts.wavefronts / rates.shared_wavefronts_per_cycle
     if stream.region.space == "global":
-        if stream.instruction.op == "cp.async":  # the data crosses the banks once, as it is stored
+        if stream.instruction.role is Role.ASYNC_COPY:  # it crosses the banks once, to be stored
             return counts.lines / rates.l1_lines_per_cycle
         return max(
             cycles, _tag_cycles(counts, rates), counts.requests / rates.l1_requests_per_cycle
@@ -100,7 +100,7 @@ def _fills(case: Case) -> Iterator[Use]:
     """What a load brings from L2 is written into the banks, before it is read out of them."""
     for traffic in case.traffic:
         for stream, new in traffic.footprint.new_sectors.items():
-            if stream.kind == "read" and stream.instruction.op != "cp.async":
+            if stream.kind == "read" and stream.instruction.role is not Role.ASYNC_COPY:
                 wavefronts = new * traffic.past_l1 * SECTOR / LINE
                 yield case.on_multiprocessor(stream.instruction, wavefronts, wavefronts)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ...devices.ptx.flow import BasicBlock
 from ...devices.ptx.instruction import Instruction
+from ...devices.ptx.opcodes import Role
 from ...results.predictions import Resource
 from .case import Case, Usage
 
@@ -47,7 +48,7 @@ def in_step(case: Case) -> int:
     use what these leave idle.
     """
     schedule = case.schedule
-    has_barriers = any(block.ending.op == "bar" for block in case.sample.runs)
+    has_barriers = any(block.ending.role is Role.BARRIER for block in case.sample.runs)
     return min(max(_SCHEDULERS, schedule.warps * has_barriers), schedule.warps * schedule.resident)
 
 

@@ -11,6 +11,7 @@ from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Role
 from ..engine.batch import Batch, Watcher
 from ..engine.events import Access, Mask, pick
 from ..engine.executable import Executable
@@ -160,7 +161,7 @@ class ActiveLanes(OfBlock):
         if row is None or not (active := batch.active[row].reshape(-1, WARP)[self._warp]).any():
             return
         # A plain jump belongs to a closing brace, or to a loop's first line, and does no work.
-        for instruction in block.instructions if block.ending.op == "bar" else block.body:
+        for instruction in block.instructions if block.ending.role is Role.BARRIER else block.body:
             if instruction.line and not self._continues(instruction.line, active):
                 self.steps.append((instruction.line, active))
 

@@ -15,6 +15,7 @@ from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Role
 from ..engine.batch import Batch
 from ..engine.events import Access, Mask, pick
 from ..engine.executable import Executable
@@ -60,15 +61,15 @@ class Schedule(OfBlock):
                 spans.append(Span(now, until, activity, line))
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        waits = (i.line for i in block.body if i.opcode.polls or i.op.endswith("bulk.wait_group"))
+        waits = (i.line for i in block.body if i.opcode.polls or i.role is Role.BULK_WAIT)
         self._line = next(waits, self._line)
-        multiplies = any(i.opcode.product for i in block.body)
+        multiplies = any(i.role in (Role.PRODUCT, Role.ASYNC_PRODUCT) for i in block.body)
         activity = Activity.MULTIPLIES if multiplies else Activity.WORKS
         for row, warp in self._warps(batch, batch.mask) if block not in self._polling else ():
             self._advance(row, warp, int(self._clocks[row, warp]) + block.work, activity)
 
     def unit_access(self, batch: Batch, access: Access) -> None:
-        if access.instruction.opcode.is_bulk and access.kind == "read":
+        if access.instruction.role is Role.BULK_COPY and access.kind == "read":
             for row, warp in self._warps(batch, access.mask):
                 start = int(max(self._engines[row], self._clocks[row, warp]))
                 steps = int(batch.spread(access.mask)[row].sum()) * access.width // _BYTES_A_STEP

@@ -17,6 +17,7 @@ from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Immediate, Instruction, Register
+from ...ptx.opcodes import Role
 from ...ptx.values import I64, TYPES, U64, Type, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, Rule, Thread, at
@@ -117,9 +118,9 @@ class Stepper(OfBlock):
     def _leave(self, block: BasicBlock) -> None:
         ending = block.ending
         is_written = ending.guard or _JUMP.search(self._namer.code(ending.line))  # as a statement
-        if ending.op == "bar":
+        if ending.role is Role.BARRIER:
             self._note(ending.line, Event(Action.WAITS, "for the rest of its block"))
-        elif ending.op in ("ret", "exit"):
+        elif ending.role in (Role.RETURN, Role.EXIT):
             self.ending = Ending.RETURNS
             raise _Stop
         elif ending.line and is_written and not self._info.is_marked:
@@ -131,7 +132,7 @@ class Stepper(OfBlock):
         shadows = [name for name in instruction.writes if name.endswith(unset.SUFFIX)]
         # A copy where two paths join may bear the line of either. An argument's is the call's.
         is_argument = any("+" in name for name in instruction.writes)
-        is_work = (instruction.op != "mov" or is_argument) and not shadows
+        is_work = (instruction.role is not Role.COPY or is_argument) and not shadows
         if self._info.is_marked:
             is_work = any(name in self._held for name in instruction.writes)
 
@@ -158,7 +159,7 @@ class Stepper(OfBlock):
     def _assigned(self, instruction: Instruction) -> list[tuple[str, Local, bool]]:
         """Each register that it sets, its variable, and whether the line names that."""
         code, found = self._namer.code(instruction.line), []
-        copied = instruction.reads if instruction.op == "mov" else ()
+        copied = instruction.reads if instruction.role is Role.COPY else ()
         sources = [variable for name in copied for variable in self._held.get(name, ())]
         for register in instruction.writes:
             for variable in (variables := self._held.get(register, [])):
@@ -167,9 +168,10 @@ class Stepper(OfBlock):
                     found.append((register, variable, is_named))
         # A `bool` is made of a condition or a constant, in 16 bits, on the line that assigns it.
         flags = self._info.flags.intersection(re.findall(r"(\w+)\s*[&|^]?=(?!=)", code))
-        makes_flag = instruction.name in ("selp.u16", "mov.u16") and all(
-            arg in (Immediate(0), Immediate(1)) for arg in instruction.args[:2]
+        makes_flag = (
+            instruction.is_pure and instruction.opcode.is_copy and "u16" in instruction.mods
         )
+        makes_flag &= {*instruction.args[:2]} <= {Immediate(0), Immediate(1)}
         if makes_flag and len(flags) == 1 and instruction.line != instruction.caller and not found:
             found.append((instruction.writes[0], Local(min(flags), np.dtype(bool)), True))
         return found

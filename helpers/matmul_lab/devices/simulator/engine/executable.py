@@ -9,7 +9,7 @@ from ....compiler.program import Variable
 from ....errors import Index3
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction, backward_slice
-from ...ptx.opcodes import OPCODES, Effect, Opcode
+from ...ptx.opcodes import Effect, Opcode, Role
 from ...ptx.parser import Symbol
 from ..isa import atomic_updates
 from ..isa.atomics import is_memory_fence
@@ -26,7 +26,7 @@ _OF_CLUSTERS = {"%cluster_ctarank", "%cluster_nctarank", "%is_explicit_cluster"}
     for axis in "xyz"
 }
 GRID_BARRIER = ("%envreg1", "%envreg2")  # the high and the low half of its counter's address
-BUILT_INS |= {*_OF_CLUSTERS, *GRID_BARRIER}
+BUILT_INS |= {*_OF_CLUSTERS, *GRID_BARRIER, FIRST_REGISTERS}
 # Where a GPU keeps shared memory for cooperative groups. Only a checking build asks without need.
 RESERVED_SHARED = "%reserved_smem_offset_1"
 RELEASING = {"release", "acq_rel"}  # the orders that put a fence before an access
@@ -59,12 +59,12 @@ class Executable:
         return len(code), sum(len(instruction.addresses) for instruction in code)
 
     @functools.cached_property
-    def ops(self) -> set[str]:
-        return {instruction.op for instruction in self.instructions}
+    def opcodes(self) -> set[Opcode]:
+        return {instruction.opcode for instruction in self.instructions}
 
     @functools.cached_property
-    def opcodes(self) -> list[Opcode]:
-        return [OPCODES[op] for op in self.ops]
+    def roles(self) -> set[Role]:
+        return {opcode.role for opcode in self.opcodes}
 
     @functools.cached_property
     def has_fence(self) -> bool:

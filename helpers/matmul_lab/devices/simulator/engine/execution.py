@@ -15,6 +15,7 @@ from ....runtime.launch import Launch, Order
 from ....runtime.memory import Array
 from ....runtime.resources import oldest_for, resources
 from ....runtime.specs import H100, WARP
+from ...ptx.opcodes import Role
 from ...ptx.values import Registers
 from . import budget
 from .batch import Batch, Run, Watcher
@@ -65,8 +66,7 @@ class Execution:
         executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes
-        has_products = any(opcode.product == "warpgroup" for opcode in executable.opcodes)
-        threads = _PRODUCT_THREADS if has_products else _BATCH_THREADS
+        threads = _PRODUCT_THREADS if Role.ASYNC_PRODUCT in executable.roles else _BATCH_THREADS
         if executable.may_wait_for_blocks and not executable.is_cooperative:
             threads = _CONTENDING_THREADS
         size = min(threads // self.lanes, _BATCH_BYTES // (private + 1)) // clusters.shape[1] or 1

@@ -99,7 +99,7 @@ def lay_out(launch: Launch, executable: Executable, is_checked: bool = False) ->
         counter = memory.add(Region("the grid's barrier", "global", 8, data=np.zeros(8, np.uint8)))
         for name, half in zip(GRID_BARRIER, divmod(counter.address, 1 << 32), strict=True):
             registers[name] = uniform(half, U32)
-    if "setmaxnreg" in executable.ops:
+    if FIRST_REGISTERS in executable.blocks[0].live:
         registers[FIRST_REGISTERS] = uniform(registers_to_trade(launch.program), U32)
     for pointer in launch.pointers():
         memory.attach(_argument_region(pointer), pointer.buffer.allocation)

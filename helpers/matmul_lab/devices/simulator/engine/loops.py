@@ -16,7 +16,7 @@ import numpy as np
 from ....runtime.memory import Array
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction, Operand, backward_slice, closure, names, writers
-from ...ptx.opcodes import Effect
+from ...ptx.opcodes import Effect, Role
 from ...ptx.values import I64, TYPES, UNWRITTEN, Registers, reader
 from ..isa import arithmetic
 from .batch import Batch
@@ -142,7 +142,9 @@ class Loop:
         """The instructions by which it may be waiting for another thread."""
         found = set(filter(may_poll, self.conditions))
         # One thread may look, and tell the rest of its block through shared memory.
-        is_relayed = self._reads and any(block.ending.op == "bar" for block in self.end.loop)
+        is_relayed = self._reads and any(
+            block.ending.role is Role.BARRIER for block in self.end.loop
+        )
         if is_relayed and not found and not any(self._counted_exits):
             return set(filter(may_poll, self.code))
         return found
@@ -158,7 +160,7 @@ class Loop:
 
     @functools.cached_property
     def is_timed(self) -> bool:
-        return any(instruction.op == "clock" for instruction in self.conditions)
+        return any(instruction.role is Role.CLOCK for instruction in self.conditions)
 
     @functools.cached_property
     def only_marks_time(self) -> bool:
@@ -166,7 +168,7 @@ class Loop:
         counted = [way for way in self._counted_exits if way]
         if any(not way.traps for way in counted):
             return False
-        return self.is_timed or bool(counted) or any(i.op == "nanosleep" for i in self.code)
+        return self.is_timed or bool(counted) or any(i.role is Role.SLEEP for i in self.code)
 
     @functools.cached_property
     def weight(self) -> float:
@@ -202,11 +204,11 @@ class Loop:
         found = self._writers.get("".join(names([guard])), [])
         if len(found) != 1 or (test := found[0]) not in self._in_each_iteration:
             return [None]
-        if test.op in ("mov", "not"):
-            return self._tests(test.args[0], leaves_if == (test.op == "mov"))
-        if test.op == ("or" if leaves_if else "and"):  # either part is enough
+        if test.role in (Role.COPY, Role.NOT):
+            return self._tests(test.args[0], leaves_if == (test.role is Role.COPY))
+        if test.role is (Role.OR if leaves_if else Role.AND):  # either part is enough
             return [way for arg in test.args for way in self._tests(arg, leaves_if)]
-        if test.op == "setp" and test.mods[0] in _OPPOSITES and test.mods[1] in _COUNTERS:
+        if test.role is Role.COMPARE and test.mods[0] in _OPPOSITES and test.mods[1] in _COUNTERS:
             needed = backward_slice(self.code, test.reads)
             if needed <= self._in_each_iteration and self.is_linear(needed):
                 stays = _OPPOSITES[test.mods[0]] if leaves_if else test.mods[0]
@@ -224,7 +226,7 @@ class Loop:
         for block in self.exits:
             if (guard := block.ending.guard) and block.ending in self._in_each_iteration:
                 ways = self._tests(guard, self.holds(block.next[0]) == guard.is_negated)
-                traps = any(onward.ending.op == "trap" for onward in block.next)
+                traps = any(onward.ending.role is Role.TRAP for onward in block.next)
                 found += [way and replace(way, traps=traps) for way in ways]
             else:
                 found.append(None)

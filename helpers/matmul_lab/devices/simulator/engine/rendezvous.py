@@ -6,7 +6,7 @@ next `.aligned` instruction, which a whole warp, or for `wgmma` a whole warpgrou
 
 from ...ptx import flow
 from ...ptx.instruction import Immediate, Instruction
-from ...ptx.opcodes import Effect
+from ...ptx.opcodes import Effect, Role
 from ..isa.warps import FULL_MASK
 from .loops import Loop, may_poll
 
@@ -34,7 +34,7 @@ def reconverge(code: list[Instruction]) -> list[Instruction]:
     met: tuple[str, ...] = ()
     product: Instruction | None = None
     for instruction in code:
-        if instruction.op == "label" or instruction.opcode.effect is Effect.CONTROL:
+        if instruction.role is Role.LABEL or instruction.opcode.effect is Effect.CONTROL:
             met = ()
         if product and (not met or instruction.opcode.by_unit):
             # A product has used every lane's loads, so one lane may say that the tile is free.
@@ -42,6 +42,6 @@ def reconverge(code: list[Instruction]) -> list[Instruction]:
             product = None
         if len(who := _who_meets(instruction)) > len(met):
             new.append(Instruction("meet", met := who, args=_EVERY_LANE, line=instruction.line))
-        product = instruction if instruction.opcode.product == "warp" else product
+        product = instruction if instruction.role is Role.PRODUCT else product
         new.append(instruction)
     return new

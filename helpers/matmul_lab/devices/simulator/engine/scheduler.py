@@ -14,6 +14,7 @@ from ....runtime.launch import Order
 from ....runtime.memory import Array
 from ....runtime.specs import WARP, WARPGROUP
 from ...ptx.flow import BasicBlock
+from ...ptx.opcodes import Role
 from ...ptx.values import BOOL, U32, U64, reader
 from . import rendezvous
 from .batch import Batch, Offer
@@ -80,7 +81,7 @@ class Scheduler:
             block = self.block = min(self._offers or self._waiting, key=lambda block: block.rank)
             if batch.run.in_step and self._release_behind(block):
                 continue
-            if spins.is_last_resort and block.ending.op == "trap":
+            if spins.is_last_resort and block.ending.role is Role.TRAP:
                 return False  # a time-out, which is how a careful kernel ends in a deadlock
             batch.mask, batch.offer = self._waiting.pop(block), self._offers.pop(block, None)
             self._run(block)
@@ -140,7 +141,7 @@ class Scheduler:
 
     def _leave(self, block: BasicBlock) -> None:
         """Send the running threads on from the end of a basic block."""
-        batch, ending = self.batch, block.ending
+        batch, ending, role = self.batch, block.ending, block.ending.role
         if block.loop:
             self._counter.count(block, self.steps)
             for watcher in batch.run.watchers:
@@ -149,11 +150,11 @@ class Scheduler:
             _join(self.spins.parked, block, batch.mask)
         elif ending.guard:
             self._branch(block, reader(ending.guard, BOOL)(batch.registers))
-        elif ending.op == "bar":
+        elif role is Role.BARRIER:
             _join(self._at_barrier, block, batch.mask)
-        elif ending.op == "meet" and self._must_wait(block):
+        elif role is Role.RENDEZVOUS and self._must_wait(block):
             _join(self._at_meeting, block, batch.mask)
-        elif ending.op == "trap":
+        elif role is Role.TRAP:
             batch.report(Rule.ASSERTION, ending.line, batch.active)
         elif block.next:
             _join(self._waiting, block.next[0], batch.mask)

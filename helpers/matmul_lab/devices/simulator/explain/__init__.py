@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....compiler.program import Program
 from ....errors import Fault
-from ...ptx.opcodes import OPCODES
+from ...ptx.opcodes import Role
 from ..engine.events import OF_REGISTERS, Finding, Kind, Rule
 from . import bounds, control, memory, threads, waiting
 from .indexing import Rerun
@@ -115,12 +115,12 @@ def _same_mistake(a: Finding, b: Finding) -> bool:
 
 def _spoils_barrier(cause: Finding) -> bool:
     """Whether it leaves a barrier with counts that mean nothing."""
-    return bool(cause.facts.get("is_barrier")) or "mbarrier.init" in cause.facts.get("ops", ())
+    return bool(cause.facts.get("is_barrier")) or Role.BARRIER_INIT in cause.facts.get("roles", ())
 
 
 def _is_refill(race: Finding) -> bool:
     """Whether a copy overwrites a tile too early. Its barrier can then run a phase ahead."""
-    return OPCODES[race.facts["ops"][1]].is_bulk and race.facts["verb"] == "write"
+    return race.facts["roles"][1] is Role.BULK_COPY and race.facts["verb"] == "write"
 
 
 def _is_idle(deadlock: Finding) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from ....errors import Unsupported
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction, Operand, names
+from ...ptx.opcodes import Role
 from ...ptx.values import TYPES, reader
 from ..engine.batch import Batch, Step, Watcher
 from ..engine.events import Thread, at
@@ -141,7 +142,7 @@ class Follower(Watcher):
                 return self._compute(batch, instruction, step)
             step(batch)
             operands = [address.base for address in instruction.addresses]
-            operands += instruction.args[1::2] if instruction.op == "index" else ()
+            operands += instruction.args[1::2] if instruction.role is Role.INDEX_CHECK else ()
             if operands and self._is_wanted(batch):
                 self.operands, self.line = list(map(self._origin, operands)), instruction.line
                 raise _Stop
@@ -163,10 +164,10 @@ class Follower(Watcher):
         return int(at(reader(operand, dtype)(batch.registers), self.place)) + excess
 
     def _compute(self, batch: Batch, instruction: Instruction, step: Step) -> None:
-        op, mods, line = instruction.op, instruction.mods, instruction.line
+        role, mods, line = instruction.role, instruction.mods, instruction.line
         origin = _joined([self._origin(arg) for arg in instruction.args])
         kinds = [mods[-1]] * len(instruction.args)
-        result = mods[-2] if op == "cvt" else mods[-1]
+        result = mods[-2] if role is Role.CONVERT else mods[-1]
         if "wide" in mods:
             result = f"s{2 * int(result[1:])}"
             kinds[2:] = [result] * len(kinds[2:])
@@ -176,10 +177,10 @@ class Follower(Watcher):
         step(batch)
         if origin.indices and line:
             origin = origin._replace(lines=origin.lines | {line})
-        if op == "setp" and not origin.tests:
+        if role is Role.COMPARE and not origin.tests:
             self._note_comparison(instruction, values[:2], origin)
             origin = origin._replace(tests=frozenset([line]))
-        is_packing = op == "mov" and len(values) + len(instruction.results) > 2
+        is_packing = role is Role.COPY and len(values) + len(instruction.results) > 2
         if values and instruction.opcode.exact and not is_packing and "sat" not in mods:
             origin = self._with_excess(batch, instruction, origin, values, result)
         else:

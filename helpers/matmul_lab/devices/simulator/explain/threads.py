@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ....display.numerals import counted
 from ....runtime.specs import WARP
+from ...ptx.opcodes import Role
 from ..engine.events import Finding
 from .memory import wild
 from .naming import VERBS, Namer, Words, spell
@@ -42,7 +43,7 @@ def _race_cure(namer: Namer, f: Finding) -> str:
     one_line = facts["other_line"] == f.line
     if facts["crosses_blocks"]:
         return _between_blocks(namer, f)
-    if "mbarrier.init" in facts["ops"]:
+    if Role.BARRIER_INIT in facts["roles"]:
         return f"let one thread set the barrier up, and pass {sync} before any other uses it."
     if facts["has_barriers"] and facts["crosses_warps"] and not one_line:
         return (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ...ptx.opcodes import OPCODES
+from ...ptx.opcodes import Role
 from ..engine.events import Finding
 from ..engine.waits import Wait
 from ..isa.mbarriers import WIDTH
@@ -170,12 +170,12 @@ def arrivals(namer: Namer, f: Finding) -> Words:
     )
 
 
-def _operation(op: str, line: int) -> str:
-    return f"the {'wgmma' if OPCODES[op].product else 'asynchronous copy'} of line {line}"
+def _operation(role: Role, line: int) -> str:
+    return f"the {'wgmma' if role is Role.ASYNC_PRODUCT else 'asynchronous copy'} of line {line}"
 
 
 def _async_cure(f: Finding) -> str:
-    facts, (earlier, _) = f.facts, f.facts["ops"]
+    facts, (earlier, _) = f.facts, f.facts["roles"]
     wait_first = (
         "wait on the copy's mbarrier before using the tile. If you do, check the stage and the "
         "parity of the wait, and that the barrier expects all the bytes of all its copies."
@@ -202,7 +202,7 @@ def _async_cure(f: Finding) -> str:
             if facts["verb"] == "read"
             else f"{wait_for_readers} Check too that no two boxes overlap."
         )
-    if OPCODES[earlier].product:
+    if earlier is Role.ASYNC_PRODUCT:
         return (
             f"{wait_for_readers} A wgmma has finished reading only when wgmma.wait_group has "
             "waited for it, so free its stage after that wait."
@@ -217,10 +217,10 @@ def _async_cure(f: Finding) -> str:
 
 def async_race(namer: Namer, f: Finding) -> Words:
     assert f.region
-    facts, (earlier, later) = f.facts, f.facts["ops"]
+    facts, (earlier, later) = f.facts, f.facts["roles"]
     element, verb = namer.element(f.region, facts["offset"]), VERBS[facts["verb"]]
     who = namer.who(f.thread)
-    if OPCODES[later].is_async or OPCODES[later].is_deferred:
+    if facts["is_async"] or later is Role.ASYNC_COPY:
         who = f"{_operation(later, f.line)}, in block {spell(f.thread[0], namer.grid)},"
     if facts["is_other_async"]:
         doing = "reading it" if facts["other_verb"] == "read" else "on its way there"
@@ -240,9 +240,9 @@ def async_race(namer: Namer, f: Finding) -> Words:
 
 def proxy_fence(namer: Namer, f: Finding) -> Words:
     assert f.region
-    facts = f.facts
+    facts, (_, later) = f.facts, f.facts["roles"]
     return (
-        f"{_operation(facts['ops'][1], f.line)} reads {namer.element(f.region, facts['offset'])}, "
+        f"{_operation(later, f.line)} reads {namer.element(f.region, facts['offset'])}, "
         f"which {namer.who(facts['other'])} writes on line {facts['other_line']}, with no proxy "
         "fence between them.",
         "the copy engine and wgmma reach memory by another path than ordinary stores, the async "

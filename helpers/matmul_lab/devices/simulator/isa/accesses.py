@@ -7,7 +7,7 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Address, Instruction, names
-from ...ptx.opcodes import ALL, Effect, Pipe, implements
+from ...ptx.opcodes import ALL, Effect, Pipe, Role, implements
 from ...ptx.values import BITS, I64, TYPES, Type, as_type, reader, same, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, Mask, Rule, Span, at, first, pick
@@ -54,7 +54,7 @@ def _sort_out(
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
             if who.any():
                 facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
-                facts["is_bulk"] = instruction.opcode.is_bulk
+                facts["is_bulk"] = instruction.role is Role.BULK_COPY
                 batch.report(rule, line, who, region, caller=instruction.caller, **facts)
                 region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
@@ -169,7 +169,7 @@ def fetch(
     return results or [uniform(0, dtype)] * count
 
 
-@implements("ld ldu", Effect.LOAD, access="read")
+@implements("ld ldu", Effect.LOAD, Role.LOAD)
 def load(instruction: Instruction) -> Step:
     dtype, results = TYPES[instruction.mods[-1]], instruction.writes
     find = locator(instruction, "read", instruction.width)
@@ -206,7 +206,7 @@ def put(batch: Batch, instruction: Instruction, targets: list[Target], values: l
             view[indices + i if i else indices] = pick(value, target.mask, batch.shape)
 
 
-@implements("st", Effect.STORE, access="write", data=ALL)
+@implements("st", Effect.STORE, Role.STORE, data=ALL)
 def store(instruction: Instruction) -> Step:
     dtype = TYPES[instruction.mods[-1]]
     readers = [reader(arg, dtype) for arg in instruction.args[: instruction.vector]]
@@ -216,7 +216,7 @@ def store(instruction: Instruction) -> Step:
     )
 
 
-@implements("cvta", Effect.COMPUTE, data=ALL, cost={}, **KEEPS_VALUE)
+@implements("cvta", Effect.COMPUTE, Role.CAST, data=ALL, cost={}, **KEEPS_VALUE)
 def convert_address(instruction: Instruction) -> Step:
     """`cvta` converts to or from an ordinary address. Only shared ones differ here."""
     read, mods = reader(instruction.args[0], I64), instruction.mods
@@ -234,7 +234,8 @@ def test_space(instruction: Instruction) -> Step:
     return lambda batch: batch.write(result, batch.is_in(space, read(batch.registers)))
 
 
-@implements("prefetch nanosleep griddepcontrol", Effect.OTHER)
+@implements("prefetch griddepcontrol", Effect.OTHER)
+@implements("nanosleep", Effect.OTHER, Role.SLEEP)
 @implements("cp.async.bulk.prefetch", Effect.ORDER, is_timed=False)
 def hint(instruction: Instruction) -> Step:
     """These change only timing. A launch starts here when the one before it has ended."""

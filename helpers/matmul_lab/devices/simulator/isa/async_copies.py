@@ -13,8 +13,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ....runtime.memory import Array
-from ...ptx.instruction import Immediate, Instruction, Register
-from ...ptx.opcodes import Effect, implements
+from ...ptx.instruction import ZERO, Immediate, Instruction, Register
+from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import BITS, BOOL, I64, U32, Registers, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, both
@@ -38,7 +38,7 @@ def bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], A
     return lambda registers: uniform(size, U32)
 
 
-@implements("cp.async", Effect.UPDATE, is_deferred=True)
+@implements("cp.async", Effect.UPDATE, Role.ASYNC_COPY)
 def start(instruction: Instruction) -> Step:
     (_, source), constant = instruction.addresses, instruction.args[0]
     if not _MODIFIERS.issuperset(instruction.mods) or not isinstance(constant, Immediate):
@@ -102,7 +102,7 @@ def _queues(instruction: Instruction) -> tuple[str, ...]:
     )
 
 
-@implements("cp.async.commit_group", Effect.ORDER)
+@implements("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT)
 @implements("cp.async.bulk.commit_group", Effect.ORDER, is_timed=False)
 @implements("wgmma.commit_group", Effect.ORDER, is_timed=False, by_warpgroup=True)
 def commit(instruction: Instruction) -> Step:
@@ -115,23 +115,16 @@ def commit(instruction: Instruction) -> Step:
     return step
 
 
-@implements("cp.async.wait_group", Effect.ORDER)
-@implements("cp.async.bulk.wait_group", Effect.ORDER, is_timed=False)
-@implements("wgmma.wait_group", Effect.ORDER, is_timed=False, by_warpgroup=True)
+@implements("cp.async.wait_group cp.async.wait_all", Effect.ORDER, Role.COPY_WAIT)
+@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT, is_timed=False)
+@implements("wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, is_timed=False, by_warpgroup=True)
 def wait(instruction: Instruction) -> Step:
-    queues, read_newest = _queues(instruction), reader(instruction.args[0], I64)
+    queues, read_newest = _queues(instruction), reader((*instruction.args, ZERO)[0], I64)
 
     def step(batch: Batch) -> None:
         for queue in queues:
+            if not instruction.args:  # `wait_all`
+                batch.queues[queue].commit(batch.mask)
             batch.queues[queue].wait(batch, read_newest(batch.registers))
-
-    return step
-
-
-@implements("cp.async.wait_all", Effect.ORDER)
-def wait_all(instruction: Instruction) -> Step:
-    def step(batch: Batch) -> None:
-        batch.queues[COPIES].commit(batch.mask)
-        batch.queues[COPIES].wait(batch, 0)
 
     return step

@@ -8,7 +8,7 @@ import numpy as np
 from ....runtime.launch import Order
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import ALL, Effect, implements
+from ...ptx.opcodes import ALL, Effect, Role, implements
 from ...ptx.values import reader
 from ..engine.batch import Batch, Step
 from ..engine.events import pick
@@ -80,8 +80,8 @@ def apply(
     return np.asarray(found[order])
 
 
-@implements("atom", Effect.UPDATE, access="atomic", data=ALL, flops=1, has_results=True)
-@implements("red", Effect.UPDATE, access="atomic", data=ALL, flops=1)
+@implements("atom", Effect.UPDATE, Role.ATOMIC, data=ALL, flops=1, has_results=True)
+@implements("red", Effect.UPDATE, Role.ATOMIC, data=ALL, flops=1)
 def atomic(instruction: Instruction) -> Step:
     updates = atomic_updates.update(instruction)
     dtype, fetches = updates.dtype, bool(instruction.results)
@@ -104,10 +104,10 @@ def atomic(instruction: Instruction) -> Step:
 def is_memory_fence(instruction: Instruction) -> bool:
     """Whether it is a fence for ordinary accesses, and not for another unit's."""
     is_special = not {"proxy", "mbarrier_init"}.isdisjoint(instruction.mods)
-    return instruction.opcode.is_fence and not is_special
+    return instruction.role is Role.FENCE and not is_special
 
 
-@implements("membar fence", Effect.ORDER, is_fence=True)
+@implements("membar fence", Effect.ORDER, Role.FENCE)
 def fence(instruction: Instruction) -> Step:
     """Here every store is seen at once, so a fence matters only to those who look for races."""
 

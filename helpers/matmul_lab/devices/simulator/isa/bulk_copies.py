@@ -13,7 +13,7 @@ import numpy as np
 from ....runtime.memory import Array
 from ....runtime.tilings import MAP_BYTES, PIECE, Tiling
 from ...ptx.instruction import Instruction, Operand
-from ...ptx.opcodes import implements
+from ...ptx.opcodes import Role, implements
 from ...ptx.values import I64, TYPES, U32, Type, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Rule, at, first, spread
@@ -191,7 +191,9 @@ def _complete(
     mbarriers.signal(batch, instruction, targets, expects=-size, finished=finished)
 
 
-@implements("cp.async.bulk cp.reduce.async.bulk", **mbarriers.ROW, is_async=True, is_bulk=True)
+@implements(
+    "cp.async.bulk cp.reduce.async.bulk", **mbarriers.ROW, role=Role.BULK_COPY, is_async=True
+)
 def copy(instruction: Instruction) -> Step:
     return _Copy(instruction).step
 

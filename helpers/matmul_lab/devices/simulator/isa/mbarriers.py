@@ -12,7 +12,7 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, implements
+from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import I64, U32, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Place, Poll, Rule, at, first, pick
@@ -124,7 +124,7 @@ def signal(
     return found
 
 
-@implements("mbarrier.init", **ROW)
+@implements("mbarrier.init", **ROW, role=Role.BARRIER_INIT)
 def initialise(instruction: Instruction) -> Step:
     find, read = accesses.locator(instruction, "write", WIDTH), reader(instruction.args[0], U32)
 

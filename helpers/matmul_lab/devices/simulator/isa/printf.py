@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, implements
+from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import I64, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import at
@@ -88,7 +88,7 @@ def _memory_of(batch: Batch, place: tuple[int, int]) -> Callable[[int], bytes]:
     return read
 
 
-@implements("printf", Effect.OTHER)
+@implements("printf", Effect.OTHER, Role.PRINT)
 def printf(instruction: Instruction) -> Step:
     """Unlike C's, it returns the number of its arguments; or -1 if the format is null."""
     readers = [reader(arg, I64) for arg in instruction.args]

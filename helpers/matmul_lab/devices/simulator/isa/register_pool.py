@@ -1,11 +1,12 @@
 """`setmaxnreg`, by which a block's warps give up registers, or wait to take those given up."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ....runtime.specs import WARP
-from ...ptx.instruction import Instruction
+from ...ptx.instruction import Instruction, Register
 from ...ptx.opcodes import Effect, implements
 from ...ptx.values import I64, U32, reader
 from ..engine.batch import Batch, Step
@@ -20,13 +21,17 @@ class _Pool:
         self.taken = np.zeros((batch.shape[0], batch.shape[1] // WARP), I64)
 
 
-@implements("setmaxnreg", Effect.ORDER, is_timed=False, polls=True)
+def _with_first(trade: Instruction) -> list[Instruction]:
+    return [replace(trade, args=(*trade.args, Register(FIRST_REGISTERS)))]
+
+
+@implements("setmaxnreg", Effect.ORDER, expand=_with_first, is_timed=False, polls=True)
 def trade(instruction: Instruction) -> Step:
-    read_wanted = reader(instruction.args[0], U32)
+    readers = [reader(arg, U32) for arg in instruction.args]
 
     def step(batch: Batch) -> None:
         taken = state(batch, _Pool).taken
-        wanted, first = read_wanted(batch.registers).item(), batch.registers[FIRST_REGISTERS].item()
+        wanted, first = (read(batch.registers).item() for read in readers)
         more = wanted - first if first else 0  # with no first number, nothing is traded
         is_here = batch.active.reshape(*taken.shape, WARP).max(axis=2)
         is_served = np.zeros(taken.shape, bool)

@@ -1,20 +1,21 @@
 """The instructions by which the lanes of a warp, or the threads of a block, work together."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Pipe, implements
+from ...ptx.opcodes import Effect, Pipe, Role, implements
 from ...ptx.values import BITS, BOOL, I64, TYPES, U32, Type, as_type, reader
 from ..engine.batch import Batch, Step
 from ..engine.events import Mask, Rule
 
 FULL_MASK = 0xFFFFFFFF
 LANES = np.arange(WARP)
-_MEETS = {"has_mask": True, "data": slice(1)}  # each lane brings one value
+_MEETS: dict[str, Any] = {"has_mask": True, "data": slice(1)}  # each lane brings one value
 _NOT_A_NUMBER = np.uint32(0x7FFFFFFF)
 _REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum}
 _REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -58,7 +59,15 @@ def exchange(batch: Batch, values: Array, present: Mask, source: Array, absent: 
     return batch.take(values if present is None else np.where(present, values, absent), source)
 
 
-@implements("shfl", Effect.EXCHANGE, **_MEETS, moved=slice(1), is_copy=True, cost={Pipe.SHUFFLE: 1})
+@implements(
+    "shfl",
+    Effect.EXCHANGE,
+    Role.SHUFFLE,
+    **_MEETS,
+    moved=slice(1),
+    is_copy=True,
+    cost={Pipe.SHUFFLE: 1},
+)
 def shuffle(instruction: Instruction) -> Step:
     offers, (result, *flags) = _offers(instruction, U32), instruction.writes
 
@@ -169,7 +178,7 @@ def require_membership(instruction: Instruction) -> Step:
     return step
 
 
-@implements("bar.warp.sync", Effect.ORDER, has_mask=True, cost={})
+@implements("bar.warp.sync", Effect.ORDER, Role.WARP_SYNC, has_mask=True, cost={})
 def sync(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U32)
 

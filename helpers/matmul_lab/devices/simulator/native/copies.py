@@ -4,6 +4,7 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Role
 from ...ptx.values import U32, U64
 from ..isa.async_copies import bytes_wanted
 from .records import COPIES, COPY, PLANE, Mode
@@ -60,7 +61,7 @@ def commit(sites: Sites, warp: Warp, instruction: Instruction) -> None:
 
 def wait(sites: Sites, warp: Warp, instruction: Instruction) -> None:
     f, frame = warp.f, warp.frame
-    if instruction.op == "cp.async.wait_all":
+    if not instruction.args:
         commit(sites, warp, instruction)
     allowed = warp.read(instruction.args[0], np.dtype("i4")) if instruction.args else 0
     oldest, limit = frame["oldest"], frame["committed"] - allowed
@@ -73,9 +74,4 @@ def wait(sites: Sites, warp: Warp, instruction: Instruction) -> None:
         frame.add("oldest", (left == 0) & (frame["oldest"] == number))
 
 
-TRACERS = {
-    "cp.async": start,
-    "cp.async.commit_group": commit,
-    "cp.async.wait_group": wait,
-    "cp.async.wait_all": wait,
-}
+TRACERS = {Role.ASYNC_COPY: start, Role.COPY_COMMIT: commit, Role.COPY_WAIT: wait}

@@ -9,13 +9,14 @@ from collections.abc import Collection, Mapping
 
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
+from ...ptx.opcodes import Role
 
 _COMMON_SPACES = {"global", "shared", "const", "param"}  # in which an address is one place for all
 
 
 def keeps_uniform(instruction: Instruction) -> bool:
     """Whether its results are alike in every lane, if its operands are."""
-    is_load = instruction.op in ("ld", "ldu") and not _COMMON_SPACES.isdisjoint(instruction.mods)
+    is_load = instruction.role is Role.LOAD and not _COMMON_SPACES.isdisjoint(instruction.mods)
     return is_load or instruction.is_pure
 
 
@@ -60,7 +61,7 @@ class Divergence:
             self.varying.update(n for n in onward.live if n in varies and (varies[n] or n in kept))
         if block.ending.guard and any_varies([block.ending.guard.name]):
             self.forks.add(block)
-        if block.ending.op == "bar":  # no lane may be elsewhere, or the block fails
+        if block.ending.role is Role.BARRIER:  # no lane may be elsewhere, or the block fails
             return
         ways = [block.next] if block in self.forks else [[each] for each in block.next] or [[]]
         for onward_blocks in ways:

@@ -10,7 +10,7 @@ import numpy as np
 from ...ptx import flow
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import ZERO, Immediate, Instruction, backward_slice, names
-from ...ptx.opcodes import OPCODES
+from ...ptx.opcodes import Effect, Opcode, Role
 from ...ptx.values import BITS, BOOL, U32, U64
 from ..analyses.counts.counting import flops
 from ..analyses.faults.unwritten import CARRIES
@@ -22,7 +22,7 @@ from . import copies, matrices
 from .divergence import Divergence
 from .pruning import Code
 from .records import ALL_LANES, CONTEXT, FRAME, PATH, Mode
-from .sites import LOADS, Sites
+from .sites import Sites
 from .stamps import TICK
 from .tracing import Function, Record, Untraceable, Value
 from .warp import BLOCK_REGISTERS, Warp, lay_out_frame
@@ -51,33 +51,39 @@ def _print(sites: Sites, warp: Warp, instruction: Instruction) -> None:
 
 
 # The instructions that are not traced through the interpreter's own steps
-_TRACERS: dict[str, Callable[[Sites, Warp, Instruction], None]] = {
-    **dict.fromkeys(LOADS, Sites.load),
-    **dict.fromkeys(("st", "unwritten.st"), Sites.store),
-    **dict.fromkeys(("atom", "red"), Sites.atomic),
-    **dict.fromkeys(("membar", "fence"), lambda *_: None),  # so it is not seen to order anything
-    "unwritten.ld": Sites.carry,
-    "unwritten.use": _use,
-    "bar.warp.sync": _sync,
-    "printf": _print,
+_TRACERS: dict[Role, Callable[[Sites, Warp, Instruction], None]] = {
+    Role.LOAD: Sites.load,
+    **dict.fromkeys((Role.STORE, Role.SHADOW_STORE), Sites.store),
+    Role.ATOMIC: Sites.atomic,
+    Role.FENCE: lambda *_: None,  # so it is not seen to order anything
+    Role.SHADOW_LOAD: Sites.carry,
+    Role.SHADOW_USE: _use,
+    Role.WARP_SYNC: _sync,
+    Role.PRINT: _print,
     **copies.TRACERS,
     **matrices.TRACERS,
 }
-_INTERPRETED = {"clock", "movmatrix"} | {op for op, row in OPCODES.items() if not row.is_timed}
+
+
+def _is_interpreted(row: Opcode) -> bool:
+    """So is any opcode that uses memory and has no tracer."""
+    uses_memory = row.effect in (Effect.LOAD, Effect.STORE, Effect.UPDATE)
+    is_special = row.role in (Role.CLOCK, Role.TRANSPOSE) or not row.is_timed
+    return is_special or (uses_memory and row.role not in _TRACERS)
 
 
 def _never_waits(poll: Instruction, loop: Loop) -> bool:
     """Whether it takes a ticket, or tries a compare-and-swap again with what it has just found."""
-    if poll.op == "atom" and "cas" in poll.mods:
+    if "cas" in poll.mods:
         return poll in backward_slice(loop.code, names(poll.args[:1]))
-    is_constant = poll.op == "atom" and isinstance(poll.args[0], Immediate)
+    is_constant = poll.role is Role.ATOMIC and isinstance(poll.args[0], Immediate)
     return is_constant and "add" in poll.mods and poll.args[0] != ZERO
 
 
 def is_traceable(executable: Executable) -> bool:
     """Threads that wait for each other need the interpreter's scheduler and its vector clocks."""
     polls = [(poll, loop) for loop in executable.loops if executable.polls for poll in loop.polls]
-    is_special = executable.has_clusters or _INTERPRETED & executable.ops
+    is_special = executable.has_clusters or any(map(_is_interpreted, executable.opcodes))
     return not is_special and all(_never_waits(*pair) for pair in polls)
 
 
@@ -109,7 +115,7 @@ class Tracer:
             self.masks[1],
         )
         self.first_registers = executable.blocks[0].live & self.slots.keys()
-        starts = [executable.blocks[0], *(b.next[0] for b in code if b.ending.op == "bar")]
+        starts = [executable.blocks[0], *(b.next[0] for b in code if b.ending.role is Role.BARRIER)]
         self.f.switch(self.f.args[4], {block.rank: f"b{block.rank}" for block in starts})
         for block in code:
             self._trace(block)
@@ -122,7 +128,7 @@ class Tracer:
 
     def _unread(self, instruction: Instruction) -> slice | None:
         is_idle = self._mode is Mode.OUTLINE and not instruction.results
-        return instruction.opcode.data if is_idle or instruction.op == "meet" else None
+        return instruction.opcode.data if is_idle or instruction.role is Role.RENDEZVOUS else None
 
     def _mask_at(self, block: BasicBlock) -> Any:
         return self.f.args[1] + (self.masks[0] + 4 * block.rank)
@@ -152,9 +158,9 @@ class Tracer:
         self._leave(warp, block)
 
     def _trace_one(self, warp: Warp, instruction: Instruction) -> None:
-        if instruction.op == "unwritten.recall":
+        if instruction.role is Role.SHADOW_RECALL:
             self._recall(warp, instruction)
-        elif tracer := _TRACERS.get(instruction.op):
+        elif tracer := _TRACERS.get(instruction.role):
             tracer(self.sites, warp, instruction)
         else:
             step_of(instruction)(warp)  # type: ignore[arg-type]
@@ -194,11 +200,11 @@ class Tracer:
 
     def _leave(self, warp: Warp, block: BasicBlock) -> None:
         f, context, ending = self.f, self._context, block.ending
-        if ending.op == "trap":
+        if ending.role is Role.TRAP:
             warp.give_up(())
-        elif ending.op == "meet":
+        elif ending.role is Role.RENDEZVOUS:
             self._require_peers(warp, block)
-        elif ending.op == "bar":
+        elif ending.role is Role.BARRIER:
             warp.fail_if(warp.bits ^ warp.frame["exists"])
         warp.note_failures()
         if ending.guard:
@@ -209,9 +215,9 @@ class Tracer:
             context["rank"] = block.rank
             fuel = f.load(context.at("fuel"), "i8", is_shared=True)
             f.jump_if((context["steps"] > fuel) | (context["has_failed"] != 0), "stop", True)
-        if ending.op != "bar":
+        if ending.role is not Role.BARRIER:
             return self._go_on(block, block.next)
-        for vote in (i for i in self._code[block.next[0]] if i.op.endswith(".red") and i.results):
+        for vote in (i for i in self._code[block.next[0]] if i.opcode.is_barrier and i.results):
             context.add("votes", np.bitwise_count(warp.lanes_of(warp.read(vote.args[0], BOOL))))
         f.leave(block.next[0].rank)
 

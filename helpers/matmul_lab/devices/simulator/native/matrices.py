@@ -8,7 +8,7 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction, Operand
-from ...ptx.opcodes import OPCODES
+from ...ptx.opcodes import Role, split
 from ...ptx.values import BITS, I64, U32, U64
 from ..isa.matrices import products, squares, tensor_cores
 from ..isa.matrices.fragments import Fragment
@@ -68,9 +68,9 @@ class _Factor(Stack):
 
 
 @functools.cache
-def _multiplier(op: str, mods: tuple[str, ...]) -> Library:
+def _multiplier(name: str) -> Library:
     """Its function takes a buffer with the registers of A, B and C, and puts D after them."""
-    instruction, f = Instruction(op, mods), Function("multiply", (U64, 1))
+    instruction, f = Instruction(*split(name)), Function("multiply", (U64, 1))
     (d, *inputs), places = (o.matrix for o in products.operands(instruction)), iter(range(64))
     a, b, c = (
         _elements(
@@ -108,7 +108,7 @@ def multiply(sites: Sites, warp: Warp, instruction: Instruction) -> None:
     buffer = sites.buffer(warp, (len(words) + d.registers) * _WIDEST // PLANE)
     for i, word in enumerate(words):
         warp.f.store(buffer + i * _WIDEST, word)
-    warp.call(_multiplier(instruction.op, instruction.mods).entry, buffer)
+    warp.call(_multiplier(instruction.name).entry, buffer)
     for i, name in enumerate(instruction.writes, len(words)):
         warp.defer(name, functools.partial(warp.f.load, buffer + i * _WIDEST, d.word, WARP))
 
@@ -191,8 +191,8 @@ def transfer(sites: Sites, warp: Warp, instruction: Instruction) -> None:
 
 
 TRACERS = {
-    **{op: multiply for op, row in OPCODES.items() if row.product == "warp"},
-    "ldmatrix": load_squares,
-    "wmma.load": transfer,
-    "wmma.store": transfer,
+    Role.PRODUCT: multiply,
+    Role.SQUARES_LOAD: load_squares,
+    Role.FRAGMENT_LOAD: transfer,
+    Role.FRAGMENT_STORE: transfer,
 }

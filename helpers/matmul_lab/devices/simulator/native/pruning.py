@@ -9,12 +9,10 @@ from dataclasses import replace
 
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import ZERO, Instruction, backward_slice, closure, names
-from ...ptx.opcodes import Effect
+from ...ptx.opcodes import Effect, Role
 from ..engine.executable import Executable
-from .sites import LOADS
 
 Code = dict[BasicBlock, list[Instruction]]
-_ON_SHADOWS = ("unwritten.use", "unwritten.st", "unset.store")  # which do nothing with zeros
 
 
 def _operands(instruction: Instruction) -> list[str]:
@@ -27,7 +25,7 @@ def _without_carrying(code: list[Instruction]) -> dict[Instruction, list[Instruc
     changed = {
         load: [Instruction("mov", ("b64",), (shadow,), (ZERO,)) for shadow in load.results]
         for load in code
-        if load.op == "unwritten.ld"
+        if load.role is Role.SHADOW_LOAD
     }
 
     def only_moves(instruction: Instruction) -> bool:
@@ -41,15 +39,16 @@ def _without_carrying(code: list[Instruction]) -> dict[Instruction, list[Instruc
     written = {name for instruction in code for name in instruction.writes}
     seeds = [name for instruction in others for name in instruction.writes]
     nonzero = closure(edges, [*seeds, *(source for source, _ in edges if source not in written)])
-    idle = (i for i in code if i.op in _ON_SHADOWS and nonzero.isdisjoint(names(i.args)))
+    checks = (i for i in code if i.opcode.is_idle([0]) and not i.results)
+    idle = (i for i in checks if nonzero.isdisjoint(names(i.args)))
     return changed | {i: [] for i in idle if all(arg == ZERO or names([arg]) for arg in i.args)}
 
 
 def _pruned(instruction: Instruction, needed: set[Instruction]) -> Iterable[Instruction]:
     if instruction in needed:
         yield instruction
-    elif not instruction.is_pure and instruction.op not in ("shfl", "vote", "match", "redux"):
-        yield instruction if instruction.op.startswith("un") else replace(instruction, results=())
+    elif not instruction.is_pure and not (instruction.opcode.has_mask and instruction.results):
+        yield instruction if instruction.opcode.on_shadows else replace(instruction, results=())
 
 
 def _reads_own_stores(executable: Executable, needed: set[Instruction]) -> bool:
@@ -58,7 +57,7 @@ def _reads_own_stores(executable: Executable, needed: set[Instruction]) -> bool:
     edges = ((n, result) for i in needed if i.is_pure for n in i.reads for result in i.writes)
     pointers = closure(edges, private)
     loads = (i for i in needed if i.opcode.effect in (Effect.LOAD, Effect.UPDATE))
-    return any(i.op not in LOADS or not pointers.isdisjoint(i.reads) for i in loads)
+    return any(i.role is not Role.LOAD or not pointers.isdisjoint(i.reads) for i in loads)
 
 
 def outline(executable: Executable) -> Code | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.instruction import Address, Instruction, names
-from ...ptx.opcodes import Effect
+from ...ptx.opcodes import Effect, Role
 from ...ptx.values import BITS, TYPES, U32, U64, Type
 from ..analyses.faults.happens_before import ATOMIC_ORDERS
 from ..engine.executable import Executable
@@ -22,7 +22,6 @@ from .warp import Warp
 
 _FEW_ACCESSES = 64
 _WIDEST = 16  # bytes of a unit
-LOADS = ("ld", "ldu")
 
 
 class Member(NamedTuple):
@@ -78,7 +77,7 @@ def runs_of_loads(body: Sequence[Instruction]) -> dict[Instruction, list[Instruc
     runs: dict[Instruction, list[Instruction]] = {}
     open_runs: dict[tuple[Any, ...], list[Instruction]] = {}
     for instruction in body:
-        if instruction.op in LOADS:
+        if instruction.role is Role.LOAD:
             base, offset = instruction.addresses[0]
             form = instruction.mods, bool(instruction.results), offset % instruction.width
             key = *names([base]), base, form, offset >> 30
@@ -203,7 +202,9 @@ class Sites:
         return buffer
 
     def store(self, warp: Warp, store: Instruction) -> None:
-        site = self.single("mark" if store.op == "unwritten.st" else "write", store, store.width)
+        site = self.single(
+            "mark" if store.role is Role.SHADOW_STORE else "write", store, store.width
+        )
         dtype, args = TYPES[store.mods[-1]], store.args[: store.vector]
         buffer = self.filled(warp, lambda: to_words([warp.read(arg, dtype) for arg in args]))
         address, bits = self.address(warp, store.addresses[0], site.is_short), warp.bits

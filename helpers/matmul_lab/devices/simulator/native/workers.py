@@ -10,6 +10,7 @@ import numpy as np
 from ....runtime.launch import Launch
 from ....runtime.memory import UNWRITTEN_BYTE, Array, aligned_zeros, poison
 from ....runtime.specs import WARP
+from ...ptx.opcodes import Role
 from ...ptx.values import BOOL, UNWRITTEN, as_type
 from ..analyses.counts.counting import Counting
 from ..analyses.faults.unwritten import CARRIES
@@ -251,7 +252,7 @@ class Worker:
     def _may_use(self, site: Site, region: Region) -> bool:
         """Whether such an access could be sound, and is one that compiled code can judge."""
         instruction = site.members[0].instruction
-        if site.is_short or instruction.op == "ldmatrix":
+        if site.is_short or instruction.role is Role.SQUARES_LOAD:
             return region.space == "shared"
         if site.action == "mark":
             may_carry = region.is_struct or region.is_dynamic or region.space == "local"

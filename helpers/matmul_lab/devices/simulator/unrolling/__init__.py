@@ -15,6 +15,7 @@ import numpy as np
 
 from ...ptx import flow
 from ...ptx.instruction import Instruction, backward_slice
+from ...ptx.opcodes import Role
 from ...ptx.parser import Symbol
 from .folding import Folder
 from .paths import TooTangled, Walker
@@ -38,7 +39,7 @@ def unroll(code: list[Instruction], symbols: Mapping[str, Symbol]) -> list[Instr
                 shorter = _without_unused(Walker(blocks, folder).walk())
         except TooTangled:
             return code
-        addressed = {name for i in shorter if i.op != "unwritten.recall" for name in i.reads}
+        addressed = {name for i in shorter if i.role is not Role.SHADOW_RECALL for name in i.reads}
         if not (stuck := (addressed | folder.reshaped) & promoted.keys()):
             return shorter
         promoted = {name: size for name, size in promoted.items() if name not in stuck}

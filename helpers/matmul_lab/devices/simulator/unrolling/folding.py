@@ -13,6 +13,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from ...ptx.instruction import ZERO, Address, Immediate, Instruction, Operand, Register
+from ...ptx.opcodes import Role, split
 from ...ptx.parser import Symbol
 from ...ptx.values import TYPES, U64, as_type, literal
 from ..analyses.faults.unwritten import CARRIES
@@ -21,13 +22,13 @@ from .known import Path, Value
 
 _NOTHING, _ALL_BITS = Value(None), Value(None, 2**64 - 1)
 _NEVER_SET = Value(Register("%unwritten", "b64"))
-_ACCESSES = ("ld", "st", "unwritten.ld", "unwritten.st")
+_ACCESSES = (Role.LOAD, Role.STORE, Role.SHADOW_LOAD, Role.SHADOW_STORE)
 _SHADOW = "~"
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _evaluate(op: str, mods: tuple[str, ...], args: tuple[Immediate, ...]) -> Value:
-    function, types = arithmetic.meaning(Instruction(op, mods, (Register("_"),), args))
+def _evaluate(name: str, args: tuple[Immediate, ...]) -> Value:
+    function, types = arithmetic.meaning(Instruction(*split(name), (Register("_"),), args))
     return Value(None, as_type(function(*map(literal, args, types)), U64).item())
 
 
@@ -84,46 +85,49 @@ class Folder:
             path.values[register.name], self.types[register.name] = value, register.type
 
     def _results(self, path: Path, instruction: Instruction) -> tuple[Value, ...]:
-        op, mods, args = instruction.op, instruction.mods, instruction.args
-        if op == "mov" and len(args) == len(instruction.results) == 1:
+        role, mods, args = instruction.role, instruction.mods, instruction.args
+        if role is Role.COPY and len(args) == len(instruction.results) == 1:
             value = self._typed(path, instruction, args[0])
             return (self._copy(path, instruction, instruction.results[0], value),)
-        if op == "cvta" and "shared" not in mods:
+        if role is Role.CAST and "shared" not in mods:
             return (self._typed(path, instruction, args[0]),)
-        if op == "add" and mods in (("s64",), ("u64",)):
+        if role is Role.ADD and mods in (("s64",), ("u64",)):
             a, b = (self._typed(path, instruction, arg) for arg in args)
             base = self._add(path, a.base, b.base, instruction.line) if a.base and b.base else None
             return (Value(base or a.base or b.base, (a.offset + b.offset) % 2**64),)
-        if op in _ACCESSES:
+        if role in _ACCESSES:
             return self._access(path, instruction)
-        if op == "index":
+        if role is Role.INDEX_CHECK:
             self._check_indices(path, instruction)
             return ()
-        if op == "setp" and mods[1:] in (("s64",), ("u64",)) and len(instruction.results) == 1:
+        if (
+            role is Role.COMPARE
+            and mods[1:] in (("s64",), ("u64",))
+            and len(instruction.results) == 1
+        ):
             a, b = (self._typed(path, instruction, arg) for arg in args)
             if a.base and a.base == b.base and a.base.name in self._symbols:
                 # As in `for (auto& x : array)`
                 offsets = Immediate(a.signed_offset + 2**40), Immediate(b.signed_offset + 2**40)
-                return (_evaluate(op, mods, offsets),)
+                return (_evaluate(instruction.name, offsets),)
         operands = tuple([self.operand(path, arg) for arg in args])
-        if all([type(operand) is Immediate for operand in operands]):
+        constants = [operand.value for operand in operands if type(operand) is Immediate]
+        if len(constants) == len(operands):
             if instruction.opcode.meaning and len(instruction.results) == 1:
-                return (_evaluate(op, mods, operands),)
-            if op == "divisor" and operands != (ZERO,):
-                return ()
-            if op in ("unwritten.use", "unset.use", "unset.merge") and set(operands) == {ZERO}:
+                return (_evaluate(instruction.name, operands),)
+            if instruction.opcode.is_idle(constants):
                 return (_NOTHING,) * len(instruction.results)
         if instruction.addresses:
             addresses = tuple(self._address(path, address) for address in instruction.addresses)
             instruction = replace(instruction, addresses=addresses)
         # Addresses are worth remembering. Keeping every product would only fill the memory.
-        repeats = (instruction.is_pure and mods[-1][0] != "f") or op == "unwritten.use"
-        key = (op, mods, operands, len(instruction.results)) if repeats else None
+        repeats = (instruction.is_pure and mods[-1][0] != "f") or role is Role.SHADOW_USE
+        key = (instruction.name, operands, len(instruction.results)) if repeats else None
         return self._emit(path, instruction, operands, key)
 
     def _typed(self, path: Path, instruction: Instruction, operand: Operand) -> Value:
         if isinstance(operand, Immediate):
-            return _evaluate("mov", instruction.mods[-1:], (operand,))
+            return _evaluate(f"mov.{instruction.mods[-1]}", (operand,))
         return self.value(path, operand.name)
 
     def _emit(
@@ -153,7 +157,7 @@ class Folder:
         if TYPES.get(register.type, U64).itemsize <= TYPES[kind].itemsize:
             return value
         if not value.base:
-            return _evaluate("mov", (kind,), (Immediate(value.offset),))
+            return _evaluate(f"mov.{kind}", (Immediate(value.offset),))
         move = Instruction("mov", (kind,), (register,), line=instruction.line)
         return self._emit(path, move, (self.spell(path, value),))[0]
 
@@ -177,7 +181,7 @@ class Folder:
             self._store_cells(path, instruction, cells)
             return ()
         args = tuple(self.operand(path, arg) for arg in instruction.args)
-        if instruction.op == "unwritten.st" and set(args) == {ZERO}:
+        if instruction.role is Role.SHADOW_STORE and set(args) == {ZERO}:
             return ()
         return self._emit(path, replace(instruction, addresses=(address,)), args)
 
@@ -193,7 +197,7 @@ class Folder:
     def _store_cells(self, path: Path, store: Instruction, cells: list[str]) -> None:
         for cell, arg in zip(cells, store.args, strict=False):
             value = self._typed(path, store, arg)
-            if store.op == "st":
+            if store.role is Role.STORE:
                 path.values[cell], path.values[cell + _SHADOW] = value, _NOTHING
             elif value != _NOTHING:
                 path.values[cell + _SHADOW] = value
@@ -203,13 +207,13 @@ class Folder:
     ) -> tuple[Value, ...]:
         """A load from a promoted variable. If that could be unwritten, the checks must see it."""
         shadows = tuple([self.value(path, cell + _SHADOW) for cell in cells])
-        is_checked_here = load.op == "unwritten.ld" or CARRIES not in load.mods
-        if is_checked_here and set(shadows) != {_NOTHING}:
-            results = load.results if load.op == "unwritten.ld" else ()
+        is_of_shadows = load.role is Role.SHADOW_LOAD
+        if (is_of_shadows or CARRIES not in load.mods) and set(shadows) != {_NOTHING}:
+            results = load.results if is_of_shadows else ()
             recall = replace(load, op="unwritten.recall", results=results, addresses=(address,))
             args = tuple(self.spell(path, shadow) for shadow in shadows)
             shadows = self._emit(path, recall, args, (load, address, args))
-        if load.op == "unwritten.ld":
+        if is_of_shadows:
             return shadows
         pairs = zip(load.results, cells, strict=True)
         return tuple([self._copy(path, load, r, self.value(path, cell)) for r, cell in pairs])

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Immediate, Instruction
+from ...ptx.opcodes import Role
 from .folding import Folder
 from .known import Path, Value
 
@@ -79,7 +80,7 @@ class Walker:
         for instruction in block.body:
             folder.fold(path, instruction)
         onward = [(following, path) for following in block.next]
-        if ending.op != "bra":
+        if ending.role is not Role.JUMP:
             args = tuple(folder.operand(path, arg) for arg in ending.args)
             path.code.append(replace(ending, args=args) if args else ending)
         elif not block.next:

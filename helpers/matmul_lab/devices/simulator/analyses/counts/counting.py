@@ -15,6 +15,7 @@ from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Mask
 from ...engine.executable import Executable
@@ -164,7 +165,7 @@ class Counting(Watcher):
         width, lanes = self._widths.get(instruction, width), np.count_nonzero(rows >= 0, axis=1)
         ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[kind]
         each = {f"global_{way}_bytes": width * lanes for way in ways if space == "global"}
-        if instruction.op == "cp.async" and space == "global":
+        if instruction.role is Role.ASYNC_COPY and space == "global":
             each["async_copy_bytes"] = width * lanes
         if kind == "atomic":
             each["atomic_requests"] = lanes > 0

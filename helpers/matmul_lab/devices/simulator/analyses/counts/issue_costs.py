@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Immediate, Instruction, writers
-from ....ptx.opcodes import Cost, Pipe
+from ....ptx.opcodes import Cost, Pipe, Role
 from ...engine.executable import Executable
 from ...isa.arithmetic.rows import HALVES
 
@@ -43,14 +43,16 @@ class _Assembler:
             sources = [self._writers.get(name, []) for name in i.reads]
             if all(len(found) == 1 and found[0] in constant for found in sources):
                 constant.add(i)
-            elif (loop := self._loops.get(i)) and (i.op == "mov" or HALVES.intersection(i.mods)):
+            elif (loop := self._loops.get(i)) and (
+                i.role is Role.COPY or HALVES.intersection(i.mods)
+            ):
                 inside = (s for found in sources for s in found if loop.holds(self._homes[s]))
                 if all(s in constant or s in lifted for s in inside):
                     lifted.add(i)
-        return constant | {i for i in lifted if i.op != "mov"}
+        return constant | {i for i in lifted if i.role is not Role.COPY}
 
-    def _feeds_only(self, instruction: Instruction, ops: tuple[str, ...]) -> bool:
-        return all(user.op in ops for user in self._users.get(instruction.writes[0], ()))
+    def _feeds_only(self, instruction: Instruction, role: Role) -> bool:
+        return all(user.role is role for user in self._users.get(instruction.writes[0], ()))
 
     def _is_invariant(self, instruction: Instruction) -> bool:
         """Whether its last argument is the same on each iteration of the loop that it is in."""
@@ -60,15 +62,19 @@ class _Assembler:
 
     def _integer(self, instruction: Instruction) -> Cost | None:
         """Its cost, if the instructions around it make that less."""
-        op, mods, args = instruction.op, instruction.mods, instruction.args
+        role, mods, args = instruction.role, instruction.mods, instruction.args
         is_wide = mods[-1].endswith("64")
-        if op in ("div", "rem") and self._is_invariant(instruction) and not is_wide:
+        if (
+            role in (Role.DIVIDE, Role.REMAINDER)
+            and self._is_invariant(instruction)
+            and not is_wide
+        ):
             return _BY_A_KNOWN_DIVISOR
-        if is_wide and op == "shl" and self._feeds_only(instruction, ("add",)):
+        if is_wide and role is Role.SHIFT_LEFT and self._feeds_only(instruction, Role.ADD):
             return _FREE  # a sum can shift one of its terms
-        if is_wide and op == "add":
+        if is_wide and role is Role.ADD:
             sources = [s for name in instruction.reads for s in self._writers.get(name, ())]
-            if any(source.op == "mul" and "wide" in source.mods for source in sources):
+            if any(source.role is Role.MULTIPLY and "wide" in source.mods for source in sources):
                 return _FREE  # a wide product can add a base
             is_carried = instruction.writes[0] in instruction.reads
             users = self._users.get(instruction.writes[0], ())
@@ -81,17 +87,17 @@ class _Assembler:
         return None
 
     def cost(self, instruction: Instruction) -> Cost:
-        op, mods, own = instruction.op, instruction.mods, instruction.opcode.cost
+        role, mods, own = instruction.role, instruction.mods, instruction.opcode.cost
         if instruction in self._folded:
             return _FREE
-        if op == "mov" and not self._writers.keys() >= {*instruction.reads}:
+        if role is Role.COPY and not self._writers.keys() >= {*instruction.reads}:
             return {Pipe.OTHER: 1}  # it fetches a parameter, or the thread's number
         if callable(own):
             less = None if "f" in mods[-1] else self._integer(instruction)
             return own(instruction) if less is None else less
         if own is not None:
             return own
-        if op == "bra" and (not instruction.guard or "guard" in mods):
+        if role is Role.JUMP and (not instruction.guard or "guard" in mods):
             return _FREE
         if instruction.addresses:
             return _FREE if {"param", "const"}.intersection(mods) else {Pipe.MEMORY: 1}
@@ -117,6 +123,9 @@ def predicated(
         for block in executable.blocks
         if block.ending.guard
         for arm in block.next
-        if entries[arm] == 1 and arm.ending.op == "bra" and len(arm.next) == 1 and not arm.loop
+        if entries[arm] == 1
+        and arm.ending.role is Role.JUMP
+        and len(arm.next) == 1
+        and not arm.loop
         if sum(sum(cost[instruction].values()) for instruction in arm.body) <= _LONGEST_PREDICATED
     }

@@ -7,7 +7,7 @@ load, provided it can prove the address aligned. The hardware counts what it mad
 from collections.abc import Iterator, Mapping
 
 from ....ptx.instruction import Immediate, Instruction, Operand, names
-from ....ptx.opcodes import Effect
+from ....ptx.opcodes import Effect, Role
 from ...engine.executable import Executable
 
 # What is known of a number: it leaves `remainder` when divided by `modulus`, a power of two.
@@ -40,25 +40,25 @@ def _result(instruction: Instruction, args: list[Known]) -> Known:
         or len(instruction.results) > 1
     ):
         return 1, 0
-    if instruction.op in ("mov", "cvt", "cvta") and len(args) == 1:
+    if instruction.role in (Role.COPY, Role.CONVERT, Role.CAST) and len(args) == 1:
         return args[0]
-    if instruction.op == "mad":
+    if instruction.role is Role.MULTIPLY_ADD:
         args = [_times(args[0], args[1]), args[2]]
-    if instruction.op in ("add", "sub", "mad") or (
-        instruction.op in ("or", "xor") and not args[0][1]
+    if instruction.role in (Role.ADD, Role.SUBTRACT, Role.MULTIPLY_ADD) or (
+        instruction.role in (Role.OR, Role.XOR) and not args[0][1]
     ):
-        sign = -1 if instruction.op == "sub" else 1
+        sign = -1 if instruction.role is Role.SUBTRACT else 1
         return min(args[0][0], args[1][0]), args[0][1] + sign * args[1][1]
-    if instruction.op == "mul":
+    if instruction.role is Role.MULTIPLY:
         return _times(args[0], args[1])
-    if instruction.op == "shl":
+    if instruction.role is Role.SHIFT_LEFT:
         amount = instruction.args[1]
         return _times(
             args[0], (_WIDEST, 1 << amount.value) if isinstance(amount, Immediate) else (1, 0)
         )
-    if instruction.op == "and":
+    if instruction.role is Role.AND:
         return max(_modulus(*args[0]), _modulus(*args[1])), 0
-    return _either(args[0], args[1]) if instruction.op == "selp" else (1, 0)
+    return _either(args[0], args[1]) if instruction.role is Role.SELECT else (1, 0)
 
 
 def _alignments(executable: Executable, starts: Mapping[str, int]) -> dict[str, Known]:
@@ -92,13 +92,17 @@ def _alignments(executable: Executable, starts: Mapping[str, int]) -> dict[str, 
 def _runs(body: list[Instruction]) -> Iterator[dict[int, Instruction]]:
     """Loads, or stores, that have one base register and could be moved together; by offset."""
     runs: dict[tuple[Operand, int], dict[int, Instruction]] = {}
-    op = ""
+    role = Role.NONE
     for instruction in body:
         if instruction.opcode.effect in _ACCESSES and "shared" in instruction.mods:
-            if instruction.op != op:
+            if instruction.role is not role:
                 yield from runs.values()
-                runs, op = {}, instruction.op
-            if op in ("ld", "st") and "volatile" not in instruction.mods and instruction.width >= 4:
+                runs, role = {}, instruction.role
+            if (
+                role in (Role.LOAD, Role.STORE)
+                and "volatile" not in instruction.mods
+                and instruction.width >= 4
+            ):
                 base, offset = instruction.addresses[0]
                 runs.setdefault((base, instruction.width), {}).setdefault(offset, instruction)
     yield from runs.values()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Role
 
 
 class UnderWay(NamedTuple):
@@ -28,18 +29,20 @@ class UnderWay(NamedTuple):
 def _after(loads: UnderWay, instruction: Instruction) -> UnderWay:
     registers, is_copying, groups = loads
     is_awaited = not registers.isdisjoint(instruction.reads)
-    if instruction.op == "cp.async":
+    if instruction.role is Role.ASYNC_COPY:
         is_copying = True
-    elif instruction.op == "cp.async.commit_group":
+    elif instruction.role is Role.COPY_COMMIT:
         is_copying, groups = False, (*groups, is_copying)
-    elif instruction.op == "cp.async.wait_all":
+    elif instruction.role is Role.COPY_WAIT and not instruction.args:
         is_copying, groups = False, ()
-    elif instruction.op == "cp.async.wait_group":
+    elif instruction.role is Role.COPY_WAIT:
         newest = getattr(instruction.args[0], "value", 0)
         groups = groups[-newest:] if newest else ()
-    elif instruction.op == "ld" and "global" in instruction.mods:
+    elif instruction.role is Role.LOAD and "global" in instruction.mods:
         registers = (frozenset() if is_awaited else registers).union(instruction.writes)
-    elif is_awaited and instruction.op == "mov":  # only a new name, which the assembler removes
+    elif (
+        is_awaited and instruction.role is Role.COPY
+    ):  # only a new name, which the assembler removes
         registers = registers.union(instruction.writes)
     elif is_awaited:
         registers = frozenset()  # a warp's loads come back together, as far as we can tell

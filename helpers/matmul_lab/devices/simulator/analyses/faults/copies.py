@@ -3,6 +3,7 @@
 import numpy as np
 
 from .....runtime.memory import Array
+from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Rule, at, both, first, pick
 from ...engine.regions import Region
@@ -38,11 +39,12 @@ class UnawaitedCopies(Watcher):
         self._mark(batch, access, max(access.instruction.line, 1))
 
     def access(self, batch: Batch, access: Access) -> None:
-        if not batch.queues[COPIES].pending and not access.instruction.opcode.is_deferred:
+        has_landed = access.instruction.role is Role.ASYNC_COPY
+        if not batch.queues[COPIES].pending and not has_landed:
             return
         if (lines := self._lines[batch.whole].get(access.region)) is None:
             return
-        if access.instruction.opcode.is_deferred:  # it has landed
+        if has_landed:
             return self._mark(batch, access, 0)
         for i, words in enumerate(_words(batch, access)):
             copied_on = lines.take(words, mode="wrap")

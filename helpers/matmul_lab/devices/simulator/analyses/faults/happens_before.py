@@ -18,6 +18,7 @@ from .....runtime.launch import Order
 from .....runtime.memory import Array
 from .....runtime.specs import WARP, WARPGROUP
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Role
 from ....ptx.values import I64
 from ...engine.batch import Batch
 from ...engine.events import Access, Mask, pick
@@ -230,7 +231,7 @@ class HappensBefore:
     # Fences and flags
 
     def fence(self, batch: Batch, instruction: Instruction) -> None:
-        if instruction.opcode.is_fence and not is_memory_fence(instruction):
+        if instruction.role is Role.FENCE and not is_memory_fence(instruction):
             kinds = [FENCED_FOR_PROXY] * ("async" in instruction.mods)
         else:
             kinds = [FENCED_FOR_BLOCK] + [FENCED_FOR_DEVICE] * ("cta" not in instruction.mods)

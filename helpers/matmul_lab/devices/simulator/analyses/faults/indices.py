@@ -15,10 +15,11 @@ import numpy as np
 
 from .....compiler.program import Variable
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
-from ....ptx.opcodes import Effect, implements
+from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule
+from .unwritten import OFFSETTING
 
 
 @dataclass(frozen=True)
@@ -83,29 +84,32 @@ def instrument(
     scaled: dict[Operand, tuple[Operand, int]] = {}
     checked = []
     for instruction in code:
-        op, args, line = instruction.op, instruction.args, instruction.line
+        role, args, line = instruction.role, instruction.args, instruction.line
         leading = instruction.addresses[0][:1] if instruction.addresses else args[:1]
         known = pointers.get("".join(names(leading)))
         result = instruction.results[0] if instruction.results else Register("")
-        if op in ("mul", "shl") and instruction.mods[-1].endswith("64"):
+        if role in (Role.MULTIPLY, Role.SHIFT_LEFT) and instruction.mods[-1].endswith("64"):
             if isinstance(amount := args[1], Immediate) and amount.value >= 0:
-                scaled[result] = args[0], amount.value if op == "mul" else 1 << amount.value
+                scaled[result] = (
+                    args[0],
+                    amount.value if role is Role.MULTIPLY else 1 << amount.value,
+                )
         elif known and instruction.opcode.access:
             checked += _test(instruction, known)
-        elif known and op == "add" and args[1] != ZERO:
+        elif known and role is Role.ADD and args[1] != ZERO:
             index, scale = scaled.get(args[1], (args[1], 1))
             further = known.then(index, scale, line)
             if not known.stride:
                 further = known.then_in_struct(index, scale, line, lines.get(line, ""))
             if further and (known.stride or known.variable.arrays):
                 pointers[result.name] = further
-        elif known and op in ("mov", "cvt", "cvta", "add") and not known.indices:
+        elif known and role in OFFSETTING and not known.indices:
             pointers[result.name] = known
         checked.append(instruction)
     return checked
 
 
-@implements("index", Effect.OTHER)
+@implements("index", Effect.OTHER, Role.INDEX_CHECK)
 def check(instruction: Instruction) -> Step:
     """`index pointer, i, rows, j, columns`. With `.wrap`, Python's negative indices are allowed."""
     readers, wraps = [reader(arg, I64) for arg in instruction.args], "wrap" in instruction.mods

@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from ....ptx.instruction import Immediate, Instruction, Register, closure
-from ....ptx.opcodes import Effect, implements
+from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule, at, both, first
@@ -27,7 +27,7 @@ def _set(register: Register, value: int) -> Instruction:
 
 def instrument(code: list[Instruction]) -> list[Instruction]:
     """Add the shadows, if there is a `wgmma`."""
-    products = [i for i in code if i.opcode.product == "warpgroup"]
+    products = [i for i in code if i.role is Role.ASYNC_PRODUCT]
     if not products:
         return code
     shadows = {product: Register(f"%unfenced{n}", "b64") for n, product in enumerate(products)}
@@ -40,10 +40,10 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     checked = [_set(register, 0) for register in (_IS_FENCED, *shadows.values())]
     noted: set[Register] = set()  # in this run of plain instructions
     for instruction in code:
-        op, line = instruction.op, instruction.line
-        if op == "wgmma.fence":
+        role, line = instruction.role, instruction.line
+        if role is Role.PRODUCT_FENCE:
             checked += [_set(register, _IN_ORDER) for register in (_IS_FENCED, *shadows.values())]
-        elif op == "wgmma.wait_group":
+        elif role is Role.PRODUCT_WAIT:
             checked.append(_set(_IS_FENCED, 0))
         elif instruction in shadows:
             checked.append(Instruction("operands.use", args=(shadows[instruction],), line=line))
@@ -54,7 +54,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
                 for shadow in sorted(fed - noted)
             ]
             noted |= fed
-        if op == "label" or instruction.opcode.effect in (Effect.CONTROL, Effect.ORDER):
+        if role is Role.LABEL or instruction.opcode.effect in (Effect.CONTROL, Effect.ORDER):
             noted.clear()
         checked.append(instruction)
     return checked

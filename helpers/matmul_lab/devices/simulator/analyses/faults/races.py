@@ -16,6 +16,7 @@ import numpy as np
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Role
 from ....ptx.values import I64
 from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Mask, Rule, Span, pick
@@ -163,7 +164,7 @@ class Races(Watcher):
         instruction = access.instruction
         if not ATOMIC_ORDERS.isdisjoint(instruction.mods):
             self._judge(batch, access._replace(kind="atomic"))
-        elif instruction.op != "ld" or instruction not in self._executable.polls:
+        elif instruction.role is not Role.LOAD or instruction not in self._executable.polls:
             self._judge(batch, access)  # a poll is there to see another thread's store
         self._order.access(batch, access)
 
@@ -208,7 +209,7 @@ class Races(Watcher):
 
     def _note_visits(self, batch: Batch, access: Access) -> None:
         """Keep the uses of shared memory that its block does not wait for by ending."""
-        is_copy = batch.is_async and access.instruction.op.endswith("bulk")
+        is_copy = batch.is_async and access.instruction.role is Role.BULK_COPY
         away = access.offset // access.region.stride
         if is_copy or away.any():
             blocks, rows = self._batches[batch.whole], np.arange(batch.shape[0])[:, None] + away
@@ -270,7 +271,8 @@ class Races(Watcher):
         if access.kind == "read" and "cas" in earlier.mods:
             return True
         return any(
-            a in polls and b.op == "st" and "volatile" in b.mods for a, b in (both, both[::-1])
+            a in polls and b.role is Role.STORE and "volatile" in b.mods
+            for a, b in (both, both[::-1])
         )
 
     def _compare(self, batch: Batch, access: Access, kind: str, history: History) -> None:
@@ -306,7 +308,7 @@ class Races(Watcher):
         pairs = latest.where((latest.times > 0) & (latest.others < ASYNC))
         if len(pairs.cells):
             is_fenced = self._knows(batch, FENCED_FOR_PROXY, pairs)
-            is_fenced |= self._of_earlier(pairs, lambda i: i.op == "cp.async")
+            is_fenced |= self._of_earlier(pairs, lambda i: i.role is Role.ASYNC_COPY)
             is_ordered = (pairs.others == pairs.threads) | self._knows(batch, KNOWN, pairs)
             self._report(
                 batch, access, "write", pairs.where(is_ordered & ~is_fenced), Rule.PROXY_FENCED
@@ -357,7 +359,8 @@ class Races(Watcher):
             other_verb=kind,
             has_company=bool((threads[cells == cells[i]] != threads[i]).any()),
             other_line=earlier.line,
-            ops=(earlier.op, access.instruction.op),
+            roles=(earlier.role, access.instruction.role),
+            is_async=batch.is_async,
             is_other_async=is_other_async,
             **(
                 {}

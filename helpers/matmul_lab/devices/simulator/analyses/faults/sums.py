@@ -5,7 +5,7 @@ must have waited for. This is done in the optimised build, where the sums are in
 """
 
 from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import Effect, implements
+from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule, at, both, first
@@ -19,12 +19,12 @@ def _shadow(name: str) -> Register:
 
 
 def is_copy(instruction: Instruction) -> bool:
-    return instruction.op == "mov" and len(instruction.args) == len(instruction.results)
+    return instruction.role is Role.COPY and len(instruction.args) == len(instruction.results)
 
 
 def instrument(code: list[Instruction]) -> list[Instruction]:
     """Add the shadows, if there is a `wgmma`."""
-    sums = [name for i in code if i.opcode.product == "warpgroup" for name in i.writes]
+    sums = [name for i in code if i.role is Role.ASYNC_PRODUCT for name in i.writes]
     if not sums:
         return code
     watched = closure(((n, i.writes[0]) for i in code if is_copy(i) for n in i.reads), sums)
@@ -36,7 +36,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     for instruction in code:
         line, results = instruction.line, shadows(instruction.writes)
         used: tuple[Operand, ...] = shadows(names(instruction.args))
-        if instruction.opcode.product == "warpgroup":
+        if instruction.role is Role.ASYNC_PRODUCT:
             checked.append(Instruction("sums.start", (), results, line=line))
         elif is_copy(instruction):
             checked += [Instruction("mov", ("b64",), results, used or (ZERO,))] * len(results)

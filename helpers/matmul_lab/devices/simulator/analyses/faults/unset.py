@@ -12,13 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import ALL, Effect, implements
+from ....ptx.opcodes import ALL, Role, implements
 from ....ptx.values import I64, TYPES, U32, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule, both
 from ...isa import warps
 from ...isa.matrices.warpgroups import accumulates
-from .unwritten import UNSET
+from .unwritten import IDLE_ON_ZEROS, ON_SHADOWS, UNSET
 
 NEVER_SET = 2**32 - 1  # in a shadow; 0 means defined, and anything else is the line of a shuffle
 SUFFIX = "?"  # of a shadow's name
@@ -26,9 +26,9 @@ SUFFIX = "?"  # of a shadow's name
 
 def _copied(instruction: Instruction) -> slice | None:
     """The arguments that it only hands on, at most in a wider or a narrower register."""
-    if instruction.op == "meet":
+    if instruction.role is Role.RENDEZVOUS:
         return instruction.opcode.data
-    resizes = instruction.op == "cvt" and all(
+    resizes = instruction.role is Role.CONVERT and all(
         mod[0] in "su" and mod in TYPES for mod in instruction.mods
     )
     return instruction.opcode.moved if instruction.opcode.is_copy or resizes else None
@@ -38,7 +38,7 @@ def _sources(instruction: Instruction) -> list[str]:
     """The registers that its results are made of. What is loaded is not made of its address."""
     if instruction.addresses:
         return []
-    return names(instruction.args[:1]) if instruction.op == "shfl" else instruction.reads
+    return names(instruction.args[:1]) if instruction.role is Role.SHUFFLE else instruction.reads
 
 
 class _Instrumenter:
@@ -46,7 +46,7 @@ class _Instrumenter:
         self, code: list[Instruction], never_set: Collection[str], source_names: Mapping[str, str]
     ) -> None:
         flows = [(i, name, result) for i in code for name in _sources(i) for result in i.writes]
-        shuffles = [instruction.writes[0] for instruction in code if instruction.op == "shfl"]
+        shuffles = [i.writes[0] for i in code if i.role is Role.SHUFFLE]
         self.variables = closure((flow[1:] for flow in flows if _copied(flow[0])), never_set)
         self.shuffled = closure((flow[1:] for flow in flows), shuffles)
         self.watched = self.variables | self.shuffled
@@ -60,7 +60,7 @@ class _Instrumenter:
         return _shadow(names([operand])[0]) if is_watched else ZERO
 
     def uses(self, instruction: Instruction, copied: slice | None) -> Iterator[Instruction]:
-        if instruction.opcode.product == "warpgroup":  # which may be told to ignore its sums
+        if instruction.role is Role.ASYNC_PRODUCT:  # which may be told to ignore its sums
             for held in map(_shadow, filter(self.variables.__contains__, instruction.writes)):
                 yield Instruction("selp", ("u32",), (held,), (held, ZERO, accumulates(instruction)))
         for name in instruction.reads_besides(copied):
@@ -72,16 +72,16 @@ class _Instrumenter:
 
     def results(self, instruction: Instruction) -> Iterator[Instruction]:
         """The instructions that keep the shadows of its results."""
-        op, args, line = instruction.op, instruction.args, instruction.line
+        role, args, line = instruction.role, instruction.args, instruction.line
         results = tuple(_shadow(name) for name in instruction.writes if name in self.watched)
-        if op == "shfl":
+        if role is Role.SHUFFLE:
             shifted = (self.shadow(args[0]), *args[1:3])
             yield replace(instruction, op="unset.shfl", results=results[:1], args=shifted)
             results = results[1:]
-        if results and op == "selp":
-            yield Instruction(op, ("u32",), results, (*map(self.shadow, args[:2]), args[2]))
+        if results and role is Role.SELECT:
+            yield Instruction("selp", ("u32",), results, (*map(self.shadow, args[:2]), args[2]))
         elif results:
-            sources = [] if op == "shfl" else _sources(instruction)
+            sources = [] if role is Role.SHUFFLE else _sources(instruction)
             states = tuple(_shadow(name) for name in sources if name in self.watched)
             if len(results) == 1 and len(states) <= 1:
                 yield Instruction("mov", ("u32",), results, states or (ZERO,))
@@ -135,7 +135,7 @@ def instrument(
     return checked
 
 
-@implements("unset.merge", Effect.OTHER)
+@implements("unset.merge", **IDLE_ON_ZEROS)
 def merge(instruction: Instruction) -> Step:
     readers = [reader(arg, U32) for arg in instruction.args]
 
@@ -149,7 +149,7 @@ def merge(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unset.use", Effect.OTHER)
+@implements("unset.use", **IDLE_ON_ZEROS)
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U32)
 
@@ -163,7 +163,7 @@ def use(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unset.store", Effect.OTHER)
+@implements("unset.store", **IDLE_ON_ZEROS)
 def store(instruction: Instruction) -> Step:
     readers = [reader(arg, U32) for arg in instruction.args]
     read_address = reader(instruction.addresses[0].base, I64)
@@ -180,7 +180,7 @@ def store(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unset.shfl", Effect.OTHER)
+@implements("unset.shfl", **ON_SHADOWS)
 def shuffle(instruction: Instruction) -> Step:
     read, absent = reader(instruction.args[0], U32), np.uint32(max(instruction.line, 1))
 

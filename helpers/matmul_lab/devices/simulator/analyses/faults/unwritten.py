@@ -9,13 +9,14 @@ register, and back into shadow memory, and are reported only if something is com
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .....compiler.program import Variable
 from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import Effect, implements
+from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import BITS, I64, TYPES, U64, Type, reader, uniform
 from ...engine.batch import Batch, Step, Watcher
 from ...engine.events import Access, Rule, at, both, first, pick
@@ -28,7 +29,10 @@ CARRIES = "carries"  # the modifier of such a load
 UNSET = "unset"  # that of a store whose unwritten bits come from a variable, not from memory
 # That of a load in a kernel with `wgmma`, whose sums need no first value if it is told to ignore it
 _MAY_BE_SUMS = "sums"
-_OFFSETTING = ("mov", "cvt", "cvta", "add")  # what makes a pointer of a pointer
+OFFSETTING = (Role.COPY, Role.CONVERT, Role.CAST, Role.ADD)  # what makes a pointer of a pointer
+ON_SHADOWS: dict[str, Any] = {"effect": Effect.OTHER, "on_shadows": True}
+IDLE_ON_ZEROS: dict[str, Any] = ON_SHADOWS | {"is_idle": lambda args: not any(args)}
+_CARRYING = (Role.STORE, Role.SHUFFLE, Role.RENDEZVOUS)
 
 
 def _moved(instruction: Instruction) -> slice | None:
@@ -44,7 +48,7 @@ def _moved(instruction: Instruction) -> slice | None:
 
 def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) -> set[Instruction]:
     """The stores of one float to a variable of numbers, which are no part of copying a struct."""
-    arithmetic = [(source, i.writes[0]) for i in code if i.op in _OFFSETTING for source in i.reads]
+    arithmetic = [(source, i.writes[0]) for i in code if i.role in OFFSETTING for source in i.reads]
     plain, structs = (
         closure(arithmetic, (name for name, v in variables.items() if v.is_struct == is_struct))
         for is_struct in (False, True)
@@ -56,7 +60,9 @@ def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) ->
 
 
 def _keeps_whole(instruction: Instruction) -> bool:
-    return instruction.op in ("mov", "selp", "cvt") and len(instruction.results) == 1
+    return (
+        instruction.role in (Role.COPY, Role.SELECT, Role.CONVERT) and len(instruction.results) == 1
+    )
 
 
 def _shadow(register: Register) -> Register:
@@ -65,7 +71,7 @@ def _shadow(register: Register) -> Register:
 
 class _Instrumenter:
     def __init__(self, code: list[Instruction], variables: Mapping[str, Variable]) -> None:
-        self._has_sums = any(i.opcode.product == "warpgroup" for i in code)
+        self._has_sums = any(i.role is Role.ASYNC_PRODUCT for i in code)
         self._plain_stores = set() if self._has_sums else _plain_stores(code, variables)
         moves = [
             (source, result)
@@ -91,9 +97,9 @@ class _Instrumenter:
 
     def _passed_on(self, instruction: Instruction) -> slice | None:
         """The arguments that may hold unwritten bits without harm."""
-        if instruction.op in ("st", "shfl", "meet") and instruction not in self._plain_stores:
+        if instruction.role in _CARRYING and instruction not in self._plain_stores:
             return instruction.opcode.data
-        if instruction.opcode.product == "warpgroup":
+        if instruction.role is Role.ASYNC_PRODUCT:
             return slice(len(instruction.results))
         return _moved(instruction)
 
@@ -103,9 +109,9 @@ class _Instrumenter:
 
     def instrumented(self, instruction: Instruction) -> Iterator[Instruction]:
         for name in instruction.reads_besides(self._passed_on(instruction)):
-            if name in self.watched and not instruction.op.startswith("un"):
+            if name in self.watched and not instruction.opcode.on_shadows:
                 yield Instruction("unwritten.use", args=(_shadow(Register(name)),))
-        if instruction.opcode.product == "warpgroup":
+        if instruction.role is Role.ASYNC_PRODUCT:
             for name in self.watched.intersection(
                 names(instruction.args[: len(instruction.results)])
             ):
@@ -211,7 +217,7 @@ class UnwrittenMemory(Watcher):
     unit_access = access
 
 
-@implements("unwritten.ld", Effect.OTHER)
+@implements("unwritten.ld", role=Role.SHADOW_LOAD, **ON_SHADOWS)
 def load(instruction: Instruction) -> Step:
     dtype, count = TYPES[instruction.mods[-1]], instruction.vector
     unsigned, find = BITS[dtype.itemsize], accesses.locator(instruction, "read", instruction.width)
@@ -229,7 +235,7 @@ def load(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unwritten.recall", Effect.OTHER)
+@implements("unwritten.recall", role=Role.SHADOW_RECALL, **ON_SHADOWS)
 def recall(instruction: Instruction) -> Step:
     """A load from a local variable that `unrolling` put in registers, given their shadows."""
     (symbol, start), width = instruction.addresses[0], instruction.width
@@ -256,7 +262,7 @@ def _report_stored(batch: Batch, store: Instruction, who: Array) -> None:
         batch.report(Rule.VARIABLE_SET, store.line, batch.spread(who), name="")
 
 
-@implements("unwritten.st", Effect.OTHER)
+@implements("unwritten.st", role=Role.SHADOW_STORE, **IDLE_ON_ZEROS)
 def store(instruction: Instruction) -> Step:
     """It follows a store, which marked all its bits as written, and unmarks those that are not."""
     dtype = BITS[TYPES[instruction.mods[-1]].itemsize]
@@ -278,7 +284,7 @@ def store(instruction: Instruction) -> Step:
     return step
 
 
-@implements("unwritten.use", Effect.OTHER)
+@implements("unwritten.use", role=Role.SHADOW_USE, **IDLE_ON_ZEROS)
 def use(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], U64)
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
+from ....ptx.opcodes import Role
 from ...engine.events import Access, Place, at
 from ...isa.matrices import products, squares, transfers
 from ...isa.matrices.fragments import Fragment
 from .log import Event, Lost
 
-LOADS = ("ldmatrix", "wmma.load")
+LOADS = (Role.SQUARES_LOAD, Role.FRAGMENT_LOAD)
 _transfer = functools.lru_cache(maxsize=256)(transfers.Transfer)
 _operands = functools.lru_cache(maxsize=256)(products.operands)
 
@@ -69,7 +70,7 @@ def _square_row(event: Event, place: Place, square: int, cell: Cell) -> Located:
 
 def loaded_from(event: Event, slot: Slot, size: int) -> Located:
     """Where in memory `ldmatrix` or `wmma.load` found the element that it put in a slot."""
-    if event.instruction.op == "ldmatrix":
+    if event.instruction.role is Role.SQUARES_LOAD:
         if size > 2:
             raise Lost
         row, column = _element(squares.stacked(1), slot)
@@ -92,7 +93,7 @@ def offset_in(event: Event, place: Place, cell: Cell, stride: int | None = None)
 
     `stride` replaces the bytes from one line of a WMMA fragment to the next.
     """
-    if event.instruction.op == "ldmatrix":
+    if event.instruction.role is Role.SQUARES_LOAD:
         return _square_row(event, place, place[1] % WARP // squares.SIDE, cell).offset
     itemsize, first = _transfer(event.instruction).matrix.dtype.itemsize, _lane(place, 0)
     corner: int = at(_accesses(event, first)[0].offset, first)

@@ -13,7 +13,7 @@ from .....runtime.device import UNEVENTFUL, Outcome
 from .....runtime.launch import Launch
 from .....runtime.memory import Allocation, Array
 from ....ptx.instruction import Instruction, Operand, closure
-from ....ptx.opcodes import Effect
+from ....ptx.opcodes import Effect, Role
 from ....ptx.values import U64, reader
 from ...engine.batch import Batch, Step, Watcher
 from ...engine.budget import blocks_to_run
@@ -125,7 +125,7 @@ class Log(Watcher):
             raise Lost
 
     def access(self, batch: Batch, access: Access) -> None:
-        if access.kind == "read" or not access.instruction.opcode.is_deferred:
+        if access.kind == "read" or access.instruction.role is not Role.ASYNC_COPY:
             self._note(access)
 
     def copy_starts(self, batch: Batch, access: Access) -> None:
@@ -157,7 +157,7 @@ class Log(Watcher):
 
         def logged(batch: Batch) -> None:
             event = self._start(batch, instruction, choosers)
-            if instruction.op == "shfl" and not batch.offer:
+            if instruction.role is Role.SHUFFLE and not batch.offer:
                 event.lanes = warps.source_lanes(batch, instruction)[0]
             if step:
                 step(batch)

@@ -13,6 +13,7 @@ import numpy as np
 from .....runtime.memory import Allocation, Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Immediate, Operand
+from ....ptx.opcodes import Role
 from ....ptx.values import BITS, TYPES
 from ...engine.events import Access, Place, at, both, spread
 from ...engine.regions import Region
@@ -22,7 +23,7 @@ from .log import Event, Log, Lost, Stage, before, home
 
 _MOST_STEPS = 300_000
 _LOW_BYTES = (Immediate(0xFF), Immediate(0xFFFF))
-_PACKING = ("or", "and", "shl", "shr", "cvt")
+_PACKING = (Role.OR, Role.AND, Role.SHIFT_LEFT, Role.SHIFT_RIGHT, Role.CONVERT)
 _LEAST_TELLING = 8  # bytes: a shorter array may look like a copy of an input by chance
 
 
@@ -147,18 +148,18 @@ class Sources:
                 loaded = self._loaded(done, which, start, size)
                 return Value(bits, loaded.origin, loaded.route + route)
             slot = Slot(done.place, which, start)
-            if instruction.opcode.product == "warp":
+            if instruction.role is Role.PRODUCT:
                 return Value(bits, Dot(done, slot), route)
-            if instruction.op in lanes.LOADS:
+            if instruction.role in lanes.LOADS:
                 place, access, offset, cell = lanes.loaded_from(event, slot, size)
                 load = Hop(Done(event, place), False, access.region, offset, cell)
                 loaded = self._read(load, size, bits)
                 return Value(bits, loaded.origin, loaded.route + route)
-            if instruction.op == "movmatrix":
+            if instruction.role is Role.TRANSPOSE:
                 place, _, start = lanes.transposed_from(slot)
                 route, operand = (Hop(done, False, None, 0), *route), args[0]
                 done = Done(event, place)
-            elif instruction.op == "mov":  # which may pack several into one, or unpack one
+            elif instruction.role is Role.COPY:  # which may pack several into one, or unpack one
                 whole = TYPES[instruction.mods[-1]].itemsize
                 index, start = divmod(
                     start + which * whole // len(event.results), whole // len(args)
@@ -166,18 +167,18 @@ class Sources:
                 if len(args) > 1 and start + size > whole // len(args):
                     raise Lost
                 operand = args[index]
-            elif instruction.op == "selp":
+            elif instruction.role is Role.SELECT:
                 self.conditions.append(done)
                 is_first = bool(at(event.args[2], done.place)) != getattr(
                     args[2], "is_negated", False
                 )
                 operand = args[0 if is_first else 1]
-            elif instruction.op == "shfl" and event.lanes is not None:
+            elif instruction.role is Role.SHUFFLE and event.lanes is not None:
                 if which:  # whether the lane was in range
                     break
                 route, operand = (Hop(done, False, None, 0), *route), args[0]
                 done = Done(event, self._lane_read(done, event.lanes))
-            elif instruction.op == "and" and args[1] in _LOW_BYTES and not start:
+            elif instruction.role is Role.AND and args[1] in _LOW_BYTES and not start:
                 if _part(bits_at(event.args[0], done.place), 0, size) != bits:
                     return Value(bits, done, route)
                 operand = args[0]  # it only clears the rest of a narrow number's register
@@ -192,22 +193,22 @@ class Sources:
     def _unpacked(self, done: Done, size: int, start: int) -> Value | None:
         """Part of a word that is put together or taken apart by hand, as in `low | high << 16`."""
         event, place = done
-        op, kind = event.instruction.op, event.instruction.mods[-1]
-        if op not in _PACKING or "f" in "".join(event.instruction.mods) or kind not in TYPES:
+        role, kind = event.instruction.role, event.instruction.mods[-1]
+        if role not in _PACKING or "f" in "".join(event.instruction.mods) or kind not in TYPES:
             return None
         if (width := event.results[0].itemsize) < 4 or size >= width:
             return None
-        if op == "or":
+        if role is Role.OR:
             parts = [self.argument(done, i, size, start) for i in (0, 1)]
             rest = [part for part in parts if part.origin or part.bits] or parts[:1]
             return rest[0] if len(rest) == 1 else None
         amount = bits_at(event.args[-1], place)  # a shift, or a mask
-        if op == "and" and (mask := _part(amount, start, size)) != _part(-1, 0, size):
+        if role is Role.AND and (mask := _part(amount, start, size)) != _part(-1, 0, size):
             return None if mask or self.argument(done, 1, size, start).origin else Value(0, None)
-        if op in ("shl", "shr"):
+        if role in (Role.SHIFT_LEFT, Role.SHIFT_RIGHT):
             if amount % (8 * size):
                 return None
-            start += amount // 8 * (1 if op == "shr" else -1)
+            start += amount // 8 * (1 if role is Role.SHIFT_RIGHT else -1)
         if 0 <= start <= TYPES[kind].itemsize - size:
             return self.argument(done, 0, size, start)
         is_zero = start % size == 0 and size <= TYPES[kind].itemsize and kind[0] != "s"
@@ -285,14 +286,12 @@ class Sources:
     def stored(self, store: Hop, size: int) -> Value:
         """Where the bytes that a store put at its `offset` came from."""
         event, place = store.done
-        if event.instruction.op == "wmma.store":
+        if event.instruction.role is Role.FRAGMENT_STORE:
             place, register, start = lanes.stored_from(event, place, store.offset, size)
             value = self.argument(Done(event, place), register, size, start)
             return replace(value, route=(*value.route, store))
         access, instruction = _access_of(event, place, is_store=True), event.instruction
-        if not access or not (
-            instruction.opcode.access == "write" or instruction.opcode.is_deferred
-        ):
+        if not access or instruction.role not in (Role.STORE, Role.ASYNC_COPY):
             raise Lost
         inside = store.offset - at(access.offset, place)
         width = access.values[0].itemsize

@@ -9,13 +9,15 @@ import numpy as np
 
 from .....runtime.memory import DType
 from ....ptx.instruction import Instruction, Operand, Register
+from ....ptx.opcodes import Role
 from ....ptx.values import BITS, TYPES
 from ...engine.events import Place
 from . import lanes
 from .log import Lost, Stage
 from .sources import Done, Dot, Element, Hop, Sources, Updated, Value, bits_at
 
-_SUMS, _PRODUCTS = ("add", "sub", "fma", "mad"), ("mul", "neg", "cvt", "div")
+_SUMS = Role.ADD, Role.SUBTRACT, Role.MULTIPLY_ADD
+_PRODUCTS = Role.MULTIPLY, Role.NEGATE, Role.CONVERT, Role.DIVIDE
 _NOT_PLAIN = {"sat", "hi", "relu", "pack"}  # modifiers that do more than round
 _TO_WHOLE = {"rni", "rzi", "rmi", "rpi"}
 _BYTE = 0xFF
@@ -75,22 +77,24 @@ def _held_as(kind: str) -> str:
 
 
 def _result_kind(instruction: Instruction) -> str:
-    kind = _held_as(instruction.mods[-2 if instruction.op == "cvt" else -1])
+    kind = _held_as(instruction.mods[-2 if instruction.role is Role.CONVERT else -1])
     return f"{kind[0]}{2 * int(kind[1:])}" if "wide" in instruction.mods else kind
 
 
-def _plain_op(origin: object) -> str:
-    """The opcode that made a value, if it is ordinary arithmetic."""
+def _plain_role(origin: object) -> Role:
+    """That of the instruction that made a value, if it is ordinary arithmetic."""
     if not isinstance(origin, Done) or _NOT_PLAIN.intersection(origin.event.instruction.mods):
-        return ""
+        return Role.NONE
     instruction = origin.event.instruction
     is_whole = instruction.mods[-1][0] in "su"
     rounds = _TO_WHOLE.intersection(instruction.mods) and instruction.mods[-2][0] == "f"
-    return "" if rounds or (instruction.op == "div" and is_whole) else instruction.op
+    return (
+        Role.NONE if rounds or (instruction.role is Role.DIVIDE and is_whole) else instruction.role
+    )
 
 
 def _exact(instruction: Instruction, args: list[float]) -> float:
-    if instruction.op == "div":  # of floats
+    if instruction.role is Role.DIVIDE:  # of floats
         return args[0] / args[1] if args[1] else math.nan
     assert instruction.opcode.exact
     return cast(float, instruction.opcode.exact[0](*args))
@@ -102,7 +106,7 @@ def _is_byte_read(whole: Typed, mask: Typed) -> bool:
     return (
         mask.value.bits == _BYTE < whole.value.bits
         and isinstance(widening, Done)
-        and widening.event.instruction.op == "cvt"
+        and widening.event.instruction.role is Role.CONVERT
         and widening.event.instruction.mods[-1] == "u16"
     )
 
@@ -148,16 +152,16 @@ class Algebra:
         self.steps.add(done)
         instruction = done.event.instruction
         kinds = [instruction.mods[-1]] * len(instruction.args)
-        if instruction.op == "mad":
+        if instruction.role is Role.MULTIPLY_ADD:
             kinds[2] = _result_kind(instruction)
         args = [Typed(self.sources.argument(done, i, _size(k)), k) for i, k in enumerate(kinds)]
-        if (op := _plain_op(done)) in (*_SUMS, *_PRODUCTS):
+        if (role := _plain_role(done)) in (*_SUMS, *_PRODUCTS):
             exact = _exact(instruction, [number(value.bits, kind) for value, kind in args])
             kind = _result_kind(instruction)
             kept = number(bits_at(done.event.results[0], done.place), kind)
             if kept != exact and math.isfinite(exact):
                 self.roundings.add(Rounding(done, kind, exact, kept))
-        elif op == "and" and _is_byte_read(*args):
+        elif role is Role.AND and _is_byte_read(*args):
             whole = args[0].value.bits
             self.roundings.add(Rounding(done, "u8", whole, whole & _BYTE))
         for value, _ in args:
@@ -167,7 +171,7 @@ class Algebra:
     def _meet(self, value: Value) -> None:
         self.threads.update(hop.done.thread for hop in value.route)
         self.fragment_stores += [
-            hop for hop in value.route if hop.done.event.instruction.op == "wmma.store"
+            hop for hop in value.route if hop.done.event.instruction.role is Role.FRAGMENT_STORE
         ]
 
     def _product(self, pending: list[Typed]) -> tuple[float, list[Typed]]:
@@ -175,19 +179,19 @@ class Algebra:
         scale, factors, pending = 1.0, [], pending[::-1]
         while pending:
             value, kind = typed = pending.pop()
-            op, origin = _plain_op(value.origin), value.origin
+            role, origin = _plain_role(value.origin), value.origin
             if origin is None:
                 scale *= number(value.bits, kind)
-            elif op not in _PRODUCTS or not isinstance(origin, Done):
+            elif role not in _PRODUCTS or not isinstance(origin, Done):
                 factors.append(typed)
-            elif op == "cvt":  # it goes on by the same route
+            elif role is Role.CONVERT:  # it goes on by the same route
                 ((before, before_kind),) = self._arguments(origin)
                 if before.origin is None:
                     scale *= number(value.bits, kind)
                 else:
                     whole_way = Value(before.bits, before.origin, before.route + value.route)
                     pending.append(Typed(whole_way, before_kind))
-            elif op == "div":
+            elif role is Role.DIVIDE:
                 top, bottom = self._arguments(origin)
                 divisor, others = self._product([bottom])
                 if others or not divisor:
@@ -196,7 +200,7 @@ class Algebra:
                     scale /= divisor
                     pending.append(top)
             else:
-                scale *= -1 if op == "neg" else 1
+                scale *= -1 if role is Role.NEGATE else 1
                 pending += self._arguments(origin)[::-1]
         return scale, factors
 
@@ -215,10 +219,10 @@ class Algebra:
                 (1.0, self._updating(hop.done, typed.kind), hop.done) for hop in origin.updates
             ]
             return [(1.0, [Typed(origin.earlier, typed.kind)], user), *added]
-        if not isinstance(origin, Done) or (op := _plain_op(origin)) not in _SUMS:
+        if not isinstance(origin, Done) or (role := _plain_role(origin)) not in _SUMS:
             return None
         *first, last = self._arguments(origin)
-        return [(1.0, first, origin), (-1.0 if op == "sub" else 1.0, [last], origin)]
+        return [(1.0, first, origin), (-1.0 if role is Role.SUBTRACT else 1.0, [last], origin)]
 
     def _updating(self, atomic: Done, kind: str) -> list[Typed]:
         instruction = atomic.event.instruction
@@ -235,7 +239,11 @@ class Algebra:
         while pending:
             outer, product, user = pending.pop()
             origin = product[0].value.origin
-            if len(product) == 1 and isinstance(origin, Done) and _plain_op(origin) == "mul":
+            if (
+                len(product) == 1
+                and isinstance(origin, Done)
+                and _plain_role(origin) is Role.MULTIPLY
+            ):
                 user = origin
             for value, _ in product:
                 self._meet(value)
@@ -271,7 +279,7 @@ class Algebra:
                 yield from self.terms(self._updating(hop.done, kind), hop.done)
             return
         args = self._arguments(origin)
-        is_fused = _plain_op(origin) in ("fma", "mad")
+        is_fused = _plain_role(origin) is Role.MULTIPLY_ADD
         for product in (args[:2], args[2:]) if is_fused else ([arg] for arg in args):
             yield from self.terms(product, origin)
 
@@ -295,7 +303,7 @@ class Algebra:
         """If a value is a minimum or a maximum, the entry that won, and where it first did."""
         found = None
         while isinstance(done := typed.value.origin, Done):
-            if done.event.instruction.op not in ("min", "max"):
+            if done.event.instruction.role is not Role.EXTREME:
                 break
             same = [arg for arg in self._arguments(done) if arg.value.bits == typed.value.bits]
             if not same:

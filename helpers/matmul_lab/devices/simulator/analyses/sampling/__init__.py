@@ -17,7 +17,7 @@ from .....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
 from .....runtime.specs import WARP
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import Cost
+from ....ptx.opcodes import Cost, Role
 from ...engine.batch import Batch, Run, Watcher
 from ...engine.events import Finding, Kind
 from ...engine.executable import Executable
@@ -185,7 +185,7 @@ def _summarise(
 def _is_poll(instruction: Instruction) -> bool:
     """Whether it loads what another block may be storing, which a sample never sees."""
     mods = set(instruction.mods)
-    is_fresh = instruction.op == "ld" and bool(mods & {"volatile", "acquire", "relaxed"})
+    is_fresh = instruction.role is Role.LOAD and bool(mods & {"volatile", "acquire", "relaxed"})
     return is_fresh and not mods & {"shared", "local"}
 
 

@@ -9,10 +9,12 @@ import numpy as np
 from .....runtime.launch import Launch
 from .....runtime.memory import Array
 from ....ptx.instruction import closure
+from ....ptx.opcodes import Role
 from ...engine.executable import Executable
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_BITS = 9  # of a block's number, that are each taken for an axis: enough for a wave of tiles
+_DIVIDING = Role.DIVIDE, Role.REMAINDER, Role.SHIFT_RIGHT, Role.AND, Role.EXTRACT
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def _finds_its_tile(executable: Executable) -> bool:
     code = list(executable.instructions)
     edges = [(source, result) for i in code for source in i.reads for result in i.writes]
     numbers = closure(edges, ["%ctaid.x"]) - closure(edges, ["%tid.x", "%tid.y"])
-    divisions = (i for i in code if i.op in ("div", "rem", "shr", "and", "bfe") or "hi" in i.mods)
+    divisions = (i for i in code if i.role in _DIVIDING or "hi" in i.mods)
     return any(numbers.intersection(i.reads) for i in divisions)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ....ptx.instruction import Instruction, backward_slice, closure, names
-from ....ptx.opcodes import Effect
+from ....ptx.opcodes import Effect, Role
 from ....ptx.values import TYPES
 from ...engine.batch import Batch, Step, Steps
 from ...engine.executable import Executable
@@ -33,8 +33,8 @@ def _needed(code: list[Instruction]) -> set[Instruction]:
     needed = backward_slice(code, steering)
     if any(i.addresses and not _is_global(i) for i in needed):  # what it finds there is needed too
         stores = [i for i in code if i.addresses and i.opcode.effect is not Effect.LOAD]
-        stores = [i for i in stores if not _is_global(i) or i.op == "cp.async"]
-        waits = [i for i in code if i.op.startswith("cp.async.")]
+        stores = [i for i in stores if not _is_global(i) or i.role is Role.ASYNC_COPY]
+        waits = [i for i in code if i.role in (Role.COPY_COMMIT, Role.COPY_WAIT)]
         needed |= {*stores, *waits} | backward_slice(code, (n for i in stores for n in i.reads))
     return needed
 
@@ -62,8 +62,10 @@ def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
         is_atomic = instruction.opcode.access == "atomic"
         if not is_needed or (is_atomic and "shared" not in instruction.mods):
             return [_probe(instruction)]
-    if instruction.op == "cp.async" and not is_needed:
-        wait = replace(instruction, op="cp.async.wait_all")  # so that its store is seen now
+    if instruction.role is Role.ASYNC_COPY and not is_needed:
+        wait = replace(
+            instruction, op="cp.async.wait_all", args=()
+        )  # so that its store is seen now
         return [step_of(i) for i in (instruction, wait)]
     return [step_of(instruction)] if is_needed or instruction.addresses else []
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.opcodes import ALL, Pipe
+from ....ptx.opcodes import ALL, Pipe, Role
 from ....ptx.values import BITS, I64, TYPES, U32, U64, Type, same
 from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
 from .rows import KEEPS_VALUE, SUMS, computes, priced
@@ -173,10 +173,10 @@ def _move(modifiers: Modifiers) -> Meaning:
 
 
 _FIRST, _BOTH, _SLOW = slice(1), slice(2), {Pipe.SPECIAL: 1}
-computes("and", _plain(np.bitwise_and, 2), moved=_FIRST, exact=(operator.and_, "{} & {}"))
-computes("or", _plain(np.bitwise_or, 2), moved=_BOTH, exact=(operator.or_, "{} | {}"))
-computes("xor", _plain(np.bitwise_xor, 2))
-computes("not", _plain(np.invert, 1))
+computes("and", _plain(np.bitwise_and, 2), Role.AND, moved=_FIRST, exact=(operator.and_, "{} & {}"))
+computes("or", _plain(np.bitwise_or, 2), Role.OR, moved=_BOTH, exact=(operator.or_, "{} | {}"))
+computes("xor", _plain(np.bitwise_xor, 2), Role.XOR)
+computes("not", _plain(np.invert, 1), Role.NOT)
 computes("cnot", _plain(lambda a: (a == 0).astype(a.dtype), 1))
 computes("lop3", _plain(_lookup_logic, 4))
 computes("fns", _plain(_find_nth, 3))
@@ -185,12 +185,14 @@ computes("clz", _plain(lambda a: 8 * a.itemsize - _bit_length(a), 1), cost=_SLOW
 computes("brev", _plain(_reverse, 1), cost=_SLOW)
 computes("bfind", _find_top_bit, cost=_SLOW)
 _LEFT, _RIGHT = (lambda a, b: a << b % 64, "{} << {}"), (lambda a, b: a >> b % 64, "{} >> {}")
-computes("shl", _shift, moved=_FIRST, exact=_LEFT, is_linear=True, cost=priced(**SUMS))
-computes("shr", _shift, moved=_FIRST, exact=_RIGHT)
+computes(
+    "shl", _shift, Role.SHIFT_LEFT, moved=_FIRST, exact=_LEFT, is_linear=True, cost=priced(**SUMS)
+)
+computes("shr", _shift, Role.SHIFT_RIGHT, moved=_FIRST, exact=_RIGHT)
 computes("shf", _funnel_shift)
 computes("prmt", _permute, moved=_BOTH)
-computes("bfe", _extract, moved=_FIRST)
+computes("bfe", _extract, Role.EXTRACT, moved=_FIRST)
 computes("bfi", _insert, moved=_BOTH)
 computes("bmsk", _mask)
 computes("szext", _extend)
-computes("mov", _move, most_results=8, moved=ALL, is_copy=True, cost={}, **KEEPS_VALUE)
+computes("mov", _move, Role.COPY, most_results=8, moved=ALL, is_copy=True, cost={}, **KEEPS_VALUE)

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from .....runtime.memory import Array
-from ....ptx.opcodes import Pipe
+from ....ptx.opcodes import Pipe, Role
 from ....ptx.values import BOOL, TYPES, U32, Type, same
 from . import formats
 from .formats import F32, FLOAT_TYPES, FORMATS, PAIRS, Format
@@ -111,8 +111,10 @@ def _select_by_sign(modifiers: Modifiers) -> Meaning:
     return lambda a, b, c: np.where(flush(c) >= 0, a, b), [dtype, dtype, chooser]
 
 
-computes("setp", _set_predicate, most_results=2)
+computes("setp", _set_predicate, Role.COMPARE, most_results=2)
 computes("set", _set)
 computes("testp", _classify)
-computes("selp", _select, moved=slice(2), is_copy=True, cost=priced(f64={Pipe.INTEGER: 2}))
+computes(
+    "selp", _select, Role.SELECT, moved=slice(2), is_copy=True, cost=priced(f64={Pipe.INTEGER: 2})
+)
 computes("slct", _select_by_sign)

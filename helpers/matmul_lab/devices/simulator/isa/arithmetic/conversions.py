@@ -4,7 +4,7 @@ import numpy as np
 
 from .....runtime.memory import Array
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import Cost, Pipe
+from ....ptx.opcodes import Cost, Pipe, Role
 from ....ptx.values import BITS, I64, TYPES, U32, Type, same
 from . import formats, rounding
 from .floats import MODES
@@ -158,4 +158,4 @@ def _cost(instruction: Instruction) -> Cost:
     return {Pipe.INTEGER if is_quick else Pipe.SPECIAL: 1}
 
 
-computes("cvt", _convert, moved=slice(1), cost=_cost, **KEEPS_VALUE)
+computes("cvt", _convert, Role.CONVERT, moved=slice(1), cost=_cost, **KEEPS_VALUE)

@@ -4,6 +4,7 @@ NumPy's own operations round to nearest, as most instructions ask. For other mod
 bfloat16, a result is worked out in float64 and then rounded.
 """
 
+import math
 from collections.abc import Callable
 from operator import add, mul, neg, sub
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from .....runtime.memory import Array
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import Cost, Pipe
+from ....ptx.opcodes import Cost, Pipe, Role
 from ....ptx.values import BITS, U32, U64, same
 from . import formats, integers, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
@@ -218,35 +219,59 @@ _PRODUCT = priced(**_FLOATS, i32={Pipe.MULTIPLY: 1}, i64={Pipe.MULTIPLY: 3, _INT
 _LINEAR = {"is_linear": True, "expand": integers.carrying}
 _FUSED = {"exact": (lambda a, b, c: a * b + c, "{} * {} + {}"), "cost": _PRODUCT, "flops": 2}
 
-computes("add", _builder(_rounded, integers.add), exact=(add, "{} + {}"), **_SUM, **_LINEAR)
-computes("sub", _builder(_rounded, integers.add), exact=(sub, "{} - {}"), **_SUM, **_LINEAR)
+computes(
+    "add", _builder(_rounded, integers.add), Role.ADD, exact=(add, "{} + {}"), **_SUM, **_LINEAR
+)
+computes(
+    "sub",
+    _builder(_rounded, integers.add),
+    Role.SUBTRACT,
+    exact=(sub, "{} - {}"),
+    **_SUM,
+    **_LINEAR,
+)
 computes(
     "mul",
     _builder(_rounded, integers.multiply),
+    Role.MULTIPLY,
     exact=(mul, "{} * {}"),
     is_linear=True,
     cost=_PRODUCT,
     flops=1,
 )
-computes("mad", _builder(_rounded, integers.multiply_add), **_FUSED, **_LINEAR)
-computes("fma", _builder(_rounded), **_FUSED)
-computes("min", _builder(_extreme, integers.plain(np.minimum, 2)), exact=(min, "min({}, {})"))
-computes("max", _builder(_extreme, integers.plain(np.maximum, 2)), exact=(max, "max({}, {})"))
+computes("mad", _builder(_rounded, integers.multiply_add), Role.MULTIPLY_ADD, **_FUSED, **_LINEAR)
+computes("fma", _builder(_rounded), Role.MULTIPLY_ADD, **_FUSED)
+computes(
+    "min",
+    _builder(_extreme, integers.plain(np.minimum, 2)),
+    Role.EXTREME,
+    exact=(min, "min({}, {})"),
+)
+computes(
+    "max",
+    _builder(_extreme, integers.plain(np.maximum, 2)),
+    Role.EXTREME,
+    exact=(max, "max({}, {})"),
+)
 computes("abs", _builder(_sign, integers.plain(np.abs, 1)), cost=priced(**_FLAGS))
 computes(
     "neg",
     _builder(_sign, integers.plain(np.negative, 1)),
+    Role.NEGATE,
     exact=(neg, "-({})"),
     is_linear=True,
     cost=priced(**_FLAGS, **SUMS),
 )
 computes("copysign", _copy_sign)
-computes("rsqrt ex2 lg2 sin cos tanh", _builder(_rounded), cost=_approximate)
+computes("ex2 sin cos tanh", _builder(_rounded), cost=_approximate)
+computes("lg2", _builder(_rounded), exact=(math.log2, "log2({})"), cost=_approximate)
+computes("rsqrt", _builder(_rounded), exact=(lambda a: a**-0.5, "rsqrt({})"), cost=_approximate)
 # These stand for routines, whose usual paths were counted in machine code.
 _CALL = {_SFU: 1, Pipe.CONTROL: 3}
 computes(
     "div",
     _builder(_rounded, integers.plain(integers.quotient, 2)),
+    Role.DIVIDE,
     expand=integers.dividing,
     exact=(integers.exact_quotient, "{} / {}"),
     cost=_special(
@@ -257,4 +282,4 @@ computes(
 _RECIPROCAL = _special(_CALL | {_F32: 3, _INT: 3}, _CALL | {_F64: 5, _INT: 3})
 _ROOT = _special(_CALL | {_F32: 4, _INT: 2}, _CALL | {_F64: 8, _INT: 4})
 computes("rcp", _builder(_rounded), cost=_RECIPROCAL)
-computes("sqrt", _builder(_rounded), cost=_ROOT)
+computes("sqrt", _builder(_rounded), exact=(math.sqrt, "sqrt({})"), cost=_ROOT)

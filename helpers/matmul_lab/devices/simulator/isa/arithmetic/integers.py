@@ -11,7 +11,7 @@ import numpy as np
 
 from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Register
-from ....ptx.opcodes import Cost, Effect, Pipe, implements
+from ....ptx.opcodes import Cost, Effect, Pipe, Role, implements
 from ....ptx.values import BITS, I64, TYPES, U64, Type, primitive, reader, same
 from ...engine.batch import Step
 from ...engine.events import Rule
@@ -132,7 +132,7 @@ def dividing(division: Instruction) -> list[Instruction]:
     return [replace(division, op="divisor", results=(), args=(divisor,)), division]
 
 
-@implements("divisor", Effect.OTHER, cost={})
+@implements("divisor", Effect.OTHER, cost={}, is_idle=all)
 def require_divisor(test: Instruction) -> Step:
     read = reader(test.args[0], TYPES[test.mods[-1]])
     return lambda batch: batch.require(
@@ -141,7 +141,14 @@ def require_divisor(test: Instruction) -> Step:
 
 
 _REMAINDER = (lambda a, b: a - b * exact_quotient(a, b), "{} % {}")
-computes("rem", plain(np.fmod, 2), expand=dividing, exact=_REMAINDER, cost=priced(**DIVISIONS))
+computes(
+    "rem",
+    plain(np.fmod, 2),
+    Role.REMAINDER,
+    expand=dividing,
+    exact=_REMAINDER,
+    cost=priced(**DIVISIONS),
+)
 computes("sad", plain(lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c, 3))
 computes("mul24", multiply, cost={Pipe.MULTIPLY: 1})
 computes("mad24", multiply_add, cost={Pipe.MULTIPLY: 1})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import ALL, OPCODES, Cost, Effect, Pipe, define
+from ....ptx.opcodes import ALL, OPCODES, Cost, Effect, Pipe, Role, define
 from ....ptx.values import reader
 from ...engine.batch import Batch, Step
 from .modifiers import Builder, Function, Meaning, Modifiers
@@ -35,10 +35,10 @@ def priced(**exceptions: Cost) -> Callable[[Instruction], Cost]:
     return cost
 
 
-def computes(names: str, builder: Builder, /, **row: Any) -> None:
+def computes(names: str, builder: Builder, role: Role = Role.NONE, /, **row: Any) -> None:
     """Give these opcodes a row, with a builder of what they compute."""
     row.setdefault("cost", priced())
-    define(names, Effect.COMPUTE, data=ALL, meaning=builder, build=_step, **row)
+    define(names, Effect.COMPUTE, role, data=ALL, meaning=builder, build=_step, **row)
 
 
 @functools.cache

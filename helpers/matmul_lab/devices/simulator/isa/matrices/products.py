@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import ALL, Effect, Pipe, implements
+from ....ptx.opcodes import ALL, Effect, Pipe, Role, implements
 from ...engine.batch import Batch, Step
 from ..arithmetic.floats import MODES
 from ..arithmetic.modifiers import Modifiers
@@ -90,7 +90,12 @@ def operands(instruction: Instruction) -> list[Operand]:
     return found
 
 
-_ROW: dict[str, Any] = {"effect": Effect.EXCHANGE, "data": ALL, "product": "warp", "flops": flops}
+_ROW: dict[str, Any] = {
+    "effect": Effect.EXCHANGE,
+    "data": ALL,
+    "role": Role.PRODUCT,
+    "flops": flops,
+}
 
 
 @implements("mma", **_ROW, cost={Pipe.TENSOR: 1})

@@ -5,7 +5,7 @@ import numpy as np
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
-from ....ptx.opcodes import ALL, Effect, Pipe, implements
+from ....ptx.opcodes import ALL, Effect, Pipe, Role, implements
 from ....ptx.values import BITS, U32
 from ...engine.batch import Batch, Step
 from ...engine.events import both, spread
@@ -48,7 +48,7 @@ class Rows:
         return squares.swapaxes(2, 3) if self.transposes else squares
 
 
-@implements("ldmatrix", Effect.LOAD)
+@implements("ldmatrix", Effect.LOAD, Role.SQUARES_LOAD)
 def load(instruction: Instruction) -> Step:
     rows = Rows(instruction, "read")
 
@@ -76,7 +76,7 @@ def store(instruction: Instruction) -> Step:
     return step
 
 
-@implements("movmatrix", Effect.EXCHANGE, data=ALL, cost={Pipe.SHUFFLE: 1})
+@implements("movmatrix", Effect.EXCHANGE, Role.TRANSPOSE, data=ALL, cost={Pipe.SHUFFLE: 1})
 def transpose(instruction: Instruction) -> Step:
     warp_wide(instruction).finish(allowing=("m8n8", "trans", "b16"))
     square = stacked(1)

@@ -11,7 +11,7 @@ import numpy as np
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Immediate, Instruction
-from ....ptx.opcodes import Effect, implements
+from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, TYPES, U32, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Mask, Rule, at, both, first, spread
@@ -135,7 +135,7 @@ class Transfer:
             self.matrix.deal(batch, matrices, self.instruction.writes)
 
 
-@implements("wmma.load", Effect.LOAD)
-@implements("wmma.store", Effect.STORE, data=slice(-1))
+@implements("wmma.load", Effect.LOAD, Role.FRAGMENT_LOAD)
+@implements("wmma.store", Effect.STORE, Role.FRAGMENT_STORE, data=slice(-1))
 def transfer(instruction: Instruction) -> Step:
     return Transfer(instruction).step

@@ -13,7 +13,7 @@ from .....runtime.memory import Array
 from .....runtime.specs import WARP, WARPGROUP
 from .....runtime.tilings import PIECE
 from ....ptx.instruction import Immediate, Instruction, Operand, names
-from ....ptx.opcodes import Effect, Pipe, implements
+from ....ptx.opcodes import Effect, Pipe, Role, implements
 from ....ptx.values import BITS, BOOL, I64, U64, Type, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule, spread
@@ -150,10 +150,10 @@ class _Product:
 @implements(
     "wgmma.mma_async",
     Effect.LOAD,
+    Role.ASYNC_PRODUCT,
     expand=lambda i: [replace(i, args=(*i.results, *i.args))],  # it adds to its results
     by_unit=True,
     is_async=True,
-    product="warpgroup",
     by_warpgroup=True,
     cost={Pipe.TENSOR: 1},
     flops=flops,
@@ -164,7 +164,7 @@ def multiply(instruction: Instruction) -> Step:
     return _Product(instruction).step
 
 
-@implements("wgmma.fence", Effect.ORDER, is_timed=False, by_warpgroup=True)
+@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, is_timed=False, by_warpgroup=True)
 def fence(instruction: Instruction) -> Step:
     """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
     return lambda batch: None
