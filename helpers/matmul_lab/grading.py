@@ -19,12 +19,13 @@ from .course.program_check import check_program
 from .course.sealed import Sealed
 from .course.stand_in import with_their_definitions
 from .course.surplus import Surplus
-from .devices.simulator import SIMULATOR, InstructionBudget, budgeted
+from .devices.simulator import Simulator
 from .errors import InputError, LabError
 from .gemm.sources import is_from_course
 from .launch.kernel import Kernel
 from .results.verdict import Status, Verdict
 from .runtime.device import using
+from .runtime.launch import InstructionBudget
 from .runtime.memory import Shape
 
 __all__ = ["NotPassed", "require", "require_lab", "require_program", "stand_in"]
@@ -56,7 +57,7 @@ def _judge(examine: Callable[[], Verdict], work: float) -> None:
     """Print a pass, for nbgrader would read a result as partial credit; or raise the diagnosis."""
     allowance = InstructionBudget(work, (surplus := Surplus()).choose)
     # nbgrader gives nothing for a cell that writes to stderr, as a mere warning does.
-    with using(SIMULATOR), budgeted(allowance), contextlib.redirect_stderr(sys.stdout):
+    with using(Simulator(allowance)), contextlib.redirect_stderr(sys.stdout):
         verdict = examine()
     if verdict.status == Status.NOT_CHECKED and allowance.is_spent:
         details = f"{verdict.details} {_TOO_MUCH}"

@@ -106,4 +106,8 @@ def test_a_tensor_map_that_is_kept_in_an_array_is_searched():
 
 def test_a_launch_has_no_part_that_its_outline_has_not_allowed_for():
     in_outline = {"program", "grid", "block", "shared_bytes", "args", "order", "cluster"}
-    assert {field.name for field in fields(Launch)} - in_outline == {"is_trusted", "is_early"}
+    assert {field.name for field in fields(Launch)} - in_outline == {
+        "is_trusted",
+        "is_early",
+        "budget",
+    }

@@ -19,7 +19,7 @@ import numpy as np
 from ..devices.simulator import OVERHEAD, SIMULATOR, Part, Simulation, telling_blocks
 from ..devices.simulator.analyses.sampling import Sample, sample
 from ..errors import Fault, InputError, KernelFault, Unsupported
-from ..launch import routing, variables
+from ..launch import devices, routing, variables
 from ..launch.arrays import as_buffer
 from ..runtime.device import using
 from ..runtime.launch import Launch
@@ -194,7 +194,7 @@ def _run(
         return simulations[-1]
 
     inputs = trial.inputs()
-    with using(SIMULATOR), np.errstate(all="ignore"):
+    with using(devices.simulator()), np.errstate(all="ignore"):
         arguments, outputs = trial.device_arguments(inputs)
         with routing.diverted(lambda launch: routing.run_on(SIMULATOR, launch, simulate, True)):
             launcher(*arguments)

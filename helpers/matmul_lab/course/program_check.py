@@ -19,7 +19,6 @@ from ..checking.matrix_files import read_matrix
 from ..checking.operations import RANDOM, Operation
 from ..checking.tolerance import is_float
 from ..checking.trials import Failure, Trial
-from ..devices.simulator import SIMULATOR
 from ..display.progress import waiting
 from ..display.runs import account
 from ..errors import CompileError, InputError, Unsupported
@@ -195,7 +194,7 @@ def verdict_on(
     """All `cases` must be right, `witness` wrong without its launches, and `counted` in budget."""
     traces, printed = {}, ""
     try:
-        with using(SIMULATOR):
+        with using(devices.simulator()):
             for case in {case.where: case for case in (*cases, *[counted] * bool(budget))}.values():
                 if isinstance(outcome := _attempt(case, allow_races, strict), Verdict):
                     return outcome

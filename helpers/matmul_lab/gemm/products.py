@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.simulator import SIMULATOR, require_room
+from ..devices.simulator import require_room
 from ..errors import LaunchError
 from ..launch import devices, pytorch
 from ..launch.arrays import (
@@ -108,7 +108,7 @@ def _of_tensors(A: Any, name: str, B: Any, out: Any) -> Any:
 
 def _require_room_for(shape: Shape, dtype: np.dtype[Any]) -> None:
     """Refuse a result that the simulator would not take, before the host is asked for it."""
-    if devices.current() is SIMULATOR:
+    if devices.current() is devices.simulator():
         require_room(math.prod(shape) * dtype.itemsize)
 
 

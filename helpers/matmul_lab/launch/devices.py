@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from ..devices.driver import driver_version
 from ..devices.gpu import Gpu, TooOld
-from ..devices.simulator import SIMULATOR
+from ..devices.simulator import SIMULATOR, Simulator
 from ..display.notebook import aside
 from ..errors import SetupError
 from ..runtime.device import Device, chosen
@@ -38,6 +38,12 @@ def _choose(wish: str) -> Device:
 
 def current() -> Device:
     return chosen.get() or _choose(os.environ.get(SETTING, "").strip().lower())
+
+
+def simulator() -> Simulator:
+    """The simulator that is in use, which may have a budget, or else the usual one."""
+    device = chosen.get()
+    return device if isinstance(device, Simulator) else SIMULATOR
 
 
 def gpu() -> Gpu | None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ..devices.gpu import Gpu
-from ..devices.simulator import SIMULATOR
+from ..devices.simulator import Simulator
 from ..display.notebook import aside
 from ..errors import KernelFault, LaunchError
 from ..runtime.device import UNEVENTFUL, Device, Outcome
@@ -102,8 +102,9 @@ def _copy_back(pointer: Pointer, result: Buffer) -> None:
 
 def run_on(device: Device, launch: Launch, run: Callable[[Launch], T], keep_faulty: bool) -> T:
     """Call `run` with buffers that the device can reach, copying others there and back."""
-    if device is SIMULATOR:
-        SIMULATOR.admit(launch)
+    if type(device) is Simulator:
+        device.admit(launch)
+        launch = replace(launch, budget=devices.simulator().budget)
     if (module := launch.program.module).variables:
         variables.bring_to(device, module)
     if _is_within_reach(device, launch):
@@ -117,7 +118,7 @@ def run_on(device: Device, launch: Launch, run: Callable[[Launch], T], keep_faul
         copies.append((pointer, duplicate(pointer.buffer, device.memory)))
         return copies[-1][1]
 
-    outcome = run(launch.with_buffers(bring))
+    outcome = run(replace(launch.with_buffers(bring), budget=launch.budget))
     if keep_faulty or not outcome.faults:
         for pointer, result in copies:
             _copy_back(pointer, result)

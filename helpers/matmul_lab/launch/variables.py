@@ -40,7 +40,7 @@ def _is_portable(variable: Global) -> bool:
 def copy_to(device: Device, module: Module) -> None:
     """Give a device today's values of a module's variables."""
     place = _modules.get(module)
-    if place is None or place.device is device:
+    if place is None or place.device.memory is device.memory:
         return
     for name, variable in module.variables.items():
         can_have_changed = variable.space != "const" or name in place.assigned

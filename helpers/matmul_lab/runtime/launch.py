@@ -83,6 +83,24 @@ class Order(enum.Enum):
     )
 
 
+@dataclass(eq=False)
+class InstructionBudget:
+    """A limit on the simulator's work over many launches, which no machine's speed can move."""
+
+    work: float  # instructions, over all threads
+    choose: Callable[["Launch"], Array]  # the blocks that are worth them
+    used: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used > self.work
+
+    def charge(self, work: int) -> None:
+        self.used += work
+        if self.is_spent:
+            raise Unsupported(f"It takes over {self.work:.0e} instructions, over all threads.")
+
+
 class _NeedsOtherGpu(Unsupported, LaunchError):
     """Nothing is wrong with the launch, but this device cannot run it."""
 
@@ -120,6 +138,7 @@ class Launch:
     is_early: bool = False  # whether it may start during the last kernel, and waits for it itself
     order: Order = Order.LOCKSTEP  # in which the simulator runs its threads
     cluster: Index3 | None = None  # if the launch gives it, and not only `__cluster_dims__`
+    budget: InstructionBudget | None = None  # to which the simulator charges its work
 
     @property
     def blocks(self) -> int:
@@ -134,6 +153,10 @@ class Launch:
     def warps(self) -> int:
         """The warps of one block."""
         return -(-self.threads // WARP)
+
+    def blocks_to_run(self) -> Array:
+        """The numbers of all its blocks, unless it has a budget."""
+        return self.budget.choose(self) if self.budget else np.arange(self.blocks)
 
     def pointers(self) -> Iterator[Pointer]:
         """Its arrays, those inside structs and tensor maps included."""

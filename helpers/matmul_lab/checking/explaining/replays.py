@@ -10,7 +10,7 @@ import numpy as np
 from ...devices.simulator import SIMULATOR
 from ...devices.simulator.analyses.provenance.log import Log
 from ...devices.simulator.analyses.provenance.sources import Sources
-from ...launch import routing
+from ...launch import devices, routing
 from ...launch.arrays import as_buffer
 from ...runtime.device import Outcome, using
 from ...runtime.launch import Launch
@@ -22,7 +22,7 @@ def rerun(
     trial: Trial, launcher: Callable[..., Any], place: int, run: Callable[[Launch, Buffer], Outcome]
 ) -> list[Buffer]:
     """Give each launch to `run`, along with the output at `place`. Returns all arguments."""
-    with using(SIMULATOR), np.errstate(all="ignore"):
+    with using(devices.simulator()), np.errstate(all="ignore"):
         arguments, _ = trial.device_arguments(trial.inputs())
         buffers = [HOST.adopt(np.array(a)) if np.isscalar(a) else as_buffer(a) for a in arguments]
 

@@ -12,10 +12,9 @@ order, after `devices.ptx`, which parses and arranges the code:
 7. `simulation` puts a `first_pass` and a `search` together, and `device` offers that as a Device.
 """
 
-from .device import SIMULATOR
+from .device import SIMULATOR, Simulator
 from .engine.allocator import MOST_BYTES, require_room
 from .engine.batch import Batch, Watcher
-from .engine.budget import InstructionBudget, budgeted
 from .engine.events import Access, Finding, Kind, Rule, Thread, at
 from .engine.executable import Executable
 from .engine.execution import execute
@@ -32,9 +31,8 @@ from .search import checking_build
 from .simulation import Simulation, telling_blocks
 
 __all__ = [
-    "Access", "Batch", "Executable", "Finding", "Follower", "InstructionBudget", "Kind", "Loop",
-    "MOST_BYTES", "Namer", "OVERHEAD", "Part", "Region", "Rule", "SIMULATOR", "Simulation",
-    "Thread", "Watcher", "Words", "at", "budgeted", "by", "checking_build", "execute", "listed",
-    "load", "matrix_product", "paragraphs", "require_room", "shared_layout", "spell",
-    "telling_blocks",
+    "Access", "Batch", "Executable", "Finding", "Follower", "Kind", "Loop", "MOST_BYTES", "Namer",
+    "OVERHEAD", "Part", "Region", "Rule", "SIMULATOR", "Simulation", "Simulator", "Thread",
+    "Watcher", "Words", "at", "by", "checking_build", "execute", "listed", "load", "matrix_product",
+    "paragraphs", "require_room", "shared_layout", "spell", "telling_blocks",
 ]  # fmt: skip

@@ -17,7 +17,6 @@ from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
 from ..ptx.flow import BasicBlock
 from . import native
-from .engine import budget
 from .engine.batch import Batch, Watcher
 from .engine.executable import Executable
 from .engine.execution import Execution, execute, whereabouts
@@ -97,7 +96,7 @@ def interpret_if_short(
     if not can_compile(launch, build):
         return execute(launch, build, blocks, watchers, **options)
     work = float(np.dot(_COMPILING, (1, *build.size))) * (_PRUNED if build.is_checking else 1)
-    record, allowance = _records.setdefault(build, _Record()), budget.current()
+    record, allowance = _records.setdefault(build, _Record()), launch.budget
     if not allowance and not native.shows_order(launch, build):
         work = record.allowance(work)
     spent = allowance.used if allowance else 0
@@ -119,7 +118,7 @@ def run_compiled(task: native.Task) -> native.Pass:
         lambda: whereabouts(task.launch.program, started[-1].line if started else 0)
     ):
         done = native.run(task, started.append)
-    if allowance := budget.current():
+    if allowance := task.launch.budget:
         allowance.used += done.longest * OVERHEAD
     return done
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ...compiler.program import Global, Module, Program
 from ...display.numerals import counted
 from ...display.progress import waiting
 from ...errors import LaunchError, TooLarge, Unsupported
-from ...runtime.launch import Launch
+from ...runtime.launch import InstructionBudget, Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
 from ...runtime.specs import LARGEST_CLUSTER, PORTABLE_CLUSTER, SHARED_BYTES_OF_ANY_GPU, T4, WARP
@@ -28,7 +28,11 @@ from .simulation import Simulation, simulate
 _MOST_THREADS = 1 << 30  # of a launch that can be compiled
 
 
+@dataclass(eq=False)
 class Simulator:
+    """Every simulator has the same memory. They differ only in what their launches may cost."""
+
+    budget: InstructionBudget | None = None
     name = "the simulator"
     spec = T4  # what it answers when it is asked which GPU it is
     memory = MEMORY

@@ -14,7 +14,6 @@ from ...results.counts import Counts
 from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
-from .engine.budget import blocks_to_run
 from .engine.events import Finding
 from .engine.execution import execute
 from .engine.layout import lay_out
@@ -68,7 +67,7 @@ def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
     elif count:  # counts need every block
         blocks = np.arange(launch.blocks)
     else:
-        blocks = blocks_to_run(launch)
+        blocks = launch.blocks_to_run()
 
     def rerun(follower: Follower) -> None:
         build = follower.instrumented(checking_build(launch.program))

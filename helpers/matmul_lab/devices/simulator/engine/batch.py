@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....runtime.launch import Order
+from ....runtime.launch import InstructionBudget, Order
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
@@ -90,6 +90,7 @@ class Run:
     blocks: Array  # all that are to run, in ascending order
     watchers: Sequence[Watcher] = ()
     order: Order = Order.LOCKSTEP
+    budget: InstructionBudget | None = None
     findings: dict[tuple[Any, ...], Finding] = field(default_factory=dict)
     printed: list[tuple[int, str]] = field(default_factory=list)  # by block
     caveats: set[str] = field(default_factory=set)  # ways in which a GPU would behave otherwise

@@ -17,7 +17,6 @@ from ....runtime.resources import oldest_for, resources
 from ....runtime.specs import H100, WARP
 from ...ptx.opcodes import Role
 from ...ptx.values import Registers
-from . import budget
 from .batch import Batch, Run, Watcher
 from .events import Finding, Rule
 from .executable import Executable
@@ -233,15 +232,13 @@ def execute(
 
     It restores memory before it returns, and `memory.redo` of the result makes the stores again.
     `most_steps` replaces the limits on loops. A launch that `is_whole` is refused if its first
-    blocks show it to be too much work. A sample runs as one batch, and is charged to no budget.
+    blocks show it to be too much work. A sample runs as one batch.
     """
     memory, registers = layout or lay_out(launch, build)
     clusters = clusters_of(launch, build, blocks)
-    own: list[Watcher] = [
-        *filter(None, [None if is_sample else budget.current()]),
-        *([MemoryPolls(build.loops)] if build.polls else ()),
-    ]
+    own = [MemoryPolls(build.loops)] if build.polls else []
     run = Run(memory, launch.threads, np.sort(clusters, axis=None), [*own, *watchers], launch.order)
+    run.budget = launch.budget
     run.in_step = is_sample and launch.order is Order.LOCKSTEP
     execution = Execution(launch, build, run, registers)
     try:

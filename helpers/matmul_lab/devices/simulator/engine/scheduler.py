@@ -20,7 +20,7 @@ from . import rendezvous
 from .batch import Batch, Offer
 from .events import Mask, Poll, Rule, both
 from .executable import Executable
-from .loops import IterationCounter
+from .loops import OVERHEAD, IterationCounter
 from .waits import Spins, Wait, waits_of
 
 Groups = dict[BasicBlock, Mask]
@@ -128,6 +128,8 @@ class Scheduler:
         )
         if spins.loops:
             spins.enter(block)
+        if budget := batch.run.budget:
+            budget.charge((len(block.body) + 1) * (batch.count(None) + OVERHEAD))
         for watcher in batch.run.watchers:
             watcher.run(batch, block)
         self.steps += len(block.body) + 1

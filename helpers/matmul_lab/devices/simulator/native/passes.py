@@ -17,7 +17,6 @@ from ....runtime.specs import WARP, cpu_cores
 from ...ptx.values import Registers
 from ..analyses.counts.counting import Counting, flops
 from ..analyses.counts.workload import Workload
-from ..engine import budget
 from ..engine.executable import Executable
 from ..engine.execution import FEW_THREADS
 from ..engine.layout import lay_out
@@ -124,7 +123,7 @@ class Pass:
         self.workers = [Worker(job) for _ in range(workers)]
         self.stops: list[Stop] = []
         self.is_cut_short = False  # whether some blocks were not even begun
-        self._budget, self._regions = budget.current(), len(self.memory.regions)
+        self._budget, self._regions = task.launch.budget, len(self.memory.regions)
         self._lock, self._queue, self._size = threading.Lock(), np.zeros(0, np.int64), 1
         self._sampled: list[int] = []
         self._begun = 0
@@ -304,7 +303,7 @@ def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
     # In the interpreter's order, so that atomics that are made once by each thread agree with it
     if is_ordered and len(blocks) * launch.warps * WARP > FEW_THREADS:
         blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
-    needs_sample, habits, allowance = not mode.screens, Habits(), budget.current()
+    needs_sample, habits, allowance = not mode.screens, Habits(), launch.budget
     spent = allowance.used if allowance else 0
     while True:
         layout = lay_out(launch, build, is_checked=mode.screens)

@@ -16,7 +16,6 @@ from ....ptx.instruction import Instruction, Operand, closure
 from ....ptx.opcodes import Effect, Role
 from ....ptx.values import U64, reader
 from ...engine.batch import Batch, Step, Watcher
-from ...engine.budget import blocks_to_run
 from ...engine.events import Access, Mask, Place, at
 from ...engine.executable import Executable
 from ...engine.execution import execute
@@ -99,7 +98,7 @@ class Log(Watcher):
         """Run a launch in the build that keeps to its source, and add it to the log."""
         self.launches.append(Namer.of(launch))
         build = self._logging(checking_build(launch.program))
-        going = execute(launch, build, blocks_to_run(launch), [self])
+        going = execute(launch, build, launch.blocks_to_run(), [self])
         if going.run.findings or going.stopped_in is not None:
             raise Lost
         going.memory.redo()
