@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
-from matmul_lab.devices.simulator import loader, simulation
+from matmul_lab.devices.simulator import loader, search
 from matmul_lab.devices.simulator.engine import scheduler
 from support import kernel, operands, traced
 
@@ -78,9 +78,7 @@ def test_a_register_tile_is_checked_in_few_steps(monkeypatch):
 def test_no_diagnosis_changes(monkeypatch, kind, right, wrong):
     source = TILES.replace(right, wrong)
     quick = launch(source)[0].faults
-    monkeypatch.setattr(
-        simulation, "load", lambda ptx, checking=False, **_: loader.load(ptx, checking)
-    )
+    monkeypatch.setattr(search, "load", lambda ptx, checking=False, **_: loader.load(ptx, checking))
     assert quick == launch(source)[0].faults and quick[0].kind == kind
 
 

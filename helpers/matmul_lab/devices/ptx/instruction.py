@@ -133,6 +133,11 @@ def backward_slice(code: Iterable[Instruction], registers: Iterable[str]) -> set
     return found
 
 
+def forward_slice(code: Iterable[Instruction], registers: Iterable[str]) -> set[str]:
+    """These registers, and all that this code makes of them, directly or not."""
+    return closure(((read, made) for i in code for read in i.reads for made in i.writes), registers)
+
+
 def closure(edges: Iterable[tuple[str, str]], seeds: Iterable[str]) -> set[str]:
     """The seeds, and all the registers that the edges lead to from them."""
     onward: dict[str, list[str]] = {}

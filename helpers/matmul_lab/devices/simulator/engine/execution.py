@@ -213,7 +213,7 @@ class Execution:
         if stop.reason is Reason.TOO_LONG:
             self.limit = MayNotEnd.in_loop(loop.line, f"at least {stop.iterations:,} iterations")
             return
-        stop.report(batch)
+        batch.report(Rule.LOOP_ENDS, loop.line, stop.who, reason=stop.reason, lines=loop.lines)
         self.endless = self.run.findings[Rule.LOOP_ENDS.kind, loop.line, None]
 
 

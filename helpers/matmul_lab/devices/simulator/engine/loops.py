@@ -15,12 +15,19 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.flow import BasicBlock
-from ...ptx.instruction import Instruction, Operand, backward_slice, closure, names, writers
+from ...ptx.instruction import (
+    Instruction,
+    Operand,
+    backward_slice,
+    forward_slice,
+    names,
+    writers,
+)
 from ...ptx.opcodes import Effect, Role
 from ...ptx.values import I64, TYPES, UNWRITTEN, Registers, reader
 from ..isa import arithmetic
 from .batch import Batch
-from .events import Rule, pick
+from .events import pick
 
 # Work is instructions times threads. A product of two 1024 x 1024 matrices is about 5e9.
 MOST_WORK = 2e10
@@ -115,6 +122,11 @@ class Loop:
         return self.head.rank <= block.rank <= self.end.rank
 
     @functools.cached_property
+    def _changing(self) -> frozenset[str]:
+        """The registers that take new values from one iteration to the next."""
+        return self.head.live.intersection(n for i in self.code for n in i.writes)
+
+    @functools.cached_property
     def _in_each_iteration(self) -> set[Instruction]:
         """The instructions that no branch skips, and that no inner loop repeats."""
         irregular: set[int] = set()
@@ -130,9 +142,7 @@ class Loop:
         """All in the loop that has a say in whether a thread leaves it."""
         tests = [block.ending for block in self.exits]
         found = backward_slice(self.code, (name for test in tests for name in test.reads))
-        if not self._in_each_iteration.issuperset(
-            [*found, *tests]
-        ):  # so other branches have one too
+        if not {*found, *tests} <= self._in_each_iteration:  # so other branches have one too
             tests = [block.ending for block in self.end.loop]
             found = backward_slice(self.code, (name for test in tests for name in test.reads))
         return found
@@ -188,10 +198,7 @@ class Loop:
 
     def is_linear(self, code: Collection[Instruction]) -> bool:
         """Whether this code moves its results in even steps. It may do anything to constants."""
-        edges = ((source, result) for i in code for source in i.reads for result in i.writes)
-        varying = closure(
-            edges, self.head.live.intersection(n for i in self.code for n in i.writes)
-        )
+        varying = forward_slice(code, self._changing)
         return all(
             _is_linear(i)
             if varying.intersection(i.reads)
@@ -237,12 +244,11 @@ class Loop:
         if inner is self or not (self.holds(inner.head) and self.holds(inner.end)):
             return False
         # The tests that enter an inner loop are on its own bounds, which do not change.
-        changing = self.head.live.intersection(n for i in self.code for n in i.writes)
         before = [
             b.ending for b in self.end.loop if b.rank < inner.head.rank and b not in self.exits
         ]
         needed = backward_slice(self.code, (name for test in before for name in test.reads))
-        return all(changing.isdisjoint(i.reads) for i in (*before, *needed))
+        return all(self._changing.isdisjoint(i.reads) for i in (*before, *needed))
 
     def has_counters(self, registers: Registers) -> bool:
         """Whether `iterations_left` can be asked now. Part way, a counter may have been freed."""
@@ -264,12 +270,6 @@ class Stopped(Exception):
 
     def __init__(self, loop: Loop, reason: Reason, who: Array, iterations: int) -> None:
         self.loop, self.reason, self.who, self.iterations = loop, reason, who, iterations
-
-    def report(self, batch: Batch) -> None:
-        """Note it as an endless loop."""
-        batch.report(
-            Rule.LOOP_ENDS, self.loop.line, self.who, reason=self.reason, lines=self.loop.lines
-        )
 
 
 @dataclass

@@ -39,11 +39,11 @@ def _sort_out(
 ) -> Iterator[Target]:
     """The slow way: split the threads by region, and stop those that break a rule."""
     address, line = np.broadcast_to(address, batch.shape), instruction.line
-    windows, lost = address >> WINDOW, batch.active
+    windows = address >> WINDOW
     found = (batch.run.memory.find(int(n) << WINDOW) for n in np.unique(windows[batch.active]))
     regions = list(filter(None, found))
-    if (lost := lost & ~np.isin(windows, [region.number for region in regions])).any():
-        batch.report(Rule.KNOWN_ADDRESS, line, lost, verb=kind, address=at(address, first(lost)))
+    is_lost = ~np.isin(windows, [region.number for region in regions])
+    batch.require(Rule.KNOWN_ADDRESS, line, is_lost, verb=kind, address=address)
     for region in regions:
         here, offset = batch.active & (windows == region.number), address - region.address
         elsewhere: Array | int = 0
@@ -53,7 +53,7 @@ def _sort_out(
         crooked = here & (address % width != 0)
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
             if who.any():
-                facts = {"verb": kind, "offset": at(offset, first(who)), "width": width}
+                facts = {"verb": kind, "offset": offset, "width": width}
                 facts["is_bulk"] = instruction.role is Role.BULK_COPY
                 batch.report(rule, line, who, region, caller=instruction.caller, **facts)
                 region.reach = max(region.reach, int(offset[who].max()) + width)

@@ -74,9 +74,8 @@ class _Copy:
         return widen(address) if [*self.spaces, "shared"][which] == "shared" else address
 
     def require_multiple(self, issuer: Batch, values: Array, unit: int, what: str) -> None:
-        if (who := issuer.active & (values % unit != 0)).any():
-            facts = {"what": what, "excess": at(values, first(who)) % unit, "unit": unit}
-            issuer.report(Rule.BULK_ALIGNED, self.instruction.line, who, None, **facts)
+        facts = {"what": what, "excess": values % unit, "unit": unit}
+        issuer.require(Rule.BULK_ALIGNED, self.instruction.line, values % unit != 0, None, **facts)
 
     def tiling(self, issuer: Batch, address: int) -> Tiling | None:
         region, tiling = issuer.run.memory.find(address), None

@@ -6,7 +6,7 @@ from ...ptx.instruction import Instruction
 from ...ptx.opcodes import Effect, Pipe, implements
 from ...ptx.values import I64, TYPES, U32, as_type, reader
 from ..engine.batch import Batch, Step
-from ..engine.events import Rule, at, first
+from ..engine.events import Rule
 from ..engine.regions import in_block, rank_of, widen
 
 
@@ -18,9 +18,8 @@ def map_address(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         assert batch.cluster is not None
         rank, size = read_rank(batch.registers), batch.cluster.shape[1]
-        if (who := batch.active & (rank >= size)).any():
-            facts = {"rank": at(rank.view("i4"), first(who)), "size": size}
-            batch.report(Rule.IN_CLUSTER, instruction.line, who, caller=instruction.caller, **facts)
+        facts = {"rank": rank.view("i4"), "size": size, "caller": instruction.caller}
+        batch.require(Rule.IN_CLUSTER, instruction.line, rank >= size, None, **facts)
         address = in_block(read_address(batch.registers), rank % size)
         batch.write(instruction.writes[0], as_type(address, dtype))
 

@@ -13,7 +13,7 @@ from ....ptx.instruction import Immediate, Instruction, Register, closure
 from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step
-from ...engine.events import Rule, at, both, first
+from ...engine.events import Rule
 from ...isa.matrices.warpgroups import in_registers
 from .sums import is_copy
 
@@ -77,8 +77,7 @@ def use(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         shadow = read(batch.registers)
-        if (who := batch.spread(both(batch.mask, shadow != _IN_ORDER))).any():
-            facts = {"other_line": at(shadow, first(who)) // 2}
-            batch.report(Rule.OPERANDS_FENCED, instruction.line, who, None, **facts)
+        is_unfenced = shadow != _IN_ORDER
+        batch.require(Rule.OPERANDS_FENCED, instruction.line, is_unfenced, other_line=shadow // 2)
 
     return step

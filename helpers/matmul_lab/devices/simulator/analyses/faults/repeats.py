@@ -8,10 +8,8 @@ import hashlib
 import weakref
 from collections.abc import Hashable
 
-import numpy as np
-
-from .....runtime.launch import Launch, Struct, TensorMap
-from .....runtime.memory import Array, Buffer
+from .....runtime.launch import Launch
+from .....runtime.memory import Array
 from ...engine.executable import Executable
 from ...engine.regions import WINDOW, Memory, Region
 
@@ -24,28 +22,10 @@ def _unwritten(region: Region) -> bytes | bool:
 
 def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
     """All about a launch, apart from the numbers in its arrays."""
-
-    def form(arg: Buffer | Struct | TensorMap | np.generic) -> Hashable:
-        if isinstance(arg, Buffer):
-            return memory.regions[arg.address >> WINDOW].rank, arg.offset, arg.shape
-        if isinstance(arg, Struct):
-            return arg.numbers, tuple((at, form(pointer.buffer)) for at, pointer in arg.pointers)
-        if isinstance(arg, TensorMap):
-            return form(arg.matrix), arg[1:]
-        return arg.tobytes()
-
-    regions = tuple((r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const"))
-    args = tuple(map(form, launch.args))
-    return (
-        launch.grid,
-        launch.block,
-        launch.shared_bytes,
-        launch.order,
-        launch.cluster,
-        blocks.tobytes(),
-        args,
-        regions,
-    )
+    regions = [(r.size, r.start, _unwritten(r)) for r in memory.in_space("global", "const")]
+    buffers = (pointer.buffer for pointer in launch.pointers())
+    places = [(memory.regions[b.address >> WINDOW].rank, b.offset) for b in buffers]
+    return launch.form(), launch.order, blocks.tobytes(), tuple(places), tuple(regions)
 
 
 class Faultless:

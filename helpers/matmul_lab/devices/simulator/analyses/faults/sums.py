@@ -4,11 +4,11 @@ Each register that may hold such a sum gets a shadow register, which says how ma
 must have waited for. This is done in the optimised build, where the sums are in registers.
 """
 
-from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
+from ....ptx.instruction import ZERO, Instruction, Operand, Register, forward_slice, names
 from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import I64, reader
 from ...engine.batch import Batch, Step
-from ...engine.events import Rule, at, both, first
+from ...engine.events import Rule
 from ...isa.async_copies import PRODUCTS
 
 _LINE_BITS = 24  # a shadow has the product's line below its number of groups
@@ -27,7 +27,7 @@ def instrument(code: list[Instruction]) -> list[Instruction]:
     sums = [name for i in code if i.role is Role.ASYNC_PRODUCT for name in i.writes]
     if not sums:
         return code
-    watched = closure(((n, i.writes[0]) for i in code if is_copy(i) for n in i.reads), sums)
+    watched = forward_slice(filter(is_copy, code), sums)
 
     def shadows(registers: list[str]) -> tuple[Register, ...]:
         return tuple(_shadow(name) for name in registers if name in watched)
@@ -64,12 +64,11 @@ def use(instruction: Instruction) -> Step:
         shadow, queue = read(batch.registers), batch.queues[PRODUCTS]
         needed = shadow >> _LINE_BITS
         is_early = (queue.awaited < needed) & (needed <= queue.committed + 1)  # or never set
-        if (who := batch.spread(both(batch.mask, is_early))).any():
-            place = first(who)
+        if is_early.any():
             facts = {
-                "other_line": at(shadow, place) & (1 << _LINE_BITS) - 1,
-                "is_committed": at(needed, place) <= at(queue.committed, place),
+                "other_line": shadow % 2**_LINE_BITS,
+                "is_committed": needed <= queue.committed,
             }
-            batch.report(Rule.SUMS_AWAITED, instruction.line, who, None, **facts)
+            batch.require(Rule.SUMS_AWAITED, instruction.line, is_early, **facts)
 
     return step

@@ -15,7 +15,7 @@ import numpy as np
 
 from .....compiler.program import Variable
 from .....runtime.memory import Array
-from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, names
+from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, forward_slice, names
 from ....ptx.opcodes import Effect, Role, implements
 from ....ptx.values import BITS, I64, TYPES, U64, Type, reader, uniform
 from ...engine.batch import Batch, Step, Watcher
@@ -48,9 +48,9 @@ def _moved(instruction: Instruction) -> slice | None:
 
 def _plain_stores(code: list[Instruction], variables: Mapping[str, Variable]) -> set[Instruction]:
     """The stores of one float to a variable of numbers, which are no part of copying a struct."""
-    arithmetic = [(source, i.writes[0]) for i in code if i.role in OFFSETTING for source in i.reads]
+    arithmetic = [i for i in code if i.role in OFFSETTING]
     plain, structs = (
-        closure(arithmetic, (name for name, v in variables.items() if v.is_struct == is_struct))
+        forward_slice(arithmetic, (n for n, v in variables.items() if v.is_struct == is_struct))
         for is_struct in (False, True)
     )
     stores = (

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from .....runtime.device import UNEVENTFUL, Outcome
 from .....runtime.launch import Launch
 from .....runtime.memory import Allocation, Array
-from ....ptx.instruction import Instruction, Operand, closure
+from ....ptx.instruction import Instruction, Operand, forward_slice
 from ....ptx.opcodes import Effect, Role
 from ....ptx.values import U64, reader
 from ...engine.batch import Batch, Step, Watcher
@@ -170,8 +170,7 @@ class Log(Watcher):
     def _logging(self, build: Executable) -> Executable:
         """The same build, with the logging in and the checks out."""
         code = [i for i in build.instructions if i.opcode.effect is not Effect.OTHER]
-        flows = ((source, result) for i in code for source in i.reads for result in i.writes)
-        loaded = closure(flows, (name for i in code if i.addresses for name in i.writes))
+        loaded = forward_slice(code, (name for i in code if i.addresses for name in i.writes))
 
         def wrap(instruction: Instruction, step: Step) -> Step:
             if instruction.opcode.effect is Effect.OTHER:
