@@ -104,6 +104,25 @@ def run(body, blocks=1):
     return traced(launch, np.ones(64, np.float32), lab.empty(64), 64)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "__shared__ Two s[2]; put(s[1], n);",
+        "extern __shared__ char raw[]; Two& s = *(Two*)raw; s.a[n] = 1;",
+        "extern __shared__ Two s[]; s[0].a[n] = 1;",
+        "Two* s = (Two*)out; s[n / 3].a[n] = 1;",
+        "Two* s = (Two*)out + 1; s->a[n] = 1; Open* o = (Open*)out; o->data[n] = 1;",
+    ],
+)
+def test_a_member_keeps_its_bounds_behind_a_pointer(body):
+    f = kernel(f"""struct Two {{ float a[4], b[4]; }}; struct Open {{ float size, data[1]; }};
+    __device__ void put(Two& two, int i) {{ two.a[i] = 1; }}
+    __global__ void f(float* out, int n) {{ {body} }}""")[1, 1]
+    assert not traced(f, lab.zeros(16), 3, shared_bytes=32).faults
+    (fault,) = traced(f, lab.zeros(16), 4, shared_bytes=32).faults
+    assert fault.kind == "out-of-bounds" and ".a[4], but" in fault.message
+
+
 @pytest.mark.parametrize(("kind", "words", "body"), FAULTY)
 def test_one_diagnosis_with_its_line_and_names(kind, words, body):
     (fault,) = run(body).faults

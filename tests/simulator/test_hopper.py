@@ -302,3 +302,16 @@ def test_a_grid_constant_pointer_may_have_its_address_taken(simulator):
     __global__ void put(float* const __grid_constant__ out) { one(&out); }""")
     put[1, 4](out := lab.zeros(4))
     assert out.get().tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("first", ["cluster.sync();", "__syncthreads();"])
+def test_a_neighbour_must_have_started_before_it_is_sent_anything(first):
+    f = kernel(f"""#include <cooperative_groups.h>
+    __global__ void __cluster_dims__(2, 1, 1) f(int* out) {{ __shared__ int inbox;
+        auto cluster = cooperative_groups::this_cluster(); {first}
+        *cluster.map_shared_rank(&inbox, cluster.block_rank() ^ 1) = blockIdx.x;
+        cluster.sync();
+        out[blockIdx.x] = inbox; }}""")
+    t = traced(f[4, 1], out := lab.empty(4, "i4"))
+    assert out.get().tolist() == [1, 0, 3, 2]
+    clean(t) if "cluster" in first else only_fault(t, "race", 4, "not have started", "cluster.sync")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import matmul_lab as lab
+from matmul_lab.devices.simulator import back_ends
 from support import kernel, traced
 
 LAST_BLOCK = """
@@ -89,6 +90,25 @@ def test_a_compare_and_swap_loop_under_contention(simulator):
             old = atomicCAS(a, seen, __double_as_longlong(1 + __longlong_as_double(seen)));
         } while (old != seen); }""")[5, 256](total)
     assert total[0] == 1280
+
+
+MAXIMUM = """__global__ void f(int* top, int* out) { int me = blockIdx.x * 64 + threadIdx.x;
+    for (int seen = *top; seen < me;) seen = atomicCAS(top, seen, me);
+    BETWEEN
+    out[me] = *top; }"""
+
+
+@pytest.mark.parametrize("patience", [0, np.inf])
+@pytest.mark.parametrize(
+    ("blocks", "between", "lines"), [(1, BARRIER, []), (1, "", [4]), (3, BARRIER, [4])]
+)
+def test_the_outcome_of_such_loops_is_read_only_after_a_barrier(
+    monkeypatch, patience, blocks, between, lines
+):
+    monkeypatch.setattr(back_ends, "PATIENCE", patience)
+    f = kernel(MAXIMUM.replace("BETWEEN", between))
+    t = traced(f[blocks, 64], lab.zeros(1, "i4"), lab.empty(64 * blocks, "i4"))
+    assert [(fault.kind, fault.line) for fault in t.faults] == [("race", n) for n in lines]
 
 
 LOCK = """__global__ void f(int* lock, int* count) {

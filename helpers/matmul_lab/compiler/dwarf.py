@@ -243,11 +243,22 @@ def places(
                         yield entry, entry.type, found
 
 
+def _pointees(entries: Iterable[Entry]) -> Iterator[Variable]:
+    """For each name that only points to one kind of struct, that struct. It has no symbol."""
+    kinds: dict[str, set[Variable]] = {}
+    for entry in entries:
+        if entry.tag in (Tag.VARIABLE, Tag.PARAMETER) and (type_ := unqualified(entry.type)):
+            target = type_.type if type_.is_pointer else None
+            kinds.setdefault(entry.name, set()).add(_variable(entry.name, target, ""))
+    return (kind for kind, *others in kinds.values() if kind.arrays and not others)
+
+
 @functools.lru_cache(maxsize=4)  # the kernels of one module ask in turn
 def read(ptx: str) -> tuple[tuple[Variable, ...], Mapping[tuple[str, str], str]]:
-    """The variables that live in memory, and the variable that each register holds."""
-    variables, registers = [], noted_registers(ptx)
-    for entry, _, place in places(ptx, entries_of(ptx).values()):
+    """The variables that live in memory or behind pointers, and the one in each register."""
+    entries = entries_of(ptx).values()
+    variables, registers = list(_pointees(entries)), noted_registers(ptx)
+    for entry, _, place in places(ptx, entries):
         if isinstance(place, Variable):
             variables.append(place)
         else:

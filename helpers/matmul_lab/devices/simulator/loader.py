@@ -16,7 +16,7 @@ from ..ptx.instruction import Address, Immediate, Instruction, Register, names
 from ..ptx.opcodes import Effect, Role
 from ..ptx.parser import Symbol, parse
 from ..ptx.refusals import refuse_name
-from .analyses.faults import indices, operands, sums, unset, unwritten
+from .analyses.faults import indices, operands, sums, swaps, unset, unwritten
 from .engine.batch import Step
 from .engine.executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
 from .engine.rendezvous import reconverge
@@ -145,7 +145,8 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     if checking:
         local = {name for name, symbol in symbols.items() if symbol.space == "local"}
         never_set = flow.arrange(code)[0].live - given
-        code = indices.instrument(code, variables, ptx.source)
+        pointers = indices.struct_pointers(code, ptx.variables, variables, source_names)
+        code = indices.instrument(swaps.instrument(code), variables | pointers, ptx.source)
         code = unset.instrument(code, never_set, local, source_names)
         code = unwritten.instrument(code, never_set, variables)
     if unrolled:

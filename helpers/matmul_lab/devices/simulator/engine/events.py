@@ -65,6 +65,7 @@ class Rule(enum.Enum):
     PROXY_FENCED = Kind.RACE, "a proxy fence lies between a store and an asynchronous read"
     SUMS_AWAITED = Kind.RACE, "a `wgmma` is waited for before its sums are used"
     OPERANDS_FENCED = Kind.RACE, "a `wgmma.fence` lies between writing registers and their product"
+    BLOCK_STARTED = Kind.RACE, "a block has started before its neighbours use its shared memory"
     BLOCK_OUTLASTS = Kind.RACE, "a block outlasts every use of its shared memory"
     MEMORY_WRITTEN = Kind.UNINITIALIZED, "memory is written before it is read"
     VARIABLE_SET = Kind.UNINITIALIZED, "a variable is set before it is used"

@@ -36,6 +36,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
     Rule.PROXY_FENCED: waiting.proxy_fence,
     Rule.SUMS_AWAITED: waiting.early_sums,
     Rule.OPERANDS_FENCED: waiting.unfenced_operands,
+    Rule.BLOCK_STARTED: waiting.early_visit,
     Rule.BLOCK_OUTLASTS: waiting.early_exit,
     Rule.IN_CLUSTER: waiting.rank,
     Rule.TENSOR_MAP: waiting.tensor_map,
@@ -47,7 +48,7 @@ WORDS: dict[Rule, Callable[[Namer, Finding], Words]] = {
 }
 _RELATED_LINES = ("other_line", "parting", "caller")
 _BAD_ADDRESSES = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED)
-_OWN_CURES = {Rule.PROXY_FENCED, Rule.BLOCK_OUTLASTS, *OF_REGISTERS}
+_OWN_CURES = {Rule.PROXY_FENCED, Rule.BLOCK_STARTED, Rule.BLOCK_OUTLASTS, *OF_REGISTERS}
 _BAD_VALUES = (Kind.RACE, Kind.UNINITIALIZED)
 
 
@@ -132,6 +133,8 @@ def _is_idle(deadlock: Finding) -> bool:
 def _follows_from(effect: Finding, cause: Finding) -> bool:
     if effect.rule is Rule.VARIABLE_SET or effect is cause:
         return False
+    if effect.rule is Rule.BLOCK_STARTED:  # the same barrier is missing, and the other says more
+        return cause.facts.get("crosses_blocks", False) or _spoils_barrier(cause)
     if effect.kind is Kind.DEADLOCK:
         is_miscounted = (effect.rule, cause.rule) == (Rule.WAIT_ENDS, Rule.ARRIVALS)
         is_lost = cause.kind in (*_BAD_ADDRESSES, Kind.DIVERGENCE) and cause.time < effect.time

@@ -283,6 +283,15 @@ def unfenced_operands(namer: Namer, f: Finding) -> Words:
     )
 
 
+def early_visit(namer: Namer, f: Finding) -> Words:
+    return (
+        f"{namer.who(f.thread)} uses the shared memory of a block that may not have started.",
+        f"a block has no shared memory until it starts. {_BY_LUCK}",
+        "let every block pass the cluster's barrier, as in cluster.sync(), before any uses "
+        "another's memory.",
+    )
+
+
 def early_exit(namer: Namer, f: Finding) -> Words:
     facts, block = f.facts, f"block {spell(f.facts['block'], namer.grid)}"
     who = namer.who(f.thread)

@@ -13,6 +13,7 @@ from ..engine.batch import Batch, Step
 from ..engine.events import Access, Mask, Rule, Span, at, first, pick
 from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
 from .arithmetic.rows import KEEPS_VALUE
+from .barriers import knows_neighbours
 
 _MOST_RANGES = 32
 
@@ -49,6 +50,8 @@ def _sort_out(
         elsewhere: Array | int = 0
         if batch.cluster is not None and region.space == "shared":
             offset, elsewhere = _across_cluster(batch.cluster, region, address)
+            is_early = here & (elsewhere != 0) & ~knows_neighbours(batch)
+            batch.report(Rule.BLOCK_STARTED, line, is_early, caller=instruction.caller)
         outside = here & ((offset < 0) | (offset + width > region.size))
         crooked = here & (address % width != 0)
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):

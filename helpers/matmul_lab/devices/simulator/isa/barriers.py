@@ -109,11 +109,17 @@ class _Cluster:
         assert batch.cluster is not None
         self.rows = batch.cluster
         self.arrivals = np.zeros(batch.shape, I64)  # of each thread
+        self.has_passed = np.zeros((batch.shape[0], 1), bool)  # whether any of a block's has
 
     @property
     def phases(self) -> Array:
         """The one that each thread last joined."""
         return phase_numbers(self.rows[:, :1], _CLUSTER, self.arrivals)
+
+
+def knows_neighbours(batch: Batch) -> Array:
+    """For each block: whether it has passed the cluster's barrier, so the rest have started."""
+    return state(batch, _Cluster).has_passed
 
 
 @implements("barrier.cluster.arrive", Effect.ORDER, is_timed=False, needs_cluster=True)
@@ -141,6 +147,7 @@ def wait_for_cluster(instruction: Instruction) -> Step:
             return {"what": "cluster", "missing": int(missing.sum())}
 
         poll = Poll(batch.mask, fewest.tobytes(), describe)
-        conclude(batch, instruction, cluster.arrivals <= fewest, cluster.phases, poll)
+        conclude(batch, instruction, is_open := cluster.arrivals <= fewest, cluster.phases, poll)
+        cluster.has_passed |= (is_open & batch.active).any(axis=1, keepdims=True)
 
     return step

@@ -12,6 +12,7 @@ from ...ptx.instruction import Address, Instruction, names
 from ...ptx.opcodes import Effect, Role
 from ...ptx.values import BITS, TYPES, U32, U64, Type
 from ..analyses.faults.happens_before import ATOMIC_ORDERS
+from ..analyses.faults.swaps import FINAL
 from ..engine.executable import Executable
 from ..isa import atomic_updates
 from .accessors import accessor, inside
@@ -58,7 +59,8 @@ class Site:
         mods = self.members[0].instruction.mods
         if self.action in ("carry", "mark"):
             return ""
-        return "read" if "cas" in mods else "atomic" if ATOMIC_ORDERS & {*mods} else self.action
+        is_atomic = {*ATOMIC_ORDERS, FINAL} & {*mods}  # so that a final read clashes with a swap
+        return "read" if "cas" in mods else "atomic" if is_atomic else self.action
 
     @property
     def steers(self) -> bool:

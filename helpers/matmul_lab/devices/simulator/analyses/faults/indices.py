@@ -8,7 +8,7 @@ The same goes for `tiles.a[i]`, which can run from one array of a struct into th
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,11 +38,22 @@ class _Subscripts:
         """A cast pointer may walk a whole struct, so the line's `text` must name the array."""
         if isinstance(index, Immediate):
             return replace(self, offset=self.offset + index.value * scale)
+        if self.is_pointer and scale == self.variable.itemsize:  # as in `points[i].at[axis]`
+            return self
         for array in sorted(self.variable.arrays, key=lambda array: -array.size):
-            if array.offset == self.offset and re.search(rf"[.>]\s*{array.name}\s*\[", text):
+            is_flexible = array.offset + array.size == self.variable.itemsize and array.shape[0] < 2
+            if is_flexible and self.is_pointer:  # `float data[1]`, with more allocated behind it
+                continue
+            if array.offset == self.offset % self.variable.itemsize and re.search(
+                rf"[.>]\s*{array.name}\s*\[", text
+            ):
                 name = f"{self.name or self.variable.name}{'[]' * len(self.indices)}.{array.name}"
                 return _Subscripts(array, name=name).then(index, scale, line)
         return None
+
+    @property
+    def is_pointer(self) -> bool:
+        return not (self.variable.symbol or self.name)
 
     @property
     def stride(self) -> int:
@@ -73,14 +84,28 @@ def _test(access: Instruction, pointer: _Subscripts) -> list[Instruction]:
     return [Instruction("index", args=args, target=pointer.name, line=access.line)]
 
 
+def struct_pointers(
+    code: list[Instruction],
+    declared: Iterable[Variable],
+    by_symbol: Mapping[str, Variable],
+    source_names: Mapping[str, str],
+) -> dict[str, Variable]:
+    """The registers that point to a struct with arrays, and the dynamic arrays of such structs."""
+    structs, held = {v.name: v for v in declared if not v.symbol}, dict(source_names)
+    for load in (i for i in code if i.role is Role.LOAD and i.reads):
+        if variable := by_symbol.get(load.reads[0]):  # a pointer may be kept in local memory
+            held[load.writes[0]] = variable.name
+    found = {register: structs[name] for register, name in held.items() if name in structs}
+    dynamic = {name: v for name, v in by_symbol.items() if v.shape == (0,) and v.arrays}
+    return found | {name: replace(v, shape=(), symbol="") for name, v in dynamic.items()}
+
+
 def instrument(
     code: list[Instruction], variables: Mapping[str, Variable], source: str
 ) -> list[Instruction]:
     """Put an `index` instruction before each access of the form `array[i][j]`."""
-    pointers = {
-        name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1 or v.arrays
-    }
-    lines = dict(enumerate(source.split("\n"), 1))
+    given = {name: _Subscripts(v) for name, v in variables.items() if len(v.shape) > 1 or v.arrays}
+    pointers, lines = dict(given), dict(enumerate(source.split("\n"), 1))
     scaled: dict[Operand, tuple[Operand, int]] = {}
     checked = []
     for instruction in code:
@@ -102,9 +127,9 @@ def instrument(
             if not known.stride:
                 further = known.then_in_struct(index, scale, line, lines.get(line, ""))
             if further and (known.stride or known.variable.arrays):
-                pointers[result.name] = further
+                pointers[result.name] = given.get(result.name, further)
         elif known and role in OFFSETTING and not known.indices:
-            pointers[result.name] = known
+            pointers[result.name] = given.get(result.name, known)
         checked.append(instruction)
     return checked
 

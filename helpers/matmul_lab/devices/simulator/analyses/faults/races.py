@@ -24,6 +24,7 @@ from ...engine.executable import Executable
 from ...engine.regions import Region
 from .happens_before import ASYNC, ATOMIC_ORDERS, FENCED_FOR_PROXY, KNOWN, HappensBefore
 from .history import TIME_BITS, History
+from .swaps import FINAL
 
 CLASHES = {
     "read": ("write", "atomic"),
@@ -185,8 +186,6 @@ class Races(Watcher):
         if access.kind == "atomic" and region.space == "global" and self._has_narrow_atomics:
             clashes = (*clashes, "atomic")
         for kind in clashes:
-            if kind == "read" and "cas" in access.instruction.mods:
-                continue  # a compare-and-swap loop starts from a plain read, and corrects for it
             if histories[kind].pending:
                 self._catch_up(batch.whole, histories[kind], access.span)
             if histories[kind].stamps is not None:
@@ -268,8 +267,8 @@ class Races(Watcher):
         both, polls = (access.instruction, earlier), self._executable.polls
         if access.kind == kind == "atomic":  # unless one is atomic only within its block
             return all("cta" not in instruction.mods for instruction in both)
-        if access.kind == "read" and "cas" in earlier.mods:
-            return True
+        if "read" in (access.kind, kind) and any("cas" in i.mods for i in both):
+            return all(FINAL not in i.mods for i in both)
         return any(
             a in polls and b.role is Role.STORE and "volatile" in b.mods
             for a, b in (both, both[::-1])
