@@ -64,7 +64,8 @@ def test_the_warps_of_one_block_keep_no_order_either():
         LAST_BLOCK.replace("LAST", "ticket == gridDim.x - 1"),
         BLOCK_SUM.replace("BARRIER", "__syncthreads();"),
         "for (int old = 0, seen = -1; old != seen;) old = atomicCAS(out, seen = old, old + value);",
-        "while (atomicCAS(spare, 0, 1)); *out += value; __threadfence(); atomicExch(spare, 0);",
+        "while (atomicCAS(spare, 0, 1)); __threadfence();"
+        " *out += value; __threadfence(); atomicExch(spare, 0);",
         "if (__syncthreads_count(value) && atomicAdd(spare, 1) >= 0) atomicAdd(out, value);",
     ],
 )

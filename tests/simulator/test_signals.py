@@ -112,7 +112,7 @@ def test_the_outcome_of_such_loops_is_read_only_after_a_barrier(
 
 
 LOCK = """__global__ void f(int* lock, int* count) {
-    while (atomicCAS(lock, 0, 1)); ++*count; FENCE atomicExch(lock, 0); }"""
+    while (atomicCAS(lock, 0, 1)); FENCE ++*count; FENCE atomicExch(lock, 0); }"""
 
 
 @pytest.mark.parametrize(("fence", "kinds"), [(FENCE, []), ("", ["race"])])
@@ -129,6 +129,15 @@ def test_so_do_the_threads_of_a_block(fence, kinds, blocks, threads):
     t = traced(kernel(LOCK.replace("FENCE", fence))[blocks, threads], lock, count)
     assert [fault.kind for fault in t.faults] == kinds and t.caveats == []
     assert count.get()[0] == blocks * threads
+
+
+@pytest.mark.parametrize(("kind", "doubts"), [("int", 1), ("volatile int", 0)])
+def test_a_read_that_follows_a_lock_with_no_fence_has_a_caveat(kind, doubts):
+    source = LOCK.replace("FENCE", "\n", 1).replace("FENCE", FENCE)
+    f = kernel(source.replace("int* count", f"{kind}* count"))
+    t = traced(f[9, 1], lab.zeros(1, "i4"), lab.zeros(1, "i4"))
+    assert not t.faults and len(t.caveats) == doubts
+    assert all("line 3 may read a stale" in text and "line 2" in text for text in t.caveats)
 
 
 CHAIN = """__global__ void f(int* flags, int* sums, int* out) {

@@ -14,6 +14,7 @@ from ...results.counts import Counts
 from ...runtime.device import Outcome
 from ...runtime.launch import Launch
 from ...runtime.memory import Array
+from .analyses.faults.swaps import unfenced_locks
 from .engine.events import Finding
 from .engine.execution import execute
 from .engine.layout import lay_out
@@ -91,6 +92,7 @@ def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
         ran.memory.redo()
         ran.memory.commit()
     caveats = [*sorted(ran.run.caveats), *search.caveats, *[_NO_RESULTS] * (not first.has_results)]
+    caveats += () if diagnoses else unfenced_locks(build)
     caveat = f"In this launch of `{launch.program.name}`, {'; '.join(caveats)}."
     return Simulation(
         faults=tuple(fault for fault, _ in diagnoses),
