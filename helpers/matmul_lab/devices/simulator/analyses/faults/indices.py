@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .....compiler.dwarf import SHARED_POINTER
 from .....compiler.program import Variable
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
 from ....ptx.opcodes import Effect, Role, implements
@@ -96,8 +97,8 @@ def struct_pointers(
         if variable := by_symbol.get(load.reads[0]):  # a pointer may be kept in local memory
             held[load.writes[0]] = variable.name
     found = {register: structs[name] for register, name in held.items() if name in structs}
-    dynamic = {name: v for name, v in by_symbol.items() if v.shape == (0,) and v.arrays}
-    return found | {name: replace(v, shape=(), symbol="") for name, v in dynamic.items()}
+    dynamic = {n.removeprefix(SHARED_POINTER): v for n, v in structs.items() if v.shape == (0,)}
+    return found | {name: replace(v, name=name, shape=()) for name, v in dynamic.items()}
 
 
 def instrument(
