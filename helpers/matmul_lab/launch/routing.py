@@ -23,6 +23,7 @@ T = TypeVar("T", bound=Outcome)
 _arch: ContextVar[int | None] = ContextVar("arch", default=None)
 _amendment: ContextVar[Callable[[Launch], Launch] | None] = ContextVar("amendment", default=None)
 listeners: set[Handler] = set()  # told of each ordinary launch that the simulator has run
+in_place_of_run: dict[Device, Callable[[Launch], Outcome]] = {}  # for a device's ordinary launches
 
 
 @contextlib.contextmanager
@@ -128,7 +129,7 @@ def run_on(device: Device, launch: Launch, run: Callable[[Launch], T], keep_faul
 def _run(device: Device, launch: Launch) -> Outcome:
     if type(device) is Gpu and preflight.FROM_PYTHON.is_due(launch):
         preflight.require_no_fault(device, launch)
-    return device.run(launch)
+    return in_place_of_run.get(device, device.run)(launch)
 
 
 def dispatch(launch: Launch) -> None:
