@@ -32,6 +32,7 @@ def emulated(simulator, monkeypatch):
 
     monkeypatch.setenv("PATH", os.environ["PATH"])
     monkeypatch.setattr(routing, "listeners", set())
+    monkeypatch.setattr(routing, "in_place_of_run", {})
     monkeypatch.setattr(imports._FINDER, "hooks", {})
     owners = [emulation, cuda, dispatcher, dispatcher.CUDADispatcher, devices._runtime]
     owners += [vectorizers.CUDAUFuncMechanism, vectorizers.CUDAGeneralizedUFunc]

@@ -170,3 +170,9 @@ def test_a_cell_counts_its_own_first_line_and_shows_output_as_text(capsys):
 def test_an_argument_that_is_taken_for_a_file_is_told_where_it_goes(tmp_path):
     (tmp_path / "echo.cu").write_text(ECHO)
     assert "arguments follow `--`" in command("echo.cu", 100, cwd=tmp_path).stderr
+
+
+def test_text_after_the_program_is_not_blamed_on_our_own_code():
+    with pytest.raises(CompileError, match="line 2") as refusal:
+        lab.run("int main() {}\n[13:05] me@host:~ [69] ./a.out\nx = 1000\n")
+    assert "__lab" not in str(refusal.value)

@@ -7,7 +7,7 @@ path as any other, so it has the same faults, traces, counts and predicted times
 from ..devices.driver import driver_version
 from ..errors import SetupError
 from ..launch import devices
-from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic, toolkit
+from . import colab, for_cupy, for_numba, for_torch, for_triton, timeit_magic, timing_loops, toolkit
 from .imports import when_imported
 
 _is_on = False
@@ -35,6 +35,7 @@ def emulate() -> None:
     if _is_on or _has_gpu():
         return
     _is_on = True
+    timing_loops.install()
     for_cupy.install()
     toolkit.install()
     colab.install()

@@ -116,13 +116,19 @@ class RawModule(StandIn):
         return MemoryPointer(devices.current().variable(self._module, variable))
 
 
+@functools.lru_cache(maxsize=64)
+def _defined(code: str, name: str, options: tuple[str, ...]) -> Definition:
+    """As in CuPy, a kernel that is made anew for each launch is compiled only once."""
+    return RawModule(code=code, options=options).definition(name)
+
+
 class RawKernel(StandIn):
     def __init__(self, code: str, name: str, options: Sequence[str] = (), *_: Any, **__: Any):
         self.code, self.name, self.options = code, name, options
 
     @functools.cached_property
     def _definition(self) -> Definition:
-        return RawModule(code=self.code, options=self.options).definition(self.name)
+        return _defined(self.code, self.name, tuple(self.options))
 
     def compile(self, log_stream: Any = None) -> None:
         self._definition  # noqa: B018

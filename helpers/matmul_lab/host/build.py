@@ -132,7 +132,7 @@ class Builder:
             # GCC tells how it came to a template before the error, and clang after it.
             nearby = lines[index:] if self._compiler.is_clang else lines[index::-1]
             own = (place for place, _ in nearby if place.file in self._sources.texts)
-            if text and (place := next(own, None)):
+            if text and "__lab_enrol" not in text and (place := next(own, None)):
                 yield place, text.replace("__lab_free", "cudaFree").replace(", __lab::Here", "")
 
     def _compile(self, arguments: list[str]) -> None:

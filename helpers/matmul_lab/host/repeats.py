@@ -44,12 +44,12 @@ class _Memory:
         return Effects(tuple(uses), printed=self.printed)
 
 
-class Repeats:
+class Replays:
+    """Gives a launch the outputs of an earlier one that found the same inputs."""
+
     def __init__(self, simulate: Callable[[Job], Effects]) -> None:
         self._simulate = simulate
         self._remembered: list[_Memory] = []
-        self._last: tuple[Job, Effects] | None = None  # if a repeat of it could be put off
-        self._owed = 0  # repeats of that one
 
     def _redone(self, job: Job) -> Effects | None:
         form, blocks = job.form, job.blocks
@@ -74,6 +74,18 @@ class Repeats:
             self._remembered = [memory, *self._remembered][:_MOST_REMEMBERED]
         return effects
 
+    def now(self, job: Job) -> Effects:
+        return self._redone(job) or self._simulated(job)
+
+
+class Repeats(Replays):
+    """Also puts launches off, which is safe only if it is told of every use of their arrays."""
+
+    def __init__(self, simulate: Callable[[Job], Effects]) -> None:
+        super().__init__(simulate)
+        self._last: tuple[Job, Effects] | None = None  # if a repeat of it could be put off
+        self._owed = 0  # repeats of that one
+
     def run(self, job: Job) -> Effects:
         last = self._last
         if last and (job.form, job.blocks) == (last[0].form, last[0].blocks):
@@ -82,7 +94,7 @@ class Repeats:
             self._owed += 1
             return replace(last[1], findings=())
         self.catch_up()
-        effects = self._redone(job) or self._simulated(job)
+        effects = self.now(job)
         blocks = job.blocks  # the host may look at mapped memory at any time
         is_hidden = all(use.block in blocks and use.block.mirror is None for use in effects.uses)
         self._last = (job, effects) if is_hidden and not effects.printed else None
@@ -92,7 +104,7 @@ class Repeats:
         """Do the launches that were put off."""
         while self._last and self._owed:
             self._owed -= 1
-            self._redone(self._last[0]) or self._simulated(self._last[0])
+            self.now(self._last[0])
 
     def before_using(self, block: Block, is_discarded: bool = False) -> None:
         """A block is about to be used, or else to be freed or wholly overwritten."""
