@@ -176,3 +176,10 @@ def test_text_after_the_program_is_not_blamed_on_our_own_code():
     with pytest.raises(CompileError, match="line 2") as refusal:
         lab.run("int main() {}\n[13:05] me@host:~ [69] ./a.out\nx = 1000\n")
     assert "__lab" not in str(refusal.value)
+
+
+def test_the_host_can_allocate_the_states_of_curand():
+    """These are the sizes in cuRAND's own header."""
+    sizes = "sizeof(curandState), sizeof(curandStateMRG32k3a_t), sizeof(curandStatePhilox4_32_10_t)"
+    source = f'#include <curand_kernel.h>\nint main() {{ printf("%zu %zu %zu", {sizes}); }}'
+    assert lab.run(source).output == "48 48 64"
