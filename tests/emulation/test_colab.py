@@ -100,3 +100,5 @@ def test_the_toolkits_other_programs(emulated, tmp_path, monkeypatch):
     run("!/usr/local/cuda-12.2/bin/nvcc speak.cu -o speak")
     said = run("!!nsys profile --stats true -o speak ./speak")
     assert "thread 40" in said and any(line.endswith("µs  speak") for line in said)
+    (tmp_path / "count.py").write_text("import cupy, sys; print(cupy.ones(3).sum(), sys.argv[1:])")
+    assert run("!!python count.py -n 2") == ["3.0 ['-n', '2']"]

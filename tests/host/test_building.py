@@ -183,3 +183,11 @@ def test_the_host_can_allocate_the_states_of_curand():
     sizes = "sizeof(curandState), sizeof(curandStateMRG32k3a_t), sizeof(curandStatePhilox4_32_10_t)"
     source = f'#include <curand_kernel.h>\nint main() {{ printf("%zu %zu %zu", {sizes}); }}'
     assert lab.run(source).output == "48 48 64"
+
+
+def test_a_headers_name_may_have_spaces_around_it_as_in_visual_studio():
+    source = """#include< iostream>
+#include < vector >
+__global__ void idle() {}
+int main() { idle<<<1, 1>>>(); std::cout << std::vector<int>(2).size(); }"""
+    assert lab.run(source).output == "2"

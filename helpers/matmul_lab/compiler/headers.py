@@ -77,9 +77,12 @@ def read_file(path: Path) -> str:
 
 
 def included_name(token: Token) -> str | None:
-    """The name in an `#include`, which is "" if a macro gives it; None for any other token."""
+    """The name in an `#include`, which is "" if a macro gives it; None for any other token.
+
+    Spaces around it are dropped, since code from Visual Studio may have them.
+    """
     found = re.match(r'#\s*include\b\s*(?:"([^"\n]*)"|<([^>\n]*)>)?', token.text)
-    return (found[1] or found[2] or "") if found else None
+    return (found[1] or found[2] or "").strip() if found else None
 
 
 @functools.lru_cache(maxsize=256)  # the files of a program mostly share their headers

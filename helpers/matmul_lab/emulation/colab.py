@@ -1,9 +1,10 @@
-"""Colab's habits: the magics of nvcc4jupyter, and the toolkit's path."""
+"""Colab's habits: the magics of nvcc4jupyter, and shell commands."""
 
 import argparse
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ from . import toolkit
 from .stand_ins import module, nothing
 
 _GROUP = "-g", "--group"
+_RUNS_SCRIPT = re.compile(r"(?<![\w/.-])python3? +(?=[^\s-]\S*\.py\b)")
 _IN_TOOLKIT = re.compile(rf"/usr/local/cuda[-\d.]*/bin/(?=(?:{'|'.join(toolkit.PROGRAMS)})\b)")
 
 
@@ -107,9 +109,18 @@ def cuda_group_delete(line: str) -> None:
     shutil.rmtree(_folder_of(_parsed(line, _GROUP).group), ignore_errors=True)
 
 
-def _without_toolkit_path(lines: list[str]) -> list[str]:
-    """A shell command that names a program of the toolkit in full gets ours."""
-    return [_IN_TOOLKIT.sub("", line) if line.lstrip()[:1] == "!" else line for line in lines]
+def _emulated(command: str) -> str:
+    """A program of the toolkit is ours even if it is named in full, and a script is emulated."""
+    python = f"{shlex.quote(sys.executable)} -m {__package__} "
+    return _RUNS_SCRIPT.sub(lambda _: python, _IN_TOOLKIT.sub("", command))
+
+
+def _with_emulated_commands(lines: list[str]) -> list[str]:
+    if lines and lines[0].startswith(("%%sh", "%%bash")):
+        return list(map(_emulated, lines))
+    if lines and lines[0].startswith(("%%writefile", "%%file", "%%cu")):  # which hold no commands
+        return lines
+    return [_emulated(line) if line.lstrip().startswith("!") else line for line in lines]
 
 
 def extend(ipython: Any) -> None:
@@ -117,7 +128,7 @@ def extend(ipython: Any) -> None:
         shell.register_magic_function(cuda_group_save, "cell")
         shell.register_magic_function(cuda_group_run)
         shell.register_magic_function(cuda_group_delete)
-        shell.input_transformers_cleanup.append(_without_toolkit_path)
+        shell.input_transformers_cleanup.append(_with_emulated_commands)
 
 
 def install() -> None:

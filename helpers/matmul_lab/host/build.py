@@ -33,6 +33,7 @@ _OTHER_NAMES = {"mma.h": "cuda_fp16.h", "cublas.h": "cublas_v2.h", "cublasLt.h":
 _LIBRARY_HEADERS = re.compile(r"(cu(blas|rand|fft|sparse|solver|dnn)\w*\.h|thrust/.*|nccl\.h)")
 _USES_CUDA = re.compile(r"\b(cuda|cublas|__(global|device|host)__|dim3|vector_types|thrust)")
 _MACRO_INCLUDE = re.compile(r"#\s*include\s+\w|__has_include")
+_SPACED_NAME = re.compile(r'#\s*include\s*[<"]( |\S+ +[>"])')
 _BARE_RETURN = re.compile(r"return-statement with no value|non-void \w+ .*should return a value")
 _ERROR = re.compile(r"^([^:\n]+):(\d+):(?:\d+:)? +(?:(?:fatal )?error: (.*)|.*)", re.M)
 _UNDEFINED = re.compile(r"undefined (?:reference to `(.*)'|symbol: (.*))")
@@ -70,7 +71,9 @@ def _joined(unit: Unit, defines: Mapping[str, str]) -> str:
     joined, edits = Joined(files), []
     for token in joined.tokens:
         if token.is_directive and (header := included_name(token)):
-            if (new := _stand_in(header)) is not None:
+            if (new := _stand_in(header)) is None and _SPACED_NAME.match(token.text):
+                new = f"#include <{header}>"
+            if new is not None:
                 edits.append((token.start, token.end, new + blank(token.text)))
         elif token.text.startswith("#line ") and token.text.endswith(f'"{FILE}"'):
             edits.append((token.start, token.end, token.text.replace(FILE, unit.name)))
