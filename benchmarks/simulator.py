@@ -1,10 +1,11 @@
 """Time the simulator and its pictures, beside PoCL and Numba's own simulator.
 
-It needs Linux, and what `beside_pocl` needs. It takes about two minutes.
+It needs Linux, and what `beside_pocl` needs. It takes about five minutes.
 """
 
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -71,6 +72,19 @@ def edited(name: str) -> Callable[..., None]:
     return launcher_for(name, kernels[name.partition("/")[2]])
 
 
+def stop_latency(name: str, dtype: str, delay: float) -> float:
+    """The seconds by the clock from Stop, pressed so long into a first launch, until it obeys."""
+    work = product(edited(name), 4096, dtype)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, delay)
+    pressed = time.perf_counter() + delay
+    try:
+        work()
+    except KeyboardInterrupt:
+        return time.perf_counter() - pressed
+    raise AssertionError("The launch ended before Stop was pressed.")
+
+
 def main() -> None:
     os.environ["MATMUL_LAB_DEVICE"] = "simulator"
     tiled, add = lab.launcher("matmul/tiled"), lab.compile(ONE_THREAD)["add"]
@@ -99,6 +113,9 @@ def main() -> None:
     print(f"Numba's own simulator: {theirs:.1f} s, which is {theirs / ours:.0f} times as long")
     twice("Numba, 1024³", product(tiled_matmul, 1024))
     timed("register_tiles, 4096³", product(lab.launcher("matmul/register_tiles"), 4096))
+    for name, dtype in (("matmul/register_tiles", "f4"), ("tensor/wmma_tiled", "f2")):
+        waits = [stop_latency(name, dtype, delay) for delay in (0.1, 0.2, 0.4, 0.8, 1.5, 3)]
+        print(f"Stop, in {name} at 4096³:", *(f"{wait:.2f} s" for wait in waits))
     beside_pocl.main()
 
 

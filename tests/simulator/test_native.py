@@ -12,7 +12,7 @@ import pytest
 import matmul_lab as lab
 from hardware.catalogue import APPROXIMATE, EXACT
 from matmul_lab.devices.simulator import back_ends, first_pass, search
-from matmul_lab.devices.simulator.native import passes
+from matmul_lab.devices.simulator.native import passes, workers
 from matmul_lab.devices.simulator.native.tracing import jit
 from matmul_lab.gemm.catalog import launcher_for
 from support import kernel, operands, python, traced
@@ -31,9 +31,9 @@ def both(monkeypatch):
             monkeypatch.setattr(search, "_faultless", type(search._faultless)())
             with lab.trace() as t:
                 arrays = work()
-            counts = dataclasses.replace(t.counts, unoverlapped_flops=0, by_line={})
+            counts = dataclasses.asdict(t.counts)
             bits = [np.asarray(array).tobytes() for array in arrays]
-            outcomes.append(([fault.message for fault in t.faults], t.caveats, vars(counts), bits))
+            outcomes.append(([fault.message for fault in t.faults], t.caveats, counts, bits))
         assert outcomes[0] == outcomes[1]
         return t
 
@@ -96,6 +96,51 @@ def test_a_random_kernel_has_the_same_bits_faults_and_counts(both, seed):
     def work():
         arrays = np.arange(400, dtype=np.int32), np.zeros(400, np.int32)
         f[5, (16, 5)](*arrays, KEYS, 3)
+        return arrays
+
+    both(work)
+
+
+SLOTS = ["0", "t % 3", "t / 32", "b % 2", "(t + v) & 7"]
+UPDATES = ["atomicAdd(&sums[{}], w);"] * 3 + ["atomicAdd(&s[{}], w);"] * 2
+UPDATES += ["w = w * 1.37f + x[me];", "atomicAdd(&counters[{}], v);"]
+TICKETS = ["v += atomicAdd(&counters[{}], 1);", "v ^= atomicExch(&counters[{}], v);"]
+TICKETS += ["w += atomicAdd(&s[{}], w) * 1e-3f;", "v += atomicCAS(&counters[{}], v & 3, t);"]
+ODDITIES = ["v += __syncthreads_count(v & 1);", 'if (me == 170) printf("%d", v);']
+ODDITIES += ["if (me == 90) w += x[-1];", "v += __shfl_xor_sync(~0, v, 3);", "__syncthreads();"]
+
+
+def random_update(rng, choices, depth):
+    forms = [rng.choice(choices).format(rng.choice(SLOTS))] * 3
+    if depth < 2:
+        inner = " ".join(random_update(rng, choices, depth + 1) for _ in range(rng.randint(1, 2)))
+        forms += [f"if ({rng.choice(GUARDS)}) {{ {inner} }}"]
+        forms += [f"for (int i = 0; i < {rng.choice(['t % 4', 'n'])}; ++i) {{ {inner} }}"]
+    return rng.choice(forms + [rng.choice(ODDITIES)] * 2 * (depth == 0))
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 100))]
+)
+def test_random_atomics_take_effect_in_one_order(both, monkeypatch, seed):
+    monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
+    rng = random.Random(seed)
+    choices, blocks = UPDATES + TICKETS * (seed % 2), rng.choice([3, 5, 20, 90])
+    body = "\n".join(random_update(rng, choices, 0) for _ in range(rng.randint(3, 6)))
+    f = kernel(f"""__global__ void f(const float* x, float* sums, int* counters, int* out, int n) {{
+        __shared__ float s[8];
+        int t = threadIdx.x, b = blockIdx.x, me = 96 * b + t, v = me;
+        float w = x[me];
+        if (t < 8) s[t] = 0;
+        __syncthreads();
+        {body}
+        __syncthreads();
+        out[me] = v + __float_as_int(s[t % 8]); }}""")
+    x = np.random.default_rng(seed).standard_normal(96 * blocks, np.float32)
+
+    def work():
+        arrays = np.zeros(8, np.float32), np.zeros(8, np.int32), np.zeros(len(x), np.int32)
+        f[blocks, 96](x, *arrays, 3)
         return arrays
 
     both(work)
@@ -212,14 +257,26 @@ def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
     assert [fault.kind for fault in t.faults] == ["race"] and y[50] > 99
 
 
-def test_float_atomics_give_the_same_sum_each_time(monkeypatch):
+@pytest.mark.parametrize(
+    "update",
+    ["atomicAdd(sum, x[me])", "x[me] = atomicAdd(sum, x[me])", "sum[1 + me] = 0, atomicAdd(sum, x[me])"],
+)  # fmt: skip
+def test_every_core_helps_with_atomics_and_keeps_their_order(monkeypatch, update):
     monkeypatch.setattr(back_ends, "PATIENCE", 0)
-    f = kernel("""__global__ void f(float* x, float* sum) {
-        for (int i = threadIdx.x; i < 256; i += 64) atomicAdd(sum, x[blockIdx.x * 256 + i]); }""")
-    x, sums = np.random.default_rng(0).random(1 << 16, np.float32), np.zeros((3, 1), np.float32)
-    for total in sums:
-        f[256, 64](x, total)
-    assert len(set(sums.flat)) == 1 and np.isclose(sums[0], x.sum(), rtol=1e-4)
+    monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
+    monkeypatch.setattr(workers, "UPDATES", 16)  # so that logs fill up
+    passes_made, run = [], back_ends.run_compiled
+    monkeypatch.setattr(
+        back_ends, "run_compiled", lambda task: passes_made.append(run(task)) or passes_made[-1]
+    )
+    f = kernel(f"""__global__ void f(float* x, float* sum) {{
+        for (int i = 0; i < 4; ++i) {{
+            int me = blockIdx.x * 256 + threadIdx.x / 32 * 128 + i * 32 + threadIdx.x % 32;
+            {update}; }} }}""")
+    x, total = np.random.default_rng(0).random((256, 256), np.float32), np.zeros(1 + 2**16, "f4")
+    in_turn = x[[0, 255, *range(1, 255)]].cumsum()[-1]
+    f[256, 64](x, total)
+    assert total[0] == in_turn and len(passes_made[0].workers) == 3
 
 
 def test_work_is_not_judged_by_one_unusual_block(monkeypatch):

@@ -76,6 +76,7 @@ class Order(enum.Enum):
     """Some of the orders in which a GPU could run a launch."""
 
     LOCKSTEP = "many blocks ran side by side"
+    IN_TURN = "each block ran alone, and from barrier to barrier so did each of its warps"
     FORWARD = "the first block and the first warp ran ahead of the rest"
     BACKWARD = (
         "the last block ran first, the first block and the first warp ran last, and atomics were "
@@ -157,6 +158,10 @@ class Launch:
     def blocks_to_run(self) -> Array:
         """The numbers of all its blocks, unless it has a budget."""
         return self.budget.choose(self) if self.budget else np.arange(self.blocks)
+
+    @property
+    def may_race(self) -> bool:
+        return any(pointer.buffer.allocation.may_race for pointer in self.pointers())
 
     def pointers(self) -> Iterator[Pointer]:
         """Its arrays, those inside structs and tensor maps included."""

@@ -7,7 +7,6 @@ be more work there than compiling would be, it starts again as machine code.
 import math
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,31 +23,17 @@ from .engine.loops import OVERHEAD, Loop
 
 PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
 # Work is instructions times threads. Compiling takes as long as interpreting this much.
-_COMPILING = 4e7, 6e4, 1.6e6  # for any kernel; for each of its instructions; and for each access
-_PRUNED = 0.6  # of that, for a checking build, of which most is left out
+_COMPILING = 6e7, 1.6e5  # for any kernel, and for each of its instructions
 _STARTING = 2e6  # and so does starting code that has been compiled
 _BRIEF = 1e7
-_HABIT, _USUAL = 2, 20  # after a few launches of a kernel, as many are expected as a check makes
+_HABIT, _EXPECTED = 6, 3  # after so many launches, as in a check, so many more are expected
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
 FIRST_FUEL, MOST_FUEL = 10**8, 2 * 10**9
 DEEP = 200_000  # steps: the most that a faulty block is interpreted for, to get its results
 _LOOK = 20_000  # the steps for which the interpreter goes on with a block that has run out of fuel
 
 
-@dataclass
-class _Record:
-    """What the interpreter has done with one build."""
-
-    launches: int = 0
-    work: float = 0
-
-    def allowance(self, compiling: float) -> float:
-        """The work past which this launch and those that are expected would repay compiling."""
-        share = min((self.launches + 1) / _USUAL, 1) if self.launches >= _HABIT else 1
-        return max(compiling * share - self.work, _STARTING)
-
-
-_records = weakref.WeakKeyDictionary[Executable, _Record]()
+_interpreted = weakref.WeakKeyDictionary[Executable, tuple[int, float]]()  # launches, and work
 
 
 class _Outgrown(Exception):
@@ -85,30 +70,49 @@ def can_compile(launch: Launch, build: Executable) -> bool:
     return launch.order is Order.LOCKSTEP and not launch.cluster and native.is_traceable(build)
 
 
+def _patience(launch: Launch, build: Executable) -> float:
+    """The work that the interpreter may do for a launch, before it had better be compiled.
+
+    Many short launches add up to a long one. But the choice must not hang on earlier launches
+    where it could show: in a race that is allowed, or in what a budget is charged.
+    """
+    work = _COMPILING[0] + _COMPILING[1] * build.size
+    if not launch.budget and not launch.may_race:
+        launches, done = _interpreted.get(build, (0, 0))
+        each = work / _EXPECTED if launches >= _HABIT else work
+        work = max(min(each, _EXPECTED * work - done), _STARTING)
+    return PATIENCE * work
+
+
+def _note(build: Executable, work: float) -> None:
+    launches, done = _interpreted.get(build, (0, 0))
+    _interpreted[build] = launches + 1, done + work
+
+
+def takes_on(launch: Launch, build: Executable, work: float) -> bool:
+    """Whether the interpreter is to do so much more work for a launch."""
+    is_short = work <= _patience(launch, build)
+    _note(build, work if is_short else math.inf)
+    return is_short
+
+
 def interpret_if_short(
     launch: Launch, build: Executable, blocks: Array, watchers: Sequence[Watcher], **options: Any
 ) -> Execution | None:
-    """`execute`, unless the launch had better be compiled.
-
-    Many short launches add up to a long one. But the choice must not hang on earlier launches
-    where it could show: in the order of atomics, or in what a budget is charged.
-    """
+    """`execute`, unless the launch had better be compiled."""
     if not can_compile(launch, build):
         return execute(launch, build, blocks, watchers, **options)
-    work = float(np.dot(_COMPILING, (1, *build.size))) * (_PRUNED if build.is_checking else 1)
-    record, allowance = _records.setdefault(build, _Record()), launch.budget
-    if not allowance and not native.shows_order(launch, build):
-        work = record.allowance(work)
+    allowance = launch.budget
     spent = allowance.used if allowance else 0
-    patience = _Patience(PATIENCE * work, len(blocks), build.loops)
+    watcher = _Patience(_patience(launch, build), len(blocks), build.loops)
     try:
-        execution = execute(launch, build, blocks, [patience, *watchers], **options)
+        execution = execute(launch, build, blocks, [watcher, *watchers], **options)
     except _Outgrown:
-        record.work = math.inf
+        _note(build, math.inf)
         if allowance:
             allowance.used = spent
         return None
-    record.launches, record.work = record.launches + 1, record.work + patience.used
+    _note(build, watcher.used)
     return None if execution.limit and not execution.is_stalled else execution
 
 

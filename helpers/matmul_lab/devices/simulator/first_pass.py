@@ -1,5 +1,6 @@
 """The first of a launch's two passes: the optimised build, for its results and its counts."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,20 +9,21 @@ import numpy as np
 
 from ...errors import MayNotEnd, TooLarge
 from ...results.counts import Counts
-from ...runtime.launch import Launch
+from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
-from . import back_ends, native
+from . import back_ends, native, turns
 from .analyses.counts.counting import Counting
 from .analyses.counts.workload import Workload
 from .engine.batch import Run
 from .engine.events import Kind
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
-from .engine.layout import shared_layout
-from .engine.loops import MOST_WORK
+from .engine.layout import Layout, lay_out, shared_layout
+from .engine.loops import MOST_WORK, OVERHEAD
 
 MOST_INTERPRETED_THREADS = 1 << 27
 _LEFT_WORK = 2e9  # of the blocks that fail as machine code. With more, all are interpreted.
+_Counters = tuple[Counting, Workload] | tuple[()]
 
 
 class Part(NamedTuple):
@@ -35,23 +37,30 @@ class Part(NamedTuple):
 class FirstPass:
     """Its stores may have been made or taken back. `execution.memory` can do either.
 
-    If some blocks fail as machine code, it has no results until `interpret_the_rest` is called.
+    Its results are not final until `settle` has been told what faults the launch has.
     """
 
     def __init__(
         self, launch: Launch, build: Executable, blocks: Array, count: bool, part: Part | None
     ) -> None:
         self.launch, self.build, self.blocks, self.part = launch, build, blocks, part
-        self._is_counted, self._failed = count, np.zeros(0, int)
-        self.is_compiled, self.has_results, self.is_cut_short = False, True, False
+        self._is_counted, self._order = count, turns.in_order(launch, build, blocks)
+        self.compiled: native.Pass | None = None  # if `execution` is of machine code
+        self.has_results = True
+        is_ordered = turns.shows_order(build) and back_ends.can_compile(launch, build)
+        self._turns = turns.Turns(build) if is_ordered and not (part or launch.may_race) else None
+        watchers = [*self._start_counts(), *filter(None, [self._turns])]
         options: dict[str, Any] = {"most_steps": part and part.most_steps, "is_whole": not part}
-        if short := back_ends.interpret_if_short(
-            launch, build, blocks, self._start_counts(), **options
-        ):
+        if short := back_ends.interpret_if_short(launch, build, blocks, watchers, **options):
             self.execution = short
-        elif not self._run_compiled(blocks) and part:
+        elif not self._run_compiled(self._order, self._start_counts()) and part:
             self.execution.memory.undo()
             self._take(execute(launch, build, blocks, self._start_counts(), **options))
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether so many blocks failed as machine code that the others were not begun."""
+        return bool(self.compiled and self.compiled.is_cut_short)
 
     @property
     def work(self) -> int:
@@ -64,73 +73,132 @@ class FirstPass:
         threads = len(self.blocks) * self.execution.lanes
         return self.work <= MOST_WORK and threads <= MOST_INTERPRETED_THREADS
 
-    def _start_counts(self) -> tuple[Counting, Workload] | tuple[()]:
-        self._counters: tuple[Counting, Workload] | tuple[()] = ()
+    def _start_counts(self) -> _Counters:
+        self._counters: _Counters = ()
         if self._is_counted:
             starts, _ = shared_layout(self.build)
             self._counters = Counting(self.build, starts), Workload(self.build)
         return self._counters
 
     def _take(self, execution: Execution) -> None:
-        self.execution = execution
-        self.is_compiled, self.has_results, self.is_cut_short = False, True, False
+        self.execution, self.compiled, self.has_results = execution, None, True
+        self._turns = None
 
-    def _run_compiled(self, blocks: Array) -> bool:
+    def _run_compiled(
+        self, blocks: Array, counters: _Counters, layout: Layout | None = None
+    ) -> bool:
         """Returns whether that gave their results."""
-        counters, part = self._start_counts(), self.part
-        mode = native.Mode.COUNTS if counters else native.Mode.RESULTS
+        mode, part = native.Mode.COUNTS if counters else native.Mode.RESULTS, self.part
         fuel = part.most_steps * self.launch.warps if part else 0
-        task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK)
-        task = task._replace(counting=counters[0] if counters else None)
-        done = back_ends.run_compiled(task) if part else back_ends.run_to_the_end(task)
+        task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK, layout=layout)
+        task = task._replace(counting=counters[0] if counters else None, is_continued=bool(layout))
+        is_whole = not part and len(blocks) == len(self.blocks)
+        if not part and not is_whole:  # each of these has been seen to end
+            task = task._replace(fuel=back_ends.MOST_FUEL)
+        done = back_ends.run_to_the_end(task) if is_whole else back_ends.run_compiled(task)
         if isinstance(done, Execution):  # which has found an endless loop
             self._take(done)
             return True
-        self._layout, self._failed = done.job.layout, np.unique([s.block for s in done.stops])
-        self.execution = Execution(self.launch, self.build, Run(done.memory, 0, blocks), {})
-        self.execution.longest, self.is_cut_short = done.longest, done.is_cut_short
-        self.is_compiled, self.has_results = True, not done.stops
-        try:
-            if counters and self.has_results:
-                done.add_counts(*counters)
-        except BaseException:
-            done.memory.undo()
-            raise
+        self._take(Execution(self.launch, self.build, Run(done.memory, 0, blocks), {}))
+        self.execution.longest, self.compiled = done.longest, done
+        self.has_results = not done.stops
+        if counters and self.has_results:
+            try:
+                done.add_counts(counters[1])
+            except BaseException:
+                done.memory.undo()
+                raise
         return self.has_results
 
-    def interpret_the_rest(self, kinds: Collection[Kind]) -> None:
-        """Get the interpreter's results wherever they could differ, given the kinds of fault.
+    def _steps_in_turn(self, blocks: Array) -> int:
+        return self.execution.longest * self.launch.warps * len(blocks)
 
-        A launch that has a fault is not worth a long wait, and may be left with no results.
+    def _in_turn(self, blocks: Array, layout: Layout | None = None) -> Execution:
+        """Interpret blocks a warp at a time."""
+        launch = replace(self.launch, order=Order.IN_TURN)
+        ran = execute(
+            launch, self.build, blocks, self._counters, layout=layout, most_steps=math.inf
+        )
+        ran.longest //= launch.warps
+        return ran
+
+    def _keep_turns(self) -> None:
+        """Run it again, with its atomics in order. A budget has been charged for it once."""
+        self.execution.memory.undo()
+        work, counters = self._steps_in_turn(self.blocks) * OVERHEAD, self._start_counts()
+        self.launch = replace(self.launch, budget=None)
+        if back_ends.takes_on(self.launch, self.build, work):
+            self._take(self._in_turn(self._order))
+        else:
+            self._run_compiled(self._order, counters)
+
+    def settle(self, kinds: Collection[Kind]) -> None:
+        """Get the results that both back ends agree on, given the kinds of fault.
+
+        With a race, those are the interpreter's, in lockstep. A launch that has a fault is not
+        worth a long wait, and may be left with no results.
         """
-        if not self.is_compiled or (self.has_results and Kind.RACE not in kinds):
+        has_race, has_ended = Kind.RACE in kinds, self.execution.stopped_in is None
+        if self._turns and not self._turns.were_kept and has_ended and not has_race:
+            self._keep_turns()
+        if not (done := self.compiled) or (self.has_results and not has_race):
             return
         self.execution.memory.undo()
         self.has_results, longest = False, self.execution.longest
+        options = {"most_steps": back_ends.DEEP if kinds else None, "is_whole": True}
         try:
             if not kinds or longest <= back_ends.DEEP:
-                self._interpret(Kind.RACE in kinds, back_ends.DEEP if kinds else None)
+                if has_race or done.is_cut_short or not self._interpret_failed(done, options):
+                    self._interpret_all(options)
+                self.execution.longest = max(self.execution.longest, longest)
         except (TooLarge, MayNotEnd):
+            self.execution.memory.undo()
+            self.has_results = False
             if not kinds:
                 raise
         if not self.has_results:
             self._start_counts()
 
-    def _interpret(self, has_race: bool, most_steps: int | None) -> None:
-        options: dict[str, Any] = {"most_steps": most_steps, "is_whole": True}
-        failed, others = self._failed, np.setdiff1d(self.blocks, self._failed)
-        if not has_race and not self.is_cut_short and len(others) and self._run_compiled(others):
-            self.has_results, options["layout"] = False, self._layout
-            rest = execute(self.launch, self.build, failed, self._counters, **options)
-        else:
-            self.execution.memory.undo()
-            if not self.is_interpretable:
-                raise self.too_large()
-            rest = execute(self.launch, self.build, self.blocks, self._start_counts(), **options)
+    def _interpret_all(self, options: dict[str, Any]) -> None:
+        self.execution.memory.undo()
+        if not self.is_interpretable:
+            raise self.too_large()
+        rest = execute(self.launch, self.build, self.blocks, self._start_counts(), **options)
         if rest.limit:
             raise rest.limit
-        rest.longest = max(rest.longest, self.execution.longest)
         self._take(rest)
+
+    def _interpret_failed(self, done: native.Pass, options: dict[str, Any]) -> bool:
+        """And run the other blocks as machine code. Returns whether none of those failed now.
+
+        If order shows, the stretch from the first that failed to the last is interpreted in its
+        place. If that would take too long, or order does not show, those that failed come last.
+        """
+        has_failed = np.isin(self._order, [stop.block for stop in done.stops])
+        first, last = np.flatnonzero(has_failed)[[0, -1]]
+        before, left, after = np.split(self._order, [first, last + 1])
+        in_turn = turns.shows_order(self.build) and self._steps_in_turn(left) <= back_ends.DEEP
+        if not in_turn:
+            before, left, after = self._order[~has_failed], self._order[has_failed], after[:0]
+        counters = self._start_counts()
+        if len(before) and not self._run_compiled(before, counters):
+            return False
+        assert self.compiled
+        layout = self.compiled.job.layout if len(before) else lay_out(self.launch, self.build)
+        if in_turn:
+            rest = self._in_turn(left, layout)
+        else:
+            rest = execute(
+                self.launch, self.build, np.sort(left), counters, layout=layout, **options
+            )
+        if rest.limit:
+            raise rest.limit
+        if len(after):
+            rest.memory.redo()
+            if not self._run_compiled(after, counters, layout):
+                return False
+        self._take(rest)
+        return True
 
     def too_large(self) -> TooLarge:
         return TooLarge(

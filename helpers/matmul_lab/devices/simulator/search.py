@@ -5,6 +5,7 @@ code, and they see only the blocks that it suspects.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from ...errors import CompileError, Unsupported
 from ...runtime.memory import Array
 from ..ptx.flow import BasicBlock
 from ..ptx.opcodes import Role
-from . import back_ends, native
+from . import back_ends, native, turns
 from .analyses.faults import repeats
 from .analyses.faults.barriers import Barriers
 from .analyses.faults.copies import UnawaitedCopies
@@ -24,7 +25,7 @@ from .engine.batch import Batch, Watcher
 from .engine.events import OF_REGISTERS, Finding, Rule
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
-from .engine.layout import lay_out
+from .engine.layout import Layout, lay_out
 from .engine.loops import OVERHEAD, Loop, Reason, Stopped
 from .explain import is_reported
 from .first_pass import FirstPass
@@ -70,6 +71,7 @@ class Search:
         self._was_early = first.is_cut_short
         self._written = {region.number for region in self._ran.memory.changed}
         self._blocks = first.blocks if self._ran.stopped_in is None else self._ran.stopped_in
+        self._unused: Layout | None = None  # a layout in which nothing has run
         self._is_typical = True  # whether other numbers in the arrays would have fared the same
         if self._ran.limit and self._ran.is_stalled:
             raise self._ran.limit
@@ -87,12 +89,19 @@ class Search:
         copies = [UnawaitedCopies()] if Role.ASYNC_COPY in build.roles else []
         return [*copies, UnwrittenMemory(), Barriers(), self._races]
 
+    def _lay_out(self, build: Executable) -> Layout:
+        layout, self._unused = self._unused, None
+        return layout or lay_out(self._launch, build, is_checked=True)
+
     def _watch(
-        self, build: Executable, blocks: Array, most_steps: int, if_short: bool = False
+        self,
+        build: Executable,
+        blocks: Array,
+        most_steps: int,
+        run: Callable[..., Execution | None] = execute,
     ) -> Execution | None:
-        watchers, layout = self._watchers(build), lay_out(self._launch, build, is_checked=True)
+        watchers, layout = self._watchers(build), self._lay_out(build)
         regions = len(layout.memory.regions)
-        run = back_ends.interpret_if_short if if_short else execute
         second = run(self._launch, build, blocks, watchers, layout=layout, most_steps=most_steps)
         # An array that is passed as a number joins the regions later.
         self._is_typical = len(layout.memory.regions) == regions and not self._races.compared_values
@@ -107,8 +116,9 @@ class Search:
         if mode is native.Mode.SCREEN:
             self._ran.memory.undo()
         depth = max(self._ran.longest, _UNKNOWN_DEPTH * self._was_early)
+        blocks = turns.in_order(self._launch, build, blocks)
         task = native.Task(self._launch, build, blocks, mode, fuel, _JUDGED, depth, self._written)
-        return back_ends.run_compiled(task)
+        return back_ends.run_compiled(task._replace(layout=self._lay_out(build)))
 
     def _judge(self, build: Executable, screen: native.Pass) -> Execution | None:
         """Watch the blocks that are suspected: from their start, or from just before the fault."""
@@ -119,7 +129,7 @@ class Search:
         is_alone = set(stop.partner) <= {stop.block} and Role.ASYNC_COPY not in build.roles
         if is_whole := stop.depth <= _ENOUGH or not is_alone:
             watchers = [*self._watchers(build), _Enough()]
-            layout = lay_out(self._launch, build, is_checked=True)
+            layout = self._lay_out(build)
             second = execute(
                 self._launch, build, blocks, watchers, layout=layout, most_steps=math.inf
             )
@@ -166,14 +176,14 @@ class Search:
         return is_reported(finding, self._launch.program)
 
     def _in_every_block(self, build: Executable, most_steps: int) -> Execution | None:
-        layout = lay_out(self._launch, build, is_checked=True)
-        outline = repeats.outline(self._launch, layout.memory, self._blocks)
+        self._unused = self._lay_out(build)
+        outline = repeats.outline(self._launch, self._unused.memory, self._blocks)
         is_clean = self._first.has_results and not self._ran.run.findings
         if is_clean and _faultless.repeats(build, outline):
             return None
         second = None
-        if not (self._first.is_compiled and back_ends.can_compile(self._launch, build)):
-            second = self._watch(build, self._blocks, most_steps, if_short=True)
+        if not (self._first.compiled and back_ends.can_compile(self._launch, build)):
+            second = self._watch(build, self._blocks, most_steps, back_ends.interpret_if_short)
         second = second or self._screened(build, most_steps)
         if self._is_typical and is_clean and not (second and (second.run.findings or second.limit)):
             _faultless.note(build, outline)

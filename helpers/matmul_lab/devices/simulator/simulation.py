@@ -78,7 +78,7 @@ def simulate(launch: Launch, count: bool, part: Part | None) -> Simulation:
     first = FirstPass(launch, build, blocks, count, part)
     try:
         search = Search(first)
-        first.interpret_the_rest(kinds := {finding.kind for finding in search.findings()})
+        first.settle(kinds := {finding.kind for finding in search.findings()})
         if first.has_results and search.is_outdated(has_faults=bool(kinds)):
             search = Search(first)
         if findings := search.findings():

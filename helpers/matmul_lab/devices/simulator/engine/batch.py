@@ -146,6 +146,7 @@ class Batch:
         self.starts: dict[BasicBlock, Mask] | None = None
         self.at_barrier: dict[BasicBlock, Mask] = {}
         self.kept: frozenset[str] = frozenset()  # registers that waiting threads still need
+        self.votes: tuple[Array, Array] | None = None  # for the warps that were held back
         self.offer: Offer | None = None  # for the warp operation that is about to run
         self.ranges: dict[str, AddressRange] = {}  # by register
         self.queues = defaultdict[str, Queue](Queue)  # by the kind of operation
@@ -209,6 +210,8 @@ class Batch:
 
     def tally(self, votes: Array) -> tuple[Array, Array]:
         """For each block, how many of its running threads vote yes, and how many there are."""
+        if self.votes:
+            return self.votes
         yes = (votes & self.active).sum(axis=1, keepdims=True, dtype=np.uint32)
         return yes, self.active.sum(axis=1, keepdims=True)
 

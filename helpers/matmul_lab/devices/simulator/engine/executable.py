@@ -53,10 +53,8 @@ class Executable:
         return (instruction for block in self.blocks for instruction in block.instructions)
 
     @functools.cached_property
-    def size(self) -> tuple[int, int]:
-        """Its instructions, and its accesses to memory."""
-        code = list(self.instructions)
-        return len(code), sum(len(instruction.addresses) for instruction in code)
+    def size(self) -> int:
+        return sum(1 for _ in self.instructions)
 
     @functools.cached_property
     def opcodes(self) -> set[Opcode]:

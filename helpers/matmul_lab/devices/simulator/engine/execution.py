@@ -62,6 +62,8 @@ class Execution:
         self._suspended: dict[Scheduler, Callable[[], None]] = {}  # with what restores its memory
 
     def _batches(self, clusters: Array) -> list[Array]:
+        if self.run.order is Order.IN_TURN:
+            return list(clusters[:, None])
         executable = self.executable
         private = sum(r.stride for r in self.memory.in_space("shared"))
         private += sum(r.stride for r in self.memory.in_space("local")) * self.lanes

@@ -7,6 +7,7 @@ warp's rendezvous, or else from `__syncthreads`, or else it has those that wait 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -56,7 +57,8 @@ class Scheduler:
 
     def __init__(self, batch: Batch, executable: Executable, most_steps: float | None) -> None:
         self.batch, self._code = batch, executable.steps
-        self._counter = IterationCounter(batch, executable.loops, most_steps)
+        self._new_counter = partial(IterationCounter, batch, executable.loops, most_steps)
+        self._counter = self._new_counter()
         self.steps = self.work = 0  # instructions; and the same, with the costly ones weighed
         self.block: BasicBlock | None = None  # the one that is running
         self.spins = Spins(batch, executable.loops if executable.polls else ())
@@ -103,12 +105,33 @@ class Scheduler:
     def _hold_warps_back(self) -> None:
         """Let some start when the others have gone as far as they can. A vote is made as one."""
         order, code = self.batch.run.order, (i for block in self._waiting for i in block.body)
-        if order is not Order.LOCKSTEP and not any(i.opcode.is_barrier for i in code):
+        if order is Order.IN_TURN:
+            self._count_votes()
+            self._next_turn()
+        elif order is not Order.LOCKSTEP and not any(i.opcode.is_barrier for i in code):
             is_first = self.batch.threads < WARP
             self._late = _take(self._waiting, is_first == (order is Order.BACKWARD))
 
+    def _count_votes(self) -> None:
+        batch, self.batch.votes = self.batch, None
+        for block, batch.mask in self._waiting.items():
+            for vote in (i for i in block.body if i.opcode.is_barrier):
+                batch.votes = batch.tally(reader(vote.args[0], BOOL)(batch.registers))
+
+    def _next_turn(self) -> None:
+        """Hold back all but the first warp that can go on. Its loops are not the last one's."""
+        first = min(
+            (self.batch.spread(mask).argmax() for mask in self._waiting.values()), default=0
+        )
+        self._late = _take(self._waiting, self.batch.threads // WARP != first // WARP)
+        self._counter = self._new_counter()
+
     def _release_late(self) -> bool:
+        if self.batch.run.order is Order.IN_TURN and self._release_meetings():
+            return True
         self._waiting, self._late = self._late, {}
+        if self.batch.run.order is Order.IN_TURN:
+            self._next_turn()
         return bool(self._waiting)
 
     def _wake(self) -> bool:

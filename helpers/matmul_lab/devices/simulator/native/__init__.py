@@ -5,19 +5,19 @@ Compiled code explains nothing. A block in which anything is amiss, or which doe
 
 1. `tracing` turns NumPy code into LLVM's. `warp` lets the steps of `isa` be traced with it.
 2. `kernel` traces a warp's way through the basic blocks, as `divergence` finds that it may go.
-   `sites`, `copies` and `matrices` trace what uses memory, and `driver` the loop over blocks.
-3. `accessors` check each address, `moves` move the data, and `stamps` look for races.
+   `sites`, `atomics`, `copies` and `matrices` trace what uses memory; `driver` loops over blocks.
+3. `accessors` check the `patterns` of addresses, `moves` move data, and `stamps` look for races.
 4. `pruning` cuts a checking build down to what can break a rule.
 5. `passes` share a launch out among `workers`, within the simulator's limits.
 """
 
 from .handover import Handover
 from .kernel import is_traceable, work_of
-from .passes import Pass, Task, run, shows_order
+from .passes import Pass, run
 from .records import Mode
-from .workers import NoOutline
+from .workers import NoOutline, Task
 
 __all__ = [
-    "Handover", "Mode", "NoOutline", "Pass", "Task", "is_traceable", "run", "shows_order",
+    "Handover", "Mode", "NoOutline", "Pass", "Task", "is_traceable", "run",
     "work_of",
 ]  # fmt: skip

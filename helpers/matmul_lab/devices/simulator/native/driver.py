@@ -8,7 +8,6 @@ import numpy as np
 
 from ...ptx.values import U32, U64, same
 from ..isa.arithmetic.integers import quotient
-from .accessors import digest
 from .kernel import ENDED, STOPPED, Tracer
 from .records import CONTEXT, FRAME, SIGNATURES, Mode, fail
 from .stamps import BLOCK_SHIFT, TICK
@@ -28,6 +27,7 @@ class Driver:
         context = self._context = Record(f, f.args[0], CONTEXT)
         with f.count(f.args[2]) as index:
             block = f.load(f.args[1] + 8 * index, U64)
+            context["signature"] = 0
             attempt = f.loop(np.uint32(self._mode is Mode.OUTLINE))
             context["is_quick"] = attempt.values[0]
             self._start(block)
@@ -53,7 +53,7 @@ class Driver:
             context[name] = np.fmod(number, context[side])
             number = quotient(number, same(context[side]))
         context[BLOCK_REGISTERS[2]] = number
-        context["steps"] = context["votes"] = context["signature"] = context["epochs"] = 0
+        context["steps"] = context["votes"] = context["epochs"] = 0
         context["block_start"] = context["now"] = block + 1 << BLOCK_SHIFT
         with f.when(context["private_bytes"] != 0):
             f.copy(context["private"], context["fresh"], context["private_bytes"])
@@ -61,7 +61,8 @@ class Driver:
             f.store(frame.address + self._tracer.masks[0], frame["exists"])
             frame["oldest"] = frame["newest"] = 0
             if self._mode is Mode.COUNTS:
-                frame["flops"] = frame["loads"] = frame["stores"] = 0
+                frame["flops"] = frame["loads"] = frame["writers"] = 0
+                frame["runs"] = context["runs"]
 
     def _run(self, index: Value) -> None:
         """Every warp must stop at the same place, as the threads of a block must at a barrier."""
@@ -89,19 +90,16 @@ class Driver:
     def _recognise(self, attempt: Loop) -> None:
         """A block that uses shared memory as a sound one did is sound. Run any other again."""
         f, context, signature = self.f, self._context, self._context["signature"]
-        with f.when(attempt.values[0] != 0):
-            context["key"] = np.where(signature.reduce("or") == 0, 0, digest(signature))
-        place = context.at("signatures") + 8 * (context["key"] & SIGNATURES - 1)
-        is_new = (context["key"] != 0) & (f.load(place, U64) != context["key"])
+        place = context.at("signatures") + 8 * (signature & SIGNATURES - 1)
+        is_new = (signature != 0) & (f.load(place, U64) != signature)
         f.repeat(attempt, is_new & (attempt.values[0] != 0), 0)
-        f.store(place, context["key"])
+        f.store(place, signature)
 
     def _add_up(self) -> None:
         context = self._context
-        context["path_frame"] = 0
         context["barriers"] = np.maximum(context["barriers"], context["epochs"] - 1)
         with self._each_warp() as frame:
             for name in ("flops", "loads"):
                 most = frame[name].reduce("umax").astype(U64)
                 context[f"max_thread_{name}"] = np.maximum(context[f"max_thread_{name}"], most)
-            context.add("writing_threads", np.bitwise_count((frame["stores"] != 0).packed()))
+            context.add("writing_threads", np.bitwise_count(frame["writers"]))

@@ -18,16 +18,17 @@ from ..engine.executable import Executable
 from ..engine.loops import Loop
 from ..isa import warps
 from ..loader import step_of
-from . import copies, matrices
+from . import atomics, copies, matrices
 from .divergence import Divergence
 from .pruning import Code
-from .records import ALL_LANES, CONTEXT, FRAME, PATH, Mode
+from .records import ALL_LANES, CONTEXT, FRAME, RUN, Mode
 from .sites import Sites
 from .stamps import TICK
 from .tracing import Function, Record, Untraceable, Value
 from .warp import BLOCK_REGISTERS, Warp, lay_out_frame
 
 ENDED, STOPPED = -1, -2  # what it returns, if not the rank of the basic block after a barrier
+_LARGE = 300  # instructions
 _PRODUCT_WORK = 32  # for each result, the ordinary instructions that take as long as a product
 
 
@@ -54,7 +55,7 @@ def _print(sites: Sites, warp: Warp, instruction: Instruction) -> None:
 _TRACERS: dict[Role, Callable[[Sites, Warp, Instruction], None]] = {
     Role.LOAD: Sites.load,
     **dict.fromkeys((Role.STORE, Role.SHADOW_STORE), Sites.store),
-    Role.ATOMIC: Sites.atomic,
+    Role.ATOMIC: atomics.atomic,
     Role.FENCE: lambda *_: None,  # so it is not seen to order anything
     Role.SHADOW_LOAD: Sites.carry,
     Role.SHADOW_USE: _use,
@@ -98,14 +99,15 @@ class Tracer:
         self, executable: Executable, code: Code, mode: Mode, varying: Collection[str]
     ) -> None:
         self._executable, self._code, self._mode = executable, code, mode
-        self.sites, self._divergence = Sites(mode, executable), Divergence(code, varying)
-        self.f = Function("warp", *[(U64, 1)] * 4, (U32, 1))
+        self._divergence = Divergence(code, varying)
+        self.f = Function("warp", *[(U64, 1)] * 4, (U32, 1), is_large=executable.size > _LARGE)
         self._context = Record(self.f, self.f.args[0], CONTEXT)
+        self._run: Any = None  # the record in which the current basic block is counted
         self._may_wait = set[BasicBlock]().union(*self._divergence.waiting.values())
         kept = [i for block, body in code.items() for i in (*body, block.ending)]
         read = {n for i in kept for n in i.reads_besides(self._unread(i))}
+        self.sites = Sites(mode, read)
         self._lasting = read & set[str]().union(*(block.live for block in code))
-        self.basic_blocks = len(code)
         # The bytes of a frame that have the lanes that wait at each basic block
         self.masks = FRAME.itemsize, FRAME.itemsize + -(-4 * len(code) // 64) * 64
         self.slots, self.frame_bytes = lay_out_frame(
@@ -124,6 +126,7 @@ class Tracer:
 
     def forget_code(self) -> None:
         """Once it is compiled, keep nothing alive but what is needed to run it."""
+        self._run = None
         del self.f, self._context, self._executable, self._code, self._divergence
 
     def _unread(self, instruction: Instruction) -> slice | None:
@@ -173,19 +176,16 @@ class Tracer:
         warp.write_all(load.writes, bits[: len(load.writes)])
 
     def _count(self, warp: Warp, block: BasicBlock) -> None:
-        f, context = self.f, self._context
-        self._tally(block, 0, 1)
-        self._tally(block, 1, np.bitwise_count(warp.bits))
+        f, row = self.f, warp.frame["runs"]
+        run = self._run = Record(f, row + block.rank * RUN.itemsize, RUN)
+        with f.when(run["onward"] == 0, is_rare=True):
+            f.call(self._context["follow"], row, np.uint64(block.rank))
+            f.jump_if(run["onward"] == 0, "stop", is_rare=True)
+        run.add("warps", 1)
+        run.add("threads", np.bitwise_count(warp.bits))
+        warp.frame["runs"] = run["onward"]
         if operations := sum(map(flops, block.body)):
             warp.frame.add("flops", warp.mask * np.uint64(operations))
-        with f.when(context["path_frame"] == warp.frame.address, is_rare=True):
-            length = np.minimum(context["path_length"], PATH - 1)
-            f.store(context.at("path") + 4 * length, np.uint32(block.rank))
-            context["path_length"] = length + 1
-
-    def _tally(self, block: BasicBlock, column: int, amount: Any) -> None:
-        place = self._context["runs"] + 8 * (3 * block.rank + column)
-        self.f.store(place, self.f.load(place, U64) + amount)
 
     def _send(self, onward: BasicBlock, lanes: Any) -> None:
         waiting = self._lanes_at([onward]) if onward in self._may_wait else 0
@@ -239,7 +239,7 @@ class Tracer:
             return self._go_on(block, block.next[1:])
         taken = warp.lanes_of(condition)
         if self._mode is Mode.COUNTS:
-            self._tally(block, 2, (taken != 0) & (taken != warp.bits))
+            self._run.add("forks", (taken != 0) & (taken != warp.bits))
         if block.next[0] is block.next[1]:
             taken = warp.bits
         self._send(block.next[1], warp.bits ^ taken)

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -11,26 +11,26 @@ import numpy as np
 
 from ....display.progress import Progress
 from ....errors import TooLarge
-from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ....runtime.specs import WARP, cpu_cores
 from ...ptx.values import Registers
-from ..analyses.counts.counting import Counting, flops
 from ..analyses.counts.workload import Workload
 from ..engine.executable import Executable
-from ..engine.execution import FEW_THREADS
 from ..engine.layout import lay_out
 from ..engine.loops import OVERHEAD, Loop
 from ..loader import collector_paused
+from ..turns import loads_see_atomics, shows_order
 from .driver import Driver
 from .kernel import Tracer
 from .pruning import outline
 from .records import TOTALS, Mode
 from .tracing import Library
-from .workers import Habits, Job, NoOutline, Restart, Worker
+from .workers import Habits, Job, NoOutline, Restart, Task, Worker
 
 MOST_WORK = 3e11  # instructions times threads, of a launch
 _CHUNK = 1_000_000  # instructions of warps, that a worker takes on at a time
+_LOGGED_CHUNK = 200_000  # the same if it takes turns, so that its log is seldom full
+_LONG_BLOCK = 20_000  # one that is worth a chunk of its own, if it waits for its turn part way
 _SAMPLE = 16  # blocks, from which the work of all is estimated
 _GOLDEN = (5**0.5 - 1) / 2  # steps of this share of the grid fall into no pattern of its rows
 _STOPPING = 2e5  # the interpreter does so much work in the time that it takes to note a failure
@@ -101,34 +101,19 @@ class Stop(NamedTuple):
         return self.steps // len(self.worker.frames)
 
 
-class Task(NamedTuple):
-    """What to run."""
-
-    launch: Launch
-    build: Executable
-    blocks: Array
-    mode: Mode
-    fuel: int  # the instructions that the warps of one block may take
-    patience: float  # the work of failed blocks, in the interpreter, at which it gives up
-    depth: int = 0  # the steps that a block is known to take there
-    written: Collection[int] = ()  # the windows of the arrays that a screen watches for races
-    counting: Counting | None = None  # which says what each request costs
-
-
 class Pass:
     """It changes its layout's memory, and does not take that back."""
 
-    def __init__(self, task: Task, job: Job, workers: int) -> None:
-        self.task, self.job, self.memory = task, job, job.layout.memory
-        self.workers = [Worker(job) for _ in range(workers)]
+    def __init__(self, job: Job) -> None:
+        self.task, self.job, self.memory = job.task, job, job.layout.memory
+        self.workers = [Worker(job) for _ in range(job.workers)]
         self.stops: list[Stop] = []
         self.is_cut_short = False  # whether some blocks were not even begun
-        self._budget, self._regions = task.launch.budget, len(self.memory.regions)
+        self._budget, self._regions = job.task.launch.budget, len(self.memory.regions)
         self._lock, self._queue, self._size = threading.Lock(), np.zeros(0, np.int64), 1
         self._sampled: list[int] = []
-        self._begun = 0
-        for worker in self.workers:
-            worker.context["fuel"] = task.fuel
+        self._begun, self._last_turn = 0, threading.Event()
+        self._last_turn.set()
 
     @property
     def work(self) -> int:
@@ -161,16 +146,13 @@ class Pass:
         """The first block that ran out of fuel."""
         return next((stop for stop in self.stops if stop.loop), None)
 
-    def add_counts(self, lines: Counting, threads: Workload) -> None:
-        context = max((worker.context for worker in self.workers), key=lambda c: c["path_length"])
-        path = [self.task.build.blocks[rank] for rank in context["path"][: context["path_length"]]]
-        lines.add_runs(np.sum([worker.runs for worker in self.workers], axis=0), path)
+    def add_counts(self, threads: Workload) -> None:
+        """To this, and to the task's `counting`."""
         for worker in self.workers:
-            assert worker.requests
+            assert worker.tally
+            worker.tally.commit()
             totals = {name: int(worker.context[name]) for name in TOTALS}
-            threads.add(totals | {"constant_load_bytes": worker.requests.constant_bytes})
-            for line, counts in worker.requests.by_line.items():
-                lines.add(line, counts)
+            threads.add(totals | {"constant_load_bytes": worker.tally.constant_bytes})
 
     def go(self, blocks: Array, is_sample: bool = False) -> None:
         """Run some of the task's blocks. Those of a sample tell how much work all would be."""
@@ -178,7 +160,7 @@ class Pass:
         futures: list[Future[None]] = []
         try:
             futures += (_in_thread(partial(self._serve, each, is_sample)) for each in self.workers)
-            with Progress(f"Simulating {self.job.launch.program.name}") as bar:
+            with Progress(f"Simulating {self.task.launch.program.name}") as bar:
                 while not all(future.done() for future in futures):
                     wait(futures, _POLL)
                     bar.update(self._begun / len(self.task.blocks))
@@ -206,10 +188,17 @@ class Pass:
                         return
                     size = 1 if is_sample else min(self._size, len(self._queue) // 8 + 1)
                     chunk, self._queue = self._queue[:size], self._queue[size:]
-                    if not self._begun:
-                        worker.context["path_frame"] = worker.context["frames"]
                     self._begun += len(chunk)
-                self._run(worker, chunk, is_sample)
+                    turn = threading.Event()
+                    if self.job.takes_turns:
+                        worker.queue_behind(self._last_turn)
+                        self._last_turn = turn
+                try:
+                    self._run(worker, chunk, is_sample)
+                    if self.job.takes_turns:
+                        worker.take_turn()
+                finally:
+                    turn.set()
         except BaseException:
             self._halt()
             raise
@@ -222,12 +211,18 @@ class Pass:
                 break
         steps = int(context["work"]) - before
         with self._lock:
-            self._size = max(min(_CHUNK * size // (steps + 1), 8 * size), 1)
+            self._size = max(min(self._chunk_work(steps / size) * size // (steps + 1), 8 * size), 1)
             self._sampled += [steps] * is_sample
             if self._budget:
                 self._budget.charge(steps * WARP)
         if not self.task.mode.screens:
             self._require_affordable()
+
+    def _chunk_work(self, of_block: float) -> int:
+        if not self.job.takes_turns:
+            return _CHUNK
+        may_wait = self.task.build.has_ticket or not self.job.habits.may_log
+        return 0 if may_wait and of_block > _LONG_BLOCK else _LOGGED_CHUNK
 
     def _note_stop(self, worker: Worker, block: int) -> None:
         if worker.context["fuel"] < 0:
@@ -254,7 +249,7 @@ class Pass:
         if max(expected, self.work) > MOST_WORK:
             excess = max(WARP * np.mean(usual or [0]) * blocks, self.work) / MOST_WORK
             raise TooLarge(
-                f"This launch of `{self.job.launch.program.name}` is too large for the simulator, "
+                f"This launch of `{self.task.launch.program.name}` is too large for the simulator, "
                 f"which stops at {MOST_WORK:.0e} instructions over all threads: about a product "
                 "of two 4096 x 4096 matrices. Use smaller ones, or a GPU.",
                 float(excess),
@@ -269,26 +264,21 @@ def _spread(blocks: Array) -> Array:
     return np.unique((np.arange(_SAMPLE) * _GOLDEN % 1 * len(blocks)).astype(int))
 
 
-def _may_race(launch: Launch) -> bool:
-    return any(pointer.buffer.allocation.may_race for pointer in launch.pointers())
+def _cores(task: Task) -> int:
+    """One, if a block may see what another is doing, or if the pass must not start again."""
+    sees_others = task.launch.may_race or loads_see_atomics(task.build)
+    if task.is_continued or (sees_others and task.mode is not Mode.OUTLINE):
+        return 1
+    return min(cpu_cores(), len(task.blocks))
 
 
-def shows_order(launch: Launch, build: Executable) -> bool:
-    """Whether a result that has no fault could depend on which threads run first."""
-    return any(map(flops, build.atomics)) or _may_race(launch) or build.may_depend_on_order
-
-
-def _is_ordered(launch: Launch, build: Executable, mode: Mode) -> bool:
-    """Whether its blocks must run one after another."""
-    updates = any("shared" not in atomic.mods for atomic in build.atomics)
-    return mode is not Mode.OUTLINE and (updates or _may_race(launch) or build.has_atomic_loads)
-
-
-def _attempt(going: Pass, blocks: Array, needs_sample: bool) -> bool:
+def _attempt(going: Pass, needs_sample: bool) -> bool:
     """Returns whether that was the run itself, and not only a sample that must be taken back."""
+    launch, build, blocks = going.task[:3]
     if needs_sample:
         going.go(blocks[sample := _spread(blocks)], is_sample=True)
-        if len(going.workers) == 1 and len(sample) < len(blocks) and not going.overdue:
+        is_ordered = shows_order(build) or launch.may_race
+        if is_ordered and len(sample) < len(blocks) and not going.overdue:
             return False
         blocks = np.delete(blocks, sample)
     going.go(blocks)
@@ -296,31 +286,29 @@ def _attempt(going: Pass, blocks: Array, needs_sample: bool) -> bool:
 
 
 def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
-    """If it raises, memory is as it was."""
-    launch, build, blocks, mode = task[:4]
-    is_ordered = _is_ordered(launch, build, mode)
-    workers = 1 if is_ordered else min(cpu_cores(), len(blocks))
-    # In the interpreter's order, so that atomics that are made once by each thread agree with it
-    if is_ordered and len(blocks) * launch.warps * WARP > FEW_THREADS:
-        blocks = np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
-    needs_sample, habits, allowance = not mode.screens, Habits(), launch.budget
+    """The blocks' atomics take effect in the task's order. If it raises, memory is as it was."""
+    launch, build, _, mode = task[:4]
+    updates = mode is not Mode.OUTLINE and any("shared" not in i.mods for i in build.atomics)
+    workers, layout, habits, allowance = _cores(task), task.layout, Habits(), launch.budget
+    needs_sample = not mode.screens and not task.is_continued
     spent = allowance.used if allowance else 0
     while True:
-        layout = lay_out(launch, build, is_checked=mode.screens)
-        tracer, library = _compile(build, mode, _varying(layout.registers, launch.threads))
-        job = Job(launch, layout, tracer, library, task.written, task.counting, habits, workers > 1)
-        on_start(going := Pass(task, job, workers))
+        layout = layout or lay_out(launch, build, is_checked=mode.screens)
         try:
-            if _attempt(going, blocks, needs_sample) and not going.is_in_doubt:
+            tracer, library = _compile(build, mode, _varying(layout.registers, launch.threads))
+            job = Job(task, layout, tracer, library, habits, workers, updates and workers > 1)
+            on_start(going := Pass(job))
+            if _attempt(going, needs_sample) and not going.is_in_doubt:
                 for worker in going.workers:
                     worker.finish()
                 return going
-            needs_sample, workers = False, 1
+            needs_sample, workers = False, 1 if going.is_in_doubt else workers
         except Restart:
             pass
         except BaseException:
             layout.memory.undo()
             raise
         layout.memory.undo()
+        layout = None
         if allowance:
             allowance.used = spent

@@ -44,10 +44,16 @@ def _without_carrying(code: list[Instruction]) -> dict[Instruction, list[Instruc
     return changed | {i: [] for i in idle if all(arg == ZERO or names([arg]) for arg in i.args)}
 
 
+def _only_gives_results(instruction: Instruction) -> bool:
+    """As a shuffle or a vote does, once its threads have met."""
+    row = instruction.opcode
+    return bool(instruction.results) and (row.has_mask or row.is_barrier)
+
+
 def _pruned(instruction: Instruction, needed: set[Instruction]) -> Iterable[Instruction]:
     if instruction in needed:
         yield instruction
-    elif not instruction.is_pure and not (instruction.opcode.has_mask and instruction.results):
+    elif not instruction.is_pure and not _only_gives_results(instruction):
         yield instruction if instruction.opcode.on_shadows else replace(instruction, results=())
 
 

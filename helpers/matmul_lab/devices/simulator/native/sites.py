@@ -10,18 +10,14 @@ import numpy as np
 from ....runtime.specs import WARP
 from ...ptx.instruction import Address, Instruction, names
 from ...ptx.opcodes import Effect, Role
-from ...ptx.values import BITS, TYPES, U32, U64, Type
-from ..analyses.faults.happens_before import ATOMIC_ORDERS
-from ..analyses.faults.swaps import FINAL
-from ..engine.executable import Executable
-from ..isa import atomic_updates
-from .accessors import accessor, inside
+from ...ptx.values import BITS, TYPES, U32, U64
+from ..analyses.faults.race_rule import is_final, kind_of, may_meet_reads
+from .accessors import accessor
 from .divergence import keeps_uniform
-from .records import ALL_LANES, MOST_UNITS, PLANE, SITE, SPACES, WAY, Mode
+from .records import MOST_UNITS, PLANE, SITE, Mode
 from .tracing import Record, Untraceable, Value
 from .warp import Warp
 
-_FEW_ACCESSES = 64
 _WIDEST = 16  # bytes of a unit
 
 
@@ -55,12 +51,13 @@ class Site:
 
     @property
     def kind(self) -> str:
-        """What it is to a race. A compare-and-swap may meet a plain read, as a read may."""
-        mods = self.members[0].instruction.mods
+        """What it is to a race. A swap is screened as a read, and a final read as its rival."""
+        instruction = self.members[0].instruction
         if self.action in ("carry", "mark"):
             return ""
-        is_atomic = {*ATOMIC_ORDERS, FINAL} & {*mods}  # so that a final read clashes with a swap
-        return "read" if "cas" in mods else "atomic" if is_atomic else self.action
+        if may_meet_reads(instruction):
+            return "read"
+        return "atomic" if is_final(instruction) else kind_of(instruction, self.action)
 
     @property
     def steers(self) -> bool:
@@ -110,10 +107,9 @@ def to_words(values: Sequence[Any]) -> Iterator[Any]:
 class Sites:
     """Those of one kernel, as they are traced."""
 
-    def __init__(self, mode: Mode, executable: Executable) -> None:
-        self.mode, self.all = mode, list[Site]()
-        # In an outline most arrays need only their bounds, and a short kernel tests those itself.
-        self._tests_bounds = mode is Mode.OUTLINE and executable.size[1] <= _FEW_ACCESSES
+    def __init__(self, mode: Mode, used: set[str]) -> None:
+        """`used` has the registers that some instruction reads."""
+        self.mode, self.used, self.all = mode, used, list[Site]()
         self.buffer_bytes = 0  # that the most demanding basic block needs
         self._used = 0
         self._runs: dict[Instruction, list[Instruction]] = {}
@@ -137,17 +133,12 @@ class Sites:
         library = accessor(site.action, kind, site.units[0], site.is_short, mode)
         return warp.f.args[2] + (len(self.all) - 1) * SITE.itemsize, library.entry
 
-    def access(self, warp: Warp, site: Site, address: Any, buffer: Any, bits: Any = None) -> None:
+    def access(self, warp: Warp, site: Site, address: Any, buffer: Any, bits: Any = None) -> Record:
         f, bits = warp.f, warp.bits if bits is None else bits
         record, function = self.add(warp, site)
         address = f.value(address, U32 if site.is_short else U64)
-        operands = warp.context.address, record, buffer, bits, address.spread(WARP)
-        if site.steers or not self._tests_bounds:
-            return warp.call(function, *operands)
-        way = Record(f, record, WAY)
-        _, sound = inside(way, address, site.width.bit_length() - 1)
-        with f.when((sound | ~bits != ALL_LANES) | (way["is_watched"] != 0)):
-            warp.call(function, *operands)
+        warp.call(function, warp.context.address, record, buffer, bits, address.spread(WARP))
+        return Record(f, record, SITE)
 
     def address(self, warp: Warp, address: Address, is_short: bool) -> Any:
         dtype = U32 if is_short else U64
@@ -216,26 +207,3 @@ class Sites:
         if site.action == "mark" and self.mode is Mode.OUTLINE:
             return warp.fail_if(bits)
         self.access(warp, site, address, buffer, bits)
-
-    def atomic(self, warp: Warp, atomic: Instruction) -> None:
-        """The lanes take their turns in order."""
-        f, update = warp.f, atomic_updates.update(atomic)
-        dtype: Type = update.dtype
-        site, places = self.single("atomic", atomic, dtype.itemsize), self.buffer(warp, 2)
-        self.access(warp, site, self.address(warp, atomic.addresses[0], site.is_short), places)
-        if self.mode is Mode.OUTLINE:
-            return
-        operands, found = [self.buffer(warp, 2) for _ in atomic.args], self.buffer(warp, 2)
-        for operand, arg in zip(operands, atomic.args, strict=True):
-            f.store(operand, f.value(warp.read(arg, dtype), None, WARP))
-        with f.when(warp.context["has_failed"] == 0), f.each_bit(warp.bits) as lane:
-            place, at = f.load(places + 8 * lane, U64), lane * dtype.itemsize
-            is_shared, place = place >> 62 == SPACES.index("shared"), place & 2**62 - 1
-            values = [f.load(place, dtype), *(f.load(operand + at, dtype) for operand in operands)]
-            new = update.in_shared(*values)
-            if not site.is_short and update.in_global is not update.in_shared:
-                new = np.where(is_shared, new, update.in_global(*values))
-            f.store(found + at, values[0])
-            f.store(place, f.value(new, dtype))
-        for name in atomic.writes:
-            warp.defer(name, lambda: f.load(found, dtype, WARP))

@@ -1,9 +1,8 @@
 """Screen for races. It may suspect a pair that is in order, but never passes one that is not.
 
 A worker runs a block's warps one after another, from barrier to barrier, so time tells who made an
-access. A stamp is a block, a time and a lane. It is in order with the access that comes now if it
-is this block's and older than the last barrier, or this warp's and older than its last
-`__syncwarp`, or this lane's. Whatever else could order the two is left to `faults.races`.
+access. A stamp is a block, a time and a lane, which is all that `faults.race_rule` needs to know.
+What only the vector clocks could put in order is left to `faults.races`.
 
 Each cell keeps one stamp for each kind of access: the one that is in order with the least. A line
 of 16 cells shares a stamp, for as long as it is only used whole, by half a warp in order.
@@ -19,9 +18,9 @@ import numpy as np
 
 from ....runtime.specs import WARP
 from ...ptx.values import BITS, U32, U64
-from ..analyses.faults.races import CLASHES
-from .moves import HALF, Move
-from .records import CONTEXT, LANES, PLANE, SITE, STAMPS, WAY, fail
+from ..analyses.faults.race_rule import CLASHES, Relation, is_harmless
+from .moves import Move
+from .records import CONTEXT, HALF, IN_LINE, LANES, PLANE, SITE, STAMPS, WAY, fail
 from .tracing import Function, Library, Record, Value
 
 TICK = 2 * WARP  # from one time to the next. Below it is the lane, or WARP for several.
@@ -38,10 +37,10 @@ class _Stamper:
     """`kind` may also be "copy" or "land", for the start and the end of a `cp.async`."""
 
     def __init__(self, kind: str, compared: int) -> None:
-        f = self.f = Function("stamp", *[(U64, 1)] * 4, (U32, 1), (U32, WARP))
-        context, site, way, self.buffer, self.mask, self.position = f.args
+        f = self.f = Function("stamp", *[(U64, 1)] * 4)
+        context, site, self.buffer, self.position = f.args
         self.context, self.site = Record(f, context, CONTEXT), Record(f, site, SITE)
-        self.way, self.kind, self.compared = Record(f, way, WAY), kind, compared
+        self.way, self.kind, self.compared = Record(f, self.site["way"], WAY), kind, compared
         self.region = Record(f, self.way["stamps"], STAMPS)
         self.block, self.epoch, self.warp, self.now = (
             self.context[name] for name in ("block_start", "epoch_start", "warp_start", "now")
@@ -73,33 +72,37 @@ class _Stamper:
         """Whether it is of another block, in global memory."""
         return self.is_global & (stamp != 0) & (stamp - self.block >> BLOCK_SHIFT != 0)
 
-    def _is_apart(self, stamp: Value) -> Any:
-        """Whether nothing that this warp does now can be in order with it."""
-        is_other_warps = stamp - self.epoch < self.warp - self.epoch
-        return is_other_warps | (stamp == self.block + _IN_FLIGHT) | self._is_anothers(stamp)
-
-    def _is_other_lanes(self, stamp: Value, own: Value) -> Any:
-        return (stamp - self.now < TICK) & (stamp != own)
+    def _relation(self, stamp: Value, own: Value) -> Relation:
+        """No stamp, or another block's in shared memory, is as one from before the last barrier."""
+        end = self.now + TICK
+        return Relation(
+            same_thread=stamp == own,
+            same_warp=stamp - self.warp < end - self.warp,
+            same_block=~self._is_anothers(stamp),
+            before_warp_sync=stamp < self.now,
+            before_barrier=stamp - self.epoch >= end - self.epoch,
+            is_async=stamp == self.block + _IN_FLIGHT,
+        )
 
     def rival(self, tables: list[Value], index: Value, own: Value, is_same: Any = False) -> Any:
-        """A stamp that may race with this access, or 0. To store what `is_same` does no harm."""
+        """A stamp that may race with this access, or 0. It may store what `is_same` already."""
         found: Any = self.f.value(0, U64)
         for kind in () if self.kind == "land" else CLASHES.get(self.kind, _KINDS):
             stamp = self.f.load(tables[_KINDS.index(kind)] + 8 * index, U64)
-            clashes = self._is_apart(stamp) | self._is_other_lanes(stamp, own)
+            is_safe = (relation := self._relation(stamp, own)).is_ordered
             if kind == "write" and is_same is not False:
-                clashes = clashes & ~(is_same & (stamp != self.block + _IN_FLIGHT))
-            found = np.where(clashes, stamp, found)
+                is_safe = is_safe | is_harmless(is_same, relation.is_async, ~self.is_global)
+            found = np.where(is_safe, found, stamp)
         return found
 
     def stamp(self, tables: list[Value], index: Value, own: Value) -> None:
         place = tables[_KINDS.index(self.kind if self.kind in _KINDS else "write")] + 8 * index
         if self.kind not in _KINDS:
             return self.f.store(place, own if self.kind == "land" else self.block + _IN_FLIGHT)
-        old = self.f.load(place, U64)
-        new = np.where(self._is_other_lanes(old, own), self.now + WARP, own)
-        kept = np.where(self._is_anothers(old), old | SEVERAL_BLOCKS, old)
-        self.f.store(place, np.where(self._is_apart(old), kept, new))
+        relation = self._relation(old := self.f.load(place, U64), own)
+        kept = np.where(relation.same_block, old, old | SEVERAL_BLOCKS)
+        both = np.where(relation.same_warp, self.now + WARP, kept)
+        self.f.store(place, np.where(relation.is_ordered, own, both))
 
     def split(self, line: Value) -> None:
         """Give each cell of a line its own stamps."""
@@ -132,22 +135,20 @@ class _Stamper:
         f.store(latest + 8 * own, self.now)
 
     def trace(self) -> Function:
-        f, move = self.f, Move(self.f, self.site, self.way, 0, self.position, self.mask)
+        f, move = self.f, Move(self.f, self.site, 0)
         with f.when(~(is_mixed := self.region["is_mixed"] != 0)):
             with f.when(~self.is_global):
                 self._require_one_kind()
             if self.kind in ("read", "atomic"):
                 f.leave()
-        table, unit = move.positions(), self.site["unit"]
-        heads = self.position.shuffle(LANES // HALF * HALF)
-        in_line = (self.position - heads == LANES % HALF * unit).packed() & self.mask
-        in_line = np.where(unit == 1 << self.shift, in_line, 0)
+        mask, unit = self.site["mask"], self.site["unit"]
+        is_in_line = (self.site["form"] == IN_LINE) & (unit == 1 << self.shift)
         with f.count(self.site["units"]) as index, f.count(2) as half:
-            first, lane = self.way["first"] + move.delta(index), (half * HALF).astype(U32)
-            lanes = np.uint32(2**HALF - 1) << lane
-            with f.when(self.mask & lanes != 0), f.section() as done:
-                cell = first + f.load(table + 4 * lane, U32) >> self.shift
-                with f.when((in_line & lanes == lanes) & (cell & HALF - 1 == 0)):
+            first, lane = self.way["first"] + move.entry("deltas", index), (half * HALF).astype(U32)
+            lanes = mask & np.uint32(2**HALF - 1) << lane
+            with f.when(lanes != 0), f.section() as done:
+                cell = first + self.position + move.entry("starts", half) >> self.shift
+                with f.when(is_in_line & (cell & HALF - 1 == 0)):
                     self.lock(line := cell >> _LINE_SHIFT)
                     is_whole = f.load(self.is_split + line, "u1") == 0
                     if self.kind == "write":  # the commonest case: an output, written once
@@ -158,8 +159,8 @@ class _Stamper:
                     with f.when(is_whole & (self.rival(self.lines, line, self.now + lane) == 0)):
                         self.stamp(self.lines, line, self.now + lane)
                         f.jump(done)
-                with f.each_bit(self.mask & lanes) as each:
-                    self._one_lane(each, f.load(table + 4 * each, U32), first, unit)
+                with f.each_bit(lanes) as each:
+                    self._one_lane(each, self.position + move.entry("offsets", each), first, unit)
         self.unlock()
         f.leave()
         return f
@@ -180,7 +181,7 @@ class _Stamper:
 
 @functools.cache
 def stamper(kind: str, compared: int) -> Library:
-    """Its function takes a context, a site, a way, a buffer, a mask and the positions.
+    """Its function takes a context, a site, a buffer, and the lowest position of the pattern.
 
     If the buffer holds what is to be stored, `compared` is the bytes of one lane's part.
     """

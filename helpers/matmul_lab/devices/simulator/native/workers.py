@@ -3,7 +3,9 @@
 import ctypes
 import threading
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,22 +15,27 @@ from ....runtime.specs import WARP
 from ...ptx.opcodes import Role
 from ...ptx.values import BOOL, UNWRITTEN, as_type
 from ..analyses.counts.counting import Counting
+from ..analyses.faults.race_rule import is_narrow, is_watched
 from ..analyses.faults.unwritten import CARRIES
+from ..engine.executable import Executable
 from ..engine.layout import Layout
 from ..engine.regions import Region, shorten, widen
-from .counting import Requests
+from .atomics import replayer
+from .counting import Tally
 from .kernel import Tracer
-from .moves import HALF
 from .records import (
     CONTEXT,
     COPIES,
     COPY,
     FRAME,
+    HALF,
     PATTERN,
     PATTERNS,
     SITE,
     SPACES,
     STAMPS,
+    UPDATE,
+    UPDATES,
     WAY,
     Mode,
 )
@@ -38,7 +45,7 @@ from .tracing import Library
 
 _WORD = ctypes.c_uint64
 _Blocks = ctypes.CFUNCTYPE(ctypes.c_uint32, _WORD, _WORD, _WORD)
-_Find, _Flush = ctypes.CFUNCTYPE(ctypes.c_uint32, _WORD, _WORD), ctypes.CFUNCTYPE(ctypes.c_uint32)
+_Callback = ctypes.CFUNCTYPE(ctypes.c_uint32, _WORD, _WORD)
 
 
 class NoOutline(Exception):
@@ -46,7 +53,7 @@ class NoOutline(Exception):
 
 
 class Restart(Exception):
-    """A region is used in a way that its stamps were not made for."""
+    """A region is used in a way that this start was not made for."""
 
 
 @dataclass
@@ -55,6 +62,7 @@ class Habits:
 
     cells: dict[int, int] = field(default_factory=dict)  # the bytes of the smallest piece used
     mixed: set[int] = field(default_factory=set)
+    may_log: bool = True  # atomics; which it may not, if their arrays have other accesses too
 
 
 class _Stamps:
@@ -75,32 +83,48 @@ class _Stamps:
         self.record["is_global"] = region.space == "global"
 
 
-@dataclass
-class Job:
-    """What the workers of one pass share."""
+class Task(NamedTuple):
+    """What to run."""
 
     launch: Launch
+    build: Executable
+    blocks: Array
+    mode: Mode
+    fuel: int  # the instructions that the warps of one block may take
+    patience: float  # the work of failed blocks, in the interpreter, at which it gives up
+    depth: int = 0  # the steps that a block is known to take there
+    written: Collection[int] = ()  # the windows of the arrays that a screen watches for races
+    counting: Counting | None = None  # which says what each request costs
+    layout: Layout | None = None  # to start from
+    is_continued: bool = False  # whether other blocks have run in that, so it cannot start again
+
+
+@dataclass
+class Job:
+    """A start on a task: what its workers share."""
+
+    task: Task
     layout: Layout
     tracer: Tracer
     library: Library
-    written: Collection[int]  # the windows of the arrays to watch for races
-    counting: Counting | None
     habits: Habits
-    is_parallel: bool
+    workers: int
+    takes_turns: bool  # whether its workers must, at atomics
+    is_updated: dict[Region, bool] = field(default_factory=dict)  # by atomics, or else used plainly
     stamps: dict[Region, _Stamps] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self.job, self._mode, self._sites = job, job.tracer.sites.mode, job.tracer.sites.all
+        self.job, self._mode, self._sites = job, job.task.mode, job.tracer.sites.all
+        self._launch, counting = job.task.launch, job.task.counting
         self._memory, self._run = job.layout.memory, _Blocks(job.library.entry)
         self._contexts = aligned_zeros(1, CONTEXT)
         self.context = self._contexts[0]
         self._stamps: dict[Region, _Stamps] = {}  # of shared memory
         self._error: BaseException | None = None  # which cannot pass through compiled code
-        self.requests = job.counting and Requests(job.counting, self._sites)
-        self.runs = np.zeros((job.tracer.basic_blocks, 3), np.int64)
+        self.tally = counting and Tally(counting, self._sites, job.task.build.blocks)
         self._records = aligned_zeros(len(self._sites), SITE)
         for record, site in zip(self._records, self._sites, strict=True):
             record["unit"], deltas = site.units
@@ -108,21 +132,29 @@ class Worker:
             record["shift"], record["loads"] = site.width.bit_length() - 1, len(site.members)
         self._patterns = aligned_zeros(PATTERNS * (self._mode is Mode.COUNTS), PATTERN)
         self._buffers = aligned_zeros(job.tracer.sites.buffer_bytes)
-        self._callbacks = _Find(self._callback(self._find)), _Flush(self._callback(self._flush))
+        logs = job.takes_turns and job.habits.may_log
+        self._log = aligned_zeros(UPDATES * logs + 1, UPDATE)
+        self.context["log_end"] = self._log.ctypes.data
+        self.context["log_limit"], self.context["has_turn"] = self._log[-1:].ctypes.data, True
+        self._last_turn = threading.Event()  # which is set when it is over
+        self._callbacks = {"find": self._callback(self._find, job.lock)}
+        self._callbacks["take_turn"] = self._callback(lambda *_: self.take_turn(), nullcontext())
+        if self.tally:
+            self._callbacks["flush"] = self._callback(lambda *_: self._flush(), job.lock)
+            self._callbacks["follow"] = self._callback(self.tally.follow, job.lock)
+            self.context["runs"] = self.tally.row(0)
         self.frames = self._make_frames()
         self._private, self._fresh, self.places = self._make_private()
         arrays = {"sites": self._records, "buffers": self._buffers, "patterns": self._patterns}
-        arrays |= {"runs": self.runs, "private": self._private, "fresh": self._fresh}
+        arrays |= {"private": self._private, "fresh": self._fresh}
         for name, array in (arrays | {"frames": self.frames}).items():
             self.context[name] = array.ctypes.data
-        for name, callback in zip(("find", "flush"), self._callbacks, strict=True):
+        for name, callback in self._callbacks.items():
             self.context[name] = ctypes.cast(callback, ctypes.c_void_p).value
         self.context["frames_end"] = self.frames.ctypes.data + self.frames.size
-        self.context["columns"], self.context["rows"] = job.launch.grid[:2]
-        self.context["threads"], self.context["private_bytes"] = (
-            job.launch.threads,
-            self._fresh.size,
-        )
+        self.context["columns"], self.context["rows"] = self._launch.grid[:2]
+        self.context["threads"], self.context["fuel"] = self._launch.threads, job.task.fuel
+        self.context["private_bytes"] = self._fresh.size
         self.context["has_constants"] = bool(self._memory.in_space("const"))
         for space in ("shared", "local"):
             windows = [region.number for region in self._memory.in_space(space)]
@@ -132,11 +164,11 @@ class Worker:
             )
 
     def _make_frames(self) -> Array:
-        tracer, threads = self.job.tracer, self.job.launch.threads
-        warps = self.job.launch.warps
+        tracer, threads = self.job.tracer, self._launch.threads
+        warps = self._launch.warps
         frames = aligned_zeros(warps * tracer.frame_bytes).reshape(warps, -1)
         heads, numbers = np.zeros(warps, FRAME), np.arange(warps * WARP).reshape(warps, WARP)
-        heads["thread"] = numbers
+        heads["thread"] = numbers[:, 0]
         heads["exists"] = np.packbits(numbers < threads, axis=1, bitorder="little").view("u4")[:, 0]
         if any(site.action == "land" for site in self._sites):
             self._copies = aligned_zeros(warps * COPIES, COPY)
@@ -177,6 +209,16 @@ class Worker:
             raise Restart
         return int(ended)
 
+    def queue_behind(self, last_turn: threading.Event) -> None:
+        self._last_turn, self.context["has_turn"] = last_turn, last_turn.is_set()
+
+    def take_turn(self) -> None:
+        """Wait for the earlier blocks to end, and make the updates that have been logged."""
+        self._last_turn.wait()
+        if (end := int(self.context["log_end"])) > (start := self._log.ctypes.data):
+            _Callback(replayer().entry)(start, end)
+        self.context["log_end"], self.context["has_turn"] = start, True
+
     @property
     def partner(self) -> list[int]:
         """The block with which the one that has failed may race, if there is one."""
@@ -185,9 +227,9 @@ class Worker:
 
     def _flush(self) -> None:
         """Count the patterns, and so make room for more."""
-        if self.requests:
+        if self.tally:
             full = self._patterns[: self.context["pattern_count"]]
-            self.requests.add(full, (full["site"] - self._records.ctypes.data) // SITE.itemsize)
+            self.tally.add(full, (full["site"] - self._records.ctypes.data) // SITE.itemsize)
 
     def finish(self) -> None:
         """Count what is left, and tell the regions which of their bytes have been used."""
@@ -200,20 +242,20 @@ class Worker:
         if way["count"] and not self._mode.screens and not site.is_short:
             region = self._memory.regions[int(way["window"])]
             start = int(way["lowest"]) - region.address
-            span = start + int(way["least"].min()), start + int(way["most"].max()) + site.span
+            span = start + int(way["least"]), start + int(way["most"]) + site.span
             if region.allocation and span[0] < span[1]:
                 region.note(site.action, span)
 
-    def _callback(self, function: Callable[..., bool | None]) -> Callable[..., bool]:
+    def _callback(self, function: Callable[..., bool | None], lock: Any) -> Any:
         def guarded(*args: int) -> bool:
             try:
-                with self.job.lock:
+                with lock:
                     return bool(function(*args))
             except BaseException as error:
                 self._error = error
                 return False
 
-        return guarded
+        return _Callback(guarded)
 
     def _find(self, record: int, address: int) -> bool:
         """Give a site a way into the region of this address, if that is a sound one for it."""
@@ -226,15 +268,17 @@ class Worker:
         reach = (region.address + region.size - site.span - lowest) // site.width * site.width
         if not 0 <= address - lowest <= reach or address % site.width:
             return False
+        if len(self._log) > 1 and region.space == "global":
+            is_updated = site.action == "atomic"
+            if site.kind and self.job.is_updated.setdefault(region, is_updated) != is_updated:
+                self.job.habits.may_log = False
+                raise Restart
         way, skipped = np.zeros((), WAY), lowest - region.address
         way["lowest"] = shorten(np.array([lowest])).item() if site.is_short else lowest
-        way["count"], way["window"], way["least"] = (
-            reach // site.width + 1,
-            region.number,
-            2**32 - 1,
-        )
-        way["stride"] = stride = region.stride * (region.space == "local")
-        way["reach"] = reach + stride * (len(self.frames) * WARP - 1)
+        way["count"], way["window"] = reach // site.width + 1, region.number
+        way["least"], way["stride"] = 2**32, region.stride * (region.space == "local")
+        is_signed = self._mode is Mode.OUTLINE and region.space == "shared"
+        way["is_hashed"] = is_signed or self._mode is Mode.COUNTS
         way["first"], way["space"] = skipped + region.start % 128, SPACES.index(region.space)
         if site.action != "read" and site.action != "carry" and self._mode is not Mode.OUTLINE:
             region.will_change()
@@ -257,16 +301,16 @@ class Worker:
         if site.action == "mark":
             may_carry = region.is_struct or region.is_dynamic or region.space == "local"
             return may_carry and (region in self.places or region.shadow is not None)
-        if site.action == "atomic" and "cta" in instruction.mods:
+        if site.action == "atomic" and is_narrow(instruction):
             return region.space == "shared" or not self._mode.screens
         return site.action in ("read", "carry") or region.space not in ("const", "param")
 
     def _watch(self, site: Site, region: Region, way: Array) -> None:
-        if region in self.places and self.job.launch.program.language == "triton":
+        if region in self.places and self._launch.program.language == "triton":
             way["shadow"] = 0  # its compiler manages this memory: see `explain.is_reported`
             return
         mods = site.members[0].instruction.mods
-        is_own = region in self.places or region.number in self.job.written
+        is_own = region in self.places or region.number in self.job.task.written
         if self._mode is Mode.OUTLINE and site.steers and is_own:
             raise NoOutline
         if site.action == "carry":
@@ -276,7 +320,7 @@ class Worker:
         else:
             way["is_strict"] = not (region.is_temporary or "exch" in mods)
         may_race = region.allocation and region.allocation.may_race
-        if region.space == "shared" or (region.number in self.job.written and not may_race):
+        if is_watched(region, self.job.task.written) and not may_race:
             way["first"] = way["first"] - region.start % 128 + region.start % 16
             way["stamps"] = self._stamps_of(site, region).record.ctypes.data
         way["is_watched"] = bool(way["shadow"] or way["stamps"])
@@ -287,7 +331,7 @@ class Worker:
         if not (stamps := known.get(region)):
             usual = max(4, min(each.width for each in self._sites))
             cell = habits.cells.get(window, min(site.width, usual))
-            stamps = known[region] = _Stamps(region, cell, job.is_parallel and known is job.stamps)
+            stamps = known[region] = _Stamps(region, cell, job.workers > 1 and known is job.stamps)
             stamps.record["is_mixed"] = window in habits.mixed
         if site.width < stamps.cell:
             habits.cells[window] = site.width

@@ -5,7 +5,7 @@ Shared memory serves it in wavefronts, each of which takes one word from each of
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
 from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
-from ...engine.events import Access, Mask
+from ...engine.events import Access
 from ...engine.executable import Executable
 from .issue_costs import costs, predicated
 from .merging import merged_widths
-from .overlap import Overlap, UnderWay
+from .overlap import Overlap
 
 SECTOR = 32  # bytes
 BANKS = 32
@@ -85,13 +85,6 @@ def requests(batch: Batch, access: Access) -> tuple[Array, int]:
     return rows, batch.shape[0] // len(addresses)
 
 
-def _warps(batch: Batch, mask: Mask) -> int:
-    """The number of warps with a lane in the mask."""
-    if mask is None:
-        return batch.count(None) // WARP
-    return int(np.count_nonzero(batch.warps(mask).any(axis=1)))
-
-
 class Counting(Watcher):
     """Adds up the counts of each source line."""
 
@@ -99,7 +92,8 @@ class Counting(Watcher):
         self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._widths = merged_widths(executable, starts)
         self._warps: Counter[BasicBlock] = Counter()  # that have run each
-        self._overlap = Overlap(flops)
+        self.overlap = Overlap(flops)
+        self._states: dict[Batch, int | Array] = {}  # of its warps; one number if they are alike
         self._costs = costs(executable, self._widths)
         self._predicated = predicated(executable, self._costs)
         self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
@@ -110,44 +104,42 @@ class Counting(Watcher):
                     counts[instruction.line, "float64_flops"] += flops(instruction)
 
     def begin(self, batch: Batch) -> None:
-        self._overlap.loads = UnderWay()
+        self._states[batch] = 0
+
+    def end(self, batch: Batch) -> None:
+        del self._states[batch]
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        self._add_run(block, _warps(batch, batch.mask), threads := batch.count(batch.mask))
-        for line, count in self._overlap.follow(block).items():
-            self._lines[line]["unoverlapped_flops"] += count * threads
+        before = self._states[batch]
+        if batch.mask is None and isinstance(before, int):
+            threads = batch.count(None)
+            self._states[batch] = self.add_runs(block, before, threads // WARP, threads)
+            return
+        lanes = np.bitwise_count(np.packbits(batch.active).view(np.uint32))
+        after = np.full(len(lanes), before)
+        running = np.where(lanes > 0, after, -1)
+        for state in np.flatnonzero(np.bincount(running + 1)[1:]).tolist():
+            threads = int((theirs := lanes[running == state]).sum())
+            after[running == state] = self.add_runs(block, state, len(theirs), threads)
+        self._states[batch] = int(after[0]) if (after == after[0]).all() else after
 
-    def _add_run(self, block: BasicBlock, warps: int, threads: int) -> None:
+    def add_runs(self, block: BasicBlock, state: int, warps: int, threads: int) -> int:
+        """So many have run a basic block from a state of `overlap`. Returns their next state."""
         self._warps[block] += warps
         for (line, name), count in self._arithmetic[block].items():
             self._lines[line][name] += count * threads
+        state, alone = self.overlap.follow(state, block)
+        for line, count in alone.items():
+            self._lines[line]["unoverlapped_flops"] += count * threads
+        return state
 
     def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
         split = batch.warps(taken).any(axis=1) & batch.warps(rest).any(axis=1)
-        self._add_forks(branch, int(split.sum()))
+        self.add_forks(branch, int(split.sum()))
 
-    def _add_forks(self, branch: Instruction, warps: int) -> None:
+    def add_forks(self, branch: Instruction, warps: int) -> None:
         if "guard" not in branch.mods:
             self._lines[branch.line]["divergent_branches"] += warps
-
-    def add_runs(self, runs: Array, path: Sequence[BasicBlock]) -> None:
-        """For each basic block: the warps and the threads that ran it, and the warps that split.
-
-        What overlaps a load is taken to be as it was along one warp's `path`.
-        """
-        self._overlap.loads, visits = UnderWay(), Counter(path)
-        alone = defaultdict[BasicBlock, Counter[int]](Counter)
-        for block in path:
-            alone[block].update(self._overlap.follow(block))
-        for block, (warps, threads, forks) in zip(self._arithmetic, runs.tolist(), strict=True):
-            if warps:
-                self._overlap.loads = UnderWay()
-                self._add_run(block, warps, threads)
-                self._add_forks(block.ending, forks)
-                for line, count in alone.get(block, self._overlap.follow(block)).items():
-                    self._lines[line]["unoverlapped_flops"] += (
-                        count * threads // (visits[block] or 1)
-                    )
 
     def access(self, batch: Batch, access: Access) -> None:
         if (space := access.region.space) in ("global", "shared") or access.kind == "atomic":

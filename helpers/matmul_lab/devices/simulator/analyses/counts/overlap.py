@@ -2,7 +2,7 @@
 
 A load does not hold its thread up. It is under way from the instruction that asks for it until
 the first that uses its value, and arithmetic in between hides the wait. A kernel that prefetches
-does nearly all its arithmetic there. We follow the order of the PTX, for a batch as a whole.
+does nearly all its arithmetic there. We follow the order of the PTX, for each warp as a whole.
 """
 
 from collections import Counter
@@ -12,6 +12,8 @@ from typing import NamedTuple
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
 from ....ptx.opcodes import Role
+
+_MOST_GROUPS = 32  # older ones count as one
 
 
 class UnderWay(NamedTuple):
@@ -33,6 +35,8 @@ def _after(loads: UnderWay, instruction: Instruction) -> UnderWay:
         is_copying = True
     elif instruction.role is Role.COPY_COMMIT:
         is_copying, groups = False, (*groups, is_copying)
+        if len(groups) > _MOST_GROUPS:
+            groups = (groups[0] or groups[1], *groups[2:])
     elif instruction.role is Role.COPY_WAIT and not instruction.args:
         is_copying, groups = False, ()
     elif instruction.role is Role.COPY_WAIT:
@@ -50,21 +54,21 @@ def _after(loads: UnderWay, instruction: Instruction) -> UnderWay:
 
 
 class Overlap:
-    """Follows a batch from one basic block to the next."""
+    """Follows warps from one basic block to the next. A warp's *state* numbers its `UnderWay`."""
 
     def __init__(self, flops: Callable[[Instruction], int]) -> None:
-        self.loads, self._flops = UnderWay(), flops
-        self._known: dict[tuple[BasicBlock, UnderWay], tuple[UnderWay, Counter[int]]] = {}
+        self._flops, self._loads, self._states = flops, [UnderWay()], {UnderWay(): 0}
+        self._known: dict[tuple[int, BasicBlock], tuple[int, Counter[int]]] = {}
 
-    def follow(self, block: BasicBlock) -> Counter[int]:
-        """Pass through a block, and return a thread's operations that overlap no load, by line."""
-        key = block, self.loads
-        if key not in self._known:
-            loads, alone = self.loads, Counter[int]()
+    def follow(self, state: int, block: BasicBlock) -> tuple[int, Counter[int]]:
+        """The state after a block, and a thread's operations that overlap no load, by line."""
+        if (state, block) not in self._known:
+            loads, alone = self._loads[state], Counter[int]()
             for instruction in block.body:
                 loads = _after(loads, instruction)
                 if not loads.is_any:
                     alone[instruction.line] += self._flops(instruction)
-            self._known[key] = loads, +alone
-        self.loads, alone = self._known[key]
-        return alone
+            if self._states.setdefault(loads, len(self._loads)) == len(self._loads):
+                self._loads.append(loads)
+            self._known[state, block] = self._states[loads], +alone
+        return self._known[state, block]

@@ -1,10 +1,9 @@
-"""Find races: two threads touch one place, one of them writes, and nothing puts them in order.
+"""Find races, as `race_rule` defines them.
 
 Running in lockstep hides races, since every thread has written before any reads. So we look not
-at what happened but at what was promised. Two accesses are in order only if one thread made both,
-or their block passed `__syncthreads` between them, or both lanes of one warp passed a
-`__syncwarp`. For any other pair we ask the vector clocks of `happens_before`. An asynchronous
-access is in order with nothing later, even in its own thread, until it has been waited for.
+at what happened but at what was promised. Barriers put most pairs of accesses in order. For any
+other pair we ask the vector clocks of `happens_before`. An asynchronous access is in order with
+nothing later, even in its own thread, until it has been waited for.
 """
 
 from collections import defaultdict
@@ -22,15 +21,19 @@ from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Mask, Rule, Span, pick
 from ...engine.executable import Executable
 from ...engine.regions import Region
-from .happens_before import ASYNC, ATOMIC_ORDERS, FENCED_FOR_PROXY, KNOWN, HappensBefore
+from .happens_before import ASYNC, FENCED_FOR_PROXY, KNOWN, HappensBefore
 from .history import TIME_BITS, History
-from .swaps import FINAL
+from .race_rule import (
+    CLASHES,
+    Relation,
+    is_final,
+    is_harmless,
+    is_narrow,
+    is_watched,
+    kind_of,
+    may_meet_reads,
+)
 
-CLASHES = {
-    "read": ("write", "atomic"),
-    "write": ("read", "write", "atomic"),
-    "atomic": ("read", "write"),
-}
 _MOST_PENDING = 1 << 21  # offsets
 
 
@@ -95,7 +98,7 @@ class Races(Watcher):
         self._batches: dict[Batch, _Blocks] = {}
         self._global = defaultdict[Region, _Histories](_Histories)
         self._instructions: dict[int, Instruction] = {}  # by time
-        self._has_narrow_atomics = any("cta" in atomic.mods for atomic in executable.atomics)
+        self._has_narrow_atomics = any(map(is_narrow, executable.atomics))
 
     def begin(self, batch: Batch) -> None:
         self._batches[batch] = _Blocks(batch)
@@ -155,22 +158,18 @@ class Races(Watcher):
     def copy_starts(self, batch: Batch, access: Access) -> None:
         self._judge(batch, access)
 
-    def _is_watched(self, region: Region) -> bool:
-        is_own = region.space == "global" and not region.allocation
-        return region.space == "shared" or region.number in self._written or is_own
-
     def access(self, batch: Batch, access: Access) -> None:
-        if not self._is_watched(access.region):
+        if not is_watched(access.region, self._written):
             return
         instruction = access.instruction
-        if not ATOMIC_ORDERS.isdisjoint(instruction.mods):
+        if kind_of(instruction, access.kind) == "atomic":
             self._judge(batch, access._replace(kind="atomic"))
         elif instruction.role is not Role.LOAD or instruction not in self._executable.polls:
             self._judge(batch, access)  # a poll is there to see another thread's store
         self._order.access(batch, access)
 
     def unit_access(self, batch: Batch, access: Access) -> None:
-        if self._is_watched(access.region):
+        if is_watched(access.region, self._written):
             self._judge(batch, access)
 
     def _histories(self, batch: Batch, region: Region) -> _Histories:
@@ -242,15 +241,19 @@ class Races(Watcher):
         new = np.stack([pick(value, access.mask, batch.shape) for value in access.values], axis=1)
         return access.region.view(cell)[self._cells(batch, access)[0]], new.view(cell).ravel()
 
-    def _met_since(self, batch: Batch, pairs: _Pairs) -> Array:
-        """Whether the two threads have passed `__syncthreads` or `__syncwarp` together since."""
+    def _relation(self, batch: Batch, pairs: _Pairs) -> Relation:
         blocks, (_, own, others, times) = self._batches[batch.whole], pairs
         (rows, threads), theirs = blocks.place(own), others % blocks.lanes
         synced = np.minimum(blocks.warp_synced[rows, threads], blocks.warp_synced[rows, theirs])
         synced = np.maximum(synced, blocks.lanes_synced[rows, threads, others % WARP])
-        same_block = (others // blocks.lanes == own // blocks.lanes) & (others < ASYNC)
-        in_order = same_block & (times < blocks.barrier_times[rows])
-        return np.asarray(in_order | (others // WARP == own // WARP) & (times < synced))
+        return Relation(
+            same_thread=others == own,
+            same_warp=others // WARP == own // WARP,
+            same_block=others // blocks.lanes == own // blocks.lanes,
+            before_warp_sync=times < synced,
+            before_barrier=times < blocks.barrier_times[rows],
+            is_async=others >= ASYNC,
+        )
 
     def _of_earlier(self, pairs: _Pairs, function: Callable[[Instruction], int]) -> Array:
         """A function of the instruction that made each earlier access."""
@@ -265,10 +268,10 @@ class Races(Watcher):
     def _may_overlap(self, access: Access, kind: str, earlier: Instruction) -> bool:
         """Whether the two instructions are meant to meet in no particular order."""
         both, polls = (access.instruction, earlier), self._executable.polls
-        if access.kind == kind == "atomic":  # unless one is atomic only within its block
-            return all("cta" not in instruction.mods for instruction in both)
-        if "read" in (access.kind, kind) and any("cas" in i.mods for i in both):
-            return all(FINAL not in i.mods for i in both)
+        if access.kind == kind == "atomic":
+            return not any(map(is_narrow, both))
+        if "read" in (access.kind, kind) and any(map(may_meet_reads, both)):
+            return not any(map(is_final, both))
         return any(
             a in polls and b.role is Role.STORE and "volatile" in b.mods
             for a, b in (both, both[::-1])
@@ -284,17 +287,15 @@ class Races(Watcher):
         if not len(where):
             return
         pairs = _Pairs(cells[where], threads[where], others[slots, where], times[slots, where])
-        in_order = self._met_since(batch, pairs)
+        relation = self._relation(batch, pairs)
+        in_order = relation.is_ordered
         if kind == access.kind == "atomic":
-            in_order |= (
-                pairs.others // batch.whole.shape[1] == pairs.threads // batch.whole.shape[1]
-            )
+            in_order |= relation.same_block
         elif kind == access.kind == "write" and not in_order.all():
-            self.compared_values = True  # storing what is already there does no harm
-            is_plain = (pairs.others < ASYNC) & (not batch.is_async) | (
-                access.region.space != "shared"
-            )
-            in_order |= np.equal(*self._changes(batch, access))[where] & is_plain
+            self.compared_values = True
+            stores_same = np.equal(*self._changes(batch, access))[where]
+            is_async = relation.is_async | batch.is_async
+            in_order |= is_harmless(stores_same, is_async, access.region.space == "shared")
         if in_order.all():
             return
         pairs = pairs.where(~in_order)

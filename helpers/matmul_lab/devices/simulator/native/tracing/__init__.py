@@ -4,9 +4,10 @@ Nothing here knows of GPUs. `values` is a NumPy array's stand-in, `ufuncs` has t
 of NumPy's operations, `function` adds memory and control flow, and `jit` compiles the result.
 """
 
+from . import conversions  # noqa: F401 (which fills in `astype`)
 from .function import Function, Loop, Record
 from .jit import Library
 from .stacks import Stack
-from .values import Untraceable, Value
+from .values import Untraceable, Value, joined
 
-__all__ = ["Function", "Library", "Loop", "Record", "Stack", "Untraceable", "Value"]
+__all__ = ["Function", "Library", "Loop", "Record", "Stack", "Untraceable", "Value", "joined"]

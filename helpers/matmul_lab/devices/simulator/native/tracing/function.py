@@ -29,9 +29,10 @@ class Loop(NamedTuple):
 class Function(Code):
     """It returns a 32-bit whole number."""
 
-    def __init__(self, name: str, *shapes: Shape) -> None:
+    def __init__(self, name: str, *shapes: Shape, is_large: bool = False) -> None:
+        """If it `is_large`, the time to compile it matters more than the time that it takes."""
         super().__init__()
-        self.name, self.label = name, "start"
+        self.name, self.label, self.is_large = name, "start", is_large
         self.args = [Value(self, f"%a{i}", *shape) for i, shape in enumerate(shapes)]
         self._stack: dict[str, str] = {}
 
@@ -59,17 +60,6 @@ class Function(Code):
         kind = vector_of(element_type(np.dtype(dtype)), size)
         text = f"load {'volatile ' * is_shared}{kind}, {self._pointer(address, kind)}, align 1"
         return Value(self, self.define(text, is_pure=False), np.dtype(dtype), size)
-
-    def gather(self, address: Value, offsets: Value, mask: Value, others: Value) -> Value:
-        """A load for each lane of the mask. The other lanes are taken from `others`."""
-        element, size, wide = element_type(others.dtype), others.size, offsets.astype(U64)
-        bytes_at = self.define(f"getelementptr i8, {self._pointer(address, 'i8')}, {wide.typed}")
-        kind = vector_of(f"{element}*", size)
-        pointers = self.define(f"bitcast {vector_of('i8*', size)} {bytes_at} to {kind}")
-        name = f"masked.gather.{suffix(others.dtype, size)}.v{size}p0{suffix(others.dtype, 1)}"
-        args = [(kind, pointers), ("i32", "1"), (mask.type, mask.name), (others.type, others.name)]
-        text = self.intrinsic(name, others.type, args)
-        return Value(self, self.define(text, is_pure=False), others.dtype, size)
 
     def store(self, address: Any, value: Any, mask: Value | None = None) -> None:
         """With a mask, nothing is written for the lanes that it leaves out."""

@@ -52,8 +52,15 @@ def _binary(instruction: str, a: Value, b: Value) -> Value:
 
 
 def _plain(choices: str, a: Value, b: Value) -> Value:
+    """Most processors have no vectors of truths, so those are combined as words if they can be."""
     instruction = _for_type(choices, a)
-    return _binary("or" if (instruction, a.dtype) == ("add", BOOL) else instruction, a, b)
+    if a.dtype == BOOL:
+        instruction = {"add": "or", "mul": "and"}.get(instruction, instruction)
+        if a.word is not None and b.word is not None:
+            return _binary(instruction, a.word, b.word).unpacked()
+    elif instruction in ("add", "or", "xor") and {"0", "zeroinitializer"} & {a.name, b.name}:
+        return b if a.name in ("0", "zeroinitializer") else a
+    return _binary(instruction, a, b)
 
 
 def _compare(choices: str, a: Value, b: Value) -> Value:
@@ -153,7 +160,7 @@ def _to_short(a: Any, dtype: Type) -> Any:
     return (result | np.signbit(a).astype(whole) << 15).astype(U16).view(dtype)
 
 
-def _astype(a: Value, dtype: Type) -> Any:
+def astype(a: Value, dtype: Type) -> Any:
     if is_short_float(a.dtype):
         return _from_short(a).astype(dtype)
     if dtype == BOOL:
@@ -200,7 +207,6 @@ OPERATIONS |= {
     "bitwise_count": lambda a: (
         (np.abs(a) if a.dtype.kind == "i" else a).intrinsic("ctpop").astype("u1")
     ),
-    "astype": _astype,
     "where": _where,
     "clip": Value.clip,
     "zeros_like": _filled(0),

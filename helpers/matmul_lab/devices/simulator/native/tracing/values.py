@@ -33,12 +33,13 @@ def lanes_of(*operands: Any) -> int:
 class Value(NDArrayOperatorsMixin):
     """One number, or a vector of `size` of them."""
 
-    __slots__ = ("code", "dtype", "name", "_raw", "size", "type")
+    __slots__ = ("code", "dtype", "name", "_raw", "size", "word", "type")
 
     def __init__(self, code: Code, name: str, dtype: Type, size: int = 1) -> None:
         self.code, self.name, self.dtype, self.size = code, name, dtype, size
         self.type = vector_of(element_type(dtype), size)
         self._raw: Value | None = None
+        self.word: Value | None = None  # of 32 truths: the same as bits, if that is at hand
 
     @property
     def raw(self) -> "Value":
@@ -153,15 +154,21 @@ class Value(NDArrayOperatorsMixin):
         spread = first.shuffle([0] * size)
         if self._raw is not None:
             spread.raw = self._raw.spread(size)
+        if self.dtype == BOOL and size == 32:
+            spread.word = self.packed()
         return spread
 
     def packed(self) -> "Value":
         """A vector of 32 truths as the bits of a word."""
-        return self.spread(32).cast("bitcast", U32, 1)
+        if self.size == 1:
+            return self.cast("sext", U32)
+        return self.cast("bitcast", U32, 1) if self.word is None else self.word
 
     def unpacked(self) -> "Value":
-        """A truth for each bit of a whole number."""
-        return self.cast("bitcast", BOOL, 8 * self.itemsize)
+        """A truth for each bit of a word."""
+        truths = self.cast("bitcast", BOOL, 32)
+        truths.word = self
+        return truths
 
     def lowest_bit(self) -> "Value":
         """The number of zeros below a whole number's lowest one."""
@@ -173,6 +180,19 @@ class Value(NDArrayOperatorsMixin):
         return self.make(self.code.intrinsic(name, element, [(self.type, self.name)]), size=1)
 
 
+def joined(parts: Sequence[Value]) -> Value:
+    """The lanes of these values, one after another. Their number is a power of two."""
+    if parts[0].size == 1 < len(parts):
+        whole = parts[0].spread(len(parts))
+        for lane, part in enumerate(parts[1:], 1):
+            whole = whole.make(f"insertelement {whole.typed}, {part.typed}, i32 {lane}")
+        return whole
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [a.shuffle(np.arange(2 * a.size), b) for a, b in pairs]
+    return parts[0]
+
+
 class Constant(Value):
     """A number that is known, as an operand."""
 
@@ -181,6 +201,9 @@ class Constant(Value):
     def __init__(self, code: Code, array: np.ndarray, size: int) -> None:
         super().__init__(code, _spelt(array.tobytes(), array.dtype, size), array.dtype, size)
         self.array = array
+        if array.dtype == BOOL and size == 32:
+            bits = np.packbits(np.resize(array, 32), bitorder="little")
+            self.word = Constant(code, bits.view("<u4"), 1)
 
 
 _OPERANDS = (Value, np.ndarray, np.generic, int, float)
