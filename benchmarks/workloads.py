@@ -1,4 +1,4 @@
-"""Time five kinds of kernel by each way into the simulator, small and large. About two minutes.
+"""Time five kinds of kernel by each way into the simulator, small and large. About a minute.
 
 Each figure is the CPU time of a kernel that is new to the process, so compiling is included.
 """

@@ -8,7 +8,8 @@ order, after `devices.ptx`, which parses and arranges the code:
 3. `isa` says what each instruction does.
 4. `analyses` watch an execution: for faults, counts, pictures and predictions.
 5. `explain` puts a fault into words.
-6. `native` compiles a long launch to machine code, when `back_ends` chooses to.
+6. `native` compiles a long launch to machine code, when `back_ends` chooses to. `turns` gives
+   atomics the same order either way.
 7. `simulation` puts a `first_pass` and a `search` together, and `device` offers that as a Device.
 """
 

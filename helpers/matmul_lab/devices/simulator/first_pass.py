@@ -1,6 +1,5 @@
 """The first of a launch's two passes: the optimised build, for its results and its counts."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -116,9 +115,7 @@ class FirstPass:
     def _in_turn(self, blocks: Array, layout: Layout | None = None) -> Execution:
         """Interpret blocks a warp at a time."""
         launch = replace(self.launch, order=Order.IN_TURN)
-        ran = execute(
-            launch, self.build, blocks, self._counters, layout=layout, most_steps=math.inf
-        )
+        ran = execute(launch, self.build, blocks, self._counters, layout=layout)
         ran.longest //= launch.warps
         return ran
 

@@ -108,8 +108,8 @@ def _gatherer(unit: int) -> Library:
             table, lined_up = move.site.at("offsets") + half * (4 * HALF), f.scratch(HALF * 16)
             places = (at + f.load(table + 4 * lane, U32) for lane in range(HALF))
             units = [f.load(place, move.word, move.words) for place in places]
-            for lane, each in enumerate(units if move.words > 1 else ()):
-                f.store(lined_up + lane * unit, each)
+            for i, each in enumerate(units if move.words > 1 else ()):
+                f.store(lined_up + i * unit, each)
             for i, plane in enumerate(move.planes(lined_up) if move.words > 1 else [joined(units)]):
                 f.store(target + half * (HALF * size) + i * PLANE, plane)
     f.leave()

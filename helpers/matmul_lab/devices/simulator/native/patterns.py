@@ -57,7 +57,8 @@ def _find_way(f: Function, context: Record, site: Record, lowest: Value) -> Reco
 
 
 def _note_form(f: Function, site: Record, offsets: Any, mask: Value) -> None:
-    firsts = mask.lowest_bit(), np.where(mask >> HALF != 0, mask & 0xFFFF0000, mask).lowest_bit()
+    upper: Any = np.where(mask >> HALF != 0, mask >> HALF << HALF, mask)
+    firsts = mask.lowest_bit(), upper.lowest_bit()
     starts = [f.load(site.at("offsets") + 4 * lane, U32) for lane in firsts]
     site["starts"] = joined(starts)
     apart = offsets - joined([start.spread(HALF) for start in starts])
