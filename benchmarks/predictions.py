@@ -1,7 +1,7 @@
 """Score `lab.predict` on the timed launches, and store the scores for the lessons' scatter.
 
 It needs no GPU, and takes a few minutes. Name sets to score only those, and store nothing: while
-you work on the model, leave `held_out` alone.
+you work on the model, leave the held-out ones alone.
 """
 
 import json
@@ -21,11 +21,12 @@ GPUS = ("H100", "H200")
 def main(sets: list[str]) -> None:
     rows: dict[str, list[list[object]]] = {gpu: [] for gpu in GPUS}
     spent = []
-    print("set       GPU   launches  within 25%  median error  pairs in order")
+    print("set              GPU   launches  within 25%  median error  pairs in order")
     for name in sets or timed_launches.SETS:
-        records = timed_launches.records(name)
         for gpu in GPUS:
-            seconds = {}
+            seconds, records = {}, [r for r in timed_launches.records(name) if gpu in r["seconds"]]
+            if not records:
+                continue
             for record in records:
                 start = time.process_time()
                 predicted = seconds[record["id"]] = timed_launches.predicted(record, gpu).seconds
@@ -34,7 +35,7 @@ def main(sets: list[str]) -> None:
                 rows[gpu].append([*row, float(f"{predicted:.4g}"), record["held_out"]])
             close, median, pairs = timed_launches.accuracy(records, seconds, gpu)
             print(
-                f"{name:10}{gpu:6}{len(records):8}{close:12.0%}{median:14.1%}"
+                f"{name:17}{gpu:6}{len(records):8}{close:12.0%}{median:14.1%}"
                 f"{sum(pairs):9} of {len(pairs)}",
                 flush=True,
             )

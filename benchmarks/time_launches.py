@@ -24,6 +24,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import matmul_lab as lab
 import timed_launches
 from matmul_lab.checking.dry_runs import launches_on
 from matmul_lab.devices.dry_run import NO_MEMORY
@@ -35,6 +36,7 @@ from matmul_lab.timing import clock
 BATCHES, BATCH_SECONDS, LARGEST_BATCH = 5, 0.004, 40
 MOST_FAILURES = 8
 GRACE_SECONDS = 60  # for a worker to finish its last launch, and for the profiler to report
+STALLS = ("barrier", "long_scoreboard", "short_scoreboard", "math_pipe_throttle", "mio_throttle")
 METRICS = [
     "smsp__inst_executed.sum",
     *(f"sm__inst_executed_pipe_{p}.sum" for p in ("alu", "fma", "fp64", "xu", "lsu", "uniform")),
@@ -47,12 +49,14 @@ METRICS = [
     "dram__bytes_read.sum",
     "dram__bytes_write.sum",
     "sm__cycles_elapsed.max",
+    "gpu__time_duration.sum",
+    *(f"smsp__average_warps_issue_stalled_{why}_per_issue_active.ratio" for why in STALLS),
 ]
 
 
 def chosen(options):
-    sets = ("fitted", "starter", "ladder", *(["held_out"] if options.job == "time" else []))
-    return [r for r in timed_launches.records(*sets) if re.search(options.only, r["id"])]
+    records = [r for r in timed_launches.records() if options.job == "time" or not r["held_out"]]
+    return [r for r in records if re.search(options.only, r["id"])]
 
 
 def launches_of(record):
@@ -107,7 +111,7 @@ def work_through(options):
     """The worker. It notes each launch before it tries it, so that none is tried twice."""
     gpu, done = devices.gpu(), read_journal(options.journal)
     measure = timed if options.job == "time" else profiled
-    with options.journal.open("a", buffering=1) as journal:
+    with options.journal.open("a", buffering=1) as journal, lab.unchecked():
         for record in chosen(options):
             if record["id"] in done or time.time() > options.deadline:
                 continue

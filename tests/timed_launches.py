@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import matmul_lab as lab
+from matmul_lab import bfloat16
 from matmul_lab.launch import devices
 
 FOLDER = Path(__file__).parent / "data" / "timings"
-SETS = ("starter", "fitted", "held_out", "ladder")
+SETS = ("starter", "fitted", "held_out", "ladder", "modern_fitted", "modern_held_out")
 STOCK = 4_194_301  # a prime, so that repeating this many numbers repeats no row or column
+_STOCKS = 6  # a record with more arrays than this uses the same numbers again
 
 # The fills whose values decide addresses. Each takes a generator, a count, and a limit.
 INDICES = {
@@ -47,14 +49,22 @@ def launcher_of(record):
         return lab.launcher(record["launcher"], **record["defines"])
     launch = kernel_of(record)[tuple(record["grid"]), tuple(record["block"])]
     numbers, shared_bytes = record["numbers"], record.get("shared_bytes", 0)
-    return lambda *arrays: launch(*arrays, *numbers, shared_bytes=shared_bytes)
+    layers = record.get("layers", 1)
+
+    def each_layer(*arrays):
+        for weights in arrays[:layers]:
+            launch(weights, *arrays[layers:], *numbers, shared_bytes=shared_bytes)
+
+    return each_layer
 
 
 def described(record):
     """Each array's shape, dtype, fill and limit."""
-    for array in record["arrays"]:
+    weights, *others = record["arrays"]
+    for array in [weights] * record.get("layers", 1) + others:
         given = array if isinstance(array, dict) else {"shape": array}
-        dtype = np.dtype(given.get("dtype", record["dtype"]))
+        name = given.get("dtype", record["dtype"])
+        dtype = bfloat16.dtype() if name == "bfloat16" else np.dtype(name)
         yield tuple(given["shape"]), dtype, given.get("fill", "normal"), given.get("below")
 
 
@@ -66,7 +76,7 @@ def _indices(shape, dtype, fill, below):
 @functools.cache
 def _stock(dtype, position):
     rng = np.random.default_rng(position)
-    if dtype.kind == "f":
+    if dtype.kind not in "iu":
         return rng.standard_normal(STOCK, np.float32).astype(dtype)
     return rng.integers(100, size=STOCK, dtype=dtype)
 
@@ -77,7 +87,8 @@ def _real(position, shape, dtype, fill, below):
     if fill == "zeros":
         return lab.zeros(shape, dtype)
     stock, gpu = _stock(dtype, position), devices.gpu()
-    if gpu and np.prod(shape) > STOCK:  # repeating it there is much quicker than copying it
+    # Repeating it there is much quicker than copying it, for the types that CuPy has.
+    if gpu and np.prod(shape) > STOCK and not bfloat16.is_one(dtype):
         repeated = gpu.cupy.resize(gpu.memory.upload(stock).array, shape)
         return lab.DeviceArray(gpu.cupy.ascontiguousarray(repeated))
     return lab.to_device(np.resize(stock, shape))
@@ -85,7 +96,7 @@ def _real(position, shape, dtype, fill, below):
 
 def real_arrays(record):
     """The arrays that the record was timed on, in device memory."""
-    return [_real(position, *array) for position, array in enumerate(described(record))]
+    return [_real(position % _STOCKS, *array) for position, array in enumerate(described(record))]
 
 
 def stand_ins(record):

@@ -6,7 +6,9 @@ import math
 import numpy as np
 import pytest
 
+import matmul_lab as lab
 import timed_launches
+from matmul_lab.checking.dry_runs import launches_on
 
 RECORDS = timed_launches.records()
 
@@ -15,13 +17,16 @@ def test_ids_are_unique():
     assert max(collections.Counter(record["id"] for record in RECORDS).values()) == 1
 
 
-def test_a_third_of_the_kernels_are_held_out_whole_from_every_family():
-    fitted, held = timed_launches.records("fitted"), timed_launches.records("held_out")
-    fitted_kernels, held_kernels = ({r["kernel"] for r in rows} for rows in (fitted, held))
+@pytest.mark.parametrize("kind", ["", "modern_"])
+def test_a_third_of_the_kernels_are_held_out_whole_from_every_family(kind):
+    fitted, held = (timed_launches.records(kind + part) for part in ("fitted", "held_out"))
+    fitted_kernels, held_kernels = (
+        {r.get("kernel") or r["launcher"] for r in rows} for rows in (fitted, held)
+    )
     assert not fitted_kernels & held_kernels
     assert len(held_kernels) == len(fitted_kernels | held_kernels) // 3
     assert {r["family"] for r in held} == {r["family"] for r in fitted}
-    assert [r for r in RECORDS if r["held_out"]] == held
+    assert all(r["held_out"] for r in held) and not any(r["held_out"] for r in fitted)
 
 
 def test_no_array_is_over_a_gigabyte():
@@ -36,6 +41,14 @@ def test_a_record_launches_its_kernel(simulator):
     expected = 0.5 * x.get() + y.get()
     launch(x, y)
     np.testing.assert_array_equal(y.get(), expected)
+
+
+def test_each_layer_has_weights_of_its_own():
+    record = next(r for r in RECORDS if r.get("layers") == 32)
+    with lab.predict():
+        launches = launches_on(*timed_launches.prepare(record, timed_launches.stand_ins))
+    assert len({launch.args[0].identity for launch in launches}) == 32
+    assert len({launch.args[1].identity for launch in launches}) == 1
 
 
 @pytest.mark.parametrize("fill", timed_launches.INDICES)
