@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import CompileError, LaunchError
 from . import choice, dwarf, headers, identity, messages, overloads, signature
 from . import defines as defining
-from .architectures import AMPERE, HOPPER, TURING, Architecture, newer_than
+from .architectures import AMPERE, HOPPER, TURING, Architecture, named, newer_than
 from .declarations import Kind
 from .fingerprints import digest
 from .program import Cubin, Defines, Definition, Global, Program, Ptx
@@ -20,6 +20,7 @@ from .translation import Translation
 
 Variants = dict[frozenset[tuple[str, str]], "CudaModule"]
 
+_BFLOAT16 = {"__nv_bfloat16", "__nv_bfloat162", "nv_bfloat16", "nv_bfloat162"}
 _ASYNCHRONOUS_COPY = {"memcpy_async", "__pipeline_memcpy_async"}
 _MOST_NAMED = 3  # host functions, in the note that they were not run
 
@@ -232,6 +233,9 @@ class CudaKernel:
 
     def on(self, arch: int) -> Program:
         arm = next((arm for arm in reversed(self.arms) if arm.number <= arch), None)
+        # For an older GPU, NVIDIA's header spells out each bfloat16 instruction as a long routine.
+        if arch > self.module.simulated.number and _BFLOAT16 & self.module.code.words:
+            arm = named(arch, "")
         if arm not in self._variants:
             variant = self._variants[arm] = copy.copy(self)
             variant._arm, variant._ptx = arm, {}
