@@ -31,7 +31,7 @@ _NAN = 0x7FF7_7FF7_7FF7_7FF7  # in a float of any width
 
 
 @dataclass(frozen=True)
-class _Pieces:
+class Pieces:
     """What one thread of each block copies. Each array has a column for each piece."""
 
     far: Array  # addresses in global memory, or in the block that is copied to
@@ -57,7 +57,7 @@ def _value(issuer: Batch, operand: Operand, dtype: Type = I64) -> Array:
     return np.take_along_axis(values, issuer.threads, axis=1).astype(I64)
 
 
-class _Copy:
+class Copy:
     def __init__(self, instruction: Instruction) -> None:
         self.instruction, modifiers = instruction, Modifiers(instruction.op, instruction.mods)
         self.spaces = [modifiers.require(("shared", "global")) for _ in range(2)]  # to, and from
@@ -87,7 +87,7 @@ class _Copy:
         issuer.report(Rule.TENSOR_MAP, self.instruction.line, issuer.active, region, **facts)
         return None
 
-    def pieces(self, issuer: Batch) -> Iterator[_Pieces]:
+    def pieces(self, issuer: Batch) -> Iterator[Pieces]:
         """While each is in use, the issuer's mask has only the blocks that it is for."""
         far, near = (self.address(issuer, i) for i in ((1, 0) if self.is_load else (0, 1)))
         args, running = self.instruction.args, issuer.active
@@ -96,7 +96,7 @@ class _Copy:
             self.require_multiple(issuer, size, PIECE, "size")
             offsets = np.arange(0, max(min(size[running].max(), _LARGEST), 1), PIECE)[None]
             present = running & (offsets < size)
-            yield _Pieces(far + offsets, near + offsets, present, present, self.kind)
+            yield Pieces(far + offsets, near + offsets, present, present, self.kind)
             return
         corner = [_value(issuer, arg, TYPES["s32"]) for arg in args[: self.axes]]
         for address in np.unique(far[running]).tolist():
@@ -108,9 +108,9 @@ class _Copy:
                 there, inside, here = pieces_of(tiling, [start, *corner[1:]], near - near % PIECE)
                 present = np.broadcast_to(issuer.mask, here.shape)
                 elements = tiling.kind, piece_bytes(tiling), _NAN * tiling.fills_with_nan
-                yield _Pieces(there, here, present, present & inside, *elements)
+                yield Pieces(there, here, present, present & inside, *elements)
 
-    def read(self, issuer: Batch, address: Array, pieces: _Pieces) -> list[Array]:
+    def read(self, issuer: Batch, address: Array, pieces: Pieces) -> list[Array]:
         """Each piece as one or two words, which hold the fill outside the tensor."""
         instruction, mask, width = self.instruction, pieces.inside, pieces.width
         engine, dtype = issuer.lanes_for(issuer.threads, mask), TYPES[f"u{8 * min(width, 8)}"]
@@ -119,7 +119,7 @@ class _Copy:
         return [np.where(mask, word, np.uint64(pieces.fill).astype(dtype)) for word in words]
 
     def write(
-        self, issuer: Batch, address: Array, mask: Array, words: list[Array], pieces: _Pieces
+        self, issuer: Batch, address: Array, mask: Array, words: list[Array], pieces: Pieces
     ) -> None:
         instruction, engine = self.instruction, issuer.lanes_for(issuer.threads, mask)
         if not mask.any():
@@ -137,7 +137,7 @@ class _Copy:
                 atomics.apply(engine, part, update, [term])
 
     def deliver(
-        self, issuer: Batch, address: Array, pieces: _Pieces, words: list[Array], since: int
+        self, issuer: Batch, address: Array, pieces: Pieces, words: list[Array], since: int
     ) -> None:
         """Write to the shared memory of each block that is named, and tell its barrier."""
         assert issuer.cluster is not None
@@ -194,7 +194,7 @@ def _complete(
     "cp.async.bulk cp.reduce.async.bulk", **mbarriers.ROW, role=Role.BULK_COPY, is_async=True
 )
 def copy(instruction: Instruction) -> Step:
-    return _Copy(instruction).step
+    return Copy(instruction).step
 
 
 @implements("st.async", **mbarriers.ROW, is_async=True)
