@@ -60,8 +60,10 @@ __global__ void __launch_bounds__(256, 4)
 cut_pieces(const float* A, const float* B, half* high_a, half* low_a, half* high_b, half* low_b,
            const int* powers, Verdict* verdict, int M, int N, int K) {
     wait_for_last_kernel();
-    if (!may_split(verdict->worst[0], verdict->worst[1], K)) return;
-    if (blockIdx.x + threadIdx.x + threadIdx.y == 0) verdict->may_split = 1;
+    if (!may_split(verdict->worst[0], verdict->worst[1], K)) {
+        if (blockIdx.x + threadIdx.x + threadIdx.y == 0) verdict->is_ruled_out = 1;
+        return;
+    }
     int tile = gridDim.x - 1 - blockIdx.x;  // backwards, since L2 still has what was surveyed last
     int of_a = A_TRANSPOSED ? tiles_of(K, M) : tiles_of(M, K);
     if (tile < of_a) cut<!A_TRANSPOSED>(A, high_a, low_a, powers, M, K, tile);

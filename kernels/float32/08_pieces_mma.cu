@@ -49,7 +49,7 @@ pieces_mma(const half* high_a, const half* low_a, const half* high_b, const half
            const int* powers, const Verdict* verdict, int M, int N, int K) {
     extern __shared__ Tiles both[];
     wait_for_last_kernel();
-    if (!verdict->may_split) return;
+    if (verdict->is_ruled_out) return;
     Share share = share_of(M, N, K);
     Plane<FromA> of_a[2] = {{high_a, M, K, share.top, share}, {low_a, M, K, share.top, share}};
     Plane<FromB> of_b[2] = {{high_b, N, K, share.left, share}, {low_b, N, K, share.left, share}};

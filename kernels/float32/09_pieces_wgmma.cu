@@ -29,7 +29,7 @@ pieces_wgmma(const __grid_constant__ TensorMap high_a, const __grid_constant__ T
     if (t < STAGES) shared.full[t].init(1), shared.empty[t].init(WARPS);
     __syncthreads();
     wait_for_last_kernel();
-    if (!verdict->may_split) return;
+    if (verdict->is_ruled_out) return;
 
     if (warp == WARPS) {  // the producer
         if (t != 32 * WARPS) return;

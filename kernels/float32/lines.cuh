@@ -25,7 +25,7 @@ enum Measure {
 };
 
 struct Verdict {
-    int may_split;
+    int is_ruled_out;  // if so, the plain kernels do the product
     int worst[2][MEASURES];  // of A and of B
 };
 

@@ -55,7 +55,7 @@ def _gated(program: Program) -> Program:
     """One of the plain kernels with one more parameter, which can tell it to do nothing."""
     assert isinstance(program.module, CudaModule)
     head = re.compile(rf"(\b{program.name}\([^()]*)\) {{")
-    text = head.sub(r"\1, const int* is_done) { if (*is_done) return;", program.source)
+    text = head.sub(r"\1, const int* is_needed) { if (!*is_needed) return;", program.source)
     return compile_module(text, program.module.recipe[1]).kernels[program.name].program_for(None)
 
 
@@ -93,8 +93,8 @@ def prepare(product: Product, target: Target, plain: Run) -> Run:
         survey(a, b, surveys, verdict)
         judge(surveys, powers, verdict)
         cut(a, b, *pieces, powers, verdict)
-        maps = (TensorMap(piece, (BOX, BOX), True) for piece in pieces)
-        multiply(*[*maps] if target.runs_hopper else pieces, out, powers, verdict)
+        maps = [TensorMap(piece, (BOX, BOX), True) for piece in pieces]
+        multiply(*(maps if target.runs_hopper else pieces), out, powers, verdict)
         with routing.amended(
             lambda launch: replace(
                 launch, program=_gated(launch.program), args=(*launch.args, verdict), is_early=False

@@ -39,6 +39,9 @@ _HOPPER = {
     "producer, consumer": "hopper/producer_consumer",
     "persistent": "hopper/persistent",
 }
+_TENSOR_CORES = (
+    "On large products, lab.matmul uses tensor cores where they gain. No other row does."
+)
 _MORE_SHAPES = [1000, 8192, (4095, 4093, 4097)]
 _MATVEC_SHAPES = [(4096, 4096), (16384, 16384), (2**20, 256), (256, 2**20), (16383, 16381)]
 
@@ -66,11 +69,14 @@ class Table:
             shape = " x ".join(map(str, found["worst_shape"]))
             mean, worst = found["geometric_mean"], found["worst"]
             lines.append(f"Of cuBLAS: {mean:.0%} on geometric average, and {worst:.0%} at {shape}.")
+        if self.op in ("matmul", "mix matmul float32"):
+            lines.append(_TENSOR_CORES)
         return "\n".join(lines)
 
 
 def run() -> list[Table]:
     best = {"lab.matmul": matmul}
+    plain = {"stream-K": launcher("matmul/stream_k")}
     ladder = {
         "naive": launcher("matmul/naive"),
         "tiled 16": launcher("matmul/tiled"),
@@ -92,7 +98,7 @@ def run() -> list[Table]:
         halves |= {label: launcher(name) for label, name in _HOPPER.items()}
     work: list[tuple[str, str, str, dict[str, Any], list[Any]]] = [
         ("matmul", "float32", "", ladder | best, [1024, 2048, 4096]),
-        ("matmul", "float32", ", other shapes (M x N x K)", best, _MORE_SHAPES),
+        ("matmul", "float32", ", other shapes (M x N x K)", plain | best, _MORE_SHAPES),
         ("matmul", "int32", "", best, [4096]),
         ("matmul", "float64", "", best, [4096]),
         ("matmul", "float16", "", halves | best, [4096, 8192]),
