@@ -43,6 +43,7 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
     unsigned tiles = stack * down * across;
     int length = ((K - 1u) / 64 / gridDim.y + 1) * 64, begin = blockIdx.y * length;
     int end = begin + min(length, K - begin);
+    __builtin_assume(begin < end);  // or the compiler may make each wgmma wait for the last
     __syncthreads();
 
     if (warp >= WARPS) {  // the producer

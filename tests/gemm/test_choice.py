@@ -14,7 +14,7 @@ from matmul_lab.gemm import choice, costs, parts, speeds
 from matmul_lab.gemm.forms import Layout, Product
 from matmul_lab.gemm.sources import constants_of
 from matmul_lab.gemm.variants import variants
-from matmul_lab.launch.kernel import cdiv
+from matmul_lab.launch.kernel import cdiv, definition_of
 from matmul_lab.runtime import calibrations, specs
 
 H100 = speeds.calibrated(calibrations.find("H100"))
@@ -87,6 +87,14 @@ def test_any_product_has_a_way_within_the_limits(gpu):
         assert way.parts == 1 or (way.parts - 1) * cdiv(phases, way.parts) < phases  # none is empty
         if not (gpu is T4 and bfloat16.is_one(dtype)):  # the search leaves out no better way
             assert way.nanoseconds == min(w.nanoseconds for w in choice.ways(product, on(gpu)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", [v for v in variants() if v.name == "any_tile"], ids=str)
+def test_the_compiler_leaves_hoppers_products_asynchronous(variant):
+    """It only warns if it makes each wgmma wait for the last, which costs up to a fifth."""
+    kernel = parts.course_kernel(variant.file, **variant.settings)
+    assert "serialized" not in definition_of(kernel).program_for(None).cubin(90).log
 
 
 def test_a_huge_ragged_matrix_is_not_copied():

@@ -140,12 +140,12 @@ def plot_timings(timings: Timings, y: str, title: str | None, ceiling: float | N
     if ceiling and y == "rate":
         axes.axhline(ceiling, color=GREY, linestyle=":")
         axes.text(
-            1.01,
+            0.01,
             ceiling,
-            "a plain\ncopy",
+            "a plain copy",
             transform=axes.get_yaxis_transform(),
             color=GREY,
-            va="center",
+            va="bottom",
         )
     if values:
         if as_lines and axes.get_yscale() == "linear":

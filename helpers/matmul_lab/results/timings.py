@@ -110,6 +110,8 @@ class Timing:
 
     @property
     def size(self) -> str:
+        if len(self.shape) == 1:
+            return f"{self.shape[0]:,}"
         return " x ".join(map(str, self.shape)) if len(set(self.shape)) > 1 else str(self.shape[0])
 
 
