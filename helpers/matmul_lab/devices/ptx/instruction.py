@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .opcodes import OPCODES, UNKNOWN, Effect, Opcode, Role
+from .opcodes import OPCODES, UNKNOWN, Effect
 
 
 class Register(NamedTuple):
@@ -42,7 +42,7 @@ def names(operands: Iterable[Operand | None]) -> list[str]:
     return [operand.name for operand in operands if type(operand) is Register]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never changed, but a frozen one is much slower to make
 class Instruction:
     """A label is kept as an instruction too, with the opcode `label`."""
 
@@ -56,17 +56,13 @@ class Instruction:
     line: int = 0  # in the learner's source; 0 if the compiler does not say
     caller: int = 0  # the line that called the function that it is in, if any
 
-    @property
+    def __post_init__(self) -> None:
+        self.opcode = OPCODES.get(self.op, UNKNOWN)
+        self.role = self.opcode.role
+
+    @functools.cached_property
     def name(self) -> str:
         return ".".join((self.op, *self.mods))
-
-    @property
-    def opcode(self) -> Opcode:
-        return OPCODES.get(self.op, UNKNOWN)
-
-    @property
-    def role(self) -> Role:
-        return OPCODES.get(self.op, UNKNOWN).role
 
     @property
     def is_pure(self) -> bool:
@@ -77,7 +73,7 @@ class Instruction:
         """The elements that a load or a store moves for each thread."""
         return next((int(mod[1]) for mod in self.mods if mod in ("v2", "v4", "v8")), 1)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         """The bytes that a load or a store moves for each thread."""
         return int(self.mods[-1][1:]) // 8 * self.vector

@@ -23,6 +23,14 @@ from .known import Path, Value
 _NOTHING, _ALL_BITS = Value(None), Value(None, 2**64 - 1)
 _NEVER_SET = Value(Register("%unwritten", "b64"))
 _ACCESSES = (Role.LOAD, Role.STORE, Role.SHADOW_LOAD, Role.SHADOW_STORE)
+# Each instruction is tested against these, and an enum is slow to look its members up.
+_COPY, _CAST, _ADD, _COMPARE, _INDEX = (
+    Role.COPY,
+    Role.CAST,
+    Role.ADD,
+    Role.COMPARE,
+    Role.INDEX_CHECK,
+)
 _SHADOW = "~"
 
 
@@ -86,25 +94,21 @@ class Folder:
 
     def _results(self, path: Path, instruction: Instruction) -> tuple[Value, ...]:
         role, mods, args = instruction.role, instruction.mods, instruction.args
-        if role is Role.COPY and len(args) == len(instruction.results) == 1:
+        if role is _COPY and len(args) == len(instruction.results) == 1:
             value = self._typed(path, instruction, args[0])
             return (self._copy(path, instruction, instruction.results[0], value),)
-        if role is Role.CAST and "shared" not in mods:
+        if role is _CAST and "shared" not in mods:
             return (self._typed(path, instruction, args[0]),)
-        if role is Role.ADD and mods in (("s64",), ("u64",)):
+        if role is _ADD and mods in (("s64",), ("u64",)):
             a, b = (self._typed(path, instruction, arg) for arg in args)
             base = self._add(path, a.base, b.base, instruction.line) if a.base and b.base else None
             return (Value(base or a.base or b.base, (a.offset + b.offset) % 2**64),)
         if role in _ACCESSES:
             return self._access(path, instruction)
-        if role is Role.INDEX_CHECK:
+        if role is _INDEX:
             self._check_indices(path, instruction)
             return ()
-        if (
-            role is Role.COMPARE
-            and mods[1:] in (("s64",), ("u64",))
-            and len(instruction.results) == 1
-        ):
+        if role is _COMPARE and mods[1:] in (("s64",), ("u64",)) and len(instruction.results) == 1:
             a, b = (self._typed(path, instruction, arg) for arg in args)
             if a.base and a.base == b.base and a.base.name in self._symbols:
                 # As in `for (auto& x : array)`
