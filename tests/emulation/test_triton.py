@@ -172,3 +172,11 @@ def test_a_store_through_one_view_is_seen_through_another(view):
     whole, out = torch.zeros(64), torch.empty(32)
     store_then_load[(1,)](view(whole[:32]), view(whole), out)
     assert out.tolist() == [5] * 16 + [0] * 16 and whole.sum() == 5 * 32
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_pytorchs_product_of_halves_is_summed_in_float32(dtype):
+    torch.manual_seed(0)
+    A = torch.randn(64, 64).to(getattr(torch, dtype)).requires_grad_()
+    (C := A @ A.T).sum().backward()
+    assert torch.equal(C, (A.float() @ A.float().T).to(A.dtype)) and A.grad.dtype == A.dtype

@@ -57,7 +57,14 @@ def _mode(torch: Any) -> Any:
         say_once(_KEPT_ON_CPU)
         return "cpu"
 
+    def is_of_halves(args: Any) -> bool:
+        types = {getattr(arg, "dtype", None) for arg in args}
+        return types in ({torch.float16}, {torch.bfloat16})
+
     def on_cpu(function: Any, args: Any, options: dict[str, Any]) -> Any:
+        if function in products and not options and is_of_halves(args):
+            # A GPU sums in float32 too, and a CPU can be far slower in 16 bits.
+            return function(*(arg.float() for arg in args)).to(args[0].dtype)
         if function is torch.Tensor.cuda:
             function, args, options = torch.Tensor.to, (args[0], "cuda"), {}
         if function is torch.Tensor.pin_memory:
