@@ -7,6 +7,7 @@ be more work there than compiling would be, it starts again as machine code.
 import math
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
 from ..ptx.flow import BasicBlock
 from . import native
+from .analyses.counts.counting import Counting
 from .engine.batch import Batch, Watcher
 from .engine.executable import Executable
 from .engine.execution import Execution, execute, whereabouts
@@ -24,7 +26,7 @@ from .engine.loops import OVERHEAD, Loop
 PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
 # Work is instructions times threads. Compiling takes as long as interpreting this much.
 _COMPILING = 6e7, 1.6e5  # for any kernel, and for each of its instructions
-_STARTING = 2e6  # and so does starting code that has been compiled
+_STARTING = 6e5  # and so does starting code that has been compiled
 _BRIEF = 1e7
 _HABIT, _EXPECTED = 6, 3  # after so many launches, as in a check, so many more are expected
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
@@ -33,7 +35,23 @@ DEEP = 200_000  # steps: the most that a faulty block is interpreted for, to get
 _LOOK = 20_000  # the steps for which the interpreter goes on with a block that has run out of fuel
 
 
-_interpreted = weakref.WeakKeyDictionary[Executable, tuple[int, float]]()  # launches, and work
+@dataclass
+class _Record:
+    """What the interpreter has done with a build. Its work is infinite once that is compiled."""
+
+    launches: int = 0
+    work: float = 0
+
+    def note(self, work: float) -> None:
+        self.launches, self.work = self.launches + 1, self.work + work
+
+
+_records = weakref.WeakKeyDictionary[Executable, dict[bool, _Record]]()
+
+
+def _record(build: Executable, is_counted: bool) -> _Record:
+    """Code that counts is compiled apart from code that does not."""
+    return _records.setdefault(build, {}).setdefault(is_counted, _Record())
 
 
 class _Outgrown(Exception):
@@ -70,7 +88,7 @@ def can_compile(launch: Launch, build: Executable) -> bool:
     return launch.order is Order.LOCKSTEP and not launch.cluster and native.is_traceable(build)
 
 
-def _patience(launch: Launch, build: Executable) -> float:
+def _patience(launch: Launch, build: Executable, record: _Record) -> float:
     """The work that the interpreter may do for a launch, before it had better be compiled.
 
     Many short launches add up to a long one. But the choice must not hang on earlier launches
@@ -78,21 +96,15 @@ def _patience(launch: Launch, build: Executable) -> float:
     """
     work = _COMPILING[0] + _COMPILING[1] * build.size
     if not launch.budget and not launch.may_race:
-        launches, done = _interpreted.get(build, (0, 0))
-        each = work / _EXPECTED if launches >= _HABIT else work
-        work = max(min(each, _EXPECTED * work - done), _STARTING)
+        each = work / _EXPECTED if record.launches >= _HABIT else work
+        work = max(min(each, 2 * work - record.work), _STARTING)
     return PATIENCE * work
 
 
-def _note(build: Executable, work: float) -> None:
-    launches, done = _interpreted.get(build, (0, 0))
-    _interpreted[build] = launches + 1, done + work
-
-
-def takes_on(launch: Launch, build: Executable, work: float) -> bool:
+def takes_on(launch: Launch, build: Executable, work: float, is_counted: bool) -> bool:
     """Whether the interpreter is to do so much more work for a launch."""
-    is_short = work <= _patience(launch, build)
-    _note(build, work if is_short else math.inf)
+    is_short = work <= _patience(launch, build, record := _record(build, is_counted))
+    record.note(work if is_short else math.inf)
     return is_short
 
 
@@ -102,17 +114,18 @@ def interpret_if_short(
     """`execute`, unless the launch had better be compiled."""
     if not can_compile(launch, build):
         return execute(launch, build, blocks, watchers, **options)
+    record = _record(build, any(isinstance(watcher, Counting) for watcher in watchers))
     allowance = launch.budget
     spent = allowance.used if allowance else 0
-    watcher = _Patience(_patience(launch, build), len(blocks), build.loops)
+    watcher = _Patience(_patience(launch, build, record), len(blocks), build.loops)
     try:
         execution = execute(launch, build, blocks, [watcher, *watchers], **options)
     except _Outgrown:
-        _note(build, math.inf)
+        record.note(math.inf)
         if allowance:
             allowance.used = spent
         return None
-    _note(build, watcher.used)
+    record.note(watcher.used)
     return None if execution.limit and not execution.is_stalled else execution
 
 

@@ -124,7 +124,7 @@ class FirstPass:
         self.execution.memory.undo()
         work, counters = self._steps_in_turn(self.blocks) * OVERHEAD, self._start_counts()
         self.launch = replace(self.launch, budget=None)
-        if back_ends.takes_on(self.launch, self.build, work):
+        if back_ends.takes_on(self.launch, self.build, work, self._is_counted):
             self._take(self._in_turn(self._order))
         else:
             self._run_compiled(self._order, counters)
