@@ -3,6 +3,7 @@
 It needs Linux, and what `beside_pocl` needs. It takes about five minutes.
 """
 
+import math
 import os
 import resource
 import signal
@@ -80,9 +81,10 @@ def stop_latency(name: str, dtype: str, delay: float) -> float:
     pressed = time.perf_counter() + delay
     try:
         work()
+        signal.setitimer(signal.ITIMER_REAL, 0)
     except KeyboardInterrupt:
         return time.perf_counter() - pressed
-    raise AssertionError("The launch ended before Stop was pressed.")
+    return math.nan  # it had ended by then
 
 
 def main() -> None:
