@@ -137,9 +137,10 @@ def test_a_repeated_launch_sees_a_change_to_the_matrix_behind_its_map(simulator)
     assert values(lab.run(PROGRAM, ["again"])) == [0] * 32
 
 
-def test_the_simulator_is_an_h100_that_gives_no_time(simulator):
+def test_the_simulator_is_an_h100_with_predicted_times(simulator):
     run = lab.run(PROGRAM, ["value"])
-    assert run.output.split()[:2] == ["9", "nan"] and "cannot be predicted" in str(run)
+    major, milliseconds = run.output.split()[:2]
+    assert major == "9" and 0.001 < float(milliseconds) < 0.01 and "are predicted" in str(run)
 
 
 @pytest.mark.slow

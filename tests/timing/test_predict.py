@@ -12,7 +12,7 @@ from matmul_lab.devices.simulator.analyses.counts.counting import flops
 from matmul_lab.devices.simulator.analyses.sampling import sample
 from matmul_lab.results.timings import can_separate
 from matmul_lab.timing.stopwatches import Predicted
-from support import HOPPER, kernel, operands, traced
+from support import kernel, operands, traced
 
 
 def predicted(launch, *shapes, numbers=(), gpu="H100"):
@@ -302,7 +302,11 @@ def test_a_gpu_with_faster_memory():
         ("for (float v = 0; v < 1e7f; ++v) y[i] += v;", lab.Unsupported, "cannot be counted"),
         ("while (atomicAdd(y, 0) != 7);", lab.Unsupported, "no prediction"),
         ("if (atomicAdd(y, 1)) while (!*(volatile float*)x);", lab.Unsupported, "wait for each"),
-        ('asm volatile("wgmma.fence.sync.aligned;");', lab.Unsupported, "Hopper"),
+        (
+            """__shared__ int at; if (i == 0) at = n;
+            asm volatile("bar.sync 1, 64;" ::: "memory"); y[at] = 1;""",
+            *(lab.Unsupported, "wait for each"),
+        ),
     ],
 )
 def test_what_gets_no_number(monkeypatch, text, error, message):
@@ -325,10 +329,3 @@ def test_instructions_and_atomic_requests_are_counted():
 
     assert counts(0).atomic_requests == 4
     assert 4 * 400 < counts(400).instructions - counts(0).instructions < 2 * 4 * 400
-
-
-@pytest.mark.parametrize("name", HOPPER)
-def test_hoppers_launchers_get_a_reason_and_no_number(name):
-    with pytest.raises(lab.Unsupported, match="sm_90"), lab.predict() as prediction:
-        lab.launcher(name)(*(lab.empty((512, 512), np.float16) for _ in range(3)))
-    assert not prediction.launches

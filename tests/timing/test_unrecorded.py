@@ -101,8 +101,13 @@ class TestWithNoGpu:
         with pytest.raises(lab.InputError, match="no time to explain"):
             timings.explain("mine", 1024)
 
+    def test_a_hopper_kernel_is_predicted(self):
+        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [520], dtype=np.float16)
+        assert timings["mine", 520].origin == "predicted for H100"
+
     def test_a_kernel_that_the_model_cannot_follow_says_so(self):
-        timings = lab.benchmark({"mine": lab.launcher("hopper/wgmma")}, [3208], dtype=np.float16)
+        polling = NAIVE.replace("int row", "if (*(volatile float*)A != *A) return;\n    int row", 1)
+        timings = lab.benchmark({"mine": naive(polling)}, [3208])
         assert timings.rows[0].origin == "not measured" and "mine was not timed" in timings.notes[0]
         assert "cannot be predicted" in timings.plot().get_supxlabel()
 

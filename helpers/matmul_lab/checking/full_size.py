@@ -101,7 +101,6 @@ def _survey(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> 
                 return _Survey(len(launches), math.inf, steps, "", False)
             variables.copy_to(SIMULATOR, launch.program.module)
             try:
-                SIMULATOR.require_known(launch.program)
                 samples[form] = sample(launch, lambda _: None, telling_blocks(launch).tolist())
             except Unsupported:
                 return None

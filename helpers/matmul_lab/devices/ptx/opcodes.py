@@ -56,8 +56,12 @@ class Role(enum.Enum):
     COPY_COMMIT = "makes a group of such copies"
     COPY_WAIT = "waits for all but so many groups. With no number, it first commits"
     BULK_COPY = "starts a copy of the copy engine's"
+    BULK_COMMIT = "makes a group of those"
     BULK_WAIT = "waits for groups of those"
     BARRIER_INIT = "sets up a barrier in memory"
+    ARRIVE = "tells a barrier of its thread, or of bytes, and does not wait"
+    COPY_ARRIVE = "has its copies tell a barrier when they land"
+    REMOTE_ADDRESS = "finds a place in another block's shared memory"
     # Warps and tensor cores
     SHUFFLE = "takes a value from another lane"
     WARP_SYNC = "orders the accesses of a warp's lanes"
@@ -67,6 +71,7 @@ class Role(enum.Enum):
     PRODUCT = "multiplies matrices that a warp holds"
     ASYNC_PRODUCT = "starts a product of a warpgroup's"
     PRODUCT_FENCE = "shows its registers to such products"
+    PRODUCT_COMMIT = "makes a group of them"
     PRODUCT_WAIT = "waits for groups of them"
     # The rest
     CLOCK, SLEEP, PRINT = "reads a clock", "lets time pass", "prints"

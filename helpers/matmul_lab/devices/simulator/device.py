@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...compiler.architectures import HOPPER
 from ...compiler.program import Global, Module, Program
 from ...display.numerals import counted
 from ...display.progress import waiting
-from ...errors import LaunchError, TooLarge, Unsupported
+from ...errors import LaunchError, TooLarge
 from ...runtime.launch import InstructionBudget, Launch
 from ...runtime.memory import Array, Buffer
 from ...runtime.resources import require_registers
@@ -43,16 +42,6 @@ class Simulator:
     def admit(self, launch: Launch) -> None:
         """Refuse what it cannot run, before any array is copied for it."""
         require_room(launch.nbytes)
-
-    def require_known(self, program: Program) -> None:
-        """Refuse a kernel that it can run, but cannot sample or predict."""
-        has_maps = any(parameter.is_tensor_map for parameter in program.parameters)
-        if has_maps or program.needs.number >= HOPPER.number:
-            needs = program.needs if program.needs.number >= HOPPER.number else HOPPER
-            raise Unsupported(
-                f"`{program.name}` needs sm_{needs}, a GPU such as {needs.example}. The simulator "
-                "cannot predict the time of Hopper's instructions or tensor maps."
-            )
 
     def block_limits(self, program: Program) -> tuple[int, int]:
         """A kernel's static shared bytes, and the most threads of its blocks."""

@@ -10,7 +10,7 @@ from ...devices.simulator.analyses.counts.issue_costs import predicated
 from ...devices.simulator.analyses.sampling import Sample
 
 _SHORT_LOOP = 48  # instructions. The assembler does two turns at once, if it only loads and sums.
-_WORKING = 8  # registers that hold addresses and results for a moment
+_WORKING = 20  # registers that hold addresses and results for a moment
 _FEWEST_SPARE = 16  # registers that it finds for loads in flight, however many are in use
 
 

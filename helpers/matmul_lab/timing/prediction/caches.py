@@ -11,11 +11,13 @@ from dataclasses import dataclass
 
 from ...devices.simulator.analyses.sampling import Sample
 from ...devices.simulator.analyses.sampling.footprints import Footprint
+from ...runtime.rates import Rates
 from .schedule import Schedule
 
 # The shares of a cache up to which everything stays in it, and from which nothing does. L2 is in
 # two halves, and what both halves use is kept in both.
-_L1_FITS, _L2_FITS = (0.5, 1.0), (0.55, 1.05)
+_L1_FITS, _L2_FITS = (0.7, 1.1), (0.6, 1.0)
+_FAR_HALF = 30  # cycles. A warp waits for its last sector, which may be in the other half of L2.
 _APART = 0.9  # lines for each sector, from which the data is taken to have scattered them
 
 
@@ -27,7 +29,14 @@ class Traffic:
     past_l1: float  # the share of its new sectors that L1 does not have after all
     dram_bytes: float  # for the whole launch, read and written
     is_scattered: bool  # whether DRAM is asked for them in no order
-    from_dram: float  # the share of what L2 is asked for that it must fetch
+    # The shares of its new sectors that a block waits for, whichever block it was that asked first
+    waits_for_l2: float
+    waits_for_dram: float  # of those
+
+    def latency(self, rates: Rates) -> float:
+        """The cycles of a load that gets past L1."""
+        from_dram = self.waits_for_dram * (rates.dram_latency_cycles - rates.l2_latency_cycles)
+        return rates.l2_latency_cycles + _FAR_HALF + from_dram
 
 
 def _missed(needed: float, capacity: float, fits: tuple[float, float]) -> float:
@@ -91,14 +100,19 @@ def traffic(sample: Sample, schedule: Schedule, evicted: Mapping[str, float]) ->
         by_waves = min(_distinct(f, wave), size) * schedule.blocks / schedule.wave
         # Blocks that have nothing in common with their neighbours may still meet, far apart.
         by_chance = (in_order - compulsory) * max(1 - _L2_FITS[0] * spec.l2_bytes / size, 0)
-        again = max(by_chance, wave_misses * (by_waves * f.passes - compulsory))
+        past_l1 = waits_for_l2 = (1 + (f.passes - 1) * block_misses) / f.passes
+        again = max(by_chance, wave_misses * (by_waves * f.passes * past_l1 - compulsory))
         moved = max(misses, evicted.get(f.region.name, 0)) * compulsory + misses * again
-        past_l1 = (1 + (f.passes - 1) * block_misses) / f.passes
         # The blocks of a multiprocessor fetch a small array once between them.
         if size < _L1_FITS[0] * _l1_bytes(schedule):
             past_l1 *= min(size / max(f.bytes * schedule.busiest, 1), 1)
+            waits_for_l2 *= min(size / max(f.bytes * schedule.rounds, 1), 1)
         asked = max(f.bytes * f.passes * past_l1 * schedule.blocks, 1)
         is_indirect = any(stream.instruction in sample.indirect for stream in f.new_sectors)
         is_scattered = is_indirect and f.lines_a_sector > _APART
-        found.append(Traffic(f, past_l1, moved, is_scattered, min(moved / asked, 1)))
+        # The first wave starts together, so all its blocks wait for what any of them fetches.
+        in_first_wave = min(moved / max(min(asked, by_waves * f.passes), 1), 1)
+        later = min(moved / asked, 1)
+        waits_for_dram = later + (in_first_wave - later) / schedule.rounds
+        found.append(Traffic(f, past_l1, moved, is_scattered, waits_for_l2, waits_for_dram))
     return found

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...devices.ptx.instruction import Instruction
+from ...devices.ptx.opcodes import Pipe
 from ...devices.simulator.analyses.sampling import Sample
 from ...results.predictions import Demand, Resource
 from ...runtime.rates import Rates
@@ -14,6 +15,8 @@ from . import caches
 from .schedule import Schedule
 
 NANOSECOND = 1e-9
+# By architecture. Nsight Compute shows an H100 fall from 1.98 to 1.8 GHz if tensor cores are used.
+_TENSOR_CLOCK = {90: 0.91}
 
 
 class Use(NamedTuple):
@@ -31,13 +34,14 @@ class Usage:
         self.resource, self._unit, self.uses = resource, unit, list(uses)
         self.seconds = float(sum(use.seconds for use in self.uses))
 
-    def demand(self) -> Demand:
+    def demand(self, imbalance: float = 1) -> Demand:
+        """The busiest multiprocessor may have so many times the work of average blocks."""
         lines = defaultdict[int, float](float)
         for use in self.uses:
             if use.instruction.line and use.seconds:
                 lines[use.instruction.line] += float(use.seconds / self.seconds)
         amount = float(sum(use.amount for use in self.uses))
-        return Demand(self.resource, amount, self._unit, self.seconds, dict(lines))
+        return Demand(self.resource, amount, self._unit, self.seconds * imbalance, dict(lines))
 
 
 def longest(usages: Iterable[Usage]) -> Usage:
@@ -56,9 +60,15 @@ class Case:
     def traffic(self) -> list[caches.Traffic]:
         return caches.traffic(self.sample, self.schedule, self.evicted)
 
-    @property
+    @functools.cached_property
+    def clock(self) -> float:
+        """As a share of the calibrated one."""
+        multiplies = any(Pipe.TENSOR in self.sample.costs[i] for i, _ in self.instructions())
+        return _TENSOR_CLOCK.get(self.schedule.spec.arch, 1) if multiplies else 1
+
+    @functools.cached_property
     def cycle(self) -> float:
-        return NANOSECOND / self.rates.clock_ghz
+        return NANOSECOND / (self.rates.clock_ghz * self.clock)
 
     def instructions(self) -> Iterator[tuple[Instruction, float]]:
         """Each instruction, and how often the warps of one block issue it."""

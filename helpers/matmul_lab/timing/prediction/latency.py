@@ -3,7 +3,8 @@
 Each instruction waits for the results that it uses, and for the units that it needs. The assembler
 moves instructions as early as it may, so that loads are in flight while products are worked out.
 It cannot move one past a barrier, a branch, or a store that might be to the same place, and it
-can start no more loads than it has registers to receive.
+can start no more loads than it has registers to receive. Warps that only fetch for the others go
+their own way, and the slower of the two kinds sets the time.
 """
 
 from collections import defaultdict, deque
@@ -19,6 +20,7 @@ from ...results.predictions import Resource
 from ...runtime.memory import Array
 from ...runtime.rates import Rates
 from . import assembler, units
+from .asynchronous import Ring, UnderWay
 from .case import Case, Usage
 
 _BRANCH_LATENCIES = 7  # a branch, with its test, costs as much as this many dependent sums
@@ -27,11 +29,12 @@ _FAR = (Resource.L2, Resource.DRAM)  # a request waits for these after its warp 
 
 def _result_latency(cost: Cost, rates: Rates) -> float:
     """Cycles from the issue of an instruction, or of the routine for one, to its result."""
+    if Pipe.TENSOR in cost:  # the two halves of a WMMA product do not wait for each other
+        return rates.tensor_latency_cycles
     each = {
         Pipe.FLOAT64: rates.float64_latency_cycles,
         Pipe.SPECIAL: rates.special_latency_cycles,
         Pipe.SHUFFLE: rates.shuffle_latency_cycles,
-        Pipe.TENSOR: rates.tensor_latency_cycles / 2,
         Pipe.MEMORY: rates.shared_latency_cycles,
     }
     return sum(count * each.get(pipe, rates.float32_latency_cycles) for pipe, count in cost.items())
@@ -52,12 +55,7 @@ class _Scoreboard:
                 self._needs[instruction].append((resource, cycles))
         self._latencies = {i: _result_latency(cost, rates) for i, cost in sample.costs.items()}
         self._past_l1: Mapping[Region, float] = {
-            t.footprint.region: t.past_l1
-            * (
-                rates.l2_latency_cycles
-                - rates.l1_latency_cycles
-                + t.from_dram * (rates.dram_latency_cycles - rates.l2_latency_cycles)
-            )
+            t.footprint.region: t.waits_for_l2 * (t.latency(rates) - rates.l1_latency_cycles)
             for t in traffic
             if not t.footprint.is_written
         }
@@ -83,26 +81,19 @@ class _Scoreboard:
         self._ready: dict[str, float] = {}
         self.now = 0.0  # when the latest instruction so far was issued
         self._wall = 0.0  # no instruction can be issued before this
-        self._stored = 0.0  # when the latest store to global memory was issued
-        self._copied = 0.0  # when the asynchronous copies so far will have landed
-        self._landing: list[float] = []  # the same for each committed group
+        self._spaces = {stream.instruction: stream.region.space for stream in sample.requests}
+        self._stored = defaultdict[str, float](float)  # when the latest store to each was issued
+        far = max((holds[resource] for resource in _FAR), key=lambda each: sum(each.values()))
+        fetching = rates.l1_latency_cycles + max(self._past_l1.values(), default=0)
+        self._under_way = UnderWay(Ring(sample, far, fetching))
         self.waits: defaultdict[int, float] = defaultdict(float)  # cycles, by line
 
     def _start(self, instruction: Instruction) -> float:
         start = max([self._wall, *(self._ready.get(name, 0) for name in instruction.reads)])
         if (spare := self._spare.get(instruction, 0)) and len(self._in_flight) >= spare:
             start = max(start, self._in_flight[-spare])
-        if (
-            instruction.role is Role.LOAD
-            and "global" in instruction.mods
-            and "nc" not in instruction.mods
-        ):
-            return max(start, self._stored)
-        if instruction.role is Role.COPY_WAIT and not instruction.args:
-            return max(start, self._copied)
-        if instruction.role is Role.COPY_WAIT:
-            done = len(self._landing) - getattr(instruction.args[0], "value", 0)
-            return max(start, self._landing[done - 1]) if done > 0 else start
+        if instruction.opcode.effect is Effect.LOAD and "nc" not in instruction.mods:
+            return max(start, self._stored[self._spaces.get(instruction, "")])
         return start
 
     def _queue(self, instruction: Instruction, start: float) -> tuple[float, float]:
@@ -110,7 +101,7 @@ class _Scoreboard:
         transfer = 0.0
         for resource, cycles in self._needs.get(instruction, ()):
             taken = self._units[resource].take(start, cycles)
-            if resource in _FAR:
+            if resource in _FAR or instruction.role is Role.ASYNC_PRODUCT:
                 transfer = max(transfer, taken + cycles - start)
             else:
                 start = taken
@@ -120,6 +111,8 @@ class _Scoreboard:
         """The cycles that one run through a basic block adds. It stands for `share` of them."""
         began, block = self.now, visit.block
         for instruction in block.instructions:
+            if (awaited := self._under_way.wait(instruction, visit)) is not None:
+                self._wall = max(self._wall, self.now, awaited)
             start, transfer = self._queue(instruction, self._start(instruction))
             latency = self._latencies[instruction] + transfer
             if instruction in visit.misses:
@@ -128,17 +121,16 @@ class _Scoreboard:
             if instruction in self._routines:  # it has branches of its own, so nothing overlaps it
                 start, latency = max(start, self.now) + latency, 0
                 self._wall = start
-            for name in instruction.writes:
-                self._ready[name] = start + latency
+            self._under_way.note(instruction, visit, start, start + latency)
+            if instruction.role is not Role.ASYNC_PRODUCT:  # whose sums are waited for in groups
+                self._ready.update(dict.fromkeys(instruction.writes, start + latency))
             if instruction in self._spare:
                 used = max(start + latency, self._in_flight[-1] if self._in_flight else 0)
                 self._in_flight.extend([used] * -(-instruction.width // 4))
-            if instruction.role is Role.ASYNC_COPY:
-                self._copied = max(self._copied, start + latency)
-            elif instruction.role is Role.COPY_COMMIT:
-                self._landing.append(self._copied)
-            elif instruction.opcode.effect is Effect.STORE and "global" in instruction.mods:
-                self._stored = max(self._stored, start)
+            if instruction.opcode.effect is Effect.STORE and (
+                space := self._spaces.get(instruction)
+            ):
+                self._stored[space] = max(self._stored[space], start)
             if slots := self._slots[instruction]:
                 later = max(self.now + slots, start)
                 self.waits[instruction.line] += (later - self.now) * share
@@ -158,7 +150,14 @@ class _Scoreboard:
 def alone(case: Case, usages: Iterable[Usage]) -> tuple[Array, dict[int, float]]:
     """The cycles of each sampled block, and an average block's cycles by source line."""
     sample = case.sample
-    scoreboard, cycles = _Scoreboard(case, usages), np.zeros(len(sample.shares))
+
+    def along(path: Iterable[Visit]) -> tuple[Array, dict[int, float]]:
+        scoreboard, cycles = _Scoreboard(case, usages), np.zeros(len(sample.shares))
+        for visit in path:
+            cycles += visit.weight * scoreboard.follow(visit, float(visit.weight @ sample.shares))
+        return cycles, scoreboard.waits
+
+    roles = defaultdict[bool, list[Visit]](list)
     for visit in sample.path:
-        cycles += visit.weight * scoreboard.follow(visit, float(visit.weight @ sample.shares))
-    return cycles, scoreboard.waits
+        roles[visit.block in sample.producers].append(visit)
+    return max(map(along, roles.values()), key=lambda found: float(found[0] @ sample.shares))

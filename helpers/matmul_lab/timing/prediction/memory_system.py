@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from ...devices.ptx.instruction import Instruction
+from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.counts.counting import SECTOR
 from ...devices.simulator.analyses.sampling.footprints import BURST
 from ...results.predictions import Resource
 from .caches import Traffic
 from .case import NANOSECOND, Case, Usage, Use, longest
+
+# Neighbouring blocks run on a pair of multiprocessors, whose requests for the same line are joined.
+_PAIR = 2
 
 
 def _l2_use(case: Case, access: Instruction, sectors: float, nanoseconds: float) -> Use:
@@ -17,16 +21,29 @@ def _l2_use(case: Case, access: Instruction, sectors: float, nanoseconds: float)
     return max(case.on_gpu(access, size, nanoseconds), link, key=lambda use: use.seconds)
 
 
+def _l2_reads(case: Case, traffic: Traffic) -> Iterator[Use]:
+    """A load reaches L2 if L1 lacks its sectors, or if it goes past L1, as most copies do."""
+    rates, requests, footprint = case.rates, case.sample.requests, traffic.footprint
+    parts = {s.instruction: n.lines for s, n in requests.items() if s.region.space == "shared"}
+    by_lines = footprint.lines_a_sector / rates.l2_scattered_sectors_per_ns
+    each = max(SECTOR / rates.l2_read_gb_per_s, by_lines)
+    each *= 1 - footprint.overlaps[0] / _PAIR * (case.sample.axes[0] > 1)
+    for stream, new in footprint.new_sectors.items():
+        access, counts = stream.instruction, requests[stream]
+        skips_l1 = access.role is Role.BULK_COPY or "cg" in access.mods
+        sectors = counts.sectors if skips_l1 else new * traffic.past_l1
+        # Nsight Compute counts two more requests wherever a line of shared memory cuts a copy.
+        asked = 2 * parts[access] - counts.lines if access in parts else 0
+        nanoseconds = max(sectors * each, asked / rates.l2_scattered_sectors_per_ns)
+        yield _l2_use(case, access, sectors, nanoseconds)
+
+
 def _l2_uses(case: Case) -> Iterator[Use]:
-    """Loads reach L2 if L1 lacks their sectors. Stores always do."""
+    """Stores always reach L2."""
     rates = case.rates
     for traffic in case.traffic:
-        if not (footprint := traffic.footprint).is_written:
-            by_lines = footprint.lines_a_sector / rates.l2_scattered_sectors_per_ns
-            each = max(SECTOR / rates.l2_read_gb_per_s, by_lines)
-            for stream, new in footprint.new_sectors.items():
-                sectors = new * traffic.past_l1
-                yield _l2_use(case, stream.instruction, sectors, sectors * each)
+        if not traffic.footprint.is_written:
+            yield from _l2_reads(case, traffic)
     for stream, counts in case.sample.requests.items():
         if stream.kind == "write" and stream.region.space == "global":
             whole = counts.sectors * SECTOR / rates.l2_write_gb_per_s

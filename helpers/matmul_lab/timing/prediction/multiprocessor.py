@@ -12,15 +12,20 @@ from ...devices.simulator.analyses.sampling.requests import LINE, Requests
 from ...devices.simulator.analyses.sampling.tally import Stream
 from ...results.predictions import Resource
 from ...runtime.rates import Rates
-from ...runtime.specs import WARP
+from ...runtime.specs import WARP, WARPGROUP
 from . import caches
+from .asynchronous import COPIES
 from .case import Case, Usage, Use, longest
 
 _SPILT_IN_THE_LOOP = 0.5  # the share of the spills; the rest come before it and after
 _FEW_LINES = 1.5  # for each table of tags. So few are neighbours, which never share one.
+_FILLS_IN_THE_WAY = 0.5  # the share of L1's fills that hold up a load or a store
 _WORD = 4  # bytes
 _SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")  # of a tensor core's product
-_INPUT_BITS = {"tf32": 32, "s8": 8, "u8": 8}
+_INPUT_BITS = {"tf32": 32, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8}
+_WARPGROUP_FLOPS = (
+    3700  # a cycle: 4,096 by design, less what the clock then loses to the power limit
+)
 
 
 def _pipe_uses(case: Case, per_cycle: Mapping[Pipe, float]) -> Iterator[Use]:
@@ -31,12 +36,17 @@ def _pipe_uses(case: Case, per_cycle: Mapping[Pipe, float]) -> Iterator[Use]:
                 yield case.on_multiprocessor(instruction, issued, issued / per_cycle[pipe])
 
 
-def _tensor_rate(instruction: Instruction, rates: Rates) -> float:
+def _tensor_rate(instruction: Instruction, case: Case) -> float:
     """Operations a cycle. Only halves are measured: the other types follow NVIDIA's ratios."""
     if "f64" in instruction.mods:  # twice the rate of its ordinary multiply-adds
-        return 2 * rates.float64_per_cycle * 2 * WARP
+        return 2 * case.rates.float64_per_cycle * 2 * WARP
     bits = next((_INPUT_BITS[mod] for mod in instruction.mods if mod in _INPUT_BITS), 16)
-    return rates.tensor_flops_per_cycle * 16 / bits
+    is_warpgroups = instruction.role is Role.ASYNC_PRODUCT
+    return (
+        (_WARPGROUP_FLOPS if is_warpgroups else case.rates.tensor_flops_per_cycle / case.clock)
+        * 16
+        / bits
+    )
 
 
 def _tensor_uses(case: Case) -> Iterator[Use]:
@@ -44,7 +54,9 @@ def _tensor_uses(case: Case) -> Iterator[Use]:
         if Pipe.TENSOR in case.sample.costs[instruction]:
             shape = next(filter(None, map(_SHAPE.fullmatch, instruction.mods)))
             work = runs * 2 * math.prod(map(int, shape.groups()))
-            cycles = work / _tensor_rate(instruction, case.rates)
+            if instruction.role is Role.ASYNC_PRODUCT:
+                work *= WARP / WARPGROUP
+            cycles = work / _tensor_rate(instruction, case)
             yield case.on_multiprocessor(instruction, work, cycles)
 
 
@@ -88,7 +100,7 @@ def _l1_cycles(stream: Stream, counts: Requests, rates: Rates) -> float:
     """L1 and shared memory are one unit, which delivers a word from each bank at a time."""
     cycles = counts.wavefronts / rates.shared_wavefronts_per_cycle
     if stream.region.space == "global":
-        if stream.instruction.role is Role.ASYNC_COPY:  # it crosses the banks once, to be stored
+        if stream.instruction.role in COPIES:  # it crosses the banks once, to be stored
             return counts.lines / rates.l1_lines_per_cycle
         return max(
             cycles, _tag_cycles(counts, rates), counts.requests / rates.l1_requests_per_cycle
@@ -100,8 +112,8 @@ def _fills(case: Case) -> Iterator[Use]:
     """What a load brings from L2 is written into the banks, before it is read out of them."""
     for traffic in case.traffic:
         for stream, new in traffic.footprint.new_sectors.items():
-            if stream.kind == "read" and stream.instruction.role is not Role.ASYNC_COPY:
-                wavefronts = new * traffic.past_l1 * SECTOR / LINE
+            if stream.kind == "read" and stream.instruction.role not in COPIES:
+                wavefronts = new * traffic.past_l1 * SECTOR / LINE * _FILLS_IN_THE_WAY
                 yield case.on_multiprocessor(stream.instruction, wavefronts, wavefronts)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...checking.check import last_checks
 from ...compiler.program import Global, Module
 from ...devices.dry_run import NoContents
-from ...devices.simulator import MOST_BYTES, SIMULATOR
+from ...devices.simulator import MOST_BYTES
 from ...display.progress import waiting
 from ...launch import devices, routing
 from ...launch.origins import note_callers
@@ -81,7 +81,6 @@ class _Predictor:
 
     def model(self, launch: Launch) -> Modelled:
         launch = replace(launch, program=launch.program.on(self.calibration.spec.arch))
-        SIMULATOR.require_known(launch.program)
         known = self._known.get(form := (launch.program, launch.form()))
         if known is None or known.sample.reads_data:
             with waiting(f"Predicting {launch.program.name}"):

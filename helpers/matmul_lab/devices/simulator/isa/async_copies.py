@@ -103,8 +103,10 @@ def _queues(instruction: Instruction) -> tuple[str, ...]:
 
 
 @implements("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT)
-@implements("cp.async.bulk.commit_group", Effect.ORDER, is_timed=False)
-@implements("wgmma.commit_group", Effect.ORDER, is_timed=False, by_warpgroup=True)
+@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT, is_timed=False)
+@implements(
+    "wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, is_timed=False, by_warpgroup=True
+)
 def commit(instruction: Instruction) -> Step:
     queues = _queues(instruction)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, implements
+from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import I64, U32, reader
 from ..engine.batch import Batch, Step
 from ..engine.events import Place, Poll, at, spread
@@ -63,7 +63,7 @@ class _Named:
         return phase
 
 
-@implements("named.arrive", Effect.ORDER, is_timed=False)
+@implements("named.arrive", Effect.ORDER, Role.ARRIVE, is_timed=False)
 def arrive(instruction: Instruction) -> Step:
     """A barrier counts whole warps. Of more than it expects, any may be the ones that meet."""
     readers = [reader(arg, U32) for arg in instruction.args]
@@ -122,7 +122,7 @@ def knows_neighbours(batch: Batch) -> Array:
     return state(batch, _Cluster).has_passed
 
 
-@implements("barrier.cluster.arrive", Effect.ORDER, is_timed=False, needs_cluster=True)
+@implements("barrier.cluster.arrive", Effect.ORDER, Role.ARRIVE, is_timed=False, needs_cluster=True)
 def arrive_in_cluster(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         cluster = state(batch, _Cluster)

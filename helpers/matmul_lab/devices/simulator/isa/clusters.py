@@ -3,14 +3,21 @@
 import numpy as np
 
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Pipe, implements
+from ...ptx.opcodes import Effect, Pipe, Role, implements
 from ...ptx.values import I64, TYPES, U32, as_type, reader
 from ..engine.batch import Batch, Step
 from ..engine.events import Rule
 from ..engine.regions import in_block, rank_of, widen
 
 
-@implements("mapa", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, is_timed=False, needs_cluster=True)
+@implements(
+    "mapa",
+    Effect.EXCHANGE,
+    Role.REMOTE_ADDRESS,
+    cost={Pipe.INTEGER: 1},
+    is_timed=False,
+    needs_cluster=True,
+)
 def map_address(instruction: Instruction) -> Step:
     read_address, read_rank = reader(instruction.args[0], I64), reader(instruction.args[1], U32)
     dtype = TYPES[instruction.mods[-1]]

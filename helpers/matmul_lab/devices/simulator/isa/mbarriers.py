@@ -138,8 +138,8 @@ def initialise(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.arrive mbarrier.arrive_drop", **ROW, has_results=True)
-@implements("mbarrier.expect_tx mbarrier.complete_tx", **ROW)
+@implements("mbarrier.arrive mbarrier.arrive_drop", **ROW, role=Role.ARRIVE, has_results=True)
+@implements("mbarrier.expect_tx mbarrier.complete_tx", **ROW, role=Role.ARRIVE)
 def arrive(instruction: Instruction) -> Step:
     """The argument is a number of bytes where the name has `_tx`, and otherwise of arrivals."""
     find = accesses.locator(instruction, "atomic", WIDTH)
@@ -157,7 +157,7 @@ def arrive(instruction: Instruction) -> Step:
     return step
 
 
-@implements("cp.async.mbarrier.arrive", **ROW, is_async=True)
+@implements("cp.async.mbarrier.arrive", **ROW, role=Role.COPY_ARRIVE, is_async=True)
 def arrive_after_copies(instruction: Instruction) -> Step:
     """The thread's copies belong to this phase. With `noinc`, they count as one of its arrivals."""
     find = accesses.locator(instruction, "atomic", WIDTH)

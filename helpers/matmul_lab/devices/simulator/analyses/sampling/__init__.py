@@ -7,7 +7,7 @@ decides a branch or an address is computed (`skeleton`). `tally` counts what the
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -59,12 +59,14 @@ class Sample:
     touched: list[Footprint]  # by any block that was run, even one that has no share of the grid
     contention: dict[Stream, float]  # the steps that the whole grid asks of one slice of L2
     path: list[Visit]
-    shares: Array  # of the grid, that each sampled block stands for
+    producers: set[BasicBlock]  # the part of it that runs beside the rest, in warps of its own
+    blocks: Array  # those that were run
+    shares: Array  # of the grid, that each stands for
     axes: tuple[float, ...]  # the blocks along each axis of a footprint's `overlaps`
     indirect: set[Instruction]  # the accesses whose addresses come from memory
     reads_data: bool  # whether it would differ for other values in the arrays
     caveats: list[str]
-    most_steps: float  # the instructions of a warp, in the busiest block
+    most_steps: float  # the instructions of a warp in the busiest block, weighed by their work
     is_idle: dict[int, bool]  # for each block that was run: whether it touched no array
 
     @property
@@ -85,18 +87,23 @@ class _TooLong(Exception):
         self.line = line
 
 
+def _has_bulk_copies(executable: Executable) -> bool:
+    """One thread then moves as much as a block otherwise would, so the sample must be smaller."""
+    return any(i.role is Role.BULK_COPY for i in executable.instructions)
+
+
 class _Pace(Watcher):
     """Skips iterations, and gives up on a sample that takes too much effort all the same."""
 
-    def __init__(
-        self, tally: Tally, executable: Executable, skeleton: Skeleton, is_frugal: bool
-    ) -> None:
+    def __init__(self, tally: Tally, skeleton: Skeleton, is_frugal: bool) -> None:
+        executable = skeleton.executable
         self._tally, self._skeleton, self._is_frugal = tally, skeleton, is_frugal
         self._loops = {loop.end: loop for loop in executable.loops}
+        self._most = 2 if is_frugal else 4 if _has_bulk_copies(executable) else 16  # iterations
 
     def begin(self, batch: Batch) -> None:
         loops, needed = self._loops.values(), self._skeleton.needed
-        self._tally.skipper = Skipper(batch, loops, needed, self._is_frugal)
+        self._tally.skipper = Skipper(batch, loops, needed, self._most)
 
     def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
         effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(self._tally.path)
@@ -133,19 +140,19 @@ def _lay_out(launch: Launch, executable: Executable, contents: Contents) -> Layo
 
 def _run(
     launch: Launch,
-    executable: Executable,
     skeleton: Skeleton,
     blocks: Array,
     contents: Contents,
     is_frugal: bool,
     *watchers: Watcher,
 ) -> tuple[Tally, Run]:
+    executable = skeleton.executable
     tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
     done = execute(
         launch,
-        replace(executable, steps=skeleton.steps),
+        executable,
         blocks,
-        [_Pace(tally, executable, skeleton, is_frugal), tally, *watchers],
+        [_Pace(tally, skeleton, is_frugal), tally, *watchers],
         layout=_lay_out(launch, executable, contents),
         most_steps=math.inf,
         is_sample=True,
@@ -182,11 +189,20 @@ def _summarise(
     ], contention
 
 
-def _is_poll(instruction: Instruction) -> bool:
-    """Whether it loads what another block may be storing, which a sample never sees."""
-    mods = set(instruction.mods)
-    is_fresh = instruction.role is Role.LOAD and bool(mods & {"volatile", "acquire", "relaxed"})
-    return is_fresh and not mods & {"shared", "local"}
+def _producers(tally: Tally, shares: Array) -> set[BasicBlock]:
+    """The basic blocks that are left to the warps which fetch, if the other warps wait for them."""
+    fetched = {
+        stream.instruction: Requests(*counts @ shares).bytes
+        for stream, counts in tally.requests.items()
+        if (stream.kind, stream.region.space) == ("read", "global")
+    }
+    warps = {block: shares @ counts > 0 for block, counts in tally.runs.items()}
+    main = max(fetched, key=fetched.__getitem__, default=None)
+    fetching = next((who for block, who in warps.items() if main in block.body), np.array(True))
+    waiting = (who for block, who in warps.items() if any(i.opcode.polls for i in block.body))
+    if not any(who.any() and not (who & fetching).any() for who in waiting):
+        return set()
+    return {block for block, who in warps.items() if not (who & ~fetching).any()}
 
 
 def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Sample:
@@ -196,21 +212,21 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
     """
     executable = load(launch.program.ptx())
     skeleton = strip(executable)
-    untimed = [i.line for i in executable.instructions if not i.opcode.is_timed]
-    untimed += [i.line for i in skeleton.needed if _is_poll(i)]
-    if untimed or executable.has_clusters or executable.is_cooperative:
+    if skeleton.unfollowed or executable.is_cooperative:
+        line = min((i.line for i in skeleton.unfollowed), default=1)
         raise Unsupported(
-            f"line {min(untimed, default=1)}: there is no prediction for `{launch.program.name}`, "
-            "whose threads wait for each other, or for copies, in ways that the model lacks."
+            f"line {line}: there is no prediction for `{launch.program.name}`, whose threads wait "
+            "for each other, or reach into other blocks, in ways that the model lacks."
         )
     if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
         contents = lambda buffer: None  # noqa: E731
     lanes = launch.warps * WARP
-    for count in (min(max(_THREADS // lanes, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
+    affordable = 0 if _has_bulk_copies(executable) else _THREADS // lanes
+    for count in (min(max(affordable, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
         chosen = choose(launch, executable, count, also)
         blocks, shares = chosen.blocks, chosen.shares
         try:
-            tally, run = _run(launch, executable, skeleton, blocks, contents, count == 1)
+            tally, run = _run(launch, skeleton, blocks, contents, count == 1)
             break
         except _TooLong as error:
             line = error.line
@@ -231,7 +247,7 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
 
     def rerun(follower: Follower) -> None:
         followed = strip(executable, follower.wrap)
-        _run(launch, executable, followed, blocks, contents, count == 1, follower)
+        _run(launch, followed, blocks, contents, count == 1, follower)
 
     if diagnoses := diagnose(findings, Namer.of(launch), rerun):
         raise SampledFault(diagnoses)
@@ -241,12 +257,13 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         )
     prints, contention = _summarise(launch, tally, shares, chosen.neighbours)
     cost = costs(executable, merged_widths(executable, shared_layout(executable)[0]))
-    runs = {block: float(counts @ shares) for block, counts in tally.runs.items()}
+    by_block = {block: counts.sum(axis=1) for block, counts in tally.runs.items()}
+    runs = {block: float(counts @ shares) for block, counts in by_block.items()}
     runs |= {arm: runs.get(test, 0) for arm, test in predicated(executable, cost).items()}
     # What only the neighbours did has no share of the grid.
     averages = {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()}
     requests = {stream: counts for stream, counts in averages.items() if counts.requests}
-    steps = np.sum([counts * len(block.instructions) for block, counts in tally.runs.items()], 0)
+    steps = np.sum([counts * block.work for block, counts in by_block.items()], 0)
     in_arrays = (counts[0] for s, counts in tally.requests.items() if s.region.space == "global")
     busy = [np.zeros(len(blocks)), *in_arrays]
     return Sample(
@@ -257,6 +274,8 @@ def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Samp
         prints,
         {stream: steps for stream, steps in contention.items() if stream in requests},
         tally.path,
+        _producers(tally, shares),
+        blocks,
         shares,
         chosen.axes,
         skeleton.indirect,

@@ -11,6 +11,7 @@ from .....runtime.memory import Array
 from ....ptx.instruction import closure
 from ....ptx.opcodes import Role
 from ...engine.executable import Executable
+from ...engine.layout import clusters_of
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_BITS = 9  # of a block's number, that are each taken for an axis: enough for a wave of tiles
@@ -59,6 +60,6 @@ def choose(launch: Launch, executable: Executable, count: int, also: Sequence[in
         strides[:1] = (1 << bit for bit in range(bits + 1))
         axes[:1] = *[2] * bits, x / 2**bits
     spread, beside = _spread(launch.blocks, count), [centre + stride for stride in (0, *strides)]
-    blocks = np.union1d(spread, [*beside, *also])
+    blocks = np.unique(clusters_of(launch, executable, np.union1d(spread, [*beside, *also])))
     neighbours = np.searchsorted(blocks, beside).tolist()
     return Choice(blocks, np.isin(blocks, spread) / len(spread), neighbours, tuple(axes))

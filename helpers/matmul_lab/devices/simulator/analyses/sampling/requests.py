@@ -12,6 +12,7 @@ from ..counts.counting import BANKS, SECTOR, distinct
 
 SLICE = 512  # bytes in a row that one slice of L2 holds, as the times of histograms suggest
 LINE = 128  # bytes: what a cache keeps under one tag
+_SHARED_BITS = 12  # of the number of a line of shared memory
 BLOCK_SHIFT = 44  # a key is a sampled block's number, above a sector's or an address
 
 
@@ -20,7 +21,7 @@ class Requests(NamedTuple):
 
     requests: float
     wavefronts: float  # steps in which each bank serves one word
-    lines: float
+    lines: float  # in shared memory: the parts into which a copy is cut, by the lines at both ends
     sectors: float
     ragged_lines: float  # of a store: those in which it fills only part of some sector
     bytes: float
@@ -54,9 +55,12 @@ def _analyse(rows: Array, width: int, kind: str, space: str) -> list[Any]:
         wavefronts, lines, sectors = (_count(rows) - 1).clip(0), nothing, nothing
     else:
         wavefronts = counting.wavefronts_by_warp(rows, width, kind == "read")[0]
-        lines, sectors = (
-            _count(rows // n) if space == "global" else nothing for n in (LINE, SECTOR)
-        )
+        lines = sectors = nothing
+    if (
+        space == "global"
+    ):  # lanes that read one address are no quicker, as in shared memory they are
+        wavefronts = np.maximum(wavefronts, active.sum(axis=1) * width / LINE)
+        lines, sectors = _count(rows // LINE), _count(rows // SECTOR)
     ragged = nothing
     if kind == "write" and space == "global":
         ragged = np.minimum(lines, sectors - _whole_sectors(rows, width))
@@ -86,6 +90,12 @@ def analyse(
     relative = addresses - origin if mask is None else np.where(mask, addresses - origin, -1)
     counts, keys = _pattern(relative.tobytes(), len(relative), width, kind, space)
     return counts, keys + origin // SECTOR
+
+
+def parts_of_copy(sources: Array, targets: Array, mask: Array) -> Array:
+    """By block and warp. A copy asks L2 again wherever it passes into a new line, at either end."""
+    pairs = np.where(mask, (sources // LINE << _SHARED_BITS) + targets // LINE, -1)
+    return _count(pairs.reshape(-1, WARP)).reshape(len(pairs), -1)
 
 
 def atomic_steps(addresses: Array, mask: Array, is_combined: bool) -> Array:

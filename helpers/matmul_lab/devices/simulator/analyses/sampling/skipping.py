@@ -44,11 +44,11 @@ class Skipper:
     """Follows the loops of one batch. `weight` is how many the present iteration stands for."""
 
     def __init__(
-        self, batch: Batch, loops: Collection[Loop], run: Collection[Instruction], is_frugal: bool
+        self, batch: Batch, loops: Collection[Loop], run: Collection[Instruction], most: int
     ) -> None:
-        """`run` has the instructions that really run. If `is_frugal`, two iterations will do."""
+        """`run` has the instructions that really run. It samples at `most` so many iterations."""
         self._batch, self._run = batch, run
-        self._sampled = _SAMPLED[-1:] if is_frugal else _SAMPLED
+        self._sampled = [(steps, min(length, most)) for steps, length in _SAMPLED]
         self._loops = {loop.end: loop for loop in loops}
         self._counters: dict[Loop, list[str]] = {}
         self._visits: dict[BasicBlock, _Visit] = {}
