@@ -100,3 +100,12 @@ def test_bfloat16_costs_what_it_does_on_the_gpu_that_is_named():
         return demand(prediction, "instruction issue").amount
 
     assert instructions("__nv_bfloat16") < 1.2 * instructions("half")
+
+
+def test_rounding_to_tf32_is_integer_work():
+    f = kernel("""__global__ void f(float* y) {
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(*(unsigned*)y) : "f"(y[1])); }""")
+    with lab.predict() as prediction:
+        f[1, 32](lab.empty(2))
+    resources = {each.resource for each in prediction.launches[0].demands}
+    assert "integer arithmetic" in resources and "special functions" not in resources

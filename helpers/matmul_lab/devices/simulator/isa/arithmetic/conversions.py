@@ -153,6 +153,8 @@ def _cost(instruction: Instruction) -> Cost:
         return {Pipe.INTEGER: 1} if source == "s32" and result.endswith("64") else {}
     if source in HALVES or "sat" in instruction.mods:
         return {Pipe.FLOAT32: 1}
+    if result == "tf32":  # it is rounded by hand: a test, a sum and a mask
+        return {Pipe.INTEGER: 2, Pipe.SUM: 1}
     is_packing = result in HALVES and source == "f32"
     is_quick = is_packing or (result == "f32" and source in ("s32", "u32"))
     return {Pipe.INTEGER if is_quick else Pipe.SPECIAL: 1}
