@@ -35,9 +35,12 @@ class Ring:
     """
 
     def __init__(
-        self, sample: Sample, transfers: Mapping[Instruction, float], latency: float
+        self, sample: Sample, transfers: Mapping[Instruction, float], latency: float, asking: float
     ) -> None:
-        """`transfers` has the cycles for which each instruction keeps the way from L2 busy."""
+        """`transfers` has the cycles for which each instruction keeps the way from L2 busy.
+
+        The producers take `asking` cycles over all their own instructions.
+        """
         self._full: set[int] = set()
         self._empty: set[int] = set()
         cycles = fills = 0.0
@@ -50,7 +53,8 @@ class Ring:
         for visit in (visit for visit in sample.path if visit.block not in sample.producers):
             waits = sum(i.opcode.polls and at in self._full for i, at in visit.barriers.items())
             fills += waits * float(visit.weight @ sample.shares)
-        self._transfer, self._latency, self._way = cycles / max(fills, 1), latency, Unit()
+        self._transfer, self._way = cycles / max(fills, 1), Unit()
+        self._latency = latency + asking / max(fills, 1)
         self._landings = deque(self._fill(0) for _ in self._full)
 
     def _fill(self, start: float) -> float:

@@ -43,7 +43,8 @@ def _result_latency(cost: Cost, rates: Rates) -> float:
 class _Scoreboard:
     """When each register will be ready, as the warps go along the sample's path."""
 
-    def __init__(self, case: Case, usages: Iterable[Usage]) -> None:
+    def __init__(self, case: Case, usages: Iterable[Usage], asking: float) -> None:
+        """`asking` is the cycles that the producers take, if these warps wait for any."""
         sample, traffic, rates = case.sample, case.traffic, case.rates
         self._rates = rates
         holds = units.holds(case, usages)
@@ -85,7 +86,7 @@ class _Scoreboard:
         self._stored = defaultdict[str, float](float)  # when the latest store to each was issued
         far = max((holds[resource] for resource in _FAR), key=lambda each: sum(each.values()))
         fetching = rates.l1_latency_cycles + max(self._past_l1.values(), default=0)
-        self._under_way = UnderWay(Ring(sample, far, fetching))
+        self._under_way = UnderWay(Ring(sample, far, fetching, asking))
         self.waits: defaultdict[int, float] = defaultdict(float)  # cycles, by line
 
     def _start(self, instruction: Instruction) -> float:
@@ -151,13 +152,16 @@ def alone(case: Case, usages: Iterable[Usage]) -> tuple[Array, dict[int, float]]
     """The cycles of each sampled block, and an average block's cycles by source line."""
     sample = case.sample
 
-    def along(path: Iterable[Visit]) -> tuple[Array, dict[int, float]]:
-        scoreboard, cycles = _Scoreboard(case, usages), np.zeros(len(sample.shares))
-        for visit in path:
-            cycles += visit.weight * scoreboard.follow(visit, float(visit.weight @ sample.shares))
+    def along(of_producers: bool, asking: float) -> tuple[Array, dict[int, float]]:
+        scoreboard, cycles = _Scoreboard(case, usages, asking), np.zeros(len(sample.shares))
+        for visit in sample.path:
+            if (visit.block in sample.producers) == of_producers:
+                share = float(visit.weight @ sample.shares)
+                cycles += visit.weight * scoreboard.follow(visit, share)
         return cycles, scoreboard.waits
 
-    roles = defaultdict[bool, list[Visit]](list)
-    for visit in sample.path:
-        roles[visit.block in sample.producers].append(visit)
-    return max(map(along, roles.values()), key=lambda found: float(found[0] @ sample.shares))
+    if not sample.producers:
+        return along(False, 0)
+    producers = along(True, 0)
+    consumers = along(False, float(producers[0] @ sample.shares))
+    return max(producers, consumers, key=lambda found: float(found[0] @ sample.shares))
