@@ -110,8 +110,6 @@ class Timing:
 
     @property
     def size(self) -> str:
-        if len(self.shape) == 1:
-            return f"{self.shape[0]:,}"
         return " x ".join(map(str, self.shape)) if len(set(self.shape)) > 1 else str(self.shape[0])
 
 
@@ -192,7 +190,8 @@ class Timings(Showable):
         times = f"{about}{factor:.1f} times"
         finding = f"takes {times} as long" if ratio > 1 else f"is {times} as fast"
         finding = "is about as fast" if factor == 1 else finding
-        at = f" at {ours.size}" if len({row.shape for row in rows}) > 1 else ""
+        size = f"{ours.shape[0]:,}" if len(ours.shape) == 1 else ours.size
+        at = f" at {size}" if len({row.shape for row in rows}) > 1 else ""
         warn_of(outdated([*ours.versions, *theirs.versions]))
         if about and not can_separate(ratio):
             return f"The model cannot tell “{name}” from “{rival}”{at}"
