@@ -50,7 +50,7 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
         if (BM * BN > 128 * 128) give_up_registers<40>();
         if (t != 32 * WARPS) return;
         for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-            auto [top, left, matrix] = corner_of(tile, down, across);
+            auto [top, left, matrix] = corner_of<A_STACKED || B_STACKED>(tile, down, across);
             int above_a = A_STACKED * matrix * (A_TRANSPOSED ? K : M);
             int above_b = B_STACKED * matrix * (B_TRANSPOSED ? N : K);
             wait_for_last_kernel();  // nothing else happens until the first loads land
@@ -87,7 +87,7 @@ any_tile(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap 
     if (t == 0) prefetch(C);
 #endif
     for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-        int3 next = corner_of(tile, down, across);
+        int3 next = corner_of<A_STACKED || B_STACKED>(tile, down, across);
         float sum[BN / 2] = {};
         for (int k = begin; k < end; k += 64, ++step) {
             auto& [a, b] = shared.ring[step % STAGES];

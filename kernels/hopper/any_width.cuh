@@ -54,8 +54,9 @@ __device__ void wait_for_products(float (&sum)[BN / 2]) {
 }
 
 // The top and left of a tile of C, and which matrix of a stack it is in.
-__device__ inline int3 corner_of(unsigned tile, unsigned down, unsigned across) {
-    unsigned matrix = tile / (down * across), number = tile - matrix * down * across;
+template <bool IS_STACK = false>
+__device__ int3 corner_of(unsigned tile, unsigned down, unsigned across) {
+    unsigned matrix = IS_STACK ? tile / (down * across) : 0, number = tile - matrix * down * across;
     unsigned first = number / (across * BAND) * BAND, inside = number - first * across;
     unsigned height = min(BAND, down - first);
     return make_int3((first + inside % height) * BM, inside / height * BN, matrix);
@@ -97,7 +98,8 @@ __device__ inline void store_box(const TensorMap& C, int M, int N, int matrix, i
 
 // The same where TMA cannot reach. Neighbouring lanes store neighbouring halves.
 template <class Out>
-__device__ void store_box(Out* C, int M, int N, int matrix, int top, int left, half (&box)[16][64]) {
+__device__ void store_box(Out* C, int M, int N, int matrix, int top, int left,
+                          half (&box)[16][64]) {
     __syncwarp();
     C += ((size_t)matrix * M + top) * N + left;
     #pragma unroll

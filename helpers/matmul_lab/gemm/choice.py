@@ -51,9 +51,9 @@ def _suits(variant: Variant, product: Product, target: Target) -> bool:
     if variant.file.startswith("hopper/"):
         return target.runs_hopper and product.K > 0 and _is_one_tall_matrix(product)
     has_async_copies = speeds.spec.arch >= AMPERE.number
-    if variant.file.startswith("tensor/") and dtype.itemsize == 8:
-        if not has_async_copies or speeds.float64 < _FAST_DOUBLES:
-            return False
+    has_fast_doubles = has_async_copies and speeds.float64 >= _FAST_DOUBLES
+    if variant.file.startswith("tensor/") and dtype.itemsize == 8 and not has_fast_doubles:
+        return False
     if variant.name == "mma_stages":
         return has_async_copies
     if variant.name == "mma_swizzled":  # which the stages beat, on rows that they can copy

@@ -18,6 +18,7 @@ _ADDING_LAUNCHES, _COPYING_LAUNCHES = 0.8, 1.5  # the fixed time of add_parts, a
 _WRITE_COST = 2  # of a byte that goes to L2, over one that comes from it
 _ASTRIDE = {LINE: 0, 64: 0.15, 32: 0.3}  # rows that start on so many bytes, over those on 16
 _ALONG_K = 0.35  # such rows matter less if the next phase wants the rest of their lines
+_DOUBLING = 0.02  # what each doubling of the parts adds to the time of a tensor-core kernel
 _PART_STORES = 3  # the cost of storing the parts of a split sum, over that of results
 
 
@@ -144,4 +145,6 @@ class Estimate:
         working, memory = cycles / speeds.clock_ghz, _moving(inputs, written, speeds)
         kernel = (working**_MEMORY_POWER + memory**_MEMORY_POWER) ** (1 / _MEMORY_POWER)
         storing = (stores * stored + ragged) / speeds.l2_bytes_per_ns
-        return float(traits.start * speeds.launch_ns + kernel + storing + adding)
+        doublings = 0 if self._variant.file.startswith("matmul/") else math.log2(parts)
+        total = traits.start * speeds.launch_ns + kernel + storing + adding
+        return float(total * (1 + _DOUBLING * doublings))

@@ -5,9 +5,9 @@ import statistics
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from ..gemm.catalog import launcher
+from ..gemm.catalog import launcher, launcher_for
 from ..gemm.products import matmul, matvec
-from ..gemm.sources import load
+from ..gemm.sources import course_kernel, load
 from ..launch import devices
 from ..launch.arrays import zeros
 from ..results.timings import Timings, Untimed
@@ -39,9 +39,7 @@ _HOPPER = {
     "producer, consumer": "hopper/producer_consumer",
     "persistent": "hopper/persistent",
 }
-_TENSOR_CORES = (
-    "On large products, lab.matmul uses tensor cores where they gain. No other row does."
-)
+_TENSOR_CORES = "On large products, lab.matmul uses tensor cores where they gain. The rest do not."
 _MORE_SHAPES = [1000, 8192, (4095, 4093, 4097)]
 _MATVEC_SHAPES = [(4096, 4096), (16384, 16384), (2**20, 256), (256, 2**20), (16383, 16381)]
 
@@ -94,7 +92,8 @@ def run() -> list[Table]:
         label: launcher(name) for label, (name, first) in _PORTABLE_HALVES.items() if first <= arch
     }
     if arch == 90:
-        halves["stages, 128 x 256"] = launcher("tensor/mma_stages", **_LARGE_STAGES)
+        large = course_kernel("tensor/mma_stages", **_LARGE_STAGES)
+        halves["stages, 128 x 256"] = launcher_for("tensor/mma_stages", large)
         halves |= {label: launcher(name) for label, name in _HOPPER.items()}
     work: list[tuple[str, str, str, dict[str, Any], list[Any]]] = [
         ("matmul", "float32", "", ladder | best, [1024, 2048, 4096]),
