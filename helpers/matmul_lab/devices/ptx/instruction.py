@@ -93,6 +93,13 @@ class Instruction:
         del others[part or slice(0)]
         return names((*(address.base for address in self.addresses), *others, self.guard))
 
+    def with_operands(
+        self, results: tuple[Register, ...], args: tuple[Operand, ...]
+    ) -> "Instruction":
+        """As `dataclasses.replace` would make it, in a fraction of the time."""
+        rest = self.addresses, self.guard, self.target, self.line, self.caller
+        return Instruction(self.op, self.mods, results, args, *rest)
+
     def renamed(self, rename: Callable[[Register], str], target: str) -> "Instruction":
         def register(old: Register) -> Register:
             return Register(rename(old), old.type, old.is_negated)

@@ -80,7 +80,7 @@ class Folder:
     def operand(self, path: Path, old: Operand) -> Operand:
         if isinstance(old, Immediate):
             return old
-        value = self.value(path, old.name)
+        value = path.values.get(old.name) or self.value(path, old.name)
         if not old.is_negated:
             return self.spell(path, value)
         if value.base:
@@ -88,8 +88,8 @@ class Folder:
         return Immediate(int(not value.offset))
 
     def fold(self, path: Path, instruction: Instruction) -> None:
-        values = self._results(path, instruction)
-        for register, value in zip(instruction.results, values, strict=True):
+        for place, value in enumerate(self._results(path, instruction)):
+            register = instruction.results[place]
             path.values[register.name], self.types[register.name] = value, register.type
 
     def _results(self, path: Path, instruction: Instruction) -> tuple[Value, ...]:
@@ -141,7 +141,7 @@ class Folder:
         if (done := self._done.get(key)) and done[0] in path.passed:
             return done[1]
         registers = tuple([self.fresh(result.type) for result in instruction.results])
-        path.code.append(replace(instruction, results=registers, args=args))
+        path.code.append(instruction.with_operands(registers, args))
         results = tuple(map(Value, registers))
         if key:
             self._done[key] = path.label, results
