@@ -1,6 +1,7 @@
 """How far predictions for an H100 are with clang, from those with NVRTC and from measured times.
 
-NVRTC's are the stored ones, from `predictions.py`. Numba's kernels are left out.
+NVRTC's are the stored ones, from `predictions.py`. Numba's kernels are left out. Name sets to
+compare only those.
 """
 
 import json
@@ -23,7 +24,7 @@ def main() -> None:
     os.environ[choice.SETTING] = "clang"
     rows = json.loads(scores.FILE.read_text(encoding="utf-8"))["gpus"][GPU]
     by_nvrtc = {name: predicted for name, _, _, predicted, _ in rows}
-    for name in timed_launches.SETS:
+    for name in sys.argv[1:] or timed_launches.SETS:
         records = [r for r in timed_launches.records(name) if not r.get("file", "").endswith(".py")]
         by_clang = {r["id"]: timed_launches.predicted(r, GPU).seconds for r in records}
         ratios = {launch: seconds / by_nvrtc[launch] for launch, seconds in by_clang.items()}
