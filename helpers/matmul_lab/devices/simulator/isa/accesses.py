@@ -239,7 +239,7 @@ def test_space(instruction: Instruction) -> Step:
 
 @implements("prefetch griddepcontrol", Effect.OTHER)
 @implements("nanosleep", Effect.OTHER, Role.SLEEP)
-@implements("cp.async.bulk.prefetch", Effect.ORDER, is_timed=False)
+@implements("cp.async.bulk.prefetch", Effect.ORDER, is_compiled=False)
 def hint(instruction: Instruction) -> Step:
     """These change only timing. A launch starts here when the one before it has ended."""
     return lambda batch: None

@@ -103,9 +103,9 @@ def _queues(instruction: Instruction) -> tuple[str, ...]:
 
 
 @implements("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT)
-@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT, is_timed=False)
+@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT, is_compiled=False)
 @implements(
-    "wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, is_timed=False, by_warpgroup=True
+    "wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, is_compiled=False, by_warpgroup=True
 )
 def commit(instruction: Instruction) -> Step:
     queues = _queues(instruction)
@@ -118,8 +118,10 @@ def commit(instruction: Instruction) -> Step:
 
 
 @implements("cp.async.wait_group cp.async.wait_all", Effect.ORDER, Role.COPY_WAIT)
-@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT, is_timed=False)
-@implements("wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, is_timed=False, by_warpgroup=True)
+@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT, is_compiled=False)
+@implements(
+    "wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, is_compiled=False, by_warpgroup=True
+)
 def wait(instruction: Instruction) -> Step:
     queues, read_newest = _queues(instruction), reader((*instruction.args, ZERO)[0], I64)
 

@@ -22,7 +22,7 @@ from .accesses import Target
 from .async_copies import COPIES
 
 WIDTH = 8  # bytes
-ROW: dict[str, Any] = {"effect": Effect.UPDATE, "by_unit": True, "is_timed": False}
+ROW: dict[str, Any] = {"effect": Effect.UPDATE, "by_unit": True, "is_compiled": False}
 _COUNT, _BYTES = (1 << 20) - 1, (1 << 21) - 1  # the bits of each field
 _NONE, _ONE = uniform(0, I64), uniform(1, I64)
 
@@ -204,13 +204,13 @@ def test(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.pending_count", Effect.ORDER, is_timed=False, has_results=True)
+@implements("mbarrier.pending_count", Effect.ORDER, is_compiled=False, has_results=True)
 def pending_count(instruction: Instruction) -> Step:
     read, (result,) = reader(instruction.args[0], I64), instruction.writes
     return lambda batch: batch.write(result, _State.of(read(batch.registers)).pending.astype(U32))
 
 
-@implements("mbarrier.inval", Effect.ORDER, is_timed=False)
+@implements("mbarrier.inval", Effect.ORDER, is_compiled=False)
 def invalidate(instruction: Instruction) -> Step:
     """A GPU needs this before the bytes are put to another use. Here they are only bytes."""
     return lambda batch: None

@@ -62,7 +62,7 @@ def load(instruction: Instruction) -> Step:
     return step
 
 
-@implements("stmatrix", Effect.STORE, data=ALL, is_timed=False)
+@implements("stmatrix", Effect.STORE, data=ALL, is_compiled=False)
 def store(instruction: Instruction) -> Step:
     rows = Rows(instruction, "write")
     collect = rows.squares.collector(instruction.args)

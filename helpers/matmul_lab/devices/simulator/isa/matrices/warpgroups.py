@@ -157,14 +157,14 @@ class _Product:
     by_warpgroup=True,
     cost={Pipe.TENSOR: 1},
     flops=flops,
-    is_timed=False,
+    is_compiled=False,
     weight=16,
 )
 def multiply(instruction: Instruction) -> Step:
     return _Product(instruction).step
 
 
-@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, is_timed=False, by_warpgroup=True)
+@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, is_compiled=False, by_warpgroup=True)
 def fence(instruction: Instruction) -> Step:
     """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
     return lambda batch: None
