@@ -162,3 +162,10 @@ def test_the_pool_counts_live_arrays_and_fusing_changes_no_result(cp):
     assert cp.get_default_memory_pool().used_bytes() - before == x.nbytes
     for decorator in (cp.fuse, cp.fuse(kernel_name="twice"), cp.vectorize):
         assert decorator(lambda a: 2 * a)(x).get().sum() == 2000
+
+
+def test_scipy_does_the_work_of_cupyx_scipy(cp):
+    pytest.importorskip("scipy")
+    from cupyx.scipy.fft import fftn
+
+    assert fftn(cp.ones((2, 2))).get().tolist() == [[4, 0], [0, 0]]

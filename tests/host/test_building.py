@@ -191,3 +191,17 @@ def test_a_headers_name_may_have_spaces_around_it_as_in_visual_studio():
 __global__ void idle() {}
 int main() { idle<<<1, 1>>>(); std::cout << std::vector<int>(2).size(); }"""
     assert lab.run(source).output == "2"
+
+
+def test_host_code_has_libcus_arithmetic_for_grids_and_is_refused_the_rest():
+    source = """#include <cuda/cmath>
+__global__ void speak() { printf("%d ", gridDim.x); }
+int main(int argc, char**) {
+    speak<<<cuda::ceil_div(257, 256), 1>>>();
+    cudaDeviceSynchronize();
+    printf("%d %d", cuda::round_up(5, 4), cuda::round_down(5, 4));
+    if (argc > 1) printf("%d", cuda::ilog2(8));
+}"""
+    assert lab.run(source).output == "2 2 8 4"
+    with pytest.raises(Unsupported, match=r"line 7: .*`cuda::ilog2`"):
+        lab.run(source, ["more"])

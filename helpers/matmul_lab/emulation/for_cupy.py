@@ -1,6 +1,7 @@
 """The package `cupy`, put together from NumPy and from our own kernels, arrays and events."""
 
 import functools
+import importlib.util
 import math
 import sys
 import time
@@ -21,6 +22,7 @@ from .events import Event, Stream
 from .properties import ATTRIBUTES, CAPABILITY, CUDA_VERSION, MEMORY_BYTES, NAME
 from .stand_ins import StandIn, module, nothing
 
+_OF_SCIPY = ("fft", "linalg", "ndimage", "signal", "special")
 _DRAW_FLOATS = {"rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform"}
 # Which of a function's positional arguments is the shape of the array that it makes
 _SHAPE_AT: dict[str, int | slice] = {
@@ -156,10 +158,19 @@ def _fuse(function: Any = None, **_: Any) -> Any:
     return function or _fuse
 
 
+def _scipy(name: str) -> Any:
+    """One of SciPy's packages, which is imported only when it is used."""
+    lookup = functools.cache(lambda: _from(importlib.import_module(f"scipy.{name}")))
+    return module(f"cupyx.scipy.{name}", lambda attribute: lookup()(attribute))
+
+
 def install() -> None:
     if "cupy" in sys.modules:
         warn("CuPy was imported before lab.emulate(), and needs a GPU. Import it again.")
-    module("cupyx", profiler=module("cupyx.profiler", benchmark=_benchmark))
+    extras = {"profiler": module("cupyx.profiler", benchmark=_benchmark)}
+    if importlib.util.find_spec("scipy"):
+        extras["scipy"] = module("cupyx.scipy", nothing, **{n: _scipy(n) for n in _OF_SCIPY})
+    module("cupyx", nothing, **extras)
     pool = StandIn("MemoryPool", free_all_blocks=nothing, used_bytes=_taken, total_bytes=_taken)
     pinned_pool = StandIn("PinnedMemoryPool", free_all_blocks=nothing, n_free_blocks=lambda: 0)
     cupy: Any = module(

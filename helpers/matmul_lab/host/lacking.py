@@ -36,6 +36,7 @@ _UNKNOWN = re.compile(
     r"not (been )?declared|does not name|not a member|undeclared|unknown type|no (member|template)"
     r"|not a namespace"
 )
+_IN_LIBCU = re.compile(r"'(\w+)' (?:is not a member of|in namespace) 'cuda(?:::\w+)*'")
 _CONTROLS = ("if", "for", "while")
 Lacks = Mapping[str, str]  # for each name, the words for what it needs
 Edit = tuple[range, str]  # some tokens, and the text that takes their place
@@ -50,6 +51,8 @@ def refusal(what: str) -> str:
 
 def named_in(error: str, words: Collection[str]) -> dict[str, str]:
     """What the runtime lacks among a program's words, if that is what an error is about."""
+    if found := _IN_LIBCU.search(error):
+        return {found[1]: f"a part of libcu++ in host code (`cuda::{found[1]}`)"}
     return {
         word: f"{what} (`{word}`)"
         for word in re.findall(r"\w+", error.partition("did you mean")[0])

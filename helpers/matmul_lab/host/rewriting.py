@@ -33,7 +33,7 @@ _MARKS |= {"__grid_constant__", "__noinline__"}
 _MARKS_WITH_ARGUMENTS = {"__launch_bounds__", "__maxnreg__", "__cluster_dims__"}
 _DEVICE_NAMESPACES = {"cooperative_groups", "cg", "wmma", "nvcuda", "cub", "cuda"}
 # What `cpp/device_library.h` gives the host of `cuda::`.
-_ON_HOST = re.compile(r"barrier|pipeline(_shared_state)?|thread_scope\w*")
+_ON_HOST = re.compile(r"barrier|pipeline(_shared_state)?|thread_scope\w*|ceil_div|round_(up|down)")
 _KEYWORDS = {"if", "while", "for", "else", "do", "return", "constexpr"}
 _BEFORE_A_STATEMENT = ("", ";", "{}", "()", "else")
 _TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "float", "double", "unsigned"}
