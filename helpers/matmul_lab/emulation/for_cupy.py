@@ -107,7 +107,8 @@ def _cuda() -> Any:
         getDeviceProperties=_device_properties,
         memGetInfo=lambda: Device.mem_info,
         deviceSynchronize=nothing,
-        **dict.fromkeys(("runtimeGetVersion", "driverGetVersion"), lambda: CUDA_VERSION),
+        runtimeGetVersion=lambda: CUDA_VERSION,
+        driverGetVersion=lambda: CUDA_VERSION,
     )
     streams: dict[str, Any] = {"Stream": Stream, "Event": Event}
     streams["get_elapsed_time"] = Event.elapsed_time

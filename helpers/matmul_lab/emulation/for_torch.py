@@ -83,7 +83,7 @@ def _mode(torch: Any) -> Any:
             options, noted = dict(options or {}), _noted.get()
             if noted is not None and function in products and len(args) == 2:
                 result = function(*(arg.to("meta") for arg in args))
-                noted.append(_product(torch, *args, result))
+                noted.append(_product(torch, args[0], args[1], result))
                 return options.get("out", args[0].new_zeros(result.shape))
             result = on_cpu(function, args, options)
             if noted is not None and torch.is_tensor(result) and not result._is_view():
