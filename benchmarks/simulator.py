@@ -115,10 +115,11 @@ def main() -> None:
     print(f"Numba's own simulator: {theirs:.1f} s, which is {theirs / ours:.0f} times as long")
     twice("Numba, 1024³", product(tiled_matmul, 1024))
     timed("register_tiles, 4096³", product(lab.launcher("matmul/register_tiles"), 4096))
+    beside_pocl.main()
+    # Last, since LLVM goes on in the background with what it was compiling
     for name, dtype in (("matmul/register_tiles", "f4"), ("tensor/wmma_tiled", "f2")):
         waits = [stop_latency(name, dtype, delay) for delay in (0.1, 0.2, 0.4, 0.8, 1.5, 3)]
         print(f"Stop, in {name} at 4096³:", *(f"{wait:.2f} s" for wait in waits))
-    beside_pocl.main()
 
 
 if __name__ == "__main__":
