@@ -259,8 +259,8 @@ def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
 
 @pytest.mark.parametrize(
     "update",
-    ["atomicAdd(sum, x[me])", "x[me] = atomicAdd(sum, x[me])", "sum[1 + me] = 0, atomicAdd(sum, x[me])"],
-)  # fmt: skip
+    [f"{first}atomicAdd(sum, x[me])" for first in ("", "x[me] = ", "sum[1 + me] = 0, ")],
+)
 def test_every_core_helps_with_atomics_and_keeps_their_order(monkeypatch, update):
     monkeypatch.setattr(back_ends, "PATIENCE", 0)
     monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
