@@ -102,7 +102,8 @@ __device__ void store_box(Out* C, int M, int N, int matrix, int top, int left,
                           half (&box)[16][64]) {
     __syncwarp();
     C += ((size_t)matrix * M + top) * N + left;
-    #pragma unroll
+    constexpr int TOGETHER = BN > 128 ? 4 : 32;  // a wide tile leaves few registers for addresses
+    #pragma unroll TOGETHER
     for (int i = 0; i < 32; ++i) {
         int row = i / 2, col = i % 2 * 32 + threadIdx.x % 32;
         half value = box[row][col ^ row % 8 * 8];

@@ -22,16 +22,6 @@ NOT_TAUGHT = {"programs/array_io", "basics/repack"}
 NOT_TAUGHT |= {f"tensor/{name}" for name in ("mma", "sums", "mma_swizzled", "mma_stages")}
 NOT_TAUGHT |= {f"float32/{name}" for name in ("survey", "judge", "lines", "unscale")}
 NOT_TAUGHT |= {f"float32/{name}" for name in ("cut_pieces", "pieces_mma", "pieces_wgmma")}
-# The cells whose outputs say that they are a simulator's, until they are recorded on a GPU.
-STORED_WITH_NO_GPU = {"b64f7cb8", "943e0dc0", "2b0fb6f8", "22365b9b"}
-STORED_WITH_NO_GPU |= {"03b-09", "d2c92b00", "08-09", "08-17", "09c-42", "11-14"}
-STORED_WITH_NO_GPU |= {"09-05", "09-11", "09-19", "09-26"}
-STORED_WITH_NO_GPU |= {  # and whole lessons
-    cell.id
-    for name in LESSONS
-    if name[:2] == "22" or "25" <= name[:2] <= "29"
-    for cell in LESSONS[name].cells
-}
 
 
 def code_cells(notebook):
@@ -49,7 +39,7 @@ def test_every_cell_was_run_so_that_nbval_compares_it(name):
 
 @each_lesson
 def test_stored_outputs_are_a_real_gpus(name):
-    cells = [cell for cell in code_cells(LESSONS[name]) if cell.id not in STORED_WITH_NO_GPU]
+    cells = code_cells(LESSONS[name])
     outputs = str([cell.outputs for cell in cells])
     if any("timings.plot(" in cell.source for cell in cells):
         assert "<Figure: timings>" in outputs

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ..compiler.fingerprints import of_cpp
 from ..errors import InputError, LaunchError
 from ..launch.arrays import call_with_tensors, has_tensors
 from ..launch.kernel import Kernel, cdiv, trusted
@@ -143,6 +144,6 @@ def launcher(name: str | Kernel, **defines: Any) -> Launcher:
     file = _name_of(name)
     if not isinstance(name, Kernel):
         return _course_launcher(file, **defines)
-    is_unchanged = name.source.strip() == source(file).strip()
+    is_unchanged = of_cpp(name.source) == of_cpp(source(file))
     kernel = name.with_defines(**defines) if defines else name
     return _launcher(file, kernel, is_unchanged, bool(defines))

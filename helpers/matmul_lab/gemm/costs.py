@@ -127,7 +127,7 @@ class Estimate:
         misses = _misses(inputs + written, speeds) / self._readers
 
         stores, stored, adding = traits.stores, result, 0.0
-        ragged = 0 if self._has_wide_stores or parts > 1 else traits.ragged * result
+        ragged = 0 if self._has_wide_stores else traits.ragged * result
         if self._variant.name == "stream_k":  # whose whole waves are the plain kernel's
             whole = Estimate(_pipelined(), product, self._alignments, speeds)
             waves, rest = divmod(tiles, room * units)

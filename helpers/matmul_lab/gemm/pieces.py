@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..compiler.cuda_cpp import CudaModule, compile_module
+from ..compiler.cuda_cpp import CudaKernel, compile_module
 from ..compiler.program import Program
 from ..errors import LaunchError
 from ..launch import routing
 from ..launch.arrays import workspace
 from ..launch.kernel import Prepared, cdiv
-from ..runtime.launch import TensorMap
+from ..runtime.launch import Launch, TensorMap
 from ..runtime.memory import Buffer, Shape
 from .forms import Product
 from .parts import BOX, Run
@@ -51,12 +51,17 @@ def would_gain(product: Product, target: Target, plain_ns: float) -> bool:
 
 
 @functools.cache
-def _gated(program: Program) -> Program:
+def _gated(program: CudaKernel) -> Program:
     """One of the plain kernels with one more parameter, which can tell it to do nothing."""
-    assert isinstance(program.module, CudaModule)
     head = re.compile(rf"(\b{program.name}\([^()]*)\) {{")
     text = head.sub(r"\1, const int* is_needed) { if (!*is_needed) return;", program.source)
     return compile_module(text, program.module.recipe[1]).kernels[program.name].program_for(None)
+
+
+def _if_needed(verdict: Buffer, launch: Launch) -> Launch:
+    assert isinstance(launch.program, CudaKernel)
+    args = *launch.args, verdict
+    return replace(launch, program=_gated(launch.program), args=args, is_early=False)
 
 
 def _multiplier(product: Product, target: Target, layouts: dict[str, int]) -> Prepared:
@@ -95,11 +100,7 @@ def prepare(product: Product, target: Target, plain: Run) -> Run:
         cut(a, b, *pieces, powers, verdict)
         maps = [TensorMap(piece, (BOX, BOX), True) for piece in pieces]
         multiply(*(maps if target.runs_hopper else pieces), out, powers, verdict)
-        with routing.amended(
-            lambda launch: replace(
-                launch, program=_gated(launch.program), args=(*launch.args, verdict), is_early=False
-            )
-        ):
+        with routing.amended(functools.partial(_if_needed, verdict)):
             plain(a, b, out)
 
     return run

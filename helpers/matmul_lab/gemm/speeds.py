@@ -86,7 +86,7 @@ class Target:
     """The GPU that a kernel is chosen for, and what may be run where the launches go."""
 
     speeds: Speeds
-    is_real: bool  # if not, the launches are simulated, and the simplest kernels are the quickest
+    is_real: bool  # whether the launches are run or predicted. Simulated ones keep it simple.
     most_shared_bytes: int  # of a block
 
     @property
@@ -111,4 +111,5 @@ def target() -> Target:
     device = devices.current()
     if isinstance(device, Gpu):
         return _target(device, devices.diversion.get() is None)
-    return _target(getattr(device, "calibration", None), False)
+    calibration = getattr(device, "calibration", None)
+    return _target(calibration, calibration is not None)
