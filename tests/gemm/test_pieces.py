@@ -19,6 +19,10 @@ FLOAT32 = np.dtype(np.float32)
 SHAPE = 37, 19, 523
 
 
+def slow_but(kinds, *quick):
+    return [kind if kind in quick else pytest.param(kind, marks=pytest.mark.slow) for kind in kinds]
+
+
 def multiplied(a, b, gpu=H100, transposed=(False, False), kernel="split_k"):
     """The product as the pieces' plan gives it, and as its plain kernels alone do."""
     product = Product(len(a), b.shape[1], len(b), FLOAT32, *map(Layout, transposed))
@@ -40,7 +44,7 @@ def one_term_at_a_time(a, b):
     return total
 
 
-@pytest.mark.parametrize("kind", float32_data.SPLIT)
+@pytest.mark.parametrize("kind", slow_but(float32_data.SPLIT, "scaled lines"))
 def test_data_that_is_split_is_no_less_exact(kind):
     a, b = float32_data.make(kind, *SHAPE)
     got, plain = multiplied(a, b)
@@ -48,21 +52,15 @@ def test_data_that_is_split_is_no_less_exact(kind):
     assert np.array_equal(got, plain) == (kind == "small whole numbers")
 
 
-@pytest.mark.parametrize("kind", float32_data.PLAIN)
+@pytest.mark.parametrize("kind", slow_but(float32_data.PLAIN, "opposed scales", "a NaN"))
 def test_other_data_gets_the_plain_kernels_bits(kind):
     got, plain = multiplied(*float32_data.make(kind, *SHAPE))
     assert got.tobytes() == plain.tobytes()
 
 
-@pytest.mark.parametrize(
-    ("gpu", "transposed"),
-    [
-        (H100, (True, True)),
-        (T4, (False, False)),
-        pytest.param(T4, (True, True), marks=pytest.mark.slow),
-    ],
-    ids=["wgmma, transposed", "mma.sync", "mma.sync, transposed"],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", [H100, T4], ids=["wgmma", "mma.sync"])
+@pytest.mark.parametrize("transposed", [(False, False), (True, True)], ids=["plain", "transposed"])
 def test_each_kernel_and_layout_on_several_tiles(gpu, transposed):
     a, b = float32_data.make("scaled lines", 131, 261, 523)
     got, plain = multiplied(a, b, gpu, transposed)
