@@ -1,7 +1,7 @@
 """Time `lab.matmul` beside cuBLAS on what `matmul-lab bench` leaves out. Needs a GPU and PyTorch.
 
-That is transposed views, stacks and bfloat16; and shapes drawn at random, none of which the choice
-of kernel was fitted to.
+That is transposed views, short sums, stacks and bfloat16; and shapes drawn at random, none of which
+the choice of kernel was fitted to.
 """
 
 import functools
@@ -24,6 +24,7 @@ VIEWS = {  # the shapes as stored, and which of A and B is transposed
     "A @ B.T, 4096^3": ((4096, 4096), (4096, 4096), "B"),
     "A.T @ B, 784 x 256 x 128": ((128, 784), (128, 256), "A"),
     "A @ B.T, 16 x 4096 x 4096": ((16, 4096), (4096, 4096), "B"),
+    "3333 x 2222 x 129": ((3333, 129), (129, 2222), ""),
     "96 of 512 x 512 x 64, A @ B.mT": ((96, 512, 64), (96, 512, 64), "B"),
     "1000 of 32^3": ((1000, 32, 32), (1000, 32, 32), ""),
     "8 of 1024^3": ((8, 1024, 1024), (8, 1024, 1024), ""),
