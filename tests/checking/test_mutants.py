@@ -43,6 +43,7 @@ NOT_GUARDS = {
 UNNOTICED = {
     "min(begin + share, total)": "the tile after the last lies outside C, so nothing is stored. "
     "But after a whole band, corner_of would divide by zero, which the simulator lets pass",
+    ":!is_aligned": "split_k would store an aligned C one float at a time, which is only slower",
     ":t == 0": "in row_pieces, every thread would add up the same total and store it",
 }
 
@@ -80,10 +81,19 @@ def also_misaligned(launch):
     return twice
 
 
+def also_with_one_slice(kernel):
+    """That setting stores a ragged result in a way of its own. It is a module of its own too."""
+    alone = kernel.with_defines(SLICES=1)
+    alone.variable("gone").set(kernel.variable("gone").get())
+    launchers = [launcher_for("matmul/split_k", each) for each in (alone, kernel)]
+    return lambda A, B, C: [launch(A, B, C) for launch in launchers]
+
+
 LAUNCHERS = {
     "tensor/wmma_direct": lambda k: also_misaligned(launcher_for("tensor/wmma_direct", k)),
     "matmul/stream_k": lambda kernel: pipelines.stream_k(kernel, least_share=5),
     "matvec/row_pieces": lambda kernel: pipelines.row_pieces(kernel, piece=100),
+    "matmul/split_k": also_with_one_slice,
     "basics/add": lambda kernel: lambda *a: kernel[lab.cdiv(len(a[0]), 256), 256](*a, len(a[0])),
 }
 
@@ -133,9 +143,9 @@ def verdict_without(number, name, monkeypatch):
     monkeypatch.setattr(
         pipelines, "siblings_of", lambda *_, **__: kernels
     )  # all must see the one `gone`
-    launch = LAUNCHERS.get(name, functools.partial(launcher_for, name))(kernels[own_name])
     op = {"basics": "add", "tensor": "matmul"}.get(folder, folder)
     kernels["leave_out"][1, 1](number)
+    launch = LAUNCHERS.get(name, functools.partial(launcher_for, name))(kernels[own_name])
     shapes = SHAPES.get(name, USUAL_SHAPES[op])
     return lab.check(launch, op, "f2" if name in TENSOR else "f4", shapes=shapes)
 

@@ -111,7 +111,11 @@ def test_the_fingerprint_ignores_comments_and_spacing_only():
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, path in paths().items() if path.suffix == ".cu" and name not in HOPPER]
+    "name",
+    sorted(
+        {n for n, path in paths().items() if path.suffix == ".cu"}
+        - {*HOPPER, "float32/pieces_wgmma"}
+    ),
 )
 def test_every_portable_file_compiles_for_a_t4(name):
     kernels = lab.load(name)
