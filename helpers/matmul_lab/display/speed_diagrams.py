@@ -144,7 +144,7 @@ def _swizzle() -> Canvas:
 
     tile(3.5, "In order", lambda r, c: c, "the eight 0s share four banks")
     tile(16.5, "Swizzled", lambda r, c: c ^ r, "the eight 0s use every bank once")
-    caption = "Each square is 16 bytes of shared memory, marked with the piece that it holds."
+    caption = "Each cell is 16 bytes of shared memory, marked with the piece that it holds."
     board.text(13, 12.3, caption, color=GREY)
     return board.canvas
 

@@ -87,7 +87,7 @@ class _Story:
         elif cause:
             return
         elif rounding:
-            yield f"It has the right {what}, but a type is wrong. {self.words.rounding(rounding)}"
+            yield f"It has the right {what}, but loses digits. {self.words.rounding(rounding)}"
         elif culprit := self._winning_constant(value):
             yield f"It has the right {what}, but {culprit}"
         elif steering:

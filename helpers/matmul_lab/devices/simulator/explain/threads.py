@@ -119,7 +119,7 @@ def unawaited_copy(namer: Namer, f: Finding) -> Words:
         "does not wait for copies.",
         "commit the copies, wait for them (__pipeline_wait_prior, or cp.async.wait_group), and "
         "then pass the barrier. The number in a wait is how many of the newest groups may stay "
-        "in flight.",
+        "in flight, so near the end of a loop, commit a group even if it is empty.",
     )
 
 
