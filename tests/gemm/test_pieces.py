@@ -52,7 +52,7 @@ def test_data_that_is_split_is_no_less_exact(kind):
     assert np.array_equal(got, plain) == (kind == "small whole numbers")
 
 
-@pytest.mark.parametrize("kind", slow_but(float32_data.PLAIN, "opposed scales", "a NaN"))
+@pytest.mark.parametrize("kind", slow_but(float32_data.PLAIN, "opposed scales"))
 def test_other_data_gets_the_plain_kernels_bits(kind):
     got, plain = multiplied(*float32_data.make(kind, *SHAPE))
     assert got.tobytes() == plain.tobytes()
@@ -76,6 +76,7 @@ def test_every_plain_kernel_can_stand_aside(kernel):
         assert (got.tobytes() == plain.tobytes()) == (kind == "a NaN")
 
 
+@pytest.mark.slow
 def test_with_no_room_for_the_pieces_the_plain_kernels_do_it(monkeypatch):
     def refuse(*_, **__):
         raise LaunchError("The GPU has too little free memory for this.")

@@ -301,6 +301,7 @@ def test_a_result_too_large_for_the_simulator_is_refused_before_it_is_made():
         lab.matmul(ones, ones.T)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stack", "shape", "transposed", "count"),
     [
