@@ -35,7 +35,8 @@ class Way(NamedTuple):
 
 
 def _is_one_tall_matrix(product: Product) -> bool:
-    """Whether TMA can treat each stack so: no box may take values of k from the next matrix."""
+    """Whether TMA can treat each stack so. No box may take values of k from the next matrix, and
+    matrices that are smaller than a box would waste most of each load."""
     M, N, K, _, a, b, _, stack = product
     k_runs_down = (a.is_stacked and a.is_transposed) or (b.is_stacked and not b.is_transposed)
     fills_boxes = min(M, N) >= parts.BOX and not (k_runs_down and K % parts.BOX)

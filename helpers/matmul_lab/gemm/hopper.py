@@ -4,7 +4,7 @@ from typing import Any
 
 from ..launch.kernel import Kernel, cdiv
 from ..launch.tensor_maps import tensor_map
-from .pipelines import multiprocessors
+from .pipelines import multiprocessors, persistent_blocks
 from .sources import Launcher, constants_of
 
 _BOX = (64, 64)
@@ -47,7 +47,7 @@ def persistent(kernel: Kernel) -> Launcher:
     def launch(A: Any, B: Any, C: Any) -> None:
         (M, K), N = A.shape, B.shape[1]
         tiles = cdiv(M, 256) * cdiv(N, 256)
-        pairs = cdiv(tiles, cdiv(tiles, most_pairs))  # the fewest that need no more rounds
+        pairs = persistent_blocks(tiles, most_pairs)
         a, b = tensor_map(A, _BOX, swizzle=True), tensor_map(B, _BOX, swizzle=True)
         c = tensor_map(C, (16, 64), swizzle=True)
         kernel[2 * pairs, 288](a, b, c, M, N, K, shared_bytes=shared_bytes)

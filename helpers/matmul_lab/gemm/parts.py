@@ -12,7 +12,7 @@ from ..launch.tensor_maps import tensor_map
 from ..runtime.launch import TensorMap
 from ..runtime.memory import Buffer, DType
 from .forms import WIDEST_LOAD, Layout, Product
-from .pipelines import multiprocessors
+from .pipelines import multiprocessors, persistent_blocks
 from .sources import C_TYPES, HALF_TYPES, Launcher, constants_of, course_kernel
 
 Run = Callable[[Buffer, Buffer, Buffer], None]  # on A and B as they are stored, and C
@@ -106,17 +106,26 @@ def _plain(make: Make, name: str, product: Product, parts: int, is_wide: Copies)
     return Prepared(kernel, grid, c["THREADS"], product[:3], c.get("SHARED_BYTES", 0))
 
 
+def layout_defines(product: Product) -> dict[str, int]:
+    """For the kernels that are told of each input's layout by flags, which are 0 unless given."""
+    flags = {"A_TRANSPOSED": product.a.is_transposed, "B_TRANSPOSED": product.b.is_transposed}
+    flags |= {"A_STACKED": product.a.is_stacked, "B_STACKED": product.b.is_stacked}
+    return {name: 1 for name in flags if flags[name]}
+
+
 def _on_hopper(make: Make, product: Product, parts: int, blocks_each: int) -> Run:
-    M, N, K, _, of_a, of_b, _, stack = product
+    M, N, K, *_, stack = product
     c_is_map = parts == 1 and product.is_wide(product.run)[2] and (stack == 1 or M % 16 == 0)
-    flags = {"A_TRANSPOSED": of_a.is_transposed, "B_TRANSPOSED": of_b.is_transposed}
-    flags |= {"A_STACKED": of_a.is_stacked, "B_STACKED": of_b.is_stacked, "IS_PART": parts > 1}
-    defines = {name: 1 for name in flags if flags[name]} | ({} if c_is_map else {"C_IS_MAP": 0})
+    defines = layout_defines(product)
+    if parts > 1:
+        defines["IS_PART"] = 1
+    if not c_is_map:
+        defines["C_IS_MAP"] = 0
     c = constants_of(kernel := make(**defines))
     tiles = stack * cdiv(M, c["BM"]) * cdiv(N, c["BN"])
     blocks = min(tiles, max(1, blocks_each * multiprocessors() // parts))
     if blocks_each == 1:
-        blocks = cdiv(tiles, cdiv(tiles, blocks))  # the fewest that need no more rounds
+        blocks = persistent_blocks(tiles, blocks)
     launch = Prepared(
         kernel, (blocks, parts), c["THREADS"], (M, N, K, stack), c["SHARED_BYTES"], is_early=True
     )

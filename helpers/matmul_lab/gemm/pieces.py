@@ -19,7 +19,8 @@ from ..launch.kernel import Prepared, cdiv
 from ..runtime.launch import Launch, TensorMap
 from ..runtime.memory import Buffer, Shape
 from .forms import Product
-from .parts import BOX, Run
+from .parts import BOX, Run, layout_defines
+from .pipelines import persistent_blocks
 from .sources import constants_of, course_kernel
 from .speeds import Target
 
@@ -68,16 +69,15 @@ def _multiplier(product: Product, target: Target, layouts: dict[str, int]) -> Pr
     name = "pieces_wgmma" if target.runs_hopper else "pieces_mma"
     c = constants_of(kernel := course_kernel(f"float32/{name}", **layouts))
     blocks = cdiv(product.M, c["BM"]) * cdiv(product.N, c["BN"])
-    if target.runs_hopper:  # which is persistent, and takes the fewest that need no more rounds
-        blocks = cdiv(blocks, cdiv(blocks, target.speeds.spec.multiprocessors))
+    if target.runs_hopper:
+        blocks = persistent_blocks(blocks, target.speeds.spec.multiprocessors)
     return Prepared(kernel, blocks, c["THREADS"], product[:3], c["SHARED_BYTES"], is_early=True)
 
 
 def prepare(product: Product, target: Target, plain: Run) -> Run:
     """All the launches of a product, which is left to `plain` if its data must not be split."""
     (M, N, K), spans = product[:3], cdiv(product.K, _SPAN)
-    layouts = {"A_TRANSPOSED": product.a.is_transposed, "B_TRANSPOSED": product.b.is_transposed}
-    defines = {name: 1 for name in layouts if layouts[name]}
+    defines = layout_defines(product)
     groups = cdiv(M, 32) + cdiv(N, 32)
     tiles = sum(cdiv(rows, 16) * cdiv(cols, 256) for rows, cols in product.stored)
     survey = Prepared(course_kernel("float32/survey", **defines), (groups, spans), 256, (M, N, K))

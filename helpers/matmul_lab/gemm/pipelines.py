@@ -21,6 +21,11 @@ def multiprocessors() -> int:
     return (gpu.spec if gpu else H100).multiprocessors
 
 
+def persistent_blocks(tiles: int, most: int) -> int:
+    """The fewest blocks that get through these tiles in as few rounds as `most` would."""
+    return cdiv(tiles, cdiv(tiles, most))
+
+
 def threads_of(c: Constants) -> int:
     """The threads of a block in which each has a register tile."""
     return c["BM"] * c["BN"] // (c["TM"] * c["TN"])
