@@ -101,3 +101,11 @@ def test_a_wrong_result_overrules_a_title(draw):
     assert draw(Timings(rows[:1], "GFLOP/s", ""), title="Tiles win").get_suptitle() == "Tiles win"
     headline = draw(Timings(rows, "GFLOP/s", ""), title="Tiles win").get_suptitle()
     assert headline == "No time for tiled: the result is wrong"
+
+
+@pytest.mark.parametrize(("last", "side"), [(1, "left"), (1000, "right")])
+def test_a_line_that_ends_early_is_named_where_no_line_runs(last, side):
+    rows = [real("cuBLAS", 1000, n) for n in (64, 128, 256)]
+    rows += [real("short", 5, 64), real("short", last, 128)]
+    texts = Timings(tuple(rows), "GFLOP/s", "cuBLAS").plot(ceiling=2000).axes[0].texts
+    assert {t.get_text(): t.get_horizontalalignment() for t in texts}["short"] == side

@@ -4,6 +4,8 @@ import textwrap
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.path import Path
+from matplotlib.transforms import Bbox
 from matplotlib.ticker import LogLocator
 
 from ..results.timings import ON_THIS_CPU, Timing, Timings
@@ -50,18 +52,19 @@ def _label(name: str, is_predicted: bool) -> str:
 
 def _label_ends(axes: Axes, ends: dict[str, tuple[float, float]], palette: dict[str, str]) -> None:
     """Name each line at its end, moving names apart where they would collide."""
-    places = {
-        name: (axes.transScale + axes.transLimits).transform(end) for name, end in ends.items()
-    }
-    right = max(x for x, _ in places.values())
+    to_axes = axes.transScale + axes.transLimits
+    places = {name: to_axes.transform(end) for name, end in ends.items()}
+    curves = [line for line in axes.lines if line.get_marker() == "o"]  # not the ceiling
+    lines = [Path(to_axes.transform(line.get_xydata())) for line in curves]
     floors: dict[float, float] = {}
     for name in sorted(places, key=lambda name: places[name][1]):
         x, height = places[name]
         height = floors[x] = max(height, floors.get(x, -1) + 0.045)
         style: dict[str, Any] = {"color": palette[name], "weight": "bold", "va": "center"}
-        if x == right:
+        beside = Bbox.from_bounds(x + 0.015, height - 0.03, 0.02 * len(name), 0.06)
+        if not any(line.intersects_bbox(beside, filled=False) for line in lines):
             axes.text(x + 0.015, height, literal(name), transform=axes.transAxes, **style)
-        else:  # other lines go on from here, so keep out of their way
+        else:  # another line goes on from here, so keep out of its way
             axes.text(
                 x, height + 0.04, literal(name), transform=axes.transAxes, ha="right", **style
             )
