@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import sys
 import types
 from types import SimpleNamespace as Bag
@@ -176,6 +177,21 @@ def test_a_recording_is_shown_only_for_the_code_that_it_ran(
     assert any(old in cell for cell in EARLIER)
     again = shown(cell.replace(old, new) for cell in EARLIER)
     assert again.startswith("passed") if is_same else "no recording for this code" in again
+
+
+def test_a_figure_at_the_end_of_a_cell_is_recorded_with_its_text(own_folder, monkeypatch):
+    code = "import matplotlib.pyplot as plt\nprint('timed')\nplt.title('a < \"b\"').figure"
+    with monkeypatch.context() as patch, recordings.keeping(journal := own_folder / "journal"):
+        patch.setattr(gpu_only, "_lack", lambda *_: "")
+        live = gpu_only.run("", code, {})._repr_mimebundle_()["text/html"]
+    assert not sys.modules["matplotlib.pyplot"].get_fignums()
+    recordings.save("Own GPU", recordings.read_journal(journal))
+    shown = gpu_only.run("sm_1", code, {})
+    assert repr(shown).startswith('timed\n<Figure: a < "b">\nNot run here')
+    (image,) = re.findall(
+        r'<img src="data:image/png;base64,iVBOR.*? alt="a &lt; &quot;b&quot;"', live
+    )
+    assert image in shown._repr_mimebundle_()["text/html"]
 
 
 def test_a_teachers_cell_of_format_1_is_shown_but_vouches_for_no_other_code(own_folder):

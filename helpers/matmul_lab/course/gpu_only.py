@@ -1,12 +1,15 @@
-"""Cells that need a GPU, or a package: run them, or else show what a GPU printed."""
+"""Cells that need a GPU, or a package: run them, or else show what a GPU printed and drew."""
 
 import ast
+import base64
 import contextlib
+import html
 import importlib
 import io
 import linecache
 import re
 import shutil
+import sys
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -16,10 +19,12 @@ from ..display.notebook import AMBER, Shown, block, panel, remark
 from ..errors import InputError
 from ..launch import devices
 from ..timing import recordings
+from ..timing.recordings import Entry
 from . import cell_uses
 from .toolkit import TRIALS
 
 _OLDEST_FOR_TRITON = 80  # as in sm_80
+_LAST = "<last value>"
 _PACKAGES = {"torch": "PyTorch", "triton": "Triton"}
 
 
@@ -67,10 +72,31 @@ def _lack(needs: list[str], needs_gpu: bool) -> str:
 
 
 def _compiled(code: str) -> CodeType:
-    """The code, with its text where `inspect` looks: Triton and Numba read a function's source."""
+    """The code, with its text where `inspect` looks: Triton and Numba read a function's source.
+
+    If it ends with an expression, its value is kept under the name `_LAST`.
+    """
     file = f"<gpu_only cell {fingerprints.digest(code)}>"
     linecache.cache[file] = (len(code), None, code.splitlines(keepends=True), file)
-    return compile(code, file, "exec")
+    tree = ast.parse(code)
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        tree.body[-1] = ast.copy_location(
+            ast.Assign([ast.Name(_LAST, ast.Store())], last.value), last
+        )
+    return compile(ast.fix_missing_locations(tree), file, "exec")
+
+
+def _picture(value: object) -> Entry:
+    """The part of a recording that holds a cell's last value, if that is a figure."""
+    figures = sys.modules.get("matplotlib.figure")
+    if not (figures and isinstance(value, figures.Figure)):
+        return {}
+    from matplotlib import pyplot
+
+    from ..display.canvas import description, png_of
+
+    pyplot.close(value)  # or the notebook would show it a second time
+    return {"png": base64.b64encode(png_of(value)).decode(), "alt": description(value)}
 
 
 def _complaints(needs: list[str]) -> dict[str, str]:
@@ -79,10 +105,16 @@ def _complaints(needs: list[str]) -> dict[str, str]:
     return {need: complaint for need, complaint in said.items() if complaint}
 
 
-def _shown(text: str, label: str, above: str = "") -> Shown:
-    warning = panel(AMBER, block(above)) if above else ""
-    markup = warning + block(text) + remark(label)
-    return Shown(above + text + label, markup, summary="<Output of a GPU-only cell>")
+def _shown(entry: Entry, label: str, above: str = "") -> Shown:
+    text = entry.get("text", "")
+    markup = (panel(AMBER, block(above)) if above else "") + block(text)
+    if "png" in entry:
+        png, alt = html.escape(entry["png"]), html.escape(entry["alt"])
+        markup += f'<img src="data:image/png;base64,{png}" alt="{alt}" style="max-width:100%">'
+        text += f"<Figure: {entry['alt']}>\n"
+    return Shown(
+        above + text + label, markup + remark(label), summary="<Output of a GPU-only cell>"
+    )
 
 
 class _Cell(NamedTuple):
@@ -95,16 +127,16 @@ class _Cell(NamedTuple):
 def _recorded(cell: _Cell, lack: str, above: str = "") -> Shown:
     key, label = cell.key, f"Not run here, because it needs {lack}."
     if found := recordings.first_with(key):
-        return _shown(found[1]["text"], f"{label} Output recorded on {found[0].gpu}.", above)
+        return _shown(found[1], f"{label} Output recorded on {found[0].gpu}.", above)
     recordings.note(key, {"what": cell.what})
     names = ", ".join(f"`{name}`" for name in cell.uses)
     if any(k.startswith(f"{cell.code} ") for r in recordings.available() for k in r.entries):
         cause = f"what it uses ({names}) is not as recorded" if names else "run the cells above"
-        return _shown("", f"{label} It has no recording for this code: {cause}.", above)
+        return _shown({}, f"{label} It has no recording for this code: {cause}.", above)
     if found := recordings.first_with(cell.code):  # from format 1, which knew only a cell's text
         above += f"This recording does not say which {names} it ran, so it is no test of yours.\n"
-        return _shown(found[1]["text"], f"{label} Output recorded on {found[0].gpu}.", above)
-    return _shown("", f"{label} This cell has no recording.", above)
+        return _shown(found[1], f"{label} Output recorded on {found[0].gpu}.", above)
+    return _shown({}, f"{label} This cell has no recording.", above)
 
 
 def run(needs: str, code: str, namespace: dict[str, Any], needs_gpu: bool = True) -> Shown:
@@ -119,12 +151,13 @@ def run(needs: str, code: str, namespace: dict[str, Any], needs_gpu: bool = True
         return _recorded(cell, lack)
     try:
         with explained(), contextlib.redirect_stdout(io.StringIO()) as output:
-            exec(compiled, dict(namespace))
+            exec(compiled, own := dict(namespace))
     except Exception:
         if not (broken := _complaints(needed)):  # so the fault is the cell's own
             raise
         said = "".join(f"{tool} does not work here:\n{text}\n" for tool, text in broken.items())
         return _recorded(cell, " and ".join(f"a working {tool}" for tool in broken), said)
-    recordings.note(key, {"what": what, "text": output.getvalue()})
+    entry = {"what": what, "text": output.getvalue(), **_picture(own.get(_LAST))}
+    recordings.note(key, entry)
     place = f"on {gpu.name}" if (gpu := devices.gpu()) else "in the simulator"
-    return _shown(output.getvalue(), f"Run {place}.")
+    return _shown(entry, f"Run {place}.")

@@ -77,6 +77,20 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def description(figure: Figure) -> str:
+    """Its titles as sentences, for a reader who cannot see it."""
+    titles = [figure.get_suptitle()]
+    titles += [axes.get_title(side) for axes in figure.axes for side in ("left", "center")]
+    plain = (" ".join(title.replace(r"\$", "$").split()).rstrip(".") for title in titles)
+    return ". ".join(dict.fromkeys(filter(None, plain)))
+
+
+def png_of(figure: Figure) -> bytes:
+    file, about = io.BytesIO(), {"Software": None, "Description": description(figure)}
+    figure.savefig(file, format="png", metadata=about)
+    return file.getvalue()
+
+
 class Canvas(Figure):
     """A Matplotlib figure that shows itself, on white so that it is legible on any theme."""
 
@@ -98,17 +112,8 @@ class Canvas(Figure):
             self.supxlabel(literal(text), x=0.01, ha="left", fontsize=9.5, color=colour)
             self.set_figheight(self.get_figheight() + _INCHES_A_LINE * (text.count("\n") + 1))
 
-    def _description(self) -> str:
-        """Its titles as sentences, for a reader who cannot see it."""
-        titles = [self.get_suptitle()]
-        titles += [axes.get_title(side) for axes in self.axes for side in ("left", "center")]
-        plain = (" ".join(title.replace(r"\$", "$").split()).rstrip(".") for title in titles)
-        return ". ".join(dict.fromkeys(filter(None, plain)))
-
     def png(self) -> bytes:
-        file, about = io.BytesIO(), {"Software": None, "Description": self._description()}
-        self.savefig(file, format="png", metadata=about)
-        return file.getvalue()
+        return png_of(self)
 
     def __repr__(self) -> str:
         return f"<Figure: {self._about}>"

@@ -26,7 +26,8 @@ FORMAT = 2
 JOURNAL, SETTING = "MATMUL_LAB_JOURNAL", "MATMUL_LAB_RECORDING"
 _journal: ContextVar[Path | None] = ContextVar("journal", default=None)
 PACKAGED = Path(__file__).parent / "recorded"
-Entry = dict[str, Any]  # "what" for the reader, then "seconds" (median, low, high) or "text"
+# "what" for the reader; then "seconds" (median, low, high), or a cell's "text", "png" and "alt"
+Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
