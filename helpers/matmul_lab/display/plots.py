@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.path import Path
-from matplotlib.transforms import Bbox
 from matplotlib.ticker import LogLocator
+from matplotlib.transforms import Bbox
 
 from ..results.timings import ON_THIS_CPU, Timing, Timings
 from .canvas import GREY, INK, Canvas, bar_style, chart, colours, literal, plain_numbers
