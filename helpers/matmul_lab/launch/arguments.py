@@ -174,8 +174,8 @@ class Converter:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        # The same sizes come again and again. Only Python's ints are remembered, because 1.0 and
-        # True would be taken for 1, and -0.0 for 0.0.
+        # The same sizes come again and again. Floats are not remembered, because 1.0 would be
+        # taken for 1, and -0.0 for 0.0.
         self._steps: list[tuple[Parameter, Callable[[Parameter, Any], Any], dict[int, Any]]] = [
             (parameter, _converter(parameter), {}) for parameter in program.parameters
         ]
@@ -190,8 +190,10 @@ class Converter:
             )
         converted = []
         for i, (parameter, check, known) in enumerate(self._steps):
-            arg = args[i]
-            if type(arg) is not int:
+            kind = type(arg := args[i])
+            if kind is DeviceArray and check is _pointer and arg.dtype is parameter.dtype:
+                value = arg._buffer
+            elif kind is not int and kind is not bool:
                 value = check(parameter, arg)
             elif (value := known.get(arg)) is None:
                 value = check(parameter, arg)

@@ -146,8 +146,13 @@ class TensorArray(DeviceArray):
     __slots__ = ()
 
 
+_USUAL = frozenset({DeviceArray, np.ndarray, int, float, bool, type(None)})
+
+
 def has_tensors(args: Sequence[Any]) -> bool:
-    return "torch" in sys.modules and any(True for _ in pytorch.tensors_in(args))
+    if "torch" not in sys.modules or _USUAL.issuperset(map(type, args)):
+        return False
+    return any(True for _ in pytorch.tensors_in(args))
 
 
 def call_with_tensors(
@@ -248,6 +253,8 @@ def _numeric(dtype: npt.DTypeLike) -> DType:
 
 
 def _shape(shape: Any) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     is_several = isinstance(shape, tuple | list) or np.ndim(shape) == 1
     try:
         axes = tuple(map(operator.index, shape if is_several else (shape,)))
@@ -290,8 +297,13 @@ def empty(
 
     With `poison=False` a GPU spends no time on filling it, which suits a launcher's workspace.
     """
-    fill = Fill.POISON if poison or not devices.running_gpu() else Fill.ANYTHING
-    return DeviceArray(devices.current().memory.allocate(_shape(shape), _numeric(dtype), fill))
+    return DeviceArray(_unwritten(_shape(shape), _numeric(dtype), poison))
+
+
+def _unwritten(shape: Shape, dtype: DType, poison: bool) -> Buffer:
+    device = devices.current()
+    is_filled = poison or not devices.is_running_gpu(device)
+    return device.memory.allocate(shape, dtype, Fill.POISON if is_filled else Fill.ANYTHING)
 
 
 def scratch(shape: Shape, dtype: npt.DTypeLike, like: Any) -> DeviceArray:
@@ -303,8 +315,7 @@ def workspace(shape: Shape, dtype: DType, like: Buffer) -> Buffer:
     """The same as a buffer. In a dry run it has only a shape, as `like` has."""
     if isinstance(like.owner, NoMemory):
         return like.owner.allocate(shape, dtype, Fill.ANYTHING)
-    fill = Fill.ANYTHING if devices.running_gpu() else Fill.POISON
-    return devices.current().memory.allocate(shape, dtype, fill)
+    return _unwritten(shape, dtype, poison=False)
 
 
 def address(array: Any) -> int:

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import TypeGuard
 
 from ..devices.driver import driver_version
 from ..devices.gpu import Gpu, TooOld
@@ -52,6 +53,10 @@ def gpu() -> Gpu | None:
     return device if isinstance(device, Gpu) else None
 
 
+def is_running_gpu(device: Device) -> TypeGuard[Gpu]:
+    """Whether it is a GPU, and a launch made now would run on it: not in a trace or a dry run."""
+    return isinstance(device, Gpu) and not diversion.get()
+
+
 def running_gpu() -> Gpu | None:
-    """The GPU, if a launch made now would run on it: not inside a trace or a dry run."""
-    return None if diversion.get() else gpu()
+    return device if is_running_gpu(device := current()) else None
