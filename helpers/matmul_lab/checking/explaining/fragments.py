@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance import lanes
-from ...devices.simulator.analyses.provenance.log import Lost
-from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
+from ...devices.simulator.analyses.provenance.log import Hop, Lost
+from ...devices.simulator.analyses.provenance.sources import Element, Value
 from ...devices.simulator.analyses.provenance.terms import Algebra, Term
 from .expected import Terms
 from .wording import Wording
@@ -31,25 +31,25 @@ def _load_of(factor: Value) -> Hop | None:
 
 def _transposed(load: Hop) -> int:
     assert load.cell
-    return lanes.offset_in(*load.done, lanes.Cell(load.cell.position, load.cell.line))
+    return lanes.offset_in(load.done, load.cell[1], load.cell[0])
 
 
 def _strided(stride: int, load: Hop) -> int:
     assert load.cell
-    return lanes.offset_in(*load.done, load.cell, stride)
+    return lanes.offset_in(load.done, *load.cell, stride)
 
 
 def _changes(load: Hop, itemsize: int) -> Iterator[tuple[Change, str]]:
     """Each with its words."""
     assert load.region
-    mods, region = load.done.event.instruction.mods, load.region
-    if load.done.event.instruction.role is Role.SQUARES_LOAD:
+    mods, region = load.done.instruction.mods, load.region
+    if load.done.instruction.role is Role.SQUARES_LOAD:
         mend = "Remove .trans from" if "trans" in mods else "Add .trans to"
         yield _transposed, f"Each 8 x 8 square is loaded transposed. {mend} the ldmatrix"
         return
     has, needs = ("row_major", "col_major") if "row" in mods else ("col_major", "row_major")
     yield _transposed, f"The fragment is loaded transposed. Use {needs}, not {has}, in the load"
-    given = lanes.leading_dimension(*load.done)
+    given = lanes.leading_dimension(load.done)
     own = [length * region.itemsize for length in region.shape[1:][-1:]]
     for stride in (*own, *_STRIDES):
         words = f"The leading dimension must be {stride // itemsize:,}, not {given:,}, in the load"

@@ -14,7 +14,7 @@ _OVERFLOW = (
 
 def _expression(making: Making) -> str:
     """The operation with its numbers; "" if it is a step inside a library's function."""
-    instruction = making.done.event.instruction
+    instruction = making.done.instruction
     is_hidden = instruction.role is Role.MULTIPLY_ADD and instruction.caller == instruction.line
     exact = instruction.opcode.exact
     if not exact or not making.args or is_hidden or instruction.role is Role.CONVERT:
@@ -26,7 +26,7 @@ def _expression(making: Making) -> str:
 
 def _cure(nan: Making) -> str:
     """For a NaN that follows from no overflow."""
-    role, is_shown = nan.done.event.instruction.role, bool(_expression(nan))
+    role, is_shown = nan.done.instruction.role, bool(_expression(nan))
     if is_shown and any(map(math.isinf, nan.args)):
         return (
             "The infinity is a constant of the kernel's, such as a starting value that this "

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...devices.ptx.opcodes import Role
-from ...devices.simulator.analyses.provenance.log import Lost
+from ...devices.simulator.analyses.provenance.log import Done, Hop, Lost
 from ...devices.simulator.analyses.provenance.readers import of_element, unread_stores
-from ...devices.simulator.analyses.provenance.sources import Done, Element, Hop, Value
+from ...devices.simulator.analyses.provenance.sources import Element, Value
 from ...devices.simulator.analyses.provenance.terms import Algebra, Term
 from .wording import Wording, times
 
@@ -122,7 +122,7 @@ class Routes:
         for store in sorted(itertools.islice(stores, _MOST_READERS), key=distance)[:_MOST_STORES]:
             with contextlib.suppress(Lost):
                 assert store.region
-                value = self.sources.held(store.region, store.offset, store.region.itemsize, None)
+                value = self.sources.held(store.region, store.offset, store.region.itemsize)
                 if algebra.elements([value]).keys() >= set(factors):
                     sentence = (
                         f"{words.product(factors, 1)} is part of what {store.done.who} stores in "

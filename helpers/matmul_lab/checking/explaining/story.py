@@ -10,8 +10,8 @@ import numpy as np
 
 from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance import not_finite, readers
-from ...devices.simulator.analyses.provenance.log import Lost
-from ...devices.simulator.analyses.provenance.sources import Element, Hop, Value
+from ...devices.simulator.analyses.provenance.log import Hop, Lost
+from ...devices.simulator.analyses.provenance.sources import Element, Value
 from ...devices.simulator.analyses.provenance.terms import (
     Algebra,
     Rounding,
@@ -36,7 +36,7 @@ _ALL_IN_PLACE = "No element is seen to be out of place. Check the conditions, an
 
 
 def _is_atomic(store: Hop) -> bool:
-    return store.done.event.instruction.opcode.access == "atomic"
+    return store.done.instruction.opcode.access == "atomic"
 
 
 class _Story:
@@ -53,8 +53,9 @@ class _Story:
         self.name = self.words.subscripted(output.name, cell)
         self.kind, self.size = kind_of(out.dtype), out.dtype.itemsize
         self.offset = int(np.ravel_multi_index(cell, out.shape)) * self.size
+        self.allocation = out.allocation
         self.region = self.sources.log.region_of(out.allocation)
-        self.stores = list(self.sources.stores_to(self.region, self.offset, self.size, None))
+        self.stores = list(self.sources.stores_to(self.region, self.offset, self.size))
         self.is_overwritten = False
 
     def paragraphs(self) -> Iterator[str]:
@@ -62,7 +63,7 @@ class _Story:
             yield f"No thread writes {self.name}."
             return
         yield self._writer()
-        value = self.sources.held(self.region, self.offset, self.size, None)
+        value = self.sources.held(self.region, self.offset, self.size)
         yield from self._overwritten(value)
         if cause := self._not_finite(value):
             yield cause
@@ -97,7 +98,7 @@ class _Story:
 
     def _writer(self) -> str:
         last, name = self.stores[0].done, self.name
-        if last.event.instruction.role is Role.FRAGMENT_STORE:
+        if last.instruction.role is Role.FRAGMENT_STORE:
             return self.words.quote(f"{name} is stored by the warp of {last.who}", last)
         if _is_atomic(self.stores[0]):
             updates = sum(map(_is_atomic, self.stores))
@@ -125,7 +126,12 @@ class _Story:
     def _overwritten(self, final: Value) -> Iterator[str]:
         """An earlier store of a number of its own, of which the last store takes no notice."""
         last, earlier = self.stores[0], self.stores[:2][-1]
-        if last is earlier or _is_atomic(last) or readers.is_read_after(self.sources.log, earlier):
+        if last is earlier or _is_atomic(last):
+            return
+        if (
+            readers.last_reads(self.sources.log, self.allocation)[self.offset]
+            > earlier.done.event.time
+        ):
             return
         held = "what"
         if not _is_atomic(earlier):
@@ -197,7 +203,7 @@ class _Story:
 
     def _by_choices(self, expected: Expected, steering: dict[Element, Value]) -> Iterator[str]:
         """As in a histogram, the inputs may only say where a number goes, or whether."""
-        if not any(step.event.instruction.opcode.access == "atomic" for step in self.algebra.steps):
+        if not any(step.instruction.opcode.access == "atomic" for step in self.algebra.steps):
             # Then all that had a say is known, as when a thread counts what passes a test.
             yield from list(self._by_elements(steering, expected, {})) or [_ALL_IN_PLACE]
             return
@@ -210,7 +216,9 @@ class _Story:
             "The inputs are not added into it, but decide what is counted. The threads behind it "
             f"looked at {some(shown, 6)}. Is each element dealt with by exactly one thread?"
         )
-        for element in sorted(expected.elements - readers.elements_read(self.sources))[:1]:
+        for element in sorted(expected.elements.difference(readers.elements_read(self.sources)))[
+            :1
+        ]:
             yield from self.routes.missing_term([element], self.stores[0])
 
     def _worst_rounding(self, final: Value) -> Rounding | None:
@@ -220,11 +228,7 @@ class _Story:
 
         def is_to_blame(rounding: Rounding) -> bool:
             done, kind = rounding.done, rounding.kind
-            if (
-                done == final.origin
-                and done.event.instruction.role is Role.CONVERT
-                and kind == self.kind
-            ):
+            if done == final.origin and done.instruction.role is Role.CONVERT and kind == self.kind:
                 return False  # the one rounding that a result needs
             return ("f" in kind) != is_float or int(kind.lstrip("bfsu")) < least_bits
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ...devices.simulator import Namer, listed
-from ...devices.simulator.analyses.provenance.log import Log
-from ...devices.simulator.analyses.provenance.sources import Done, Element, Hop, Value
+from ...devices.simulator.analyses.provenance.log import Done, Hop, Log
+from ...devices.simulator.analyses.provenance.sources import Element, Value
 from ...devices.simulator.analyses.provenance.terms import Rounding
 from ...display.numerals import counted
 from ...runtime.memory import Array

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from .sources import Done, Element, Updated
-from .terms import Algebra, Typed, number
+from .log import Done
+from .sources import Element
+from .terms import Algebra, Typed
 
 
 class Making(NamedTuple):
@@ -13,13 +14,6 @@ class Making(NamedTuple):
     done: Done
     args: list[float]
     result: float
-
-
-def _float(typed: Typed) -> float:
-    """Its value, if it is known to be a float; otherwise 0."""
-    return (
-        number(typed.value.bits, typed.kind) if "f" in typed.kind and typed.value.bits >= 0 else 0
-    )
 
 
 def makings(algebra: Algebra, final: Typed, result: float, store: Done) -> list[Making]:
@@ -34,11 +28,12 @@ def makings(algebra: Algebra, final: Typed, result: float, store: Done) -> list[
             if math.isnan(result):  # a library's function returns it as a constant
                 found.append(Making(user, [], result))
             continue
-        if (key := origin.updates if isinstance(origin, Updated) else origin) in seen:
+        if origin in seen:
             continue
-        seen.add(key)
-        done, args = algebra.operands(origin, typed.kind)
-        values = list(map(_float, args))
+        seen.add(origin)
+        parts = algebra.parts(origin, typed.kind)
+        done, args = parts[-1].done, [arg for part in parts for arg in part.factors]
+        values = [arg.number if "f" in arg.kind else 0 for arg in args]
         has_nan = any(map(math.isnan, values))
         if not has_nan and (math.isnan(result) or all(map(math.isfinite, values))):
             found.append(Making(done, values if isinstance(origin, Done) else [], result))

@@ -5,21 +5,18 @@ through memory, the bits that were read are compared with those that were writte
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from .....runtime.memory import Allocation, Array
-from .....runtime.specs import WARP
 from ....ptx.instruction import Immediate, Operand
 from ....ptx.opcodes import Role
 from ....ptx.values import BITS, TYPES
-from ...engine.events import Access, Place, at, both, spread
+from ...engine.events import Place, at
 from ...engine.regions import Region
 from . import lanes
-from .lanes import Cell, Slot
-from .log import Event, Log, Lost, Stage, before, home
+from .lanes import Slot
+from .log import EVERYONE, Done, Hop, Log, Lost, before, home
 
 _MOST_STEPS = 300_000
 _LOW_BYTES = (Immediate(0xFF), Immediate(0xFFFF))
@@ -34,54 +31,24 @@ class Element(NamedTuple):
     position: int  # in the flattened array
 
 
-class Done(NamedTuple):
-    """One thread's part in an event."""
+@dataclass(frozen=True)
+class Updated:
+    """Memory that atomics have changed: each of them, and what it held before."""
 
-    event: Event
-    place: Place
-
-    @property
-    def line(self) -> int:
-        return self.event.instruction.line
-
-    @property
-    def thread(self) -> tuple[Stage, Place]:
-        return self.event.stage, self.place
-
-    @property
-    def who(self) -> str:
-        return self.event.who(self.place)
+    updates: tuple[Done, ...]
+    earlier: "Value" = field(compare=False)
 
 
-class Hop(NamedTuple):
-    """A load, a store or a shuffle that moved a value. A shuffle has no region."""
-
-    done: Done
-    is_store: bool
-    region: Region | None
-    offset: int
-    cell: Cell | None = None  # for the load of a fragment
+Made = Done | Slot | Updated  # by arithmetic, as one sum of a matrix product, or by atomics
 
 
-class Dot(NamedTuple):
-    """One of the sums that a warp's matrix product leaves in a thread's registers."""
-
-    done: Done
-    slot: Slot
-
-
-class Updated(NamedTuple):
-    """Memory that atomics have changed: each of them, and the load or the end that saw it."""
-
-    updates: tuple[Hop, ...]
-    earlier: "Value"
-
-
-@dataclass(frozen=True, eq=False)
-class Value:
+class Value(NamedTuple):
     bits: int
-    origin: Element | Done | Dot | Updated | None  # None for a number that came from no input
+    origin: Element | Made | None = None  # None for a number that came from no input
     route: tuple[Hop, ...] = ()  # from the origin on
+
+    def via(self, *hops: Hop) -> "Value":
+        return self._replace(route=(*self.route, *hops))
 
 
 def bits_at(values: Array, place: Place) -> int:
@@ -92,10 +59,12 @@ def _part(bits: int, start: int, size: int) -> int:
     return bits >> 8 * start & (1 << 8 * size) - 1
 
 
-def _access_of(event: Event, place: Place, is_store: bool) -> Access | None:
-    for access in event.accesses:
-        if (access.kind != "read") == is_store and (access.mask is None or at(access.mask, place)):
-            return access
+def _last_set(done: Done, operand: Operand, start: int) -> Slot | None:
+    """The result that is in a thread's register, if that ever holds a value from memory."""
+    name = getattr(operand, "name", "")
+    for event in before(done.event.stage.writers.get(name, ()), done.event.time):
+        if event.has(done.place):
+            return Slot(Done(event, done.place), event.instruction.writes.index(name), start)
     return None
 
 
@@ -128,69 +97,59 @@ class Sources:
         if self._steps > _MOST_STEPS:
             raise Lost
 
-    def writer(self, done: Done, operand: Operand) -> Event | None:
-        """The event that last set a thread's register, if that ever holds a value from memory."""
-        events = done.event.stage.writers.get(getattr(operand, "name", ""), ())
-        return next((e for e in before(events, done.event.time) if e.has(done.place)), None)
-
-    def argument(self, done: Done, index: int, size: int, start: int = 0) -> Value:
+    def argument(self, slot: Slot, size: int) -> Value:
         """Where some bytes of an instruction's argument came from."""
+        done, index, start = slot
         bits = _part(bits_at(done.event.args[index], done.place), start, size)
-        return self.register(done, done.event.instruction.args[index], size, start, bits)
+        return self.register(done, done.instruction.args[index], size, start, bits)
 
     def register(self, done: Done, operand: Operand, size: int, start: int, bits: int) -> Value:
-        route: tuple[Hop, ...] = ()
-        while event := self.writer(done, operand):
+        shuffles: tuple[Hop, ...] = ()
+        while result := _last_set(done, operand, start):
             self.spend()
-            instruction, done = event.instruction, Done(event, done.place)
-            which, args = instruction.writes.index(str(operand[0])), instruction.args
-            if instruction.opcode.access == "read":
-                loaded = self._loaded(done, which, start, size)
-                return Value(bits, loaded.origin, loaded.route + route)
-            slot = Slot(done.place, which, start)
-            if instruction.role is Role.PRODUCT:
-                return Value(bits, Dot(done, slot), route)
-            if instruction.role in lanes.LOADS:
-                place, access, offset, cell = lanes.loaded_from(event, slot, size)
-                load = Hop(Done(event, place), False, access.region, offset, cell)
-                loaded = self._read(load, size, bits)
-                return Value(bits, loaded.origin, loaded.route + route)
-            if instruction.role is Role.TRANSPOSE:
-                place, _, start = lanes.transposed_from(slot)
-                route, operand = (Hop(done, False, None, 0), *route), args[0]
-                done = Done(event, place)
-            elif instruction.role is Role.COPY:  # which may pack several into one, or unpack one
-                whole = TYPES[instruction.mods[-1]].itemsize
-                index, start = divmod(
-                    start + which * whole // len(event.results), whole // len(args)
-                )
-                if len(args) > 1 and start + size > whole // len(args):
-                    raise Lost
-                operand = args[index]
-            elif instruction.role is Role.SELECT:
-                self.conditions.append(done)
-                is_first = bool(at(event.args[2], done.place)) != getattr(
-                    args[2], "is_negated", False
-                )
-                operand = args[0 if is_first else 1]
-            elif instruction.role is Role.SHUFFLE and event.lanes is not None:
-                if which:  # whether the lane was in range
-                    break
-                route, operand = (Hop(done, False, None, 0), *route), args[0]
-                done = Done(event, self._lane_read(done, event.lanes))
-            elif instruction.role is Role.AND and args[1] in _LOW_BYTES and not start:
-                if _part(bits_at(event.args[0], done.place), 0, size) != bits:
-                    return Value(bits, done, route)
-                operand = args[0]  # it only clears the rest of a narrow number's register
-            elif packed := self._unpacked(done, size, start):
-                return Value(bits, packed.origin, packed.route + route)
-            elif instruction.is_pure and not start:
-                return Value(bits, done, route)
-            else:
-                raise Lost
-        return Value(bits, None, route)
+            if not isinstance(source := self._source(result, size, bits), Slot):
+                return Value(bits, source.origin, source.route + shuffles)
+            if not result.done.instruction.is_pure:
+                shuffles = (Hop(result.done), *shuffles)
+            done, index, start = source
+            operand = done.instruction.args[index]
+        return Value(bits, None, shuffles)
 
-    def _unpacked(self, done: Done, size: int, start: int) -> Value | None:
+    def _source(self, result: Slot, size: int, bits: int) -> Slot | Value:
+        """The argument that some bytes of a result are a plain copy of; or else their value."""
+        done, which, start = result
+        (event, place), instruction = done, done.instruction
+        role, args = instruction.role, instruction.args
+        if role is Role.LOAD:
+            return self._loaded(result, size)
+        if role in lanes.LOADS:
+            return self._read(lanes.loaded_from(result, size), size, bits)
+        if role is Role.PRODUCT:
+            return Value(bits, result)
+        if role is Role.TRANSPOSE or event.lanes is not None:
+            # A shuffle's second result is whether the lane was in range.
+            return Value(bits) if which else lanes.exchanged_from(result)
+        if role is Role.COPY:  # which may pack several into one, or unpack one
+            whole = TYPES[instruction.mods[-1]].itemsize
+            index, start = divmod(start + which * whole // len(event.results), whole // len(args))
+            if len(args) > 1 and start + size > whole // len(args):
+                raise Lost
+            return Slot(done, index, start)
+        if role is Role.SELECT:
+            self.conditions.append(done)
+            is_first = bool(at(event.args[2], place)) != getattr(args[2], "is_negated", False)
+            return Slot(done, 0 if is_first else 1, start)
+        if role is Role.AND and args[1] in _LOW_BYTES and not start:
+            # It may only clear the rest of a narrow number's register.
+            is_same = _part(bits_at(event.args[0], place), 0, size) == bits
+            return Slot(done, 0) if is_same else Value(bits, done)
+        if packed := self._unpacked(done, size, start):
+            return packed
+        if start or not instruction.is_pure:
+            raise Lost
+        return Value(bits, done)
+
+    def _unpacked(self, done: Done, size: int, start: int) -> Slot | Value | None:
         """Part of a word that is put together or taken apart by hand, as in `low | high << 16`."""
         event, place = done
         role, kind = event.instruction.role, event.instruction.mods[-1]
@@ -199,37 +158,30 @@ class Sources:
         if (width := event.results[0].itemsize) < 4 or size >= width:
             return None
         if role is Role.OR:
-            parts = [self.argument(done, i, size, start) for i in (0, 1)]
+            parts = [self.argument(Slot(done, i, start), size) for i in (0, 1)]
             rest = [part for part in parts if part.origin or part.bits] or parts[:1]
             return rest[0] if len(rest) == 1 else None
         amount = bits_at(event.args[-1], place)  # a shift, or a mask
         if role is Role.AND and (mask := _part(amount, start, size)) != _part(-1, 0, size):
-            return None if mask or self.argument(done, 1, size, start).origin else Value(0, None)
+            return None if mask or self.argument(Slot(done, 1, start), size).origin else Value(0)
         if role in (Role.SHIFT_LEFT, Role.SHIFT_RIGHT):
             if amount % (8 * size):
                 return None
             start += amount // 8 * (1 if role is Role.SHIFT_RIGHT else -1)
         if 0 <= start <= TYPES[kind].itemsize - size:
-            return self.argument(done, 0, size, start)
+            return Slot(done, 0, start)
         is_zero = start % size == 0 and size <= TYPES[kind].itemsize and kind[0] != "s"
-        return Value(0, None) if is_zero else None
+        return Value(0) if is_zero else None
 
-    def _lane_read(self, shuffle: Done, read: Array) -> Place:
-        (row, thread), width = shuffle.place, shuffle.event.stage.shape[1]
-        lane = at(np.atleast_2d(read), ((row * width + thread) // WARP, thread % WARP))
-        if not shuffle.event.has(source := (row, thread - thread % WARP + lane)):
-            raise Lost
-        return source
-
-    def _loaded(self, load: Done, which: int, start: int, size: int) -> Value:
-        event, place = load
-        width = event.instruction.width // event.instruction.vector
-        if start >= width or not (access := _access_of(event, place, is_store=False)):
+    def _loaded(self, result: Slot, size: int) -> Value:
+        load, which, start = result
+        width = load.instruction.width // load.instruction.vector
+        if start >= width or not (reads := load.accesses(is_store=False)):
             raise Lost
         size = min(size, width - start)  # a narrow load fills a wider register
-        offset = at(access.offset, place) + which * width + start
-        bits = _part(bits_at(event.results[which], place), start, size)
-        return self._read(Hop(load, False, access.region, offset), size, bits)
+        offset = at(reads[0].offset, load.place) + which * width + start
+        bits = _part(bits_at(load.event.results[which], load.place), start, size)
+        return self._read(Hop(load, False, reads[0].region, offset), size, bits)
 
     def _read(self, load: Hop, size: int, bits: int) -> Value:
         assert load.region
@@ -239,41 +191,32 @@ class Sources:
         return Value(bits, value.origin, (*value.route, load))
 
     def stores_to(
-        self, region: Region, offset: int, size: int, seen_by: Done | None
+        self, region: Region, offset: int, size: int, seen_by: Done | None = None
     ) -> Iterator[Hop]:
         """The stores to these bytes that precede a load, or else the end. The latest is first."""
-        time = seen_by.event.time if seen_by else len(self.log.events)
-        for event in before(self.log.stores[home(region)], time):
+        time, own = seen_by.event.time if seen_by else len(self.log.events), EVERYONE
+        for store in before(self.log.stores[home(region)], time):
             self.spend()
-            own: tuple[slice, ...] = (slice(0, None), slice(0, None))
             if seen_by and not region.allocation:  # only its block's, or its thread's, copy
-                if event.stage is not seen_by.event.stage:
+                if store.event.stage is not seen_by.event.stage:
                     return
                 row, thread = (slice(i, i + 1) for i in seen_by.place)
                 own = (row, thread if region.space == "local" else own[1])
-            for access in event.accesses:
-                if access.kind == "read" or home(access.region) is not home(region):
-                    continue
-                starts = spread(access.offset, event.stage.shape)[own]
-                mask = None if access.mask is None else spread(access.mask, event.stage.shape)[own]
-                hits = both(mask, (starts < offset + size) & (offset < starts + access.width))
-                for i, j in np.argwhere(hits)[::-1].tolist():
-                    done = Done(event, (own[0].start + i, own[1].start + j))
-                    yield Hop(done, True, access.region, offset)
+            yield from reversed([*store.hops(offset, offset + size, own)])
 
-    def held(self, region: Region, offset: int, size: int, seen_by: Done | None) -> Value:
+    def held(self, region: Region, offset: int, size: int, seen_by: Done | None = None) -> Value:
         """What some bytes of memory hold. After atomics its `bits` are -1, for unknown."""
-        updates: list[Hop] = []
-        value = None
+        updates: list[Done] = []
         for store in self.stores_to(region, offset, size, seen_by):
-            instruction = store.done.event.instruction
-            if instruction.opcode.access == "write" and instruction.width < size and not updates:
+            instruction = store.done.instruction
+            if instruction.role is Role.STORE and instruction.width < size and not updates:
                 return self._pieced(region, offset, size, seen_by)
-            if instruction.opcode.access != "atomic":
+            if instruction.role is not Role.ATOMIC:
                 value = self.stored(store, size)
                 break
-            updates.append(store)
-        value = value or self._initial(region, offset, size)
+            updates.append(store.done)
+        else:
+            value = self._initial(region, offset, size)
         return Value(-1, Updated(tuple(updates[::-1]), value)) if updates else value
 
     def _pieced(self, region: Region, offset: int, size: int, seen_by: Done | None) -> Value:
@@ -281,35 +224,29 @@ class Sources:
         pieces = [self.held(region, offset + i, 1, seen_by) for i in range(size)]
         if any(piece.origin for piece in pieces):
             raise Lost
-        return Value(int.from_bytes(bytes(piece.bits for piece in pieces), "little"), None)
+        return Value(int.from_bytes(bytes(piece.bits for piece in pieces), "little"))
 
     def stored(self, store: Hop, size: int) -> Value:
         """Where the bytes that a store put at its `offset` came from."""
-        event, place = store.done
-        if event.instruction.role is Role.FRAGMENT_STORE:
-            place, register, start = lanes.stored_from(event, place, store.offset, size)
-            value = self.argument(Done(event, place), register, size, start)
-            return replace(value, route=(*value.route, store))
-        access, instruction = _access_of(event, place, is_store=True), event.instruction
-        if not access or instruction.role not in (Role.STORE, Role.ASYNC_COPY):
+        done, role = store.done, store.done.instruction.role
+        if role is Role.FRAGMENT_STORE:
+            return self.argument(lanes.stored_from(store, size), size).via(store)
+        if role not in (Role.STORE, Role.ASYNC_COPY):
             raise Lost
-        inside = store.offset - at(access.offset, place)
-        width = access.values[0].itemsize
+        access = done.accesses(is_store=True)[0]
+        inside, width = store.offset - at(access.offset, done.place), access.values[0].itemsize
         which, start = divmod(inside, width)
         if inside < 0 or start + size > width:
             raise Lost
-        bits = _part(bits_at(access.values[which], place), start, size)
-        if instruction.opcode.access == "write":
-            value = self.argument(store.done, which, size, start)
-        elif not (read := _access_of(event, place, is_store=False)):
-            value = Value(bits, None)  # filled with zeros
-        elif read.width == access.width:
-            value = self._read(
-                Hop(store.done, False, read.region, at(read.offset, place) + inside), size, bits
-            )
-        else:
+        if role is Role.STORE:
+            return self.argument(Slot(done, which, start), size).via(store)
+        bits = _part(bits_at(access.values[which], done.place), start, size)
+        if not (reads := done.accesses(is_store=False)):
+            return Value(bits).via(store)  # filled with zeros
+        if reads[0].width != access.width:
             raise Lost
-        return replace(value, route=(*value.route, store))
+        load = Hop(done, False, reads[0].region, at(reads[0].offset, done.place) + inside)
+        return self._read(load, size, bits).via(store)
 
     def _initial(self, region: Region, offset: int, size: int) -> Value:
         """What no kernel wrote: an input, a parameter, a table of constants, or zeros."""
@@ -325,4 +262,4 @@ class Sources:
             return Value(bits, Element(number, position))
         if region.allocation and held.any() and not self._is_constant(region.allocation):
             raise Lost  # the host may have made it of the inputs
-        return Value(bits, None)
+        return Value(bits)

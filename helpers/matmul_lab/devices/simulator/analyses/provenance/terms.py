@@ -1,9 +1,8 @@
 """Take a value's arithmetic apart into a sum of products, whatever order it was added up in."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeGuard, cast
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from ....ptx.opcodes import Role
 from ....ptx.values import BITS, TYPES
 from ...engine.events import Place
 from . import lanes
-from .log import Lost, Stage
-from .sources import Done, Dot, Element, Hop, Sources, Updated, Value, bits_at
+from .lanes import Slot
+from .log import Done, Hop, Lost, Stage
+from .sources import Element, Made, Sources, Updated, Value, bits_at
 
 _SUMS = Role.ADD, Role.SUBTRACT, Role.MULTIPLY_ADD
 _PRODUCTS = Role.MULTIPLY, Role.NEGATE, Role.CONVERT, Role.DIVIDE
@@ -28,6 +28,19 @@ class Typed(NamedTuple):
 
     value: Value
     kind: str
+
+    @property
+    def number(self) -> float:
+        """0 if it is not known, as after atomics."""
+        return number(max(self.value.bits, 0), self.kind)
+
+
+class Part(NamedTuple):
+    """Some of the operands that made a value. Where they are several, they are multiplied."""
+
+    factors: list[Typed]
+    done: Done  # that took them in
+    scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +96,17 @@ def _result_kind(instruction: Instruction) -> str:
 
 def _plain_role(origin: object) -> Role:
     """That of the instruction that made a value, if it is ordinary arithmetic."""
-    if not isinstance(origin, Done) or _NOT_PLAIN.intersection(origin.event.instruction.mods):
+    if not isinstance(origin, Done) or _NOT_PLAIN.intersection(origin.instruction.mods):
         return Role.NONE
-    instruction = origin.event.instruction
-    is_whole = instruction.mods[-1][0] in "su"
-    rounds = _TO_WHOLE.intersection(instruction.mods) and instruction.mods[-2][0] == "f"
-    return (
-        Role.NONE if rounds or (instruction.role is Role.DIVIDE and is_whole) else instruction.role
-    )
+    mods, role = origin.instruction.mods, origin.instruction.role
+    rounds = _TO_WHOLE.intersection(mods) and mods[-2][0] == "f"
+    return Role.NONE if rounds or (role is Role.DIVIDE and mods[-1][0] in "su") else role
+
+
+def _is_sum(origin: object) -> TypeGuard[Made]:
+    if isinstance(origin, Updated):
+        return all("add" in update.instruction.mods for update in origin.updates)
+    return isinstance(origin, Slot) or _plain_role(origin) in _SUMS
 
 
 def _exact(instruction: Instruction, args: list[float]) -> float:
@@ -106,8 +122,8 @@ def _is_byte_read(whole: Typed, mask: Typed) -> bool:
     return (
         mask.value.bits == _BYTE < whole.value.bits
         and isinstance(widening, Done)
-        and widening.event.instruction.role is Role.CONVERT
-        and widening.event.instruction.mods[-1] == "u16"
+        and widening.instruction.role is Role.CONVERT
+        and widening.instruction.mods[-1] == "u16"
     )
 
 
@@ -121,76 +137,82 @@ class Algebra:
         self.threads: set[tuple[Stage, Place]] = set()
         self.fragment_stores: list[Hop] = []
 
-    def _dot_product(self, dot: Dot) -> list[list[Typed]]:
-        """The factors of each addend of a tensor core's sum."""
-        self.steps.add(dot.done)
-        event, addends = dot.done.event, []
-        for factors in lanes.dot_product(event.instruction, dot.slot):
-            addends.append([self._element(dot, slot, _held_as(kind)) for slot, kind in factors])
-        kind = addends[-1][0].kind
-        exact = sum(math.prod(number(v.bits, k) for v, k in factors) for factors in addends)
-        bits = bits_at(event.results[dot.slot.register], dot.slot.place) >> 8 * dot.slot.start
-        if (kept := number(bits, kind)) != exact and math.isfinite(exact):
-            self.roundings.add(Rounding(dot.done, kind, exact, kept))
-        return addends
+    def _argument(self, slot: Slot, kind: str) -> Typed:
+        return Typed(self.sources.argument(slot, _size(kind)), kind)
 
-    def _element(self, dot: Dot, slot: lanes.Slot, kind: str) -> Typed:
-        holder = Done(dot.done.event, slot.place)
-        return Typed(self.sources.argument(holder, slot.register, _size(kind), slot.start), kind)
+    def _note_rounding(self, result: Slot, kind: str, exact: float) -> None:
+        done, register, start = result
+        kept = number(bits_at(done.event.results[register], done.place) >> 8 * start, kind)
+        if kept != exact and math.isfinite(exact):
+            self.roundings.add(Rounding(done, kind, exact, kept))
 
-    def operands(self, origin: Done | Dot | Updated, kind: str) -> tuple[Done, list[Typed]]:
-        """The instruction that made a value of this type, and all that it was made from."""
-        if isinstance(origin, Dot):
-            return origin.done, [each for factors in self._dot_product(origin) for each in factors]
-        if isinstance(origin, Done):
-            return origin, self._arguments(origin)
-        added = [each for hop in origin.updates for each in self._updating(hop.done, kind)]
-        return origin.updates[-1].done, [Typed(origin.earlier, kind), *added]
+    def parts(self, origin: Made, kind: str = "", user: Done | None = None) -> list[Part]:
+        """All that a value was made from: of a sum, its addends. Its type and user may be given."""
+        if isinstance(origin, Updated):
+            kind = kind or origin.updates[0].instruction.mods[-1]
+            added = [Part(self._updating(update, kind), update) for update in origin.updates]
+            return [Part([Typed(origin.earlier, kind)], user or origin.updates[0]), *added]
+        if isinstance(origin, Slot):
+            self.steps.add(origin.done)
+            addends = [
+                [self._argument(slot, _held_as(kind)) for slot, kind in factors]
+                for factors in lanes.dot_product(origin)
+            ]
+            exact = sum(math.prod(factor.number for factor in factors) for factors in addends)
+            self._note_rounding(origin, addends[-1][0].kind, exact)
+            return [Part(factors, origin.done) for factors in addends]
+        args = self._arguments(origin)
+        if (role := _plain_role(origin)) not in _SUMS:
+            return [Part([arg], origin) for arg in args]
+        sign = -1.0 if role is Role.SUBTRACT else 1.0
+        return [Part(args[:-1], origin), Part(args[-1:], origin, sign)]
+
+    def _updating(self, atomic: Done, kind: str) -> list[Typed]:
+        mods = atomic.instruction.mods
+        if "cas" in mods or "exch" in mods or _size(mods[-1]) != _size(kind):
+            raise Lost
+        self.threads.add(atomic.thread)
+        return [Typed(value, kind) for value, _ in self._arguments(atomic)]
 
     def _arguments(self, done: Done) -> list[Typed]:
         self.sources.spend()
         self.steps.add(done)
-        instruction = done.event.instruction
+        instruction = done.instruction
         kinds = [instruction.mods[-1]] * len(instruction.args)
         if instruction.role is Role.MULTIPLY_ADD:
             kinds[2] = _result_kind(instruction)
-        args = [Typed(self.sources.argument(done, i, _size(k)), k) for i, k in enumerate(kinds)]
+        args = [self._argument(Slot(done, i), kind) for i, kind in enumerate(kinds)]
         if (role := _plain_role(done)) in (*_SUMS, *_PRODUCTS):
-            exact = _exact(instruction, [number(value.bits, kind) for value, kind in args])
-            kind = _result_kind(instruction)
-            kept = number(bits_at(done.event.results[0], done.place), kind)
-            if kept != exact and math.isfinite(exact):
-                self.roundings.add(Rounding(done, kind, exact, kept))
+            exact = _exact(instruction, [arg.number for arg in args])
+            self._note_rounding(Slot(done, 0), _result_kind(instruction), exact)
         elif role is Role.AND and _is_byte_read(*args):
-            whole = args[0].value.bits
-            self.roundings.add(Rounding(done, "u8", whole, whole & _BYTE))
+            self._note_rounding(Slot(done, 0), "u8", args[0].value.bits)
         for value, _ in args:
             self._meet(value)
         return args
 
     def _meet(self, value: Value) -> None:
-        self.threads.update(hop.done.thread for hop in value.route)
-        self.fragment_stores += [
-            hop for hop in value.route if hop.done.event.instruction.role is Role.FRAGMENT_STORE
-        ]
+        for hop in value.route:
+            self.threads.add(hop.done.thread)
+            if hop.done.instruction.role is Role.FRAGMENT_STORE:
+                self.fragment_stores.append(hop)
 
     def _product(self, pending: list[Typed]) -> tuple[float, list[Typed]]:
         """A product as a constant and its other factors."""
         scale, factors, pending = 1.0, [], pending[::-1]
         while pending:
-            value, kind = typed = pending.pop()
-            role, origin = _plain_role(value.origin), value.origin
+            typed = pending.pop()
+            role = _plain_role(origin := typed.value.origin)
             if origin is None:
-                scale *= number(value.bits, kind)
+                scale *= typed.number
             elif role not in _PRODUCTS or not isinstance(origin, Done):
                 factors.append(typed)
             elif role is Role.CONVERT:  # it goes on by the same route
-                ((before, before_kind),) = self._arguments(origin)
+                ((before, kind),) = self._arguments(origin)
                 if before.origin is None:
-                    scale *= number(value.bits, kind)
+                    scale *= typed.number
                 else:
-                    whole_way = Value(before.bits, before.origin, before.route + value.route)
-                    pending.append(Typed(whole_way, before_kind))
+                    pending.append(Typed(before.via(*typed.value.route), kind))
             elif role is Role.DIVIDE:
                 top, bottom = self._arguments(origin)
                 divisor, others = self._product([bottom])
@@ -204,54 +226,21 @@ class Algebra:
                 pending += self._arguments(origin)[::-1]
         return scale, factors
 
-    def _is_finite(self, typed: Typed) -> bool:
-        return typed.value.bits < 0 or math.isfinite(number(typed.value.bits, typed.kind))
-
-    def _addends(self, typed: Typed, user: Done) -> list[tuple[float, list[Typed], Done]] | None:
-        """The products that a value is the sum of, each with its sign; None if it is no sum."""
-        origin = typed.value.origin
-        if isinstance(origin, Dot):
-            return [(1.0, factors, origin.done) for factors in self._dot_product(origin)]
-        if isinstance(origin, Updated):
-            if any("add" not in hop.done.event.instruction.mods for hop in origin.updates):
-                return None
-            added = [
-                (1.0, self._updating(hop.done, typed.kind), hop.done) for hop in origin.updates
-            ]
-            return [(1.0, [Typed(origin.earlier, typed.kind)], user), *added]
-        if not isinstance(origin, Done) or (role := _plain_role(origin)) not in _SUMS:
-            return None
-        *first, last = self._arguments(origin)
-        return [(1.0, first, origin), (-1.0 if role is Role.SUBTRACT else 1.0, [last], origin)]
-
-    def _updating(self, atomic: Done, kind: str) -> list[Typed]:
-        instruction = atomic.event.instruction
-        if {"cas", "exch"}.intersection(instruction.mods) or _size(instruction.mods[-1]) != _size(
-            kind
-        ):
-            raise Lost
-        self.threads.add(atomic.thread)
-        return [Typed(value, kind) for value, _ in self._arguments(atomic)]
-
     def terms(self, product: list[Typed], user: Done) -> list[Term]:
         """The terms of a product of values, in the order in which they were worked out."""
-        found, pending = [], [(1.0, product, user)]
+        found, pending = [], [(product, user, 1.0)]
         while pending:
-            outer, product, user = pending.pop()
-            origin = product[0].value.origin
-            if (
-                len(product) == 1
-                and isinstance(origin, Done)
-                and _plain_role(origin) is Role.MULTIPLY
-            ):
-                user = origin
+            product, user, outer = pending.pop()
+            if len(product) == 1 and _plain_role(product[0].value.origin) is Role.MULTIPLY:
+                user = cast(Done, product[0].value.origin)
             for value, _ in product:
                 self._meet(value)
             scale, factors = self._product(product)
-            if not (scale := scale * outer) and all(map(self._is_finite, factors)):
+            if not (scale := scale * outer) and all(math.isfinite(f.number) for f in factors):
                 continue  # as where a tile is padded with zeros
-            if scale and len(factors) == 1 and (addends := self._addends(factors[0], user)):
-                pending += [(scale * sign, parts, done) for sign, parts, done in addends]
+            if scale and len(factors) == 1 and _is_sum(origin := factors[0].value.origin):
+                addends = self.parts(origin, factors[0].kind, user)
+                pending += [(each, done, scale * sign) for each, done, sign in addends]
             else:
                 found.append(Term(scale, tuple(value for value, _ in factors), user))
         # Those of one matrix product were found last first.
@@ -267,22 +256,6 @@ class Algebra:
         """What one multiplication works out."""
         return self.terms(self._arguments(done)[:2], done)
 
-    def _inner(self, origin: Done | Dot | Updated) -> Iterator[Term]:
-        if isinstance(origin, Dot):
-            for factors in self._dot_product(origin):
-                yield from self.terms(factors, origin.done)
-            return
-        if isinstance(origin, Updated):
-            kind = origin.updates[0].done.event.instruction.mods[-1]
-            yield from self.terms([Typed(origin.earlier, kind)], origin.updates[0].done)
-            for hop in origin.updates:
-                yield from self.terms(self._updating(hop.done, kind), hop.done)
-            return
-        args = self._arguments(origin)
-        is_fused = _plain_role(origin) is Role.MULTIPLY_ADD
-        for product in (args[:2], args[2:]) if is_fused else ([arg] for arg in args):
-            yield from self.terms(product, origin)
-
     def elements(self, values: list[Value]) -> dict[Element, Value]:
         """All the elements that some values were worked out from, by whatever functions."""
         found: dict[Element, Value] = {}
@@ -291,20 +264,18 @@ class Algebra:
             origin = (value := pending.pop()).origin
             if isinstance(origin, Element):
                 found.setdefault(origin, value)
-            elif (
-                origin
-                and (key := origin.updates if isinstance(origin, Updated) else origin) not in seen
-            ):
-                seen.add(key)
-                pending += [factor for term in self._inner(origin) for factor in term.factors]
+            elif origin and origin not in seen:
+                seen.add(origin)
+                for factors, done, _ in self.parts(origin):
+                    pending += [f for term in self.terms(factors, done) for f in term.factors]
         return found
 
     def winner(self, typed: Typed) -> tuple[Value, Done] | None:
         """If a value is a minimum or a maximum, the entry that won, and where it first did."""
         found = None
-        while isinstance(done := typed.value.origin, Done):
-            if done.event.instruction.role is not Role.EXTREME:
-                break
+        while (
+            isinstance(done := typed.value.origin, Done) and done.instruction.role is Role.EXTREME
+        ):
             same = [arg for arg in self._arguments(done) if arg.value.bits == typed.value.bits]
             if not same:
                 break
@@ -318,12 +289,10 @@ class Algebra:
         followed: set[tuple[Done, Operand]] = set()
         while (threads := self.threads - asked) or self.sources.conditions:
             asked |= threads
-            choices = [(done, done.event.instruction.args[2]) for done in self.sources.conditions]
+            choices = [(done, done.instruction.args[2]) for done in self.sources.conditions]
             self.sources.conditions = []
             for stage, place in threads:
-                choices += [
-                    (Done(e, place), chooser) for e, chooser in stage.choices if e.has(place)
-                ]
+                choices += [(Done(e, place), by) for e, by in stage.choices if e.has(place)]
             values = [
                 self.sources.register(done, chooser, _size(chooser.type or "b64"), 0, 0)
                 for done, chooser in choices
