@@ -310,7 +310,9 @@ def test_a_gpu_with_faster_memory():
     ],
 )
 def test_what_gets_no_number(monkeypatch, text, error, message):
-    monkeypatch.setattr("matmul_lab.devices.simulator.analyses.sampling._MOST_EFFORT", 100_000)
+    monkeypatch.setattr(
+        "matmul_lab.devices.simulator.analyses.sampling.skipping._MOST_EFFORT", 100_000
+    )
     with pytest.raises(error, match=message):
         predicted(body(text)[4, 64], 256, 256, numbers=[9])
 

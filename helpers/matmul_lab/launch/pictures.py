@@ -18,7 +18,6 @@ from ..devices.simulator import (
     checking_build,
     listed,
     load,
-    shared_layout,
     spell,
 )
 from ..devices.simulator.analyses.counts import counting
@@ -217,7 +216,7 @@ def waits(traced: Traced, block: Any) -> Canvas:
 def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
     rows, is_load = request.addresses[None, :], request.kind == "read"
     if request.region.space == "global":
-        cost, conflicts = int(counting.sectors(rows).sum()), 0
+        cost, conflicts = int(counting.distinct(rows // counting.SECTOR).sum()), 0
     else:
         needed, phases = counting.wavefronts_by_warp(rows, request.width, is_load)
         cost, conflicts = int(needed.sum()), int((needed - phases).sum())
@@ -229,7 +228,7 @@ def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
 def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int) -> Canvas:
     launch = _launch(traced)
     executable, checking = load(launch.program.ptx()), checking_build(launch.program)
-    widths = merged_widths(executable, shared_layout(executable)[0])
+    widths = merged_widths(executable)
     watcher = FirstRequests(
         space, _number("block", block, launch.grid), _warp(launch, warp), widths
     )

@@ -75,8 +75,7 @@ class FirstPass:
     def _start_counts(self) -> _Counters:
         self._counters: _Counters = ()
         if self._is_counted:
-            starts, _ = shared_layout(self.build)
-            self._counters = Counting(self.build, starts), Workload(self.build)
+            self._counters = Counting(self.build), Workload(self.build)
         return self._counters
 
     def _take(self, execution: Execution) -> None:

@@ -6,7 +6,6 @@ from ...devices.ptx.flow import BasicBlock, live_after
 from ...devices.ptx.instruction import Instruction
 from ...devices.ptx.opcodes import Role
 from ...devices.simulator import Loop
-from ...devices.simulator.analyses.counts.issue_costs import predicated
 from ...devices.simulator.analyses.sampling import Sample
 
 _SHORT_LOOP = 48  # instructions. The assembler does two turns at once, if it only loads and sums.
@@ -27,7 +26,7 @@ def branches(sample: Sample) -> set[BasicBlock]:
     """Those that end in an `if` which is too long to be turned into predicates."""
     blocks = sample.executable.blocks
     entries = Counter(onward for block in blocks for onward in block.next)
-    joins = {arm: arm.next[0] for arm in predicated(sample.executable, sample.costs)}
+    joins = {arm: arm.next[0] for arm in sample.predicated}
     found = set()
     for block in (block for block in reversed(blocks) if block.ending.guard):
         ways = {joins.get(onward, onward) for onward in block.next}

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...devices.simulator import SIMULATOR, load, shared_layout
-from ...devices.simulator.analyses.sampling import Contents, sample
+from ...devices.simulator.analyses.sampling import sample
+from ...devices.simulator.analyses.sampling.contents import Contents
 from ...errors import LaunchError
 from ...launch import variables
 from ...results.predictions import LaunchTime

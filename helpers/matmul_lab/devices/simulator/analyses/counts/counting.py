@@ -19,8 +19,7 @@ from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
 from ...engine.events import Access
 from ...engine.executable import Executable
-from .issue_costs import costs, predicated
-from .merging import merged_widths
+from .issue_costs import Assembly
 from .overlap import Overlap
 
 SECTOR = 32  # bytes
@@ -35,7 +34,7 @@ def flops(instruction: Instruction) -> int:
     return each * _FLOATS.get("".join(instruction.mods[-1:]), 0)
 
 
-def distinct(rows: Array) -> tuple[Array, Array]:
+def _sorted(rows: Array) -> tuple[Array, Array]:
     """Each row sorted, and which of its entries are new. An idle lane's entry is -1."""
     rows = np.sort(rows, axis=1)
     fresh = rows >= 0
@@ -43,17 +42,15 @@ def distinct(rows: Array) -> tuple[Array, Array]:
     return rows, fresh
 
 
-def sectors(addresses: Array) -> Array:
-    """The sectors that each of these requests needs. A row is a warp, and an idle lane holds -1."""
-    return np.count_nonzero(distinct(addresses >> 5)[1], axis=1)  # type: ignore[no-any-return]
+def distinct(rows: Array) -> Array:
+    """How many different entries each row has. A row is a warp, and an idle lane holds -1."""
+    return np.asarray(np.count_nonzero(_sorted(rows)[1], axis=1))
 
 
-def _phase_costs(items: Array, lanes: int, width: int) -> Array:
-    """For each warp and each group of this many lanes, the most distinct items in one bank."""
-    rows, fresh = distinct(items.reshape(-1, lanes))
-    banks = np.arange(len(rows))[:, None] * BANKS + rows % (4 * BANKS // width)
-    deepest = np.bincount(banks[fresh], minlength=len(rows) * BANKS).reshape(-1, BANKS).max(axis=1)
-    return np.asarray(deepest.reshape(len(items), -1))
+def deepest(banks: Array, taking_part: Array) -> Array:
+    """For each row, the most lanes that use one bank."""
+    places = (np.arange(len(banks))[:, None] * BANKS + banks)[taking_part]
+    return np.asarray(np.bincount(places, minlength=len(banks) * BANKS).reshape(-1, BANKS).max(1))
 
 
 def wavefronts_by_warp(addresses: Array, width: int, is_load: bool) -> tuple[Array, Array]:
@@ -71,31 +68,21 @@ def wavefronts_by_warp(addresses: Array, width: int, is_load: bool) -> tuple[Arr
     needed, phases = np.zeros((2, len(items)), np.int64)
     for which, group in ((~paired, lanes), (paired, 2 * lanes)):
         if which.any():
-            depths = _phase_costs(items[which], group, width)
+            rows, fresh = _sorted(items[which].reshape(-1, group))
+            depths = deepest(rows % (4 * BANKS // width), fresh).reshape(which.sum(), -1)
             needed[which], phases[which] = depths.sum(axis=1), (depths > 0).sum(axis=1)
     return needed, phases
-
-
-def requests(batch: Batch, access: Access) -> tuple[Array, int]:
-    """Each lane's address, a row for each warp, and how many blocks share these very rows."""
-    addresses = (access.offset + access.region.start).astype(np.int32)
-    if access.mask is not None:
-        addresses = np.where(access.mask, addresses, np.int32(-1))
-    rows = np.broadcast_to(addresses, (len(addresses), batch.shape[1])).reshape(-1, WARP)
-    return rows, batch.shape[0] // len(addresses)
 
 
 class Counting(Watcher):
     """Adds up the counts of each source line."""
 
-    def __init__(self, executable: Executable, starts: Mapping[str, int]) -> None:
+    def __init__(self, executable: Executable) -> None:
         self._lines: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        self._widths = merged_widths(executable, starts)
+        self._assembly = Assembly(executable)
         self._warps: Counter[BasicBlock] = Counter()  # that have run each
         self.overlap = Overlap(flops)
         self._states: dict[Batch, int | Array] = {}  # of its warps; one number if they are alike
-        self._costs = costs(executable, self._widths)
-        self._predicated = predicated(executable, self._costs)
         self._arithmetic = {block: Counter[tuple[int, str]]() for block in executable.blocks}
         for block, counts in self._arithmetic.items():
             for instruction in filter(flops, block.body):
@@ -143,7 +130,11 @@ class Counting(Watcher):
 
     def access(self, batch: Batch, access: Access) -> None:
         if (space := access.region.space) in ("global", "shared") or access.kind == "atomic":
-            rows, copies = requests(batch, access)
+            addresses = (access.offset + access.region.start).astype(np.int32)
+            if access.mask is not None:
+                addresses = np.where(access.mask, addresses, np.int32(-1))
+            rows = np.broadcast_to(addresses, (len(addresses), batch.shape[1])).reshape(-1, WARP)
+            copies = batch.shape[0] // len(addresses)  # the blocks that share these very rows
             asked = access.instruction, access.kind, space, access.width
             self.add(access.instruction.line, self.of_requests(*asked, rows, copies))
 
@@ -154,7 +145,8 @@ class Counting(Watcher):
         self, instruction: Instruction, kind: str, space: str, width: int, rows: Array, times: Any
     ) -> dict[str, int]:
         """Each row has a warp's addresses, with -1 for an idle lane, and came so many times."""
-        width, lanes = self._widths.get(instruction, width), np.count_nonzero(rows >= 0, axis=1)
+        width = self._assembly.widths.get(instruction, width)
+        lanes = np.count_nonzero(rows >= 0, axis=1)
         ways = {"read": ["load"], "write": ["store"], "atomic": ["load", "store"]}[kind]
         each = {f"global_{way}_bytes": width * lanes for way in ways if space == "global"}
         if instruction.role is Role.ASYNC_COPY and space == "global":
@@ -165,7 +157,7 @@ class Counting(Watcher):
             name = f"{space}_{ways[0]}"
             each[f"{name}_requests"] = lanes > 0
             if space == "global":
-                each[f"{name}_sectors"] = sectors(rows)
+                each[f"{name}_sectors"] = distinct(rows // SECTOR)
             else:
                 needed, phases = wavefronts_by_warp(rows, width, kind == "read")
                 each |= {f"{name}_wavefronts": needed, f"{name}_conflicts": needed - phases}
@@ -179,12 +171,12 @@ class Counting(Watcher):
                 self._lines[access.instruction.line][f"{name}_bytes"] += moved
 
     def result(self) -> Counts:
-        issuers = {arm: self._warps[test] for arm, test in self._predicated.items()}
+        issuers = {arm: self._warps[test] for arm, test in self._assembly.predicated.items()}
         everyone = self._warps[next(iter(self._arithmetic))]
         for block, warps in {**self._warps, **issuers}.items():
             warps = warps if block.next or block.body else min(warps, everyone)  # a warp ends once
             for instruction in block.instructions:
-                issued = round(warps * sum(self._costs[instruction].values()))
+                issued = round(warps * sum(self._assembly.costs[instruction].values()))
                 self._lines[instruction.line]["instructions"] += issued
         lines = {n: Counts(**counts, by_line={}) for n, counts in self._lines.items() if +counts}
         return total(Counts(**{**vars(c), "by_line": {n: c}}) for n, c in lines.items())

@@ -4,77 +4,61 @@ PTX is not the last word. Given four loads of neighbouring floats, the assembler
 load, provided it can prove the address aligned. The hardware counts what it made.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 
-from ....ptx.instruction import Immediate, Instruction, Operand, names
+from ....ptx.instruction import Immediate, Instruction, Operand
 from ....ptx.opcodes import Effect, Role
 from ...engine.executable import Executable
+from ...engine.layout import shared_layout
 
-# What is known of a number: it leaves `remainder` when divided by `modulus`, a power of two.
+# What is known of a number: it leaves `remainder` when divided by `modulus`, a power of two that
+# is no greater than the widest access.
 Known = tuple[int, int]
-_WIDEST = 16
+_WIDEST, _NOTHING = 16, (1, 0)
 _ACCESSES = (Effect.LOAD, Effect.STORE, Effect.UPDATE)
 
 
-def _modulus(*numbers: int) -> int:
-    """The largest power of two, up to the widest access, that divides them all."""
-    bits = _WIDEST
-    for number in numbers:
-        bits |= number
-    return bits & -bits
-
-
 def _times(a: Known, b: Known) -> Known:
-    return _modulus(a[0] * b[0], a[0] * b[1], a[1] * b[0]), a[1] * b[1]
+    return math.gcd(_WIDEST, a[0] * b[0], a[0] * b[1], a[1] * b[0]), a[1] * b[1]
 
 
 def _either(a: Known, b: Known) -> Known:
-    return _modulus(a[0], b[0], a[1] - b[1]), a[1]
+    return math.gcd(a[0], b[0], a[1] - b[1]), a[1]
 
 
 def _result(instruction: Instruction, args: list[Known]) -> Known:
-    if (
-        not instruction.is_pure
-        or instruction.mods[-1][0] == "f"
-        or "hi" in instruction.mods
-        or len(instruction.results) > 1
-    ):
-        return 1, 0
-    if instruction.role in (Role.COPY, Role.CONVERT, Role.CAST) and len(args) == 1:
+    role, mods = instruction.role, instruction.mods
+    if not instruction.is_pure or mods[-1][0] == "f" or "hi" in mods or instruction.results[1:]:
+        return _NOTHING
+    if role in (Role.COPY, Role.CONVERT, Role.CAST) and len(args) == 1:
         return args[0]
-    if instruction.role is Role.MULTIPLY_ADD:
-        args = [_times(args[0], args[1]), args[2]]
-    if instruction.role in (Role.ADD, Role.SUBTRACT, Role.MULTIPLY_ADD) or (
-        instruction.role in (Role.OR, Role.XOR) and not args[0][1]
-    ):
-        sign = -1 if instruction.role is Role.SUBTRACT else 1
+    if role is Role.MULTIPLY_ADD:
+        role, args = Role.ADD, [_times(args[0], args[1]), args[2]]
+    if role in (Role.ADD, Role.SUBTRACT) or (role in (Role.OR, Role.XOR) and not args[0][1]):
+        sign = -1 if role is Role.SUBTRACT else 1
         return min(args[0][0], args[1][0]), args[0][1] + sign * args[1][1]
-    if instruction.role is Role.MULTIPLY:
+    if role is Role.MULTIPLY:
         return _times(args[0], args[1])
-    if instruction.role is Role.SHIFT_LEFT:
-        amount = instruction.args[1]
-        return _times(
-            args[0], (_WIDEST, 1 << amount.value) if isinstance(amount, Immediate) else (1, 0)
-        )
-    if instruction.role is Role.AND:
-        return max(_modulus(*args[0]), _modulus(*args[1])), 0
-    return _either(args[0], args[1]) if instruction.role is Role.SELECT else (1, 0)
+    if role is Role.SHIFT_LEFT:
+        is_known = isinstance(amount := instruction.args[1], Immediate)
+        return _times(args[0], (_WIDEST, 1 << int(amount[0])) if is_known else _NOTHING)
+    if role is Role.AND:
+        return max(math.gcd(*args[0]), math.gcd(*args[1])), 0
+    return _either(args[0], args[1]) if role is Role.SELECT else _NOTHING
 
 
-def _alignments(executable: Executable, starts: Mapping[str, int]) -> dict[str, Known]:
+def _alignments(executable: Executable) -> dict[str, Known]:
     """What can be proved of each register, whatever path leads to it."""
-    code = [
-        instruction
-        for instruction in executable.instructions
-        if instruction.results and instruction.mods
-    ]
+    code = [i for i in executable.instructions if i.results and i.mods]
+    starts, _ = shared_layout(executable)
     written = {name for instruction in code for name in instruction.writes}
     known: dict[str, Known] = {name: (_WIDEST, start % _WIDEST) for name, start in starts.items()}
 
     def of(operand: Operand) -> Known | None:
         if isinstance(operand, Immediate):
             return _WIDEST, operand.value % _WIDEST
-        return known.get(operand.name, None if operand.name in written else (1, 0))
+        return known.get(operand.name, None if operand.name in written else _NOTHING)
 
     before = None
     while known != before:
@@ -98,25 +82,20 @@ def _runs(body: list[Instruction]) -> Iterator[dict[int, Instruction]]:
             if instruction.role is not role:
                 yield from runs.values()
                 runs, role = {}, instruction.role
-            if (
-                role in (Role.LOAD, Role.STORE)
-                and "volatile" not in instruction.mods
-                and instruction.width >= 4
-            ):
+            is_plain = role in (Role.LOAD, Role.STORE) and "volatile" not in instruction.mods
+            if is_plain and instruction.width >= 4:
                 base, offset = instruction.addresses[0]
                 runs.setdefault((base, instruction.width), {}).setdefault(offset, instruction)
     yield from runs.values()
 
 
-def merged_widths(executable: Executable, starts: Mapping[str, int]) -> dict[Instruction, int]:
+def merged_widths(executable: Executable) -> dict[Instruction, int]:
     """The new width of each access that leads a merged one, and 0 for those that it absorbs."""
-    known, widths = _alignments(executable, starts), {}
+    known, widths = _alignments(executable), {}
     for run in (run for block in executable.blocks for run in _runs(block.body)):
         for wide in (16, 8):
             for offset, instruction in sorted(run.items()):
-                modulus, remainder = known.get(
-                    "".join(names([instruction.addresses[0].base])), (1, 0)
-                )
+                modulus, remainder = known.get(str(instruction.addresses[0].base[0]), _NOTHING)
                 parts = range(offset, offset + wide, instruction.width)
                 aligned = modulus >= wide and (remainder + offset) % wide == 0
                 if aligned and len(parts) > 1 and all(part in run for part in parts):

@@ -44,10 +44,8 @@ def _after(loads: UnderWay, instruction: Instruction) -> UnderWay:
         groups = groups[-newest:] if newest else ()
     elif instruction.role is Role.LOAD and "global" in instruction.mods:
         registers = (frozenset() if is_awaited else registers).union(instruction.writes)
-    elif (
-        is_awaited and instruction.role is Role.COPY
-    ):  # only a new name, which the assembler removes
-        registers = registers.union(instruction.writes)
+    elif is_awaited and instruction.role is Role.COPY:
+        registers = registers.union(instruction.writes)  # a new name, which the assembler removes
     elif is_awaited:
         registers = frozenset()  # a warp's loads come back together, as far as we can tell
     return UnderWay(registers, is_copying, groups)

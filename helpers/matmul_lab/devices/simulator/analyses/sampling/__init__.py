@@ -5,73 +5,48 @@ decides a branch or an address is computed (`skeleton`). `tally` counts what the
 `footprints` works out what the caches can spare them. Nothing here knows how fast any GPU is.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .....errors import Fault, KernelFault, Unsupported
-from .....runtime.launch import Launch, Pointer
-from .....runtime.memory import ALIGNMENT, HOST, Allocation, Array, Buffer
+from .....runtime.launch import Launch
+from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.flow import BasicBlock
-from ....ptx.instruction import Instruction
-from ....ptx.opcodes import Cost, Role
-from ...engine.batch import Batch, Run, Watcher
+from ....ptx.opcodes import Role
+from ...engine.batch import Watcher
 from ...engine.events import Finding, Kind
 from ...engine.executable import Executable
-from ...engine.execution import execute
-from ...engine.layout import Layout, lay_out, shared_layout
-from ...engine.regions import FIRST_ALLOCATION, middle
+from ...engine.execution import Execution, execute
 from ...explain import diagnose
-from ...explain.indexing import Follower
 from ...explain.naming import Namer
 from ...loader import load
-from ..counts.issue_costs import costs, predicated
-from ..counts.merging import merged_widths
-from . import footprints
-from .blocks import choose
-from .contents import SampledRegion
-from .footprints import Footprint
+from ..counts.issue_costs import Assembly
+from .blocks import Choice
+from .contents import Contents, SampledRegion, lay_out_sample
+from .footprints import Footprint, busiest_slice
 from .requests import Requests
-from .skeleton import Skeleton, strip
+from .skeleton import Skeleton
 from .skipping import Skipper
-from .tally import Stream, Tally, Touch, Visit
+from .tally import Stream, Tally
 
 _THREADS, _FEWEST_BLOCKS, _MOST_BLOCKS = 4096, 6, 32  # in a sample
-# The effort that a sample may take, in roughly microseconds. A longer one is tried again, smaller.
-_MOST_EFFORT, _STEP_EFFORT, _VISIT_EFFORT, _ACCESS_EFFORT = 4_000_000, 3, 50, 120
-_SECOND_TRY = 4  # times that effort
-_DOUBLING_THREADS = 4096  # so many make each of those take twice as long
-
-Contents = Callable[[Buffer], Array | None]  # what an array holds, if that is known
+_GUESSED = "A loop that can end early was taken to run its course, once it had run long."
 
 
-@dataclass(frozen=True)
-class Sample:
-    """What an average block of a launch does."""
+class _Size(NamedTuple):
+    """Of a sample."""
 
-    executable: Executable
-    costs: dict[Instruction, Cost]
-    runs: dict[BasicBlock, float]  # how many times a warp runs each, over all its warps
-    requests: dict[Stream, Requests]
-    touched: list[Footprint]  # by any block that was run, even one that has no share of the grid
-    contention: dict[Stream, float]  # the steps that the whole grid asks of one slice of L2
-    path: list[Visit]
-    producers: set[BasicBlock]  # the part of it that runs beside the rest, in warps of its own
-    blocks: Array  # those that were run
-    shares: Array  # of the grid, that each stands for
-    axes: tuple[float, ...]  # the blocks along each axis of a footprint's `overlaps`
-    indirect: set[Instruction]  # the accesses whose addresses come from memory
-    reads_data: bool  # whether it would differ for other values in the arrays
-    caveats: list[str]
-    most_steps: float  # the instructions of a warp in the busiest block, weighed by their work
-    is_idle: dict[int, bool]  # for each block that was run: whether it touched no array
+    blocks: int
+    iterations: int = 16  # of each long loop, at most
+    effort: int = 1  # that it may take, as a multiple of the usual
 
-    @property
-    def footprints(self) -> list[Footprint]:
-        return [footprint for footprint in self.touched if footprint.bytes]
+
+_SECOND_TRY = _Size(1, 2, effort=4)  # if the first takes too long
 
 
 class SampledFault(KernelFault):
@@ -80,113 +55,6 @@ class SampledFault(KernelFault):
     def __init__(self, diagnoses: Sequence[tuple[Fault, Finding]]) -> None:
         faults, self.findings = zip(*diagnoses, strict=True)
         super().__init__("\n\n".join(fault.message for fault in faults), faults)
-
-
-class _TooLong(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
-
-
-def _has_bulk_copies(executable: Executable) -> bool:
-    """One thread then moves as much as a block otherwise would, so the sample must be smaller."""
-    return any(i.role is Role.BULK_COPY for i in executable.instructions)
-
-
-class _Pace(Watcher):
-    """Skips iterations, and gives up on a sample that takes too much effort all the same."""
-
-    def __init__(self, tally: Tally, skeleton: Skeleton, is_frugal: bool) -> None:
-        executable = skeleton.executable
-        self._tally, self._skeleton, self._is_frugal = tally, skeleton, is_frugal
-        self._loops = {loop.end: loop for loop in executable.loops}
-        self._most = 2 if is_frugal else 4 if _has_bulk_copies(executable) else 16  # iterations
-
-    def begin(self, batch: Batch) -> None:
-        loops, needed = self._loops.values(), self._skeleton.needed
-        self._tally.skipper = Skipper(batch, loops, needed, self._most)
-
-    def iterate(self, batch: Batch, end: BasicBlock, steps: int) -> None:
-        effort = _STEP_EFFORT * steps + _VISIT_EFFORT * len(self._tally.path)
-        effort += _ACCESS_EFFORT * batch.run.time
-        scale = 1 + math.prod(batch.shape) / _DOUBLING_THREADS
-        if effort * scale > _MOST_EFFORT * (_SECOND_TRY if self._is_frugal else 1):
-            raise _TooLong(self._loops[end].line)
-        self._tally.skipper.end_iteration(end, steps)
-
-
-def _lay_out(launch: Launch, executable: Executable, contents: Contents) -> Layout:
-    """Memory in which every array has its size and its place, and nothing can be written."""
-    sources: dict[int, tuple[Pointer, Array | None]] = {}
-
-    def stand_in(pointer: Pointer) -> Buffer:
-        window, real = FIRST_ALLOCATION - 1 - len(sources), pointer.buffer
-        start = 0 if real.owner is HOST else real.address % ALIGNMENT
-        sources[window] = pointer, contents(real)
-        allocation = Allocation(real.owner, middle(window) + start, real.nbytes, None)
-        return Buffer(allocation, real.shape, real.dtype, None)
-
-    memory, registers = lay_out(launch.with_buffers(stand_in), executable)
-    for window, region in memory.regions.items():
-        if window in sources:
-            pointer, values = sources[window]
-            sampled = SampledRegion.over(region.name, pointer.buffer, values)
-        elif region.allocation:  # a variable of the module
-            sampled = SampledRegion(region.name, region.space, region.size, contents=region.data)
-        else:
-            continue
-        sampled.number, sampled.start, memory.regions[window] = window, region.start, sampled
-    return Layout(memory, registers)
-
-
-def _run(
-    launch: Launch,
-    skeleton: Skeleton,
-    blocks: Array,
-    contents: Contents,
-    is_frugal: bool,
-    *watchers: Watcher,
-) -> tuple[Tally, Run]:
-    executable = skeleton.executable
-    tally = Tally(merged_widths(executable, shared_layout(executable)[0]))
-    done = execute(
-        launch,
-        executable,
-        blocks,
-        [_Pace(tally, skeleton, is_frugal), tally, *watchers],
-        layout=_lay_out(launch, executable, contents),
-        most_steps=math.inf,
-        is_sample=True,
-    )
-    if done.limit or done.is_stalled:
-        raise _TooLong(done.line)
-    return tally, done.run
-
-
-def _unknown_data(tally: Tally, skeleton: Skeleton) -> list[str]:
-    """The arrays whose contents steer the kernel, and are not known."""
-    steering = (s.region for s in tally.requests if s.instruction in skeleton.needed)
-    return list(
-        dict.fromkeys(
-            r.name for r in steering if isinstance(r, SampledRegion) and r.contents is None
-        )
-    )
-
-
-def _summarise(
-    launch: Launch, tally: Tally, shares: Array, neighbours: list[int]
-) -> tuple[list[Footprint], dict[Stream, float]]:
-    groups: dict[tuple[int, bool], list[Touch]] = {}
-    for touch in tally.touches:
-        groups.setdefault((touch.stream.region.number, touch.stream.kind == "read"), []).append(
-            touch
-        )
-    contention: dict[Stream, float] = {}
-    for number in {update.stream.region.number for update in tally.updates}:
-        updates = [update for update in tally.updates if update.stream.region.number == number]
-        contention |= footprints.busiest_slice(updates, shares, launch.blocks)
-    return [
-        footprints.footprint(group, shares, neighbours) for group in groups.values()
-    ], contention
 
 
 def _producers(tally: Tally, shares: Array) -> set[BasicBlock]:
@@ -205,82 +73,94 @@ def _producers(tally: Tally, shares: Array) -> set[BasicBlock]:
     return {block for block, who in warps.items() if not (who & ~fetching).any()}
 
 
+class Sample:
+    """What an average block of a launch does."""
+
+    def __init__(
+        self, launch: Launch, skeleton: Skeleton, assembly: Assembly, chosen: Choice, tally: Tally
+    ) -> None:
+        self.executable, self.indirect = skeleton.executable, skeleton.indirect
+        self.reads_data, self.caveats = skeleton.reads_data, list[str]()
+        self.costs, self.predicated = assembly.costs, assembly.predicated
+        self.blocks, self.shares, self.axes = chosen.blocks, chosen.shares, chosen.axes
+        self.path, self.producers = tally.path, _producers(tally, chosen.shares)
+
+        # How many times a warp runs each basic block, over all its warps
+        by_block = {block: counts.sum(axis=1) for block, counts in tally.runs.items()}
+        self.runs = {block: float(counts @ self.shares) for block, counts in by_block.items()}
+        self.runs |= {arm: self.runs.get(test, 0) for arm, test in self.predicated.items()}
+        # The instructions of a warp in the busiest block, weighed by their work
+        steps = np.sum([counts * block.work for block, counts in by_block.items()], 0)
+        self.most_steps = float(np.max(steps)) / launch.warps
+
+        # What only the neighbours did has no share of the grid, and is seen in `touched` alone.
+        averages = {s: Requests(*counts @ self.shares) for s, counts in tally.requests.items()}
+        self.requests = {stream: counts for stream, counts in averages.items() if counts.requests}
+        self.touched = [Footprint(touches, chosen) for touches in tally.touches.values()]
+        self.footprints = [footprint for footprint in self.touched if footprint.bytes]
+        self.contention: dict[Stream, float] = {}  # the steps that the grid asks of a slice of L2
+        for updates in tally.updates.values():
+            busiest = busiest_slice(updates, self.shares, launch.blocks)
+            self.contention |= {s: steps for s, steps in busiest.items() if s in self.requests}
+        # For each block that was run: whether it touched no array
+        made = [counts[0] for s, counts in tally.requests.items() if s.region.space == "global"]
+        rows = enumerate(self.blocks.tolist())
+        self.is_idle = {block: not any(each[row] for each in made) for row, block in rows}
+
+
+def _unknown_data(tally: Tally, skeleton: Skeleton) -> str:
+    """A caveat, if the contents of some arrays steer the kernel, and are not known."""
+    steering = (s.region for s in tally.requests if s.instruction in skeleton.needed)
+    unknown = [r.name for r in steering if isinstance(r, SampledRegion) and r.contents is None]
+    return (
+        f"The values in {' and '.join(dict.fromkeys(unknown))} decide where the kernel goes, and "
+        "are not known. Floats were taken to be random, and integers 0. Pass real data for a true "
+        "time."
+    ) * bool(unknown)
+
+
 def sample(launch: Launch, contents: Contents, also: Sequence[int] = ()) -> Sample:
     """Raises Unsupported for a kernel that cannot be followed, and KernelFault for a faulty one.
 
     The blocks in `also` are run for their faults alone.
     """
     executable = load(launch.program.ptx())
-    skeleton = strip(executable)
+    skeleton, assembly = Skeleton(executable), Assembly(executable)
+    refusal = f"no prediction for `{launch.program.name}`"
     if skeleton.unfollowed or executable.is_cooperative:
         line = min((i.line for i in skeleton.unfollowed), default=1)
         raise Unsupported(
-            f"line {line}: there is no prediction for `{launch.program.name}`, whose threads wait "
-            "for each other, or reach into other blocks, in ways that the model lacks."
+            f"line {line}: there is {refusal}, whose threads wait for each other, or reach into "
+            "other blocks, in ways that the model lacks."
         )
-    if not (reads_data := any(i.addresses and "param" not in i.mods for i in skeleton.needed)):
-        contents = lambda buffer: None  # noqa: E731
-    lanes = launch.warps * WARP
-    affordable = 0 if _has_bulk_copies(executable) else _THREADS // lanes
-    for count in (min(max(affordable, _FEWEST_BLOCKS), _MOST_BLOCKS), 1):
-        chosen = choose(launch, executable, count, also)
-        blocks, shares = chosen.blocks, chosen.shares
-        try:
-            tally, run = _run(launch, skeleton, blocks, contents, count == 1)
+
+    def run(build: Executable, *watchers: Watcher) -> tuple[Tally, Execution]:
+        skipper = Skipper(build, skeleton.needed, size.iterations, size.effort)
+        tally = Tally(assembly.widths, skipper)
+        layout = lay_out_sample(launch, build, contents if skeleton.reads_data else lambda _: None)
+        start = functools.partial(execute, layout=layout, most_steps=math.inf, is_sample=True)
+        return tally, start(launch, build, chosen.blocks, [skipper, tally, *watchers])
+
+    usual = _Size(min(max(_THREADS // (launch.warps * WARP), _FEWEST_BLOCKS), _MOST_BLOCKS))
+    if Role.BULK_COPY in executable.roles:  # one thread moves as much as a block otherwise would
+        usual = _Size(_FEWEST_BLOCKS, 4)
+    for size in (usual, _SECOND_TRY):
+        chosen = Choice(launch, executable, size.blocks, also)
+        tally, done = run(skeleton.build())
+        if not (done.limit or done.is_stalled):
             break
-        except _TooLong as error:
-            line = error.line
     else:
         raise Unsupported(
-            f"line {line}: there is no prediction for `{launch.program.name}`, because this "
-            "loop's iterations cannot be counted in advance, and are too many to run."
+            f"line {done.line}: there is {refusal}, because this loop's iterations cannot be "
+            "counted in advance, and are too many to run."
         )
-    caveats, unknown = [], _unknown_data(tally, skeleton)
-    findings = [f for f in run.findings.values() if not unknown or f.kind is Kind.ENDLESS]
-    if unknown:
-        caveats.append(
-            f"The values in {' and '.join(unknown)} decide where the kernel goes, and are not "
-            "known. Floats were taken to be random, and integers 0. Pass real data for a true time."
-        )
-        if findings:
-            raise Unsupported(f"There is no prediction for `{launch.program.name}`. {caveats[0]}")
-
-    def rerun(follower: Follower) -> None:
-        followed = strip(executable, follower.wrap)
-        _run(launch, followed, blocks, contents, count == 1, follower)
-
-    if diagnoses := diagnose(findings, Namer.of(launch), rerun):
+    unknown = _unknown_data(tally, skeleton)
+    findings = [f for f in done.run.findings.values() if not unknown or f.kind is Kind.ENDLESS]
+    if unknown and findings:
+        raise Unsupported(f"There is {refusal}. {unknown}")
+    namer = Namer.of(launch)
+    if diagnoses := diagnose(findings, namer, lambda one: run(skeleton.build(one.wrap), one)):
         raise SampledFault(diagnoses)
-    if tally.skipper.has_guessed:
-        caveats.append(
-            "A loop that can end early was taken to run its course, once it had run long."
-        )
-    prints, contention = _summarise(launch, tally, shares, chosen.neighbours)
-    cost = costs(executable, merged_widths(executable, shared_layout(executable)[0]))
-    by_block = {block: counts.sum(axis=1) for block, counts in tally.runs.items()}
-    runs = {block: float(counts @ shares) for block, counts in by_block.items()}
-    runs |= {arm: runs.get(test, 0) for arm, test in predicated(executable, cost).items()}
-    # What only the neighbours did has no share of the grid.
-    averages = {stream: Requests(*counts @ shares) for stream, counts in tally.requests.items()}
-    requests = {stream: counts for stream, counts in averages.items() if counts.requests}
-    steps = np.sum([counts * block.work for block, counts in by_block.items()], 0)
-    in_arrays = (counts[0] for s, counts in tally.requests.items() if s.region.space == "global")
-    busy = [np.zeros(len(blocks)), *in_arrays]
-    return Sample(
-        executable,
-        cost,
-        runs,
-        requests,
-        prints,
-        {stream: steps for stream, steps in contention.items() if stream in requests},
-        tally.path,
-        _producers(tally, shares),
-        blocks,
-        shares,
-        chosen.axes,
-        skeleton.indirect,
-        reads_data,
-        caveats,
-        float(np.max(steps)) * WARP / lanes,
-        dict(zip(blocks.tolist(), (~np.any(busy, axis=0)).tolist(), strict=True)),
-    )
+    found = Sample(launch, skeleton, assembly, chosen, tally)
+    found.caveats += filter(None, [unknown, _GUESSED * tally.skipper.has_guessed])
+    return found

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from .....runtime.launch import Launch
 from .....runtime.memory import Array
-from ....ptx.instruction import closure
+from ....ptx.instruction import forward_slice
 from ....ptx.opcodes import Role
 from ...engine.executable import Executable
 from ...engine.layout import clusters_of
@@ -18,19 +17,10 @@ _MOST_BITS = 9  # of a block's number, that are each taken for an axis: enough f
 _DIVIDING = Role.DIVIDE, Role.REMAINDER, Role.SHIFT_RIGHT, Role.AND, Role.EXTRACT
 
 
-@dataclass(frozen=True)
-class Choice:
-    blocks: Array  # by their numbers, in order
-    shares: Array  # of the grid, that each stands for
-    neighbours: list[int]  # the places in `blocks` of one block, and of the next on each axis
-    axes: tuple[float, ...]  # the blocks along each, in the order in which a GPU starts them
-
-
 def _finds_its_tile(executable: Executable) -> bool:
     """Whether a block works out a row and a column, or the like, from `blockIdx.x` alone."""
     code = list(executable.instructions)
-    edges = [(source, result) for i in code for source in i.reads for result in i.writes]
-    numbers = closure(edges, ["%ctaid.x"]) - closure(edges, ["%tid.x", "%tid.y"])
+    numbers = forward_slice(code, ["%ctaid.x"]) - forward_slice(code, ["%tid.x", "%tid.y"])
     divisions = (i for i in code if i.role in _DIVIDING or "hi" in i.mods)
     return any(numbers.intersection(i.reads) for i in divisions)
 
@@ -48,18 +38,21 @@ def _spread(blocks: int, count: int) -> Array:
     return np.union1d(half, blocks - 1 - half)
 
 
-def choose(launch: Launch, executable: Executable, count: int, also: Sequence[int]) -> Choice:
+class Choice:
     """About `count` blocks from all over the grid, a block with its neighbours, and `also`."""
-    x, y, z = launch.grid
-    centre = ((z - 1) // 2 * y + (y - 1) // 2) * x + (x - 1) // 2
-    strides = [int(x > 1), x * (y > 1), x * y * (z > 1)]
-    axes: list[float] = [x, y, z]
-    if x > 2 and _finds_its_tile(executable):  # its true axes are hidden in the bits of x
-        bits = min(x.bit_length() - 2, _MOST_BITS)
-        centre -= (x - 1) // 2 % (2 << bits)
-        strides[:1] = (1 << bit for bit in range(bits + 1))
-        axes[:1] = *[2] * bits, x / 2**bits
-    spread, beside = _spread(launch.blocks, count), [centre + stride for stride in (0, *strides)]
-    blocks = np.unique(clusters_of(launch, executable, np.union1d(spread, [*beside, *also])))
-    neighbours = np.searchsorted(blocks, beside).tolist()
-    return Choice(blocks, np.isin(blocks, spread) / len(spread), neighbours, tuple(axes))
+
+    def __init__(self, launch: Launch, build: Executable, count: int, also: Sequence[int]) -> None:
+        x, y, z = launch.grid
+        centre = ((z - 1) // 2 * y + (y - 1) // 2) * x + (x - 1) // 2
+        strides = [int(x > 1), x * (y > 1), x * y * (z > 1)]
+        self.axes: tuple[float, ...] = x, y, z  # blocks along each, in the order that they start
+        if x > 2 and _finds_its_tile(build):  # its true axes are hidden in the bits of x
+            bits = min(x.bit_length() - 2, _MOST_BITS)
+            centre -= (x - 1) // 2 % (2 << bits)
+            strides[:1] = (1 << bit for bit in range(bits + 1))
+            self.axes = *[2] * bits, x / 2**bits, y, z
+        spread, beside = _spread(launch.blocks, count), [centre + n for n in (0, *strides)]
+        self.blocks = np.unique(clusters_of(launch, build, np.union1d(spread, [*beside, *also])))
+        self.shares = np.isin(self.blocks, spread) / len(spread)  # of the grid that each stands for
+        # The places in `blocks` of one block, and of the next on each axis
+        self.neighbours = np.searchsorted(self.blocks, beside).tolist()

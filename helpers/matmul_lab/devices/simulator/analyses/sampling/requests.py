@@ -7,8 +7,7 @@ import numpy as np
 
 from .....runtime.memory import Array
 from .....runtime.specs import WARP
-from ..counts import counting
-from ..counts.counting import BANKS, SECTOR, distinct
+from ..counts.counting import BANKS, SECTOR, deepest, distinct, wavefronts_by_warp
 
 SLICE = 512  # bytes in a row that one slice of L2 holds, as the times of histograms suggest
 LINE = 128  # bytes: what a cache keeps under one tag
@@ -27,46 +26,31 @@ class Requests(NamedTuple):
     bytes: float
 
 
-def _count(rows: Array) -> Array:
-    return np.asarray(distinct(rows)[1].sum(axis=1))
-
-
 def _whole_sectors(rows: Array, width: int) -> Array:
     ordered, reach = np.sort(rows, axis=1), SECTOR // width - 1
     starts, ends = ordered[:, : WARP - reach], ordered[:, reach:]
     return np.asarray(((starts % SECTOR == 0) & (ends - starts == SECTOR - width)).sum(axis=1))
 
 
-def _deepest(bins: Array, taking_part: Array) -> Array:
-    """For each warp, the most lanes in one of 32 bins."""
-    places = (np.arange(len(bins))[:, None] * WARP + bins)[taking_part]
-    return np.asarray(np.bincount(places, minlength=bins.size).reshape(-1, WARP).max(axis=1))
-
-
 def _analyse(rows: Array, width: int, kind: str, space: str) -> list[Any]:
     """A row is a warp, and an idle lane holds -1."""
-    active, nothing = rows >= 0, np.zeros(len(rows))
-    if (
-        space == "local"
-    ):  # each word of a thread's array lies beside the same word of its neighbours'
-        wavefronts = lines = _count(rows >> 2) * max(width // 4, 1)
-        sectors = np.minimum(4 * lines, active.sum(axis=1) * max(width // 4, 1))
+    lanes, words = np.count_nonzero(rows >= 0, axis=1), max(width // 4, 1)
+    lines = sectors = ragged = np.zeros(len(rows))
+    if space == "local":  # each word of a thread's array lies beside its neighbours' same word
+        wavefronts = lines = distinct(rows >> 2) * words
+        sectors = np.minimum(4 * lines, lanes * words)
     elif space in ("const", "param"):  # one address at a time; a single one costs nothing
-        wavefronts, lines, sectors = (_count(rows) - 1).clip(0), nothing, nothing
+        wavefronts = (distinct(rows) - 1).clip(0)
+    elif (kind, space) == ("atomic", "shared"):  # lanes with one address take turns too
+        wavefronts = deepest(rows // 4 % BANKS, rows >= 0)
     else:
-        wavefronts = counting.wavefronts_by_warp(rows, width, kind == "read")[0]
-        lines = sectors = nothing
-    if (
-        space == "global"
-    ):  # lanes that read one address are no quicker, as in shared memory they are
-        wavefronts = np.maximum(wavefronts, active.sum(axis=1) * width / LINE)
-        lines, sectors = _count(rows // LINE), _count(rows // SECTOR)
-    ragged = nothing
-    if kind == "write" and space == "global":
-        ragged = np.minimum(lines, sectors - _whole_sectors(rows, width))
-    if kind == "atomic" and space == "shared":  # lanes with one address take turns too
-        wavefronts = _deepest(rows // 4 % BANKS, active)
-    return [active.any(axis=1), wavefronts, lines, sectors, ragged, width * active.sum(axis=1)]
+        wavefronts = wavefronts_by_warp(rows, width, kind == "read")[0]
+    if space == "global":  # unlike in shared memory, lanes that read one address are no quicker
+        wavefronts = np.maximum(wavefronts, lanes * width / LINE)
+        lines, sectors = distinct(rows // LINE), distinct(rows // SECTOR)
+        if kind == "write":
+            ragged = np.minimum(lines, sectors - _whole_sectors(rows, width))
+    return [lanes > 0, wavefronts, lines, sectors, ragged, width * lanes]
 
 
 @functools.lru_cache(maxsize=512)  # a loop makes the same pattern again and again, further along
@@ -95,7 +79,7 @@ def analyse(
 def parts_of_copy(sources: Array, targets: Array, mask: Array) -> Array:
     """By block and warp. A copy asks L2 again wherever it passes into a new line, at either end."""
     pairs = np.where(mask, (sources // LINE << _SHARED_BITS) + targets // LINE, -1)
-    return _count(pairs.reshape(-1, WARP)).reshape(len(pairs), -1)
+    return distinct(pairs.reshape(-1, WARP)).reshape(len(pairs), -1)
 
 
 def atomic_steps(addresses: Array, mask: Array, is_combined: bool) -> Array:

@@ -4,11 +4,11 @@ Its time depends on how often each instruction runs and where each access goes, 
 Nor does it wait: every barrier that is polled is found open, so each warp goes its own way.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from .....runtime.memory import Array
-from ....ptx.instruction import Instruction, backward_slice, closure, names
+from ....ptx.instruction import Instruction, backward_slice, forward_slice, names
 from ....ptx.opcodes import Effect, Role
 from ....ptx.values import BOOL, I64, TYPES, uniform
 from ...engine.batch import Batch, Step, Steps
@@ -20,14 +20,6 @@ from ...loader import step_of
 _TELLING = (Role.BARRIER_INIT, Role.ARRIVE, Role.COPY_ARRIVE)
 
 
-@dataclass(frozen=True)
-class Skeleton:
-    executable: Executable  # with the steps that are left
-    needed: set[Instruction]  # those whose results are really computed
-    indirect: set[Instruction]  # the accesses whose addresses come from memory
-    unfollowed: list[Instruction]  # those that a sample would get wrong
-
-
 def _is_global(instruction: Instruction) -> bool:
     return not {"global", "const", "param"}.isdisjoint(instruction.mods)
 
@@ -35,6 +27,12 @@ def _is_global(instruction: Instruction) -> bool:
 def _is_signal(instruction: Instruction) -> bool:
     """Whether all that it does is to tell other threads something, or to hear from them."""
     return instruction.opcode.polls or instruction.role in _TELLING
+
+
+def _led_by(code: list[Instruction], sources: Iterable[Instruction]) -> set[Instruction]:
+    """The accesses whose addresses are made of the results of these instructions."""
+    made = forward_slice(code, (name for i in sources for name in i.writes))
+    return {i for i in code if made.intersection(names(a.base for a in i.addresses))}
 
 
 def _needed(code: list[Instruction]) -> set[Instruction]:
@@ -78,9 +76,8 @@ class _BulkProbe(Copy):
 
     def read(self, issuer: Batch, address: Array, pieces: Pieces) -> list[Array]:
         if self.is_load:
-            self._tell(
-                issuer.lanes_for(issuer.threads, pieces.inside), "read", address, pieces.width
-            )
+            lanes = issuer.lanes_for(issuer.threads, pieces.inside)
+            self._tell(lanes, "read", address, pieces.width)
         return []
 
     def write(
@@ -111,57 +108,50 @@ def _signal(instruction: Instruction) -> Step:
 
 
 def _steps(instruction: Instruction, is_needed: bool) -> list[Step]:
+    role, mods = instruction.role, instruction.mods
     if _is_signal(instruction):
         return [_signal(instruction)]
-    if instruction.role is Role.BULK_COPY:
+    if role is Role.BULK_COPY:
         return [_BulkProbe(instruction).step]
-    if instruction.role is Role.REMOTE_ADDRESS:  # the block's own mbarrier stands for the other's
-        instruction = replace(
-            instruction, op="mov", mods=instruction.mods[-1:], args=instruction.args[:1]
-        )
-    if instruction.opcode.access:
-        is_atomic = instruction.opcode.access == "atomic"
-        if not is_needed or (is_atomic and "shared" not in instruction.mods):
-            return [_probe(instruction)]
-    if instruction.role is Role.ASYNC_COPY and not is_needed:
-        wait = replace(
-            instruction, op="cp.async.wait_all", args=()
-        )  # so that its store is seen now
-        return [step_of(i) for i in (instruction, wait)]
+    if role is Role.REMOTE_ADDRESS:  # the block's own mbarrier stands for the other's
+        instruction = replace(instruction, op="mov", mods=mods[-1:], args=instruction.args[:1])
+    is_global_atomic = role is Role.ATOMIC and "shared" not in mods
+    if is_global_atomic or (instruction.opcode.access and not is_needed):
+        return [_probe(instruction)]
+    if role is Role.ASYNC_COPY and not is_needed:  # it is waited for, so that its store is seen now
+        return [step_of(instruction), step_of(Instruction("cp.async.wait_all"))]
     return [step_of(instruction)] if is_needed or instruction.addresses else []
 
 
 def _hears_from_others(code: list[Instruction], needed: set[Instruction]) -> Iterator[Instruction]:
     """The accesses that depend on another block, or on a warp that a sample would not wait for."""
-    edges = [(source, result) for i in code for source in i.reads for result in i.writes]
-    remote = closure(
-        edges, (name for i in code if i.role is Role.REMOTE_ADDRESS for name in i.writes)
-    )
+    remote = _led_by(code, (i for i in code if i.role is Role.REMOTE_ADDRESS))
     waits = any(i.opcode.polls or i.opcode.by_unit for i in code)
     for i in (i for i in code if i.addresses and not _is_signal(i)):
         is_fresh = i.role is Role.LOAD and not {"volatile", "acquire", "relaxed"}.isdisjoint(i.mods)
         may_be_early = (waits and not _is_global(i)) or (is_fresh and "shared" not in i.mods)
         steers = i in needed and i.writes and "local" not in i.mods
-        is_remote = not remote.isdisjoint(names(a.base for a in i.addresses))
-        if (steers and may_be_early) or (is_remote and not _is_global(i)):
+        if (steers and may_be_early) or (i in remote and not _is_global(i)):
             yield i
 
 
-def strip(
-    executable: Executable, wrap: Callable[[Instruction, Step], Step] = lambda _, step: step
-) -> Skeleton:
-    needed = _needed(code := list(executable.instructions))
-    loads = (i for i in code if i.addresses and "param" not in i.mods)
-    edges = ((source, result) for i in code for source in i.reads for result in i.writes)
-    loaded = closure(edges, (name for load in loads for name in load.writes))
-    indirect = {i for i in code if loaded.intersection(names(a.base for a in i.addresses))}
-    steps: Steps = {
-        block: [(wrap(i, step), ()) for i in block.body for step in _steps(i, i in needed)]
-        for block in executable.blocks
-    }
-    stripped = replace(executable, steps=steps)
-    for loop in stripped.loops:  # a way out that ends the launch, as a time-out does, is not taken
-        loop.exits = [
-            b for b in loop.exits if all(way.ending.role is not Role.TRAP for way in b.next)
-        ]
-    return Skeleton(stripped, needed, indirect, list(_hears_from_others(code, needed)))
+class Skeleton:
+    def __init__(self, executable: Executable) -> None:
+        self.executable, code = executable, list(executable.instructions)
+        self.needed = _needed(code)  # the instructions whose results are really computed
+        loads = {i for i in code if i.addresses and "param" not in i.mods}
+        self.reads_data = bool(loads & self.needed)  # whether the values in the arrays have a say
+        self.indirect = _led_by(code, loads)  # the accesses whose addresses come from memory
+        self.unfollowed = list(_hears_from_others(code, self.needed))  # a sample gets these wrong
+
+    def build(self, wrap: Callable[[Instruction, Step], Step] = lambda _, step: step) -> Executable:
+        """The kernel, with the steps that are left."""
+        steps: Steps = {
+            block: [(wrap(i, step), ()) for i in block.body for step in _steps(i, i in self.needed)]
+            for block in self.executable.blocks
+        }
+        stripped = replace(self.executable, steps=steps)
+        for loop in stripped.loops:  # a way out that ends the launch, like a time-out, is not taken
+            traps = [b for b in loop.exits if any(way.ending.role is Role.TRAP for way in b.next)]
+            loop.exits = [b for b in loop.exits if b not in traps]
+        return stripped

@@ -1,5 +1,6 @@
 """Watch the sampled blocks, and count what each stands for."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Immediate, Instruction
 from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
-from ...engine.events import Access
+from ...engine.events import Access, Mask
 from ...engine.regions import Region
 from .requests import Requests, analyse, atomic_steps, parts_of_copy
 from .skipping import Skipper
@@ -53,18 +54,16 @@ class Touch(NamedTuple):
 class Tally(Watcher):
     """Every count is kept for each sampled block."""
 
-    def __init__(self, merged: Mapping[Instruction, int]) -> None:
-        self._merged = merged
-        self.skipper: Skipper
+    def __init__(self, merged: Mapping[Instruction, int], skipper: Skipper) -> None:
+        self._merged, self.skipper = merged, skipper
         self.runs: dict[BasicBlock, Array] = {}  # with a column for each warp
         self.path: list[Visit] = []
         self.requests: dict[Stream, Array] = {}  # a row for each field of `Requests`
-        self.touches: list[Touch] = []
-        self.updates: list[Touch] = []
+        self.touches = defaultdict[tuple[Region, bool], list[Touch]](list)  # true for reads
+        self.updates = defaultdict[Region, list[Touch]](list)
         self._source: dict[Instruction, Array] = {}  # the addresses that a copy has just read
 
     def run(self, batch: Batch, block: BasicBlock) -> None:
-        self.skipper.enter(block)
         weight = self.skipper.weight
         if batch.mask is not None:
             weight = weight * batch.warps(batch.mask).any(axis=1).reshape(weight.shape)
@@ -79,19 +78,13 @@ class Tally(Watcher):
         shape = (1, batch.shape[1]) if is_alike and region.space != "global" else batch.shape
         addresses = np.broadcast_to(access.offset + region.start, shape)
         mask = None if mask is None else np.broadcast_to(mask, shape)
-        # Shared memory counts the lanes that add 1 to one address, as if they all read it.
-        counts_lanes = access.instruction.args == (Immediate(1),) and region.space == "shared"
-        how = "read" if kind == "atomic" and counts_lanes else kind
-        counts, keys = analyse(addresses, mask, width, how, region.space)
         stream = Stream(access.instruction, region, kind)
-        if access.instruction.role is Role.ASYNC_COPY:
-            counts = self._copy(stream, counts, addresses, mask)
-        self._add(stream, counts * self.skipper.weight, keys)
+        self._add(stream, addresses, mask, width, self.skipper.weight)
         if region.space == "global" and kind == "atomic":
             # The assembler adds up integers in the warp, if it can see that they share a place.
             is_combined = access.offset.shape[1] == 1 and "f" not in access.instruction.mods[-1]
             steps = atomic_steps(addresses, batch.spread(mask), is_combined)
-            self.updates.append(Touch(stream, self.path[-1], steps, self.skipper.epoch))
+            self.updates[region].append(Touch(stream, self.path[-1], steps, self.skipper.epoch))
 
     def unit_access(self, batch: Batch, access: Access) -> None:
         """A bulk copy's pieces are counted as if warps had asked for them, 32 at a time."""
@@ -103,22 +96,21 @@ class Tally(Watcher):
             padding = (0, 0), (0, -batch.shape[1] % WARP)
             addresses, mask = np.pad(offsets + region.start, padding), np.pad(mask, padding)
             kind = "read" if access.kind == "read" else "write"  # a reduction is as quick
-            counts, keys = analyse(addresses, mask, access.width, kind, region.space)
             stream = Stream(access.instruction, region, kind)
-            counts = self._copy(stream, counts, addresses, mask)
-            self._add(stream, counts * visit.weight[:, None], keys)
+            self._add(stream, addresses, mask, access.width, visit.weight[:, None])
 
-    def _copy(self, stream: Stream, counts: Array, addresses: Array, mask: Array | None) -> Array:
-        """The counts of one end of a copy, with its parts if that is the end in shared memory."""
-        if stream.kind == "read":
-            self._source[stream.instruction] = addresses
-        elif (sources := self._source.pop(stream.instruction, None)) is not None:
+    def _add(self, stream: Stream, addresses: Array, mask: Mask, width: int, weight: Array) -> None:
+        instruction, region, kind = stream
+        # Shared memory counts the lanes that add 1 to one address, as if they all read it.
+        adds_one = (kind, region.space, instruction.args) == ("atomic", "shared", (Immediate(1),))
+        counts, keys = analyse(addresses, mask, width, "read" if adds_one else kind, region.space)
+        if kind == "read" and (instruction.role is Role.ASYNC_COPY or instruction.opcode.by_unit):
+            self._source[instruction] = addresses
+        elif (sources := self._source.pop(instruction, None)) is not None:  # a copy's other end
             parts = parts_of_copy(sources, addresses, np.array(True) if mask is None else mask)
             counts = np.array(np.broadcast_to(counts, (len(counts), *parts.shape)))
             counts[Requests._fields.index("lines")] = parts
-        return counts
-
-    def _add(self, stream: Stream, counts: Array, keys: Array) -> None:
-        self.requests[stream] = self.requests.get(stream, 0) + counts.sum(axis=2)
-        if stream.region.space == "global":
-            self.touches.append(Touch(stream, self.path[-1], keys, self.skipper.epoch))
+        self.requests[stream] = self.requests.get(stream, 0) + (counts * weight).sum(axis=2)
+        if region.space == "global":
+            touch = Touch(stream, self.path[-1], keys, self.skipper.epoch)
+            self.touches[region, kind == "read"].append(touch)
