@@ -20,15 +20,15 @@ from ..devices.simulator import (
     load,
     spell,
 )
+from ..devices.simulator.analyses.contents import Contents
 from ..devices.simulator.analyses.counts import counting
-from ..devices.simulator.analyses.counts.merging import merged_widths
 from ..devices.simulator.analyses.replays import (
     ActiveLanes,
     FirstRequests,
-    Phases,
     Reads,
     Request,
     Touches,
+    for_each_element,
 )
 from ..devices.simulator.analyses.schedule import Schedule
 from ..devices.simulator.analyses.steps import follow
@@ -91,7 +91,7 @@ def _panels(
 ) -> list[cell_pictures.Panel]:
     panels = []
     for region in regions:
-        cells = _grid(region, marks.get(region, np.zeros(-(-region.size // region.itemsize), "u1")))
+        cells = _grid(region, marks.get(region, for_each_element(region, np.uint8)))
         numbers = (values or {}).get(region)
         fits = numbers is not None and numbers.size == cells.size
         shaped = numbers.reshape(cells.shape) if numbers is not None and fits else None
@@ -124,10 +124,10 @@ def cells(traced: Traced, block: Any, warp: int | None, thread: Any) -> Canvas:
     elif warp is not None:
         first = _warp(launch, warp) * WARP
         who, threads = f"warp {warp} of {who}", range(first, first + WARP)
-    touches = Touches(number, threads, most_steps=1)
+    touches = Touches(number, threads)
     SIMULATOR.replay(launch, checking_build(launch.program), touches, np.array([number]))
     arrays = [region for region in touches.regions if region.space == "global"]
-    return cell_pictures.touched(launch.program.name, who, _panels(arrays, touches.steps[0]))
+    return cell_pictures.touched(launch.program.name, who, _panels(arrays, touches.phases[0].marks))
 
 
 def reads(all_traced: Sequence[Traced]) -> Canvas:
@@ -154,22 +154,20 @@ def phases(traced: Traced, block: Any) -> Shown:
     launch = _launch(traced)
     number = _number("block", block, launch.grid)
     build, info = _with_names(launch.program, unrolled=True)
-    touches = Phases(number, launch, build, info, _MOST_STEPS)
-    SIMULATOR.replay(launch, build, touches, np.array([number]), touches.layout)
+    contents = Contents(launch, build, info)
+    touches = Touches(number, range(launch.threads), _MOST_STEPS, contents)
+    SIMULATOR.replay(launch, build, touches, np.array([number]), contents.layout)
     if not touches.barrier_lines:
         raise InputError(
             f"`{launch.program.name}` has no barrier, and so no phases. Try show_cells."
         )
     regions = sorted(touches.regions, key=lambda region: region.space)
     ends = [
-        f"up to the barrier on line {n}" for n in touches.barrier_lines[: len(touches.steps) - 1]
+        f"up to the barrier on line {n}" for n in touches.barrier_lines[: len(touches.phases) - 1]
     ]
     more = len(touches.barrier_lines) - len(ends)
     ends.append(f"all the rest, with {counted(more, 'more barrier')}" if more else "to the end")
-    steps = [
-        (end, _panels(regions, marks, values))
-        for end, marks, values in zip(ends, touches.steps, touches.values(), strict=True)
-    ]
+    steps = [(end, _panels(regions, *each)) for end, each in zip(ends, touches.phases, strict=True)]
     return cell_pictures.stepper(
         f"{launch.program.name}, block {spell(number, launch.grid)}", steps
     )
@@ -228,11 +226,9 @@ def _drawn(request: Request, names: dict[str, str]) -> warp_requests.Request:
 def requests(traced: Traced, space: str, line: int | None, block: Any, warp: int) -> Canvas:
     launch = _launch(traced)
     executable, checking = load(launch.program.ptx()), checking_build(launch.program)
-    widths = merged_widths(executable)
-    watcher = FirstRequests(
-        space, _number("block", block, launch.grid), _warp(launch, warp), widths
-    )
-    SIMULATOR.replay(launch, executable, watcher, np.array([watcher.block]))
+    number = _number("block", block, launch.grid)
+    watcher = FirstRequests(space, number, _warp(launch, warp), executable)
+    SIMULATOR.replay(launch, executable, watcher, np.array([number]))
     found = [each for each in watcher.found.values() if line in (None, each.line)]
     if not found:
         lines = sorted({each.line for each in watcher.found.values()})

@@ -1,6 +1,6 @@
 """Read a launch's memory as the numbers, pointers and structs that the source declares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,37 +10,37 @@ from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ...ptx.values import Type
 from ..engine.executable import Executable
-from ..engine.layout import Layout
+from ..engine.layout import lay_out
 from ..engine.regions import Region, widen
 from ..explain.naming import Namer
 
 UNWRITTEN = "(unwritten)"
 
 
-def _members(dtype: Type, start: int, wanted: range) -> Iterator[tuple[str, Type, int]]:
+def _members(name: str, dtype: Type, start: int, wanted: range) -> Iterator[tuple[str, Type, int]]:
     """The numbers of an element that lie in the wanted bytes: name, type and first byte."""
     if start >= wanted.stop or start + dtype.itemsize <= wanted.start:
         return
     if dtype.subdtype:
         inner, shape = dtype.subdtype
         for i, index in enumerate(np.ndindex(shape)):
-            for name, *rest in _members(inner, start + i * inner.itemsize, wanted):
-                yield "".join(f"[{n}]" for n in index) + name, *rest  # type: ignore[misc]
+            subscripts = "".join(f"[{n}]" for n in index)
+            yield from _members(name + subscripts, inner, start + i * inner.itemsize, wanted)
     elif dtype.fields is None:
-        yield "", dtype, start
+        yield name, dtype, start
     else:
         end = 0  # of a union, only the first member is shown
         for member, (inner, offset, *_) in dtype.fields.items():
             if offset >= end:
-                for name, *rest in _members(inner, start + offset, wanted):
-                    yield f".{member}{name}", *rest  # type: ignore[misc]
+                yield from _members(f"{name}.{member}", inner, start + offset, wanted)
                 end = offset + inner.itemsize
 
 
 class Contents:
     """The types of a launch's regions, and the words for what they hold."""
 
-    def __init__(self, launch: Launch, build: Executable, info: DebugInfo, layout: Layout) -> None:
+    def __init__(self, launch: Launch, build: Executable, info: DebugInfo) -> None:
+        self.layout = layout = lay_out(launch, build, is_checked=True)  # in which it is to run
         self._memory, self._namer = layout.memory, Namer.of(launch)
         self.types: dict[Region | None, Type] = {}
         for symbol in build.symbols:
@@ -85,26 +85,21 @@ class Contents:
         element = moved_as if is_cast or dtype is None else dtype
         wanted, size = range(offset, offset + width), element.itemsize
         for start in range(offset - offset % size, wanted.stop, size):
-            whole = self.element(region, start)
-            for member, kind, first in _members(element, start, wanted):
+            for name, kind, first in _members(self.element(region, start), element, start, wanted):
                 place = slice(copy + first, copy + first + kind.itemsize)
                 raw = bytearray(region.data[place].tobytes())
                 for byte in range(max(first, offset), min(first + len(raw), offset + len(written))):
                     raw[byte - first] = written[byte - offset]
                 is_unwritten = not written and region.shadow and region.shadow.data[place].any()
                 if len(raw) == kind.itemsize:
-                    yield (
-                        whole + member,
-                        UNWRITTEN if is_unwritten else self.spell(bytes(raw), kind),
-                    )
+                    yield name, UNWRITTEN if is_unwritten else self.spell(bytes(raw), kind)
 
-    def values(self, region: Region, row: int) -> Array | None:
-        """A block's view of an array of numbers, with those that are unwritten masked."""
-        dtype = self.types.get(region)
-        if dtype is None or dtype.fields is not None or dtype.metadata:
-            return None
-        start = row * region.stride if region.space == "shared" else 0
-        place = slice(start, start + region.size // dtype.itemsize * dtype.itemsize)
-        numbers = region.data[place].view(dtype).astype(float)
-        bits = region.shadow.data[place] if region.shadow else np.zeros_like(region.data[place])
-        return np.ma.masked_array(numbers, bits.reshape(len(numbers), -1).any(axis=1))
+    def values(self, regions: Iterable[Region], row: int) -> Iterator[tuple[Region, Array]]:
+        """A block's view of each that is an array of numbers, with the unwritten ones masked."""
+        for region in (region for region in regions if region in self.types):
+            if (dtype := self.types[region]).fields is None and not dtype.metadata:
+                start = row * region.stride if region.space == "shared" else 0
+                place = slice(start, start + region.size // dtype.itemsize * dtype.itemsize)
+                numbers = region.data[place].view(dtype).astype(float)
+                bits = region.shadow.data[place] if region.shadow else np.zeros(len(numbers))
+                yield region, np.ma.masked_array(numbers, bits.reshape(len(numbers), -1).any(1))

@@ -1,25 +1,27 @@
 """Watchers that gather what a picture needs, while some blocks of a launch run again."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ....compiler.debug_info import DebugInfo
-from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ...ptx.opcodes import Role
 from ..engine.batch import Batch, Watcher
-from ..engine.events import Access, Mask, pick
+from ..engine.events import Access, Mask, both, pick
 from ..engine.executable import Executable
-from ..engine.layout import lay_out
 from ..engine.regions import Region
 from .contents import Contents
+from .counts.merging import merged_widths
 
 _MOST_NUMBERS = 256  # of an array whose values are kept
+_MARKS = {"read": 1, "write": 2, "atomic": 3}
+
+
+def for_each_element(region: Region, dtype: type) -> Array:
+    return np.zeros(-(-region.size // region.itemsize), dtype)
 
 
 def _elements(batch: Batch, access: Access, mask: Mask) -> Array:
@@ -40,66 +42,48 @@ class OfBlock(Watcher):
         return next(iter(np.flatnonzero(batch.blocks == self.block).tolist()), None)
 
 
+class Phase(NamedTuple):
+    """What a block does from one barrier to the next."""
+
+    marks: dict[Region, Array]  # for each element, 1 if it is read, plus 2 if it is written
+    values: dict[Region, Array]  # the numbers in its small arrays at the end
+
+
 class Touches(OfBlock):
-    """Which elements some threads of one block read and write, from each barrier to the next."""
+    """Which elements some threads of one block read and write, phase by phase."""
 
-    READ, WRITE = 1, 2
-
-    def __init__(self, block: int, threads: range, most_steps: int) -> None:
+    def __init__(
+        self, block: int, threads: range, most_phases: int = 1, contents: Contents | None = None
+    ) -> None:
         super().__init__(block)
-        self.steps: list[dict[Region, Array]] = [{}]
-        self.barrier_lines: list[int] = []
-        self.regions: list[Region] = []
-        self._threads, self._most_steps = threads, most_steps
+        self.phases, self.barrier_lines = [Phase({}, {})], list[int]()
+        self._threads, self._most_phases, self._contents = threads, most_phases, contents
 
     def begin(self, batch: Batch) -> None:
         self.regions = [r for r in batch.run.memory.in_space("global", "shared") if r.size]
 
     def access(self, batch: Batch, access: Access) -> None:
-        region = access.region
-        if region in self.regions:
-            count = -(-region.size // region.itemsize)
-            marks = self.steps[-1].setdefault(region, np.zeros(count, np.uint8))
-            how = {"read": self.READ, "write": self.WRITE}.get(access.kind, self.READ | self.WRITE)
+        if (region := access.region) in self.regions:
+            marks = self.phases[-1].marks.setdefault(region, for_each_element(region, np.uint8))
             chosen = (self._threads.start <= batch.threads) & (batch.threads < self._threads.stop)
             chosen = chosen & (batch.blocks == self.block)[:, None]
-            marks[_elements(batch, access, batch.spread(access.mask) & chosen)] |= how
+            marks[_elements(batch, access, both(access.mask, chosen))] |= _MARKS[access.kind]
 
     unit_access = access
 
-    def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
-        """Past the most steps, the rest of the launch is gathered in the last."""
-        row = self.row(batch)
-        if row is None or not any(batch.spread(mask)[row].any() for _, mask in arrivals):
-            return
-        self.barrier_lines.append(arrivals[0][0].line)
-        if len(self.steps) < self._most_steps:
-            self.steps.append({})
-
-
-class Phases(Touches):
-    """The same for a whole block, with the numbers in its arrays at the end of each step."""
-
-    def __init__(
-        self, block: int, launch: Launch, build: Executable, info: DebugInfo, most_steps: int
-    ) -> None:
-        super().__init__(block, range(launch.threads), most_steps)
-        self.layout = lay_out(launch, build, is_checked=True)
-        self._contents = Contents(launch, build, info, self.layout)
-        self._values: dict[int, dict[Region, Array]] = {}  # by step
-
     def end(self, batch: Batch) -> None:
-        if (row := self.row(batch)) is not None:
+        if self._contents and (row := self.row(batch)) is not None:
             small = (r for r in self.regions if r.size <= _MOST_NUMBERS * r.itemsize)
-            found = {region: self._contents.values(region, row) for region in small}
-            self._values[len(self.steps) - 1] = {r: v for r, v in found.items() if v is not None}
+            self.phases[-1].values.update(self._contents.values(small, row))
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
-        self.end(batch)
-        super().barrier(batch, arrivals)
-
-    def values(self) -> list[dict[Region, Array]]:
-        return [self._values.get(step, {}) for step in range(len(self.steps))]
+        """Past the most phases, the rest of the launch is gathered in the last."""
+        row = self.row(batch)
+        if row is not None and any(batch.spread(mask)[row].any() for _, mask in arrivals):
+            self.end(batch)
+            self.barrier_lines.append(arrivals[0][0].line)
+            if len(self.phases) < self._most_phases:
+                self.phases.append(Phase({}, {}))
 
 
 class Reads(Watcher):
@@ -109,33 +93,28 @@ class Reads(Watcher):
         self.times: dict[Region, Array] = {}
 
     def access(self, batch: Batch, access: Access) -> None:
-        region = access.region
-        if access.kind == "read" and region.space == "global":
-            count = -(-region.size // region.itemsize)
-            times = self.times.setdefault(region, np.zeros(count, np.int64))
+        if access.kind == "read" and (region := access.region).space == "global":
+            times = self.times.setdefault(region, for_each_element(region, np.int64))
             np.add.at(times, _elements(batch, access, access.mask), 1)
 
     unit_access = access
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     region: Region
     kind: str
     line: int
-    width: int
+    width: int  # once the assembler has merged it with its neighbours
     addresses: Array  # of each lane, counted from an aligned address; -1 for an idle lane
 
 
 class FirstRequests(OfBlock):
     """One warp's first request to each array of one kind of memory, on each line."""
 
-    def __init__(
-        self, space: str, block: int, warp: int, widths: Mapping[Instruction, int]
-    ) -> None:
+    def __init__(self, space: str, block: int, warp: int, build: Executable) -> None:
         super().__init__(block)
         self.found: dict[tuple[Region, str, int], Request] = {}
-        self._space, self._widths = space, widths
+        self._space, self._widths = space, merged_widths(build)
         self._lanes = slice(warp * WARP, (warp + 1) * WARP)
 
     def access(self, batch: Batch, access: Access) -> None:
@@ -162,12 +141,7 @@ class ActiveLanes(OfBlock):
             return
         # A plain jump belongs to a closing brace, or to a loop's first line, and does no work.
         for instruction in block.instructions if block.ending.role is Role.BARRIER else block.body:
-            if instruction.line and not self._continues(instruction.line, active):
+            line, lanes = self.steps[-1] if self.steps else (0, active)
+            # More of the latest step is no new one, though some lanes may have finished it early.
+            if instruction.line and (instruction.line != line or (active & ~lanes).any()):
                 self.steps.append((instruction.line, active))
-
-    def _continues(self, line: int, active: Array) -> bool:
-        """Whether this is more of the latest step, which some lanes may have finished early."""
-        if not self.steps:
-            return False
-        latest, lanes = self.steps[-1]
-        return line == latest and not (active & ~lanes).any()

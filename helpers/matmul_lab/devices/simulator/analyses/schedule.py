@@ -6,7 +6,7 @@ after another. The lengths show who waits for whom, and predict nothing.
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Schedule(OfBlock):
         self._polling = {b for loop in inner if loop.polls for b in (loop.end, *loop.end.loop)}
         self._batch: Batch | None = None
         self._spans = defaultdict[int, list[Span]](list)  # by warp; -1 is the copy engine
-        self._opened: dict[int, int] = {}  # when each phase of a barrier had its last arrival
+        self._opened = Counter[int]()  # when each phase of a barrier had its last arrival
         self._landed: dict[tuple[int, int], int] = {}  # when each copy did, by row and access
         self._line = 0  # of the latest wait
 
@@ -48,9 +48,7 @@ class Schedule(OfBlock):
         if batch.whole is not self._batch:
             return []
         columns = np.arange(batch.shape[0])[:, None], batch.threads // WARP, *values
-        return sorted(
-            set(zip(*(pick(c, mask, batch.shape).tolist() for c in columns), strict=True))
-        )
+        return sorted({*zip(*(pick(c, mask, batch.shape).tolist() for c in columns), strict=True)})
 
     def _advance(self, row: int, warp: int, until: int, activity: Activity, line: int = 0) -> None:
         if until > (now := int(self._clocks[row, warp])):
@@ -74,20 +72,17 @@ class Schedule(OfBlock):
                 start = int(max(self._engines[row], self._clocks[row, warp]))
                 steps = int(batch.spread(access.mask)[row].sum()) * access.width // _BYTES_A_STEP
                 self._engines[row] = self._landed[row, access.time] = start + steps
-                self._spans[-1] += [Span(start, start + steps, Activity.COPIES)] * (
-                    row == self._row
-                )
+                if row == self._row:
+                    self._spans[-1].append(Span(start, start + steps, Activity.COPIES))
 
     def arrive(self, batch: Batch, phases: Array, finished: range = range(0)) -> None:
         for row, warp, phase in self._warps(batch, batch.mask, phases):
             landed = self._engines[row] if finished else 0
-            self._opened[phase] = int(
-                max(self._opened.get(phase, 0), self._clocks[row, warp], landed)
-            )
+            self._opened[phase] = int(max(self._opened[phase], self._clocks[row, warp], landed))
 
     def depart(self, batch: Batch, phases: Array, mask: Array) -> None:
         for row, warp, phase in self._warps(batch, mask, phases):
-            self._advance(row, warp, self._opened.get(phase, 0), Activity.WAITS, self._line)
+            self._advance(row, warp, self._opened[phase], Activity.WAITS, self._line)
 
     def complete(self, batch: Batch, finished: range, mask: Array) -> None:
         for row, warp in self._warps(batch, mask):
@@ -109,7 +104,6 @@ class Schedule(OfBlock):
 
         for _, alike in itertools.groupby(range(self._clocks.shape[1]), outline):
             first, *others = alike
-            rows[f"warps {first} to {others[-1]}" if others else f"warp {first}"] = self._spans[
-                first
-            ]
+            name = f"warps {first} to {others[-1]}" if others else f"warp {first}"
+            rows[name] = self._spans[first]
         return rows | ({"copy engine": self._spans[-1]} if self._spans[-1] else {})

@@ -16,14 +16,13 @@ from ....results.steps import Action, Ending, Event, Iteration, LineRun, Steps
 from ....runtime.launch import Launch
 from ....runtime.memory import Array
 from ...ptx.flow import BasicBlock
-from ...ptx.instruction import Immediate, Instruction, Register
+from ...ptx.instruction import Immediate, Instruction, Operand, Register
 from ...ptx.opcodes import Role
 from ...ptx.values import I64, TYPES, U64, Type, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, Rule, Thread, at
 from ..engine.executable import Executable
 from ..engine.execution import execute
-from ..engine.layout import lay_out
 from ..engine.regions import Region, widen
 from ..explain.naming import Namer, by
 from ..isa import atomic_updates
@@ -81,12 +80,11 @@ class _Lines:
 
 
 class Stepper(OfBlock):
-    def __init__(
-        self, thread: Thread, build: Executable, info: DebugInfo, contents: Contents, namer: Namer
-    ) -> None:
+    def __init__(self, thread: Thread, launch: Launch, build: Executable, info: DebugInfo) -> None:
         super().__init__(thread[0])
         self.lines, self.ending = _Lines(build), Ending.STUCK
-        self._info, self._contents, self._namer = info, contents, namer
+        self._contents = Contents(launch, build, info)
+        self._info, self._namer, self.layout = info, Namer.of(launch), self._contents.layout
         self._held = {name: info.held.get(key, []) for name, key in build.source_names.items()}
         self._place = (0, thread[1])  # its row and column in the batch
         self._block: BasicBlock | None = None  # that the thread is running
@@ -144,7 +142,7 @@ class Stepper(OfBlock):
                 self.lines.visit(instruction.line)
             step(batch)
             for name in shadows:
-                is_unset = self._bits(batch, name) == unset.NEVER_SET
+                is_unset = self._read(batch, Register(name)) == unset.NEVER_SET
                 (self._unset.add if is_unset else self._unset.discard)(name)
             for register, variable, is_named in assigned:
                 self._assign(batch, register, variable, is_named)
@@ -153,8 +151,11 @@ class Stepper(OfBlock):
 
         return followed
 
-    def _bits(self, batch: Batch, register: str) -> int:
-        return int(at(reader(Register(register), U64)(batch.registers), self._place))
+    def _read(self, batch: Batch, operand: Operand, dtype: Type = U64) -> int:
+        return int(at(reader(operand, dtype)(batch.registers), self._place))
+
+    def _spell(self, batch: Batch, operand: Operand, dtype: Type) -> str:
+        return self._contents.spell(self._read(batch, operand).to_bytes(8, "little"), dtype)
 
     def _assigned(self, instruction: Instruction) -> list[tuple[str, Local, bool]]:
         """Each register that it sets, its variable, and whether the line names that."""
@@ -168,10 +169,8 @@ class Stepper(OfBlock):
                     found.append((register, variable, is_named))
         # A `bool` is made of a condition or a constant, in 16 bits, on the line that assigns it.
         flags = self._info.flags.intersection(re.findall(r"(\w+)\s*[&|^]?=(?!=)", code))
-        makes_flag = (
-            instruction.is_pure and instruction.opcode.is_copy and "u16" in instruction.mods
-        )
-        makes_flag &= {*instruction.args[:2]} <= {Immediate(0), Immediate(1)}
+        is_move = instruction.is_pure and instruction.opcode.is_copy and "u16" in instruction.mods
+        makes_flag = is_move and {*instruction.args[:2]} <= {Immediate(0), Immediate(1)}
         if makes_flag and len(flags) == 1 and instruction.line != instruction.caller and not found:
             found.append((instruction.writes[0], Local(min(flags), np.dtype(bool)), True))
         return found
@@ -180,7 +179,7 @@ class Stepper(OfBlock):
         name, dtype = variable
         if dtype.fields is not None or register + unset.SUFFIX in self._unset:
             return
-        value = self._contents.spell(self._bits(batch, register).to_bytes(8, "little"), dtype)
+        value = self._spell(batch, Register(register), dtype)
         is_own_array = name not in self._values and value == f"&{name}[0]"
         if (is_named or value != self._values.get(name, value)) and not is_own_array:
             self._note(self._instruction.line, Event(Action.SETS, name, value))
@@ -196,10 +195,10 @@ class Stepper(OfBlock):
             if action is Action.LOADS:
                 return
             action = Action.SETS
-        start = at(region.positions(uniform(0, I64), batch.shape), self._place)
-        copy, offset = start, at(access.offset, self._place)
+        copy = at(region.positions(uniform(0, I64), batch.shape), self._place)
+        offset = at(access.offset, self._place)
         if region.space == "shared":  # it may be another block's, in a cluster
-            copy, offset = start + offset - offset % region.stride, offset % region.stride
+            copy, offset = copy + offset - offset % region.stride, offset % region.stride
         written = b"".join(batch.spread(part)[self._place].tobytes() for part in access.values)
         moved_as = TYPES.get("".join(instruction.mods[-1:]), np.dtype("u1"))
         numbers = self._contents.numbers(region, copy, offset, access.width, written, moved_as)
@@ -215,8 +214,7 @@ class Stepper(OfBlock):
         dtype: Type = self._contents.types.get(region, update.dtype)
         if dtype.itemsize != update.dtype.itemsize or dtype.fields is not None:
             dtype = update.dtype
-        operands = (at(reader(arg, U64)(batch.registers), self._place) for arg in instruction.args)
-        spelt = (self._contents.spell(bits.to_bytes(8, "little"), dtype) for bits in operands)
+        spelt = (self._spell(batch, arg, dtype) for arg in instruction.args)
         return f"{update.operation} {', '.join(spelt)}"
 
     def fault(self, batch: Batch, rule: Rule, line: int, who: Array, region: Region | None) -> None:
@@ -228,7 +226,7 @@ class Stepper(OfBlock):
         """What this thread tried to touch. A diagnosis speaks of only one thread."""
         instruction = self._instruction
         if rule is Rule.INSIDE_AXIS and region:
-            args = [at(reader(a, I64)(batch.registers), self._place) for a in instruction.args[1:]]
+            args = [self._read(batch, arg, I64) for arg in instruction.args[1:]]
             name = instruction.target or region.name
             return f"{self._namer.subscript(name, args[::2])}, whose shape is {by(args[1::2])}"
         if rule not in _STRAY or not region:
@@ -244,12 +242,11 @@ class Stepper(OfBlock):
 
 def follow(launch: Launch, build: Executable, info: DebugInfo, thread: Thread) -> Steps:
     """The steps of one thread. The launch's buffers are left as they were."""
-    layout = lay_out(launch, build, is_checked=True)
-    contents = Contents(launch, build, info, layout)
-    stepper = Stepper(thread, build, info, contents, Namer.of(launch))
+    stepper = Stepper(thread, launch, build, info)
     build = replace(build, steps={block: steps_of(block, stepper.wrap) for block in build.blocks})
     blocks = np.arange(launch.blocks) if build.may_wait_for_blocks else np.array(thread[:1])
     with contextlib.suppress(_Stop):
-        if execute(launch, build, blocks, [stepper, UnwrittenMemory()], layout=layout).limit:
+        watchers = [stepper, UnwrittenMemory()]
+        if execute(launch, build, blocks, watchers, layout=stepper.layout).limit:
             stepper.ending = Ending.CUT_SHORT
     return Steps(stepper.lines.runs, stepper.ending)
