@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import re
 
 from ....display.numerals import counted
 from ..engine.batch import Batch
 from ..engine.events import Finding, Rule
 from ..engine.regions import Region
 from .indexing import Follower, Overflow, Rerun
-from .naming import VERBS, Namer, Words, by, listed
+from .naming import Namer, Words, by, listed
 
 RULES = (Rule.INSIDE_ARRAY, Rule.INSIDE_AXIS)
 _MOST_SIZES = 8  # of a kernel's arguments, whose products are tried
@@ -16,24 +17,19 @@ _MOST_SIZES = 8  # of a kernel's arguments, whose products are tried
 
 def investigate(f: Finding, rerun: Rerun) -> None:
     """Add to a finding the overflow that caused it, or else the guards that let it happen."""
-    name = f.region and f.region.name
+
+    def mistake(finding: Finding) -> object:  # another run has regions of its own
+        return finding.rule, finding.line, finding.region and finding.region.name
 
     def has_happened(batch: Batch) -> bool:
-        return any(
-            (again.rule, again.line, again.region and again.region.name) == (f.rule, f.line, name)
-            for again in batch.run.findings.values()
-        )
+        return mistake(f) in map(mistake, batch.run.findings.values())
 
     thread = Follower(f.thread, has_happened).follow(rerun)
     if not f.region or not (operands := thread.operands):
         return
     if f.rule is Rule.INSIDE_AXIS:
-        axis = f.facts["axis"]
-        operands, place, limit = (
-            [operands[axis]],
-            f.facts["indices"][axis],
-            f.facts["extents"][axis],
-        )
+        operands = [operands[axis := f.facts["axis"]]]
+        place, limit = f.facts["indices"][axis], f.facts["extents"][axis]
     else:
         place, limit = f.facts["offset"], f.region.size
     for operand in operands:
@@ -65,9 +61,7 @@ def block_cure(namer: Namer, tile: Region) -> str:
 
 def fragment_cure(namer: Namer, f: Finding) -> str:
     """For a WMMA call that strays from its tile."""
-    if not f.region or not any(
-        f"{verb}_matrix_sync" in namer.code(f.line) for verb in ("load", "store")
-    ):
+    if not f.region or not re.search("(load|store)_matrix_sync", namer.code(f.line)):
         return ""
     rows = f", which is {f.region.shape[-1]:,}" if len(f.region.shape) > 1 else ""
     return (
@@ -162,11 +156,7 @@ def _global_cure(namer: Namer, f: Finding, region: Region) -> str:
             "that is too short: allocate more, or pass its true size."
         )
     if guards:
-        lets = (
-            "the condition on line {} lets"
-            if len(guards) == 1
-            else "the conditions on lines {} let"
-        )
+        lets = "the conditions on lines {} let" if guards[1:] else "the condition on line {} lets"
         allows = f", and the kernel goes up to {limit}" if limit else ""
         cure = (
             f"{lets.format(listed(guards))} this thread through{allows}. Check that each limit "
@@ -205,11 +195,10 @@ def _cure(namer: Namer, f: Finding) -> str:
             "that large, and check where the copy starts. If it is in dynamic shared memory, "
             "check shared_bytes too."
         )
+    fragment = "" if region.is_dynamic else fragment_cure(namer, f)
     if region.space == "global":
-        return " Also ".join(
-            filter(None, [fragment_cure(namer, f), _global_cure(namer, f, region)])
-        )
-    return (not region.is_dynamic and fragment_cure(namer, f)) or _private_cure(namer, region)
+        return " Also ".join(filter(None, [fragment, _global_cure(namer, f, region)]))
+    return fragment or _private_cure(namer, region)
 
 
 def address(namer: Namer, f: Finding) -> Words:
@@ -222,27 +211,25 @@ def address(namer: Namer, f: Finding) -> Words:
     elif region.is_dynamic:
         has += f" (the launch has shared_bytes={region.size})"
     return (
-        f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} {namer.element(region, last)}, but "
-        f"{namer.array(region)} has {has}.",
+        f"{namer.deed(f)} {namer.element(region, last)}, but {namer.array(region)} has {has}.",
         "a GPU does not check indices. It uses whatever lies there, or stops the program.",
         _cure(namer, f),
     )
 
 
 def index(namer: Namer, f: Finding) -> Words:
-    name, extents = f.region.name if f.region else "an array", f.facts["extents"]
-    axis, name = f.facts["axis"], f.facts["member"] or name
+    axis, extents = f.facts["axis"], f.facts["extents"]
+    name = f.facts["member"] or (f.region.name if f.region else "an array")
+    uses = f"{namer.who(f.thread)} uses {namer.subscript(name, f.facts['indices'])}"
     if f.facts["member"]:
         return (
-            f"{namer.who(f.thread)} uses {namer.subscript(name, f.facts['indices'])}, but {name} "
-            f"is only {by(extents, 'element')}.",
+            f"{uses}, but {name} is only {by(extents, 'element')}.",
             "a GPU does not check indices. This one lands in another row or another member.",
             "check the index against the member's own size, or make the member larger.",
         )
     which = "index" if len(extents) == 1 else f"{('first', 'second', 'later')[min(axis, 2)]} index"
     return (
-        f"{namer.who(f.thread)} uses {namer.subscript(name, f.facts['indices'])}, but the "
-        f"{which} of {name} must be at least 0 and less than {extents[axis]}.",
+        f"{uses}, but the {which} of {name} must be at least 0 and less than {extents[axis]}.",
         "a GPU does not check indices. This one lands in another row, or outside the array.",
         _cure(namer, f),
     )

@@ -59,9 +59,10 @@ class Decision(NamedTuple):
     def line(self) -> int:
         return self.block.ending.line
 
-    @property
-    def other(self) -> BasicBlock:
-        return self.block.next[self.block.next[0] is self.taken]
+    def could_reach(self, targets: Collection[BasicBlock], is_as_taken: bool) -> bool:
+        """Whether one of its ways leads to any of these, without coming back here."""
+        way = self.taken if is_as_taken else self.block.next[self.block.next[0] is self.taken]
+        return not _reachable(way, self.block).isdisjoint(targets)
 
     @property
     def indices(self) -> frozenset[str]:
@@ -218,21 +219,16 @@ class Follower(Watcher):
         return [
             decision
             for branch, decision in self._decisions.items()
-            if here not in _reachable(decision.other, branch)
+            if not decision.could_reach([here], is_as_taken=False)
             and all(here in loop for loop in loops if branch in loop)
         ]
 
     def turned_away(self, targets: Collection[BasicBlock]) -> Decision | None:
         """The branch at which the thread left the way to all of these basic blocks."""
-        return next(
-            (
-                decision
-                for branch, decision in self._decisions.items()
-                if _reachable(decision.taken, branch).isdisjoint(targets)
-                and not _reachable(decision.other, branch).isdisjoint(targets)
-            ),
-            None,
-        )
+        for decision in self._decisions.values():
+            if decision.could_reach(targets, False) and not decision.could_reach(targets, True):
+                return decision
+        return None
 
 
 Rerun = Callable[[Follower], object]  # runs the thread's block again, with the follower's steps

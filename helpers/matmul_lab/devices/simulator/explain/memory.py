@@ -5,7 +5,7 @@ import re
 from ....display.numerals import counted
 from ..engine.events import Finding
 from .bounds import block_cure, fragment_cure
-from .naming import VERBS, Namer, Words
+from .naming import Namer, Words
 
 _MORE_THAN_PADDING = 1.5  # a tile with this many slots for each thread was meant for another block
 
@@ -63,11 +63,10 @@ def _unwritten_cure(namer: Namer, f: Finding) -> str:
 
 def misaligned(namer: Namer, f: Finding) -> Words:
     assert f.region
-    region, offset, width = f.region, f.facts["offset"], f.facts["width"]
+    address, width = f.region.start + f.facts["offset"], f.facts["width"]
     return (
-        f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} {width} bytes at once from "
-        f"{namer.element(region, offset)} on, which is "
-        f"{counted((offset + region.start) % width, 'byte')} past a multiple of {width}.",
+        f"{namer.deed(f)} {width} bytes at once from {namer.target(f)} on, which is "
+        f"{counted(address % width, 'byte')} past a multiple of {width}.",
         f"a GPU moves {width} bytes at once only if the address is a multiple of {width}.",
         "use the wide access only where every row starts at such an address, and take "
         "one element at a time otherwise.",
@@ -76,7 +75,7 @@ def misaligned(namer: Namer, f: Finding) -> Words:
 
 def wild(namer: Namer, f: Finding) -> Words:
     return (
-        f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} an address that belongs to no array.",
+        f"{namer.deed(f)} an address that belongs to no array.",
         "the pointer is null, was never set, or was moved very far.",
         "trace the pointer back to the array that it should point into.",
     )
@@ -112,9 +111,5 @@ def unwritten(namer: Namer, f: Finding) -> Words:
     )
     if f.region.space == "const":
         why = "a __constant__ variable with no initializer holds only zeros, until it is set."
-    element = namer.element(f.region, f.facts["offset"])
-    return (
-        f"{namer.who(f.thread)} reads {element}, which nothing has written.",
-        why,
-        _unwritten_cure(namer, f),
-    )
+    what = f"{namer.who(f.thread)} reads {namer.target(f)}, which nothing has written."
+    return what, why, _unwritten_cure(namer, f)

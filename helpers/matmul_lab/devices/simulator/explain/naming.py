@@ -11,29 +11,16 @@ from ....compiler.program import Program
 from ....display.numerals import counted
 from ....errors import Index3
 from ....runtime.launch import Launch
-from ..engine.events import Thread
+from ..engine.events import Finding, Thread
 from ..engine.regions import Region
 
 VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
-_CALLS = {
-    "cuda": {
-        "sync": "__syncthreads()",
-        "warp": "__syncwarp()",
-        "add": "atomicAdd",
-        "fence": "__threadfence()",
-    },
-    "numba": {
-        "sync": "cuda.syncthreads()",
-        "warp": "cuda.syncwarp()",
-        "add": "cuda.atomic.add",
-        "fence": "cuda.threadfence()",
-    },
-    "triton": {
-        "sync": "tl.debug_barrier()",
-        "warp": "tl.debug_barrier()",
-        "add": "tl.atomic_add",
-        "fence": "an atomic with sem='release'",
-    },
+_LANGUAGES = "cuda", "numba", "triton"
+_CALLS = {  # as each of those has them
+    "sync": ("__syncthreads()", "cuda.syncthreads()", "tl.debug_barrier()"),
+    "warp": ("__syncwarp()", "cuda.syncwarp()", "tl.debug_barrier()"),
+    "add": ("atomicAdd", "cuda.atomic.add", "tl.atomic_add"),
+    "fence": ("__threadfence()", "cuda.threadfence()", "an atomic with sem='release'"),
 }
 _WRAPPERS = {  # as the course's header has them
     "expect_tx": "arrive_and_expect",
@@ -99,7 +86,7 @@ class Namer:
     @property
     def names(self) -> Mapping[str, str]:
         """What the source's language calls a barrier and its kin."""
-        return _CALLS[self.program.language]
+        return {key: row[_LANGUAGES.index(self.program.language)] for key, row in _CALLS.items()}
 
     def with_wrappers(self, cure: str) -> str:
         """A cure, and what the source's header calls the instructions that it names."""
@@ -109,6 +96,15 @@ class Namer:
 
     def who(self, thread: Thread) -> str:
         return f"thread {spell(thread[1], self.block)} of block {spell(thread[0], self.grid)}"
+
+    def deed(self, f: Finding) -> str:
+        """Such as "thread 3 of block 0 reads"."""
+        return f"{self.who(f.thread)} {VERBS[f.facts['verb']]}"
+
+    def target(self, f: Finding) -> str:
+        """The element that a faulty access was to."""
+        assert f.region
+        return self.element(f.region, f.facts["offset"])
 
     def code(self, line: int) -> str:
         lines = self.program.source.split("\n")

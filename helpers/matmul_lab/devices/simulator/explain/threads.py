@@ -96,24 +96,20 @@ def _race_cure(namer: Namer, f: Finding) -> str:
 
 
 def race(namer: Namer, f: Finding) -> Words:
-    assert f.region
     facts = f.facts
     why = "threads run in no fixed order, so the result depends on which gets there first."
     return (
-        f"{namer.who(facts['other'])} {VERBS[facts['other_verb']]} "
-        f"{namer.element(f.region, facts['offset'])} on line {facts['other_line']}, and "
-        f"{namer.who(f.thread)} {VERBS[facts['verb']]} it on line {f.line}, with no barrier "
-        "between them.",
+        f"{namer.who(facts['other'])} {VERBS[facts['other_verb']]} {namer.target(f)} on line "
+        f"{facts['other_line']}, and {namer.deed(f)} it on line {f.line}, with no barrier between "
+        "them.",
         why + " That holds even for the lanes of one warp." * (not facts["crosses_warps"]),
         _race_cure(namer, f),
     )
 
 
 def unawaited_copy(namer: Namer, f: Finding) -> Words:
-    assert f.region
     return (
-        f"{namer.who(f.thread)} {VERBS[f.facts['verb']]} "
-        f"{namer.element(f.region, f.facts['offset'])} while the asynchronous copy of line "
+        f"{namer.deed(f)} {namer.target(f)} while the asynchronous copy of line "
         f"{f.facts['other_line']} may still be on its way there.",
         "such a copy is sure to have landed only when its own thread has waited for it. A barrier "
         "does not wait for copies.",
@@ -213,10 +209,9 @@ def fragment_arguments(namer: Namer, f: Finding) -> Words:
 def fragment_pointer(namer: Namer, f: Finding) -> Words:
     if not f.region:
         return wild(namer, replace(f, facts={"verb": "read"}))
-    offset = f.facts["offset"]
     return (
-        f"{namer.who(f.thread)} has a fragment start at {namer.element(f.region, offset)}, "
-        f"which is {counted((offset + f.region.start) % 32, 'byte')} past a multiple of 32.",
+        f"{namer.who(f.thread)} has a fragment start at {namer.target(f)}, which is "
+        f"{counted((f.facts['offset'] + f.region.start) % 32, 'byte')} past a multiple of 32.",
         "load_matrix_sync and store_matrix_sync need an address that is a multiple of 32.",
         "declare a shared tile with __align__(32), and start each fragment a multiple of 32 "
         "bytes into it. Copy any other tile to such a place first.",

@@ -216,9 +216,8 @@ def _async_cure(f: Finding) -> str:
 
 
 def async_race(namer: Namer, f: Finding) -> Words:
-    assert f.region
     facts, (earlier, later) = f.facts, f.facts["roles"]
-    element, verb = namer.element(f.region, facts["offset"]), VERBS[facts["verb"]]
+    element, verb = namer.target(f), VERBS[facts["verb"]]
     who = namer.who(f.thread)
     if facts["is_async"] or later is Role.ASYNC_COPY:
         who = f"{_operation(later, f.line)}, in block {spell(f.thread[0], namer.grid)},"
@@ -239,10 +238,9 @@ def async_race(namer: Namer, f: Finding) -> Words:
 
 
 def proxy_fence(namer: Namer, f: Finding) -> Words:
-    assert f.region
     facts, (_, later) = f.facts, f.facts["roles"]
     return (
-        f"{_operation(later, f.line)} reads {namer.element(f.region, facts['offset'])}, "
+        f"{_operation(later, f.line)} reads {namer.target(f)}, "
         f"which {namer.who(facts['other'])} writes on line {facts['other_line']}, with no proxy "
         "fence between them.",
         "the copy engine and wgmma reach memory by another path than ordinary stores, the async "
