@@ -191,6 +191,22 @@ def test_the_trail_leads_through_ldmatrix_and_mma(name, changes, cure):
     assert attempt(name, source, shapes)
 
 
+@pytest.mark.parametrize(
+    ("changes", "phrases"),
+    [
+        ((".x4.trans", ".x4"), ["a copy of A[0, 1, 0]", "Add .trans to the ldmatrix"]),
+        (("= pair[q]", "= pair[q ^ 1]"), ["a copy of A[0, 0, 0]", "A[0, 8, 0] came this way"]),
+        (("= pair[q]", "= 0x3c003c00"), ["A 1 that comes from no input"]),
+        (("= pair[q]", "= 0"), ["missing: A[0, 0, 0]", "never reaches the result"]),
+    ],
+)
+def test_a_wrong_copy_is_not_called_a_sum(changes, phrases):
+    source = sheets()["transposed-squares"].cuda
+    words = said(attempt("transposed-squares", source, [1], *changes))
+    assert all(phrase in words for phrase in phrases), words
+    assert not re.search(r"\b(sum|terms?|added)\b", words), words
+
+
 def test_the_trail_leads_through_movmatrix():
     move = 'asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(b[j]));'
     source = edited(sheets()["mma-by-hand"].cuda, ".x2.trans", ".x2", 'asm("mma', move + 'asm("mma')

@@ -91,6 +91,15 @@ class Routes:
             parts.append("If the kernel repeats a step, first check how many times it does.")
         return "\n".join(parts)
 
+    def wrong_copy(self, term: Term, missing: Sequence[tuple[Element, ...]]) -> str:
+        """The same, for an element of the output that should be a copy of one of an input."""
+        if not term.factors:
+            found = f"A {term.scale:.6g} that comes from no input gets into it"
+            return self.words.quote(found, term.done)
+        if len(term.factors) > 1:
+            return self.wrong_term(term, missing)
+        return self.wrong_factor(term.factors[0], missing[0][0] if missing else None, term.done)
+
     def _product_of(self, factors: Sequence[Element], thread: Done) -> Done | None:
         """The multiplication in which a thread works out a term, if it does."""
         stage, place = thread.thread

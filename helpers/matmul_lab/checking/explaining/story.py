@@ -163,11 +163,16 @@ class _Story:
             return
         went = [self.words.product(key, got[key]) for key in (*extra, *scaled)]
         due = [self.words.product(key, wanted[key]) for key in (*missing, *scaled)]
+        # Where the reference only moves an element, as a transpose does, there is no sum.
+        is_copy = [(len(factors), scale) for factors, scale in wanted.items()] == [(1, 1)]
         opening = tally(len(wanted) - len(due), len(wanted))
         opening += " But it has others too." * (bool(wanted) and not due)
+        if is_copy:
+            opening = f"It should be a copy of {self.words.product(min(wanted), 1)}."
         yield self.words.comparison(opening, went, due)
+        wrong_term = self.routes.wrong_copy if is_copy else self.routes.wrong_term
         if extra and (cure := fragments.cure(self.algebra, terms, wanted, self.words)):
-            yield self.routes.wrong_term(cure.term, [cure.mended])
+            yield wrong_term(cure.term, [cure.mended])
             yield cure.words
         elif extra:
             if owner := owner_of(got, self.trial, self.output):
@@ -176,7 +181,7 @@ class _Story:
             if owner and (stores := self.algebra.fragment_stores):
                 advice = "Check the corner, the leading dimension and the layout of the store"
                 yield self.words.quote(advice, stores[0].done)
-            yield self.routes.wrong_term(groups[extra[0]][0], missing)
+            yield wrong_term(groups[extra[0]][0], missing)
         elif scaled:
             yield self.routes.reweighed(groups[scaled[0]], lines)
         elif not self.is_overwritten:
