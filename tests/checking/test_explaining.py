@@ -11,7 +11,7 @@ from matmul_lab.checking.explaining import expected, replays
 from matmul_lab.checking.problems import PROBLEMS, WHOLE
 from matmul_lab.checking.trials import Trial
 from matmul_lab.devices.simulator.analyses.provenance import log
-from matmul_lab.devices.simulator.analyses.provenance.terms import Algebra, Typed
+from matmul_lab.devices.simulator.analyses.provenance.terms import Algebra
 from matmul_lab.gemm.catalog import launcher_for
 from support import kernel
 from wrong_kernels import CASES, normal
@@ -159,7 +159,7 @@ def require_reference_terms(trial, launcher):
     size = out.dtype.itemsize
     region, offset = sources.log.region_of(out.allocation), out.nbytes - size
     last = next(sources.stores_to(region, offset, size, None)).done
-    value = Typed(sources.held(region, offset, size, None), f"f{8 * size}")
+    value = sources.held(region, offset, size).used_as(f"f{8 * size}")
     terms = Algebra(sources).terms([value], last)
     wanted = expected.Expected(trial, 0, tuple(n - 1 for n in out.shape)).terms
     assert sorted((term.elements, term.scale) for term in terms) == sorted(wanted.items())

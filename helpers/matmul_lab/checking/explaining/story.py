@@ -12,14 +12,7 @@ from ...devices.ptx.opcodes import Role
 from ...devices.simulator.analyses.provenance import not_finite, readers
 from ...devices.simulator.analyses.provenance.log import Hop, Lost
 from ...devices.simulator.analyses.provenance.sources import Element, Value
-from ...devices.simulator.analyses.provenance.terms import (
-    Algebra,
-    Rounding,
-    Term,
-    Typed,
-    kind_of,
-    number,
-)
+from ...devices.simulator.analyses.provenance.terms import Algebra, Rounding, Term, kind_of
 from ...display.numerals import counted
 from ...runtime.memory import Shape
 from ..trials import WRONG, Output, Trial
@@ -63,11 +56,11 @@ class _Story:
             yield f"No thread writes {self.name}."
             return
         yield self._writer()
-        value = self.sources.held(self.region, self.offset, self.size)
+        value = self.sources.held(self.region, self.offset, self.size).used_as(self.kind)
         yield from self._overwritten(value)
         if cause := self._not_finite(value):
             yield cause
-        terms = self.algebra.terms([Typed(value, self.kind)], self.stores[0].done)
+        terms = self.algebra.terms([value], self.stores[0].done)
         elements = self.algebra.elements([factor for term in terms for factor in term.factors])
         rounding, lines = self._worst_rounding(value), self.words.lines(self.algebra.steps)
         expected, steering = (
@@ -108,19 +101,18 @@ class _Story:
 
     def _winning_constant(self, final: Value) -> str:
         """As when a maximum of negative numbers starts at zero."""
-        won = self.algebra.winner(Typed(final, self.kind))
+        won = self.algebra.winner(final)
         if not won or self.algebra.elements([won[0]]):
             return ""
-        constant = f"{number(final.bits, self.kind):.6g}"
+        constant = f"{final.number:.6g}"
         found = self.words.quote(f"a {constant} that comes from no input beats them", won[1])
         return f"{found}\nThe starting value, and any spare slot, must hold what can never win."
 
     def _not_finite(self, final: Value) -> str:
-        got, typed = float(self.output.got[self.cell]), Typed(final, self.kind)
-        makings = []
+        got, makings = float(self.output.got[self.cell]), []
         with contextlib.suppress(Lost):
             if not math.isfinite(got):
-                makings = not_finite.makings(Algebra(self.sources), typed, got, self.stores[0].done)
+                makings = not_finite.makings(Algebra(self.sources), final, got, self.stores[0].done)
         return describe(makings, self.words) if makings else ""
 
     def _overwritten(self, final: Value) -> Iterator[str]:
@@ -138,7 +130,7 @@ class _Story:
             value = self.sources.stored(earlier, self.size)
             if value.origin is None or value.bits == final.bits:
                 return
-            held = f"the {number(value.bits, self.kind):.6g} that"
+            held = f"the {value.used_as(self.kind).number:.6g} that"
         self.is_overwritten = True
         who = "it" if earlier.done.thread == last.done.thread else earlier.done.who
         yield (

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from .log import Done
-from .sources import Element
-from .terms import Algebra, Typed
+from .sources import Element, Value
+from .terms import Algebra
 
 
 class Making(NamedTuple):
@@ -16,13 +16,12 @@ class Making(NamedTuple):
     result: float
 
 
-def makings(algebra: Algebra, final: Typed, result: float, store: Done) -> list[Making]:
+def makings(algebra: Algebra, final: Value, result: float, store: Done) -> list[Making]:
     """Those that lead to a stored result, earliest first; none if an input is to blame."""
     found, seen, pending = [], set[object](), [(final, result, store)]
     while pending:
-        typed, result, user = pending.pop()
-        origin = typed.value.origin
-        if isinstance(origin, Element):
+        value, result, user = pending.pop()
+        if isinstance(origin := value.origin, Element):
             return []
         if origin is None:
             if math.isnan(result):  # a library's function returns it as a constant
@@ -31,7 +30,7 @@ def makings(algebra: Algebra, final: Typed, result: float, store: Done) -> list[
         if origin in seen:
             continue
         seen.add(origin)
-        parts = algebra.parts(origin, typed.kind)
+        parts = algebra.parts(value)
         done, args = parts[-1].done, [arg for part in parts for arg in part.factors]
         values = [arg.number if "f" in arg.kind else 0 for arg in args]
         has_nan = any(map(math.isnan, values))

@@ -6,7 +6,9 @@ through memory, the bits that were read are compared with those that were writte
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from .....runtime.memory import Allocation, Array
 from ....ptx.instruction import Immediate, Operand
@@ -39,16 +41,32 @@ class Updated:
     earlier: "Value" = field(compare=False)
 
 
-Made = Done | Slot | Updated  # by arithmetic, as one sum of a matrix product, or by atomics
-
-
 class Value(NamedTuple):
     bits: int
-    origin: Element | Made | None = None  # None for a number that came from no input
+    # Arithmetic is a `Done`, and one sum of a matrix product a `Slot`. None is for no input.
+    origin: Element | Done | Slot | Updated | None = None
     route: tuple[Hop, ...] = ()  # from the origin on
+    kind: str = "b64"  # the PTX type as which it is used
+
+    @property
+    def number(self) -> float:
+        """0 if it is not known, as after atomics."""
+        bits = _part(max(self.bits, 0), 0, size := size_of(self.kind))
+        if self.kind == "bf16":
+            return Value(bits << 16, kind="f32").number
+        return cast(float, np.array(bits, BITS[size]).view(TYPES[self.kind]).item())
+
+    def used_as(self, kind: str) -> "Value":
+        return Value(self.bits, self.origin, self.route, kind)
 
     def via(self, *hops: Hop) -> "Value":
         return self._replace(route=(*self.route, *hops))
+
+
+def size_of(kind: str) -> int:
+    if kind not in TYPES and kind != "bf16":
+        raise Lost  # such as a pair of halves
+    return TYPES[kind.replace("bf", "f")].itemsize
 
 
 def bits_at(values: Array, place: Place) -> int:

@@ -1,20 +1,16 @@
 """Take a value's arithmetic apart into a sum of products, whatever order it was added up in."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, TypeGuard, cast
-
-import numpy as np
+from typing import NamedTuple, cast
 
 from .....runtime.memory import DType
 from ....ptx.instruction import Instruction, Operand, Register
 from ....ptx.opcodes import Role
-from ....ptx.values import BITS, TYPES
 from ...engine.events import Place
 from . import lanes
 from .lanes import Slot
 from .log import Done, Hop, Lost, Stage
-from .sources import Element, Made, Sources, Updated, Value, bits_at
+from .sources import Element, Sources, Updated, Value, bits_at, size_of
 
 _SUMS = Role.ADD, Role.SUBTRACT, Role.MULTIPLY_ADD
 _PRODUCTS = Role.MULTIPLY, Role.NEGATE, Role.CONVERT, Role.DIVIDE
@@ -23,30 +19,9 @@ _TO_WHOLE = {"rni", "rzi", "rmi", "rpi"}
 _BYTE = 0xFF
 
 
-class Typed(NamedTuple):
-    """A value, with the PTX type as which it is used."""
-
-    value: Value
-    kind: str
-
-    @property
-    def number(self) -> float:
-        """0 if it is not known, as after atomics."""
-        return number(max(self.value.bits, 0), self.kind)
-
-
-class Part(NamedTuple):
-    """Some of the operands that made a value. Where they are several, they are multiplied."""
-
-    factors: list[Typed]
-    done: Done  # that took them in
-    scale: float = 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
+class Term(NamedTuple):
     scale: float
-    factors: tuple[Value, ...]  # each an input's element, or the result of some other function
+    factors: list[Value]
     done: Done  # the multiplication, or else the addition or the store that took it in
 
     @property
@@ -65,24 +40,10 @@ class Rounding(NamedTuple):
     kept: float
 
 
-def _size(kind: str) -> int:
-    if kind not in TYPES and kind != "bf16":
-        raise Lost  # such as a pair of halves
-    return TYPES[kind.replace("bf", "f")].itemsize
-
-
 def kind_of(dtype: DType) -> str:
     """The name of a type in PTX."""
     letter = {"f": "f", "i": "s", "u": "u", "b": "u"}.get(dtype.kind, "bf")
     return f"{letter}{8 * dtype.itemsize}"
-
-
-def number(bits: int, kind: str) -> float:
-    if kind == "bf16":
-        return number(bits % 2**16 << 16, "f32")
-    size = _size(kind)
-    found: float = np.array(bits % 2 ** (8 * size), BITS[size]).view(TYPES[kind]).item()
-    return found
 
 
 def _held_as(kind: str) -> str:
@@ -103,7 +64,7 @@ def _plain_role(origin: object) -> Role:
     return Role.NONE if rounds or (role is Role.DIVIDE and mods[-1][0] in "su") else role
 
 
-def _is_sum(origin: object) -> TypeGuard[Made]:
+def _is_sum(origin: object) -> bool:
     if isinstance(origin, Updated):
         return all("add" in update.instruction.mods for update in origin.updates)
     return isinstance(origin, Slot) or _plain_role(origin) in _SUMS
@@ -116,15 +77,11 @@ def _exact(instruction: Instruction, args: list[float]) -> float:
     return cast(float, instruction.opcode.exact[0](*args))
 
 
-def _is_byte_read(whole: Typed, mask: Typed) -> bool:
+def _is_byte_read(whole: Value, mask: Value) -> bool:
     """A byte is kept in a register of 16 bits, and loses what overflowed only when it is read."""
-    widening = whole.value.origin
-    return (
-        mask.value.bits == _BYTE < whole.value.bits
-        and isinstance(widening, Done)
-        and widening.instruction.role is Role.CONVERT
-        and widening.instruction.mods[-1] == "u16"
-    )
+    is_widened = _plain_role(whole.origin) is Role.CONVERT
+    is_narrow = is_widened and cast(Done, whole.origin).instruction.mods[-1] == "u16"
+    return is_narrow and mask.bits == _BYTE < whole.bits
 
 
 class Algebra:
@@ -137,21 +94,20 @@ class Algebra:
         self.threads: set[tuple[Stage, Place]] = set()
         self.fragment_stores: list[Hop] = []
 
-    def _argument(self, slot: Slot, kind: str) -> Typed:
-        return Typed(self.sources.argument(slot, _size(kind)), kind)
+    def _argument(self, slot: Slot, kind: str) -> Value:
+        return self.sources.argument(slot, size_of(kind)).used_as(kind)
 
     def _note_rounding(self, result: Slot, kind: str, exact: float) -> None:
         done, register, start = result
-        kept = number(bits_at(done.event.results[register], done.place) >> 8 * start, kind)
-        if kept != exact and math.isfinite(exact):
-            self.roundings.add(Rounding(done, kind, exact, kept))
+        kept = Value(bits_at(done.event.results[register], done.place) >> 8 * start, kind=kind)
+        if kept.number != exact and math.isfinite(exact):
+            self.roundings.add(Rounding(done, kind, exact, kept.number))
 
-    def parts(self, origin: Made, kind: str = "", user: Done | None = None) -> list[Part]:
-        """All that a value was made from: of a sum, its addends. Its type and user may be given."""
-        if isinstance(origin, Updated):
-            kind = kind or origin.updates[0].instruction.mods[-1]
-            added = [Part(self._updating(update, kind), update) for update in origin.updates]
-            return [Part([Typed(origin.earlier, kind)], user or origin.updates[0]), *added]
+    def parts(self, value: Value, user: Done | None = None) -> list[Term]:
+        """All that a value was directly made from: a sum's addends, or else its arguments."""
+        if isinstance(origin := value.origin, Updated):
+            added = [Term(1, self._updating(each, value.kind), each) for each in origin.updates]
+            return [Term(1, [origin.earlier.used_as(value.kind)], user or added[0].done), *added]
         if isinstance(origin, Slot):
             self.steps.add(origin.done)
             addends = [
@@ -160,21 +116,20 @@ class Algebra:
             ]
             exact = sum(math.prod(factor.number for factor in factors) for factors in addends)
             self._note_rounding(origin, addends[-1][0].kind, exact)
-            return [Part(factors, origin.done) for factors in addends]
-        args = self._arguments(origin)
-        if (role := _plain_role(origin)) not in _SUMS:
-            return [Part([arg], origin) for arg in args]
-        sign = -1.0 if role is Role.SUBTRACT else 1.0
-        return [Part(args[:-1], origin), Part(args[-1:], origin, sign)]
+            return [Term(1, factors, origin.done) for factors in addends]
+        args = self._arguments(done := cast(Done, origin))
+        if (role := _plain_role(done)) not in _SUMS:
+            return [Term(1, [arg], done) for arg in args]
+        return [Term(1, args[:-1], done), Term(-1 if role is Role.SUBTRACT else 1, args[-1:], done)]
 
-    def _updating(self, atomic: Done, kind: str) -> list[Typed]:
+    def _updating(self, atomic: Done, kind: str) -> list[Value]:
         mods = atomic.instruction.mods
-        if "cas" in mods or "exch" in mods or _size(mods[-1]) != _size(kind):
+        if "cas" in mods or "exch" in mods or size_of(mods[-1]) != size_of(kind):
             raise Lost
         self.threads.add(atomic.thread)
-        return [Typed(value, kind) for value, _ in self._arguments(atomic)]
+        return [value.used_as(kind) for value in self._arguments(atomic)]
 
-    def _arguments(self, done: Done) -> list[Typed]:
+    def _arguments(self, done: Done) -> list[Value]:
         self.sources.spend()
         self.steps.add(done)
         instruction = done.instruction
@@ -186,38 +141,34 @@ class Algebra:
             exact = _exact(instruction, [arg.number for arg in args])
             self._note_rounding(Slot(done, 0), _result_kind(instruction), exact)
         elif role is Role.AND and _is_byte_read(*args):
-            self._note_rounding(Slot(done, 0), "u8", args[0].value.bits)
-        for value, _ in args:
-            self._meet(value)
+            self._note_rounding(Slot(done, 0), "u8", args[0].bits)
+        self._meet(args)
         return args
 
-    def _meet(self, value: Value) -> None:
-        for hop in value.route:
+    def _meet(self, values: list[Value]) -> None:
+        for hop in (hop for value in values for hop in value.route):
             self.threads.add(hop.done.thread)
             if hop.done.instruction.role is Role.FRAGMENT_STORE:
                 self.fragment_stores.append(hop)
 
-    def _product(self, pending: list[Typed]) -> tuple[float, list[Typed]]:
+    def _product(self, pending: list[Value]) -> tuple[float, list[Value]]:
         """A product as a constant and its other factors."""
         scale, factors, pending = 1.0, [], pending[::-1]
         while pending:
-            typed = pending.pop()
-            role = _plain_role(origin := typed.value.origin)
+            role = _plain_role(origin := (value := pending.pop()).origin)
             if origin is None:
-                scale *= typed.number
+                scale *= value.number
             elif role not in _PRODUCTS or not isinstance(origin, Done):
-                factors.append(typed)
+                factors.append(value)
             elif role is Role.CONVERT:  # it goes on by the same route
-                ((before, kind),) = self._arguments(origin)
-                if before.origin is None:
-                    scale *= typed.number
-                else:
-                    pending.append(Typed(before.via(*typed.value.route), kind))
+                (before,) = self._arguments(origin)
+                constant = Value(value.bits, kind=value.kind)
+                pending.append(before.via(*value.route) if before.origin else constant)
             elif role is Role.DIVIDE:
                 top, bottom = self._arguments(origin)
                 divisor, others = self._product([bottom])
                 if others or not divisor:
-                    factors.append(typed)
+                    factors.append(value)
                 else:
                     scale /= divisor
                     pending.append(top)
@@ -226,30 +177,32 @@ class Algebra:
                 pending += self._arguments(origin)[::-1]
         return scale, factors
 
-    def terms(self, product: list[Typed], user: Done) -> list[Term]:
-        """The terms of a product of values, in the order in which they were worked out."""
-        found, pending = [], [(product, user, 1.0)]
+    def terms(self, product: list[Value], user: Done) -> list[Term]:
+        """The terms of a product of values, in the order in which they were worked out.
+
+        Each of their factors is an input's element, or the result of some other function.
+        """
+        found, pending = [], [Term(1, product, user)]
         while pending:
-            product, user, outer = pending.pop()
-            if len(product) == 1 and _plain_role(product[0].value.origin) is Role.MULTIPLY:
-                user = cast(Done, product[0].value.origin)
-            for value, _ in product:
-                self._meet(value)
+            outer, product, user = pending.pop()
+            if len(product) == 1 and _plain_role(product[0].origin) is Role.MULTIPLY:
+                user = cast(Done, product[0].origin)
+            self._meet(product)
             scale, factors = self._product(product)
             if not (scale := scale * outer) and all(math.isfinite(f.number) for f in factors):
                 continue  # as where a tile is padded with zeros
-            if scale and len(factors) == 1 and _is_sum(origin := factors[0].value.origin):
-                addends = self.parts(origin, factors[0].kind, user)
-                pending += [(each, done, scale * sign) for each, done, sign in addends]
+            if scale and len(factors) == 1 and _is_sum(factors[0].origin):
+                addends = self.parts(factors[0], user)
+                pending += [part._replace(scale=scale * part.scale) for part in addends]
             else:
-                found.append(Term(scale, tuple(value for value, _ in factors), user))
+                found.append(Term(scale, factors, user))
         # Those of one matrix product were found last first.
         return sorted(found[::-1], key=lambda term: (term.done.event.time, term.done.place))
 
     def element_in(self, value: Value) -> Element | None:
         """The element that a value is, perhaps converted or scaled."""
-        _, factors = self._product([Typed(value, "b64")])
-        origin = factors[0].value.origin if len(factors) == 1 else None
+        _, factors = self._product([value])
+        origin = factors[0].origin if len(factors) == 1 else None
         return origin if isinstance(origin, Element) else None
 
     def product_at(self, done: Done) -> list[Term]:
@@ -266,20 +219,19 @@ class Algebra:
                 found.setdefault(origin, value)
             elif origin and origin not in seen:
                 seen.add(origin)
-                for factors, done, _ in self.parts(origin):
+                if isinstance(origin, Updated):  # whatever it is used as
+                    value = value.used_as(origin.updates[0].instruction.mods[-1])
+                for _, factors, done in self.parts(value):
                     pending += [f for term in self.terms(factors, done) for f in term.factors]
         return found
 
-    def winner(self, typed: Typed) -> tuple[Value, Done] | None:
+    def winner(self, value: Value) -> tuple[Value, Done] | None:
         """If a value is a minimum or a maximum, the entry that won, and where it first did."""
         found = None
-        while (
-            isinstance(done := typed.value.origin, Done) and done.instruction.role is Role.EXTREME
-        ):
-            same = [arg for arg in self._arguments(done) if arg.value.bits == typed.value.bits]
-            if not same:
+        while isinstance(done := value.origin, Done) and done.instruction.role is Role.EXTREME:
+            if not (same := [arg for arg in self._arguments(done) if arg.bits == value.bits]):
                 break
-            typed, found = same[0], (same[0].value, done)
+            value, found = same[0], (same[0], done)
         return found
 
     def steering(self) -> dict[Element, Value]:
@@ -294,7 +246,7 @@ class Algebra:
             for stage, place in threads:
                 choices += [(Done(e, place), by) for e, by in stage.choices if e.has(place)]
             values = [
-                self.sources.register(done, chooser, _size(chooser.type or "b64"), 0, 0)
+                self.sources.register(done, chooser, size_of(chooser.type or "b64"), 0, 0)
                 for done, chooser in choices
                 if isinstance(chooser, Register) and (done, chooser) not in followed
             ]
