@@ -71,7 +71,7 @@ __device__ __forceinline__ void multiply_tile(
         for (int j = 0; j < TN; j += 4) b[set][j / 4] = *(Run<4>*)&tiles[side][k].b[x(j)];
         for (int i = 0; i < TM; i += 4) a[set][i / 4] = *(Run<4>*)&tiles[side][k].a[y(i)];
     };
-    auto multiply = [&](int set) {  // to and fro, so each product shares a factor with the last
+    auto multiply = [&](int set) {  // serpentine, so each product shares a factor with the last
         constexpr int LENGTH = BY_COLUMNS ? TM : TN;
         #pragma unroll
         for (int step = 0; step < TM * TN; ++step) {
@@ -100,6 +100,11 @@ __device__ __forceinline__ void multiply_tile(
         read(0, side ^ 1, 0), multiply(1);  // the last products hide the wait for the new tiles
     }
 }
+
+// An FMA reads three registers. It runs at full rate only if one is left over from the FMA before
+// it, and the other two lie in different banks of the register file. That is why `multiply` runs in
+// serpentine order, and why the sums are copied below. On an H100, cp.async is no faster here than
+// loading through registers, and a tile of A that is not transposed is a tenth slower.
 
 // Store the sums that lie in the first rows and cols of a tile whose rows are `pitch` apart.
 __device__ __forceinline__ void store_tile(T (&sum)[TM][TN], T* to, int rows, int cols, int pitch) {
