@@ -46,6 +46,11 @@ def test_an_int_that_overflows_only_at_full_size_fails():
     assert origins(launcher, [256, 4096]) == ["predicted", "wrong result"]
 
 
+def test_a_sum_that_stops_early_only_at_full_size_fails():
+    heading = lab.check(naive_with("k < K", "k < min(K, 2048)")).heading
+    assert "Right on small shapes, but wrong at M = 4096" in heading
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -2,8 +2,8 @@
 
 An `int` can overflow, or a grid can stop growing, only at the size that is timed. So the shapes at
 which the grid changes its ways are tried whole (see `growth`), and a sample of each launch says how
-much of the arrays it covers. Then the launches are run on real data: whole if they are quick, as
-those that skip work are, and otherwise a few blocks.
+much of the arrays it covers, and how much arithmetic it does. Then the launches are run on real
+data: whole if they are quick, as those that skip work are, and otherwise a few blocks.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..devices.simulator import OVERHEAD, SIMULATOR, Part, Simulation, telling_blocks
+from ..devices.simulator.analyses.counts.counting import flops
 from ..devices.simulator.analyses.sampling import Sample, sample
 from ..errors import Fault, InputError, KernelFault, Unsupported
 from ..launch import devices, routing, variables
@@ -24,13 +25,14 @@ from ..launch.arrays import as_buffer
 from ..runtime.device import using
 from ..runtime.launch import Launch
 from ..runtime.memory import Allocation, Array, Buffer, DType, Shape
+from ..runtime.specs import WARP
 from . import growth, tolerance
 from .dry_runs import Launcher, launches_on, placeholders
 from .operations import RANDOM, Operation
 from .problems import WHOLE, BuiltIn, numbers
 from .trials import Failure, Trial, mismatch
 
-_LEAST_COVER = 0.8  # of an array. A sample of the blocks tells no more exactly than that.
+_LEAST_COVER = 0.8  # of an array, or of the arithmetic. A sample tells no more exactly than that.
 _MOST_FORMS = 32  # of launch that are sampled, of a launcher with a loop
 _MOST_BYTES = 512 << 20  # of the arrays that are really made
 # Instructions times threads, of launches that are run whole: always, or when in doubt.
@@ -60,7 +62,7 @@ class _Survey:
     launches: int
     work: float  # instructions times threads
     steps: float  # instructions of a thread of the busiest block
-    shortfall: str  # which array they do not cover, if any
+    shortfall: str  # which array they do not cover, or what else they lack
     is_certain: bool  # whether the same holds for any data, and any choice of blocks
 
 
@@ -94,7 +96,7 @@ def _survey(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> 
     except Exception:  # such as for a launcher that hands its arrays to CuPy
         return None
     samples: dict[object, Sample] = {}
-    moved, at_most, work, steps = _Moved(), _Moved(), 0.0, 0.0
+    moved, at_most, work, steps, done = _Moved(), _Moved(), 0.0, 0.0, 0.0
     for launch in launches:
         if (form := (launch.program, launch.form())) not in samples:
             if len(samples) == _MOST_FORMS:
@@ -112,7 +114,13 @@ def _survey(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> 
                 at_most[use] += round(footprint.most_bytes * launch.blocks)
         steps = max(steps, own := samples[form].most_steps)
         work += own * (launch.blocks * launch.threads + OVERHEAD)
+        of_block = (runs * sum(map(flops, b.body)) for b, runs in samples[form].runs.items())
+        done += WARP * launch.blocks * sum(of_block)
     shortfall, is_fair = _shortfall(task, arrays, moved, at_most)
+    # Blocks share a product's inputs, so sums that stop early can still seem to read them all.
+    is_product = isinstance(task, BuiltIn) and task.flops
+    if not shortfall and is_product and 0 < done < _LEAST_COVER * task.work(shape, dtype):
+        shortfall, is_fair = "Its launches do too little arithmetic.", False
     is_certain = is_fair and not any(each.reads_data for each in samples.values())
     return _Survey(len(launches), work, steps, shortfall, is_certain)
 
