@@ -20,8 +20,8 @@ from .devices import Handler
 from .slips import function_as_kernel
 
 T = TypeVar("T", bound=Outcome)
-_arch: ContextVar[int | None] = ContextVar("arch", default=None)
-_amendment: ContextVar[Callable[[Launch], Launch] | None] = ContextVar("amendment", default=None)
+Amendment = Callable[[Launch], Launch]
+_amendments: ContextVar[tuple[Amendment, ...]] = ContextVar("amendments", default=())
 listeners: set[Handler] = set()  # told of each ordinary launch that the simulator has run
 in_place_of_run: dict[Device, Callable[[Launch], Outcome]] = {}  # for a device's ordinary launches
 
@@ -41,23 +41,18 @@ def diverted(handler: Handler) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def compiled_for(arch: int | None) -> Iterator[None]:
-    """Inside this block, a diverted launch has the code that `sm_<arch>` would compile."""
-    token = _arch.set(arch)
-    try:
-        yield
-    finally:
-        _arch.reset(token)
-
-
-@contextlib.contextmanager
-def amended(change: Callable[[Launch], Launch]) -> Iterator[None]:
+def amended(change: Amendment) -> Iterator[None]:
     """Inside this block, each launch is replaced by what `change` makes of it."""
-    token = _amendment.set(change)
+    token = _amendments.set((change, *_amendments.get()))
     try:
         yield
     finally:
-        _amendment.reset(token)
+        _amendments.reset(token)
+
+
+def compiled_for(arch: int) -> contextlib.AbstractContextManager[None]:
+    """Inside this block, a launch has the code that `sm_<arch>` would compile."""
+    return amended(lambda launch: replace(launch, program=launch.program.on(arch)))
 
 
 def _is_within_reach(device: Device, launch: Launch) -> bool:
@@ -134,11 +129,10 @@ def _run(device: Device, launch: Launch) -> Outcome:
 
 def dispatch(launch: Launch) -> None:
     """An ordinary launch, which raises the faults that its device or its preflight finds."""
-    if change := _amendment.get():
+    for change in _amendments.get():
         launch = change(launch)
     if handler := devices.diversion.get():
-        arch = _arch.get()
-        handler(replace(launch, program=launch.program.on(arch)) if arch else launch)
+        handler(launch)
         return
     device = devices.current()
     run = device.run if launch.is_trusted else functools.partial(_run, device)
