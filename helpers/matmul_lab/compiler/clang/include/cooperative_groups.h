@@ -1,4 +1,4 @@
-// Cooperative groups: a block, and its tiles of up to 32 threads.
+// Cooperative groups: the grid, a block, and its tiles of up to 32 threads.
 #pragma once
 #include <hide_macros.h>
 
@@ -15,6 +15,31 @@ struct thread_block {
     static __LAB dim3 thread_index() { return {threadIdx.x, threadIdx.y, threadIdx.z}; }
     static __LAB dim3 dim_threads() { return {blockDim.x, blockDim.y, blockDim.z}; }
     static __LAB dim3 group_dim() { return dim_threads(); }
+};
+
+struct grid_group {
+    static __LAB size_t num_blocks() { return (size_t)gridDim.x * gridDim.y * gridDim.z; }
+    static __LAB size_t block_rank() {
+        return ((size_t)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
+    static __LAB size_t num_threads() { return num_blocks() * thread_block::size(); }
+    static __LAB size_t size() { return num_threads(); }
+    static __LAB size_t thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+
+    // One thread of each block counts its arrival, and waits for the next multiple of the blocks.
+    static __LAB void sync() {
+        __syncthreads();
+        if (thread_block::thread_rank() == 0) {
+            unsigned high, low, blocks = num_blocks(), seen;
+            asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+            unsigned* arrivals = (unsigned*)((size_t)high << 32 | low) + 1;
+            __threadfence();
+            unsigned awaited = (atomicAdd(arrivals, 1) / blocks + 1) * blocks;
+            do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
+            while (seen < awaited);
+        }
+        __syncthreads();
+    }
 };
 
 template <unsigned SIZE, class Parent = void> struct thread_block_tile {
@@ -40,6 +65,7 @@ template <unsigned SIZE, class Parent = void> struct thread_block_tile {
     static __LAB unsigned ballot(int vote) { return (__ballot_sync(__mask(), vote) & __mask()) >> __first_lane(); }
 };
 
+__LAB grid_group this_grid() { return {}; }
 __LAB thread_block this_thread_block() { return {}; }
 template <unsigned SIZE, class Parent> __LAB thread_block_tile<SIZE> tiled_partition(const Parent& parent) {
     return {parent.thread_rank() / SIZE, (parent.size() + SIZE - 1) / SIZE};
