@@ -15,13 +15,14 @@ from matmul_lab.devices.simulator import back_ends, first_pass, search
 from matmul_lab.devices.simulator.native import passes, workers
 from matmul_lab.devices.simulator.native.tracing import jit
 from matmul_lab.gemm.catalog import launcher_for
+from matmul_lab.launch.arrays import as_buffer
 from support import kernel, operands, python, traced
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
 
 @pytest.fixture
-def both(monkeypatch):
+def both(monkeypatch, capsys):
     """A function that runs some work in each back end, and requires the same of both."""
 
     def run(work):
@@ -31,10 +32,11 @@ def both(monkeypatch):
             monkeypatch.setattr(search, "_faultless", type(search._faultless)())
             with lab.trace() as t:
                 arrays = work()
-            counts = dataclasses.asdict(t.counts)
+            counts = dataclasses.asdict(t.counts), capsys.readouterr().out
             bits = [np.asarray(array).tobytes() for array in arrays]
             outcomes.append(([fault.message for fault in t.faults], t.caveats, counts, bits))
         assert outcomes[0] == outcomes[1]
+        print(counts[1], end="")
         return t
 
     return run
@@ -106,7 +108,10 @@ UPDATES = ["atomicAdd(&sums[{}], w);"] * 3 + ["atomicAdd(&s[{}], w);"] * 2
 UPDATES += ["w = w * 1.37f + x[me];", "atomicAdd(&counters[{}], v);"]
 TICKETS = ["v += atomicAdd(&counters[{}], 1);", "v ^= atomicExch(&counters[{}], v);"]
 TICKETS += ["w += atomicAdd(&s[{}], w) * 1e-3f;", "v += atomicCAS(&counters[{}], v & 3, t);"]
-ODDITIES = ["v += __syncthreads_count(v & 1);", 'if (me == 170) printf("%d", v);']
+TICKETS += ["v += atomicCAS(&counters[{0}], counters[{0}], v);"]
+RACES = ["v += counters[{}];", "counters[{}] = v;", "sums[{}] += w;"]
+ODDITIES = ['if (t % 40 == 0) printf("%d ", v);', "if (t == 9) w += x[-1];"]
+ODDITIES += ["v += __syncthreads_count(v & 1);", 'if (me == 170) printf("%d", v);']
 ODDITIES += ["if (me == 90) w += x[-1];", "v += __shfl_xor_sync(~0, v, 3);", "__syncthreads();"]
 
 
@@ -120,12 +125,18 @@ def random_update(rng, choices, depth):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 100))]
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 60))]
 )
-def test_random_atomics_take_effect_in_one_order(both, monkeypatch, seed):
+@pytest.mark.parametrize("may_race", [False, True])
+def test_random_atomics_and_allowed_races_take_effect_in_one_order(
+    both, monkeypatch, seed, may_race
+):
     monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
     rng = random.Random(seed)
-    choices, blocks = UPDATES + TICKETS * (seed % 2), rng.choice([3, 5, 20, 90])
+    choices, blocks = (
+        UPDATES + TICKETS * (seed % 2) + RACES * 3 * may_race,
+        rng.choice([3, 5, 20, 90]),
+    )
     body = "\n".join(random_update(rng, choices, 0) for _ in range(rng.randint(3, 6)))
     f = kernel(f"""__global__ void f(const float* x, float* sums, int* counters, int* out, int n) {{
         __shared__ float s[8];
@@ -139,9 +150,26 @@ def test_random_atomics_take_effect_in_one_order(both, monkeypatch, seed):
     x = np.random.default_rng(seed).standard_normal(96 * blocks, np.float32)
 
     def work():
-        arrays = np.zeros(8, np.float32), np.zeros(8, np.int32), np.zeros(len(x), np.int32)
+        arrays = lab.zeros(8), lab.zeros(8, np.int32), lab.zeros(len(x), np.int32)
+        for array in arrays[:2]:
+            as_buffer(array).allocation.may_race = may_race
         f[blocks, 96](x, *arrays, 3)
-        return arrays
+        return [array.get() for array in arrays]
+
+    both(work)
+
+
+@pytest.mark.parametrize("oddity", ['printf("%d ", me)', "sum[-1] = 0"])
+def test_atomics_have_one_order_where_every_block_prints_or_has_a_fault(both, oddity):
+    f = kernel(f"""__global__ void f(const float* x, float* sum) {{
+        int me = blockIdx.x * 64 + threadIdx.x;
+        for (int i = 0; i < 3; ++i) atomicAdd(sum, x[3 * me + i]);
+        if (me % 32 == 0) {oddity}; }}""")
+    x = np.random.default_rng(0).standard_normal(3 * 64 * 20, np.float32)
+
+    def work():
+        f[20, 64](x, total := np.zeros(1, np.float32))
+        return [total]
 
     both(work)
 
@@ -247,7 +275,7 @@ def test_a_block_that_prints_is_interpreted_among_the_compiled(both, capsys):
         return [out]
 
     both(work)
-    assert capsys.readouterr().out.count("here 200") == 2
+    assert capsys.readouterr().out.count("here 200") == 1
 
 
 def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
@@ -257,18 +285,48 @@ def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
     assert [fault.kind for fault in t.faults] == ["race"] and y[50] > 99
 
 
+@pytest.fixture
+def passes_made(monkeypatch):
+    """The compiled passes, each of which has three cores."""
+    monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
+    made, run = [], back_ends.run_compiled
+    monkeypatch.setattr(back_ends, "run_compiled", lambda task: made.append(run(task)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "int old = *y, was; do was = old; while ((old = atomicCAS(y, was, 3 * was + v)) != was)",
+        "*y = 3 * *y + v",
+        pytest.param(
+            "cuda::atomic_ref<int, cuda::thread_scope_device> a(*y); a.store(3 * a.load() + v)",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_every_core_helps_where_blocks_see_each_others_updates(both, passes_made, update):
+    f = kernel(f"""{"#include <cuda/atomic>" * ("cuda::" in update)}
+    __global__ void f(const int* x, int* y) {{ int v = 0;
+        for (int i = 0; i < (blockIdx.x % 3 ? 9 : 400); ++i) v += x[i] * blockIdx.x;
+        if (threadIdx.x == 0) {{ {update}; }} }}""")
+
+    def work():
+        y = lab.zeros(1, np.int32)
+        as_buffer(y).allocation.may_race = "atomic" not in update
+        f[40, 32](np.arange(400, dtype=np.int32), y)
+        return [y.get()]
+
+    assert not both(work).faults and {len(each.workers) for each in passes_made} == {3}
+
+
 @pytest.mark.parametrize(
     "update",
     [f"{first}atomicAdd(sum, x[me])" for first in ("", "x[me] = ", "sum[1 + me] = 0, ")],
 )
-def test_every_core_helps_with_atomics_and_keeps_their_order(monkeypatch, update):
+def test_every_core_helps_with_atomics_and_keeps_their_order(monkeypatch, passes_made, update):
     monkeypatch.setattr(back_ends, "PATIENCE", 0)
-    monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
     monkeypatch.setattr(workers, "UPDATES", 16)  # so that logs fill up
-    passes_made, run = [], back_ends.run_compiled
-    monkeypatch.setattr(
-        back_ends, "run_compiled", lambda task: passes_made.append(run(task)) or passes_made[-1]
-    )
     f = kernel(f"""__global__ void f(float* x, float* sum) {{
         for (int i = 0; i < 4; ++i) {{
             int me = blockIdx.x * 256 + threadIdx.x / 32 * 128 + i * 32 + threadIdx.x % 32;

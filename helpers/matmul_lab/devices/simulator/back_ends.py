@@ -92,10 +92,10 @@ def _patience(launch: Launch, build: Executable, record: _Record) -> float:
     """The work that the interpreter may do for a launch, before it had better be compiled.
 
     Many short launches add up to a long one. But the choice must not hang on earlier launches
-    where it could show: in a race that is allowed, or in what a budget is charged.
+    where it could show: as it would in what a budget is charged.
     """
     work = _COMPILING[0] + _COMPILING[1] * build.size
-    if not launch.budget and not launch.may_race:
+    if not launch.budget:
         each = work / _EXPECTED if record.launches >= _HABIT else work
         work = max(min(each, 2 * work - record.work), _STARTING)
     return PATIENCE * work

@@ -17,7 +17,7 @@ from .engine.batch import Run
 from .engine.events import Kind
 from .engine.executable import Executable
 from .engine.execution import Execution, execute
-from .engine.layout import Layout, lay_out, shared_layout
+from .engine.layout import shared_layout
 from .engine.loops import MOST_WORK, OVERHEAD
 
 MOST_INTERPRETED_THREADS = 1 << 27
@@ -46,13 +46,14 @@ class FirstPass:
         self._is_counted, self._order = count, turns.in_order(launch, build, blocks)
         self.compiled: native.Pass | None = None  # if `execution` is of machine code
         self.has_results = True
-        is_ordered = turns.shows_order(build) and back_ends.can_compile(launch, build)
-        self._turns = turns.Turns(build) if is_ordered and not (part or launch.may_race) else None
+        self._shows_order = turns.shows_order(launch, build)
+        is_ordered = self._shows_order and back_ends.can_compile(launch, build)
+        self._turns = turns.Turns(launch, build) if is_ordered and not part else None
         watchers = [*self._start_counts(), *filter(None, [self._turns])]
         options: dict[str, Any] = {"most_steps": part and part.most_steps, "is_whole": not part}
         if short := back_ends.interpret_if_short(launch, build, blocks, watchers, **options):
             self.execution = short
-        elif not self._run_compiled(self._order, self._start_counts()) and part:
+        elif not self._run_compiled(self._order) and part:
             self.execution.memory.undo()
             self._take(execute(launch, build, blocks, self._start_counts(), **options))
 
@@ -82,14 +83,13 @@ class FirstPass:
         self.execution, self.compiled, self.has_results = execution, None, True
         self._turns = None
 
-    def _run_compiled(
-        self, blocks: Array, counters: _Counters, layout: Layout | None = None
-    ) -> bool:
+    def _run_compiled(self, blocks: Array) -> bool:
         """Returns whether that gave their results."""
+        counters = self._start_counts()
         mode, part = native.Mode.COUNTS if counters else native.Mode.RESULTS, self.part
         fuel = part.most_steps * self.launch.warps if part else 0
-        task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK, layout=layout)
-        task = task._replace(counting=counters[0] if counters else None, is_continued=bool(layout))
+        task = native.Task(self.launch, self.build, blocks, mode, fuel, _LEFT_WORK)
+        task = task._replace(counting=counters[0] if counters else None)
         is_whole = not part and len(blocks) == len(self.blocks)
         if not part and not is_whole:  # each of these has been seen to end
             task = task._replace(fuel=back_ends.MOST_FUEL)
@@ -108,44 +108,55 @@ class FirstPass:
                 raise
         return self.has_results
 
-    def _steps_in_turn(self, blocks: Array) -> int:
-        return self.execution.longest * self.launch.warps * len(blocks)
-
-    def _in_turn(self, blocks: Array, layout: Layout | None = None) -> Execution:
-        """Interpret blocks a warp at a time."""
-        launch = replace(self.launch, order=Order.IN_TURN)
-        ran = execute(launch, self.build, blocks, self._counters, layout=layout)
-        ran.longest //= launch.warps
-        return ran
+    def _interpret(self, order: Order, most_steps: int | None = None) -> None:
+        """All the blocks."""
+        self.execution.memory.undo()
+        if not self.is_interpretable:
+            raise self.too_large()
+        launch, in_turn = replace(self.launch, order=order), order is Order.IN_TURN
+        blocks, counters = self._order if in_turn else self.blocks, self._start_counts()
+        ran = execute(
+            launch, self.build, blocks, counters, most_steps=most_steps, is_whole=not in_turn
+        )
+        if ran.limit:
+            raise ran.limit
+        ran.longest //= launch.warps if in_turn else 1
+        self._take(ran)
 
     def _keep_turns(self) -> None:
         """Run it again, with its atomics in order. A budget has been charged for it once."""
-        self.execution.memory.undo()
-        work, counters = self._steps_in_turn(self.blocks) * OVERHEAD, self._start_counts()
+        (first := self.execution).memory.undo()
+        work = first.longest * self.launch.warps * len(self.blocks) * OVERHEAD
         self.launch = replace(self.launch, budget=None)
         if back_ends.takes_on(self.launch, self.build, work, self._is_counted):
-            self._take(self._in_turn(self._order))
+            self._interpret(Order.IN_TURN)
         else:
-            self._run_compiled(self._order, counters)
+            self._run_compiled(self._order)
+        if first.run.printed and self.execution.run.printed:  # in either order
+            self._interpret(Order.LOCKSTEP)
 
     def settle(self, kinds: Collection[Kind]) -> None:
-        """Get the results that both back ends agree on, given the kinds of fault.
+        """Get the results that both back ends agree on, given the kinds of fault. See `turns`.
 
-        With a race, those are the interpreter's, in lockstep. A launch that has a fault is not
-        worth a long wait, and may be left with no results.
+        A launch that has a fault is not worth a long wait, and may be left with no results.
         """
-        has_race, has_ended = Kind.RACE in kinds, self.execution.stopped_in is None
-        if self._turns and not self._turns.were_kept and has_ended and not has_race:
+        has_ended = self.execution.stopped_in is None
+        if self._turns and not self._turns.were_kept and has_ended and not kinds:
             self._keep_turns()
-        if not (done := self.compiled) or (self.has_results and not has_race):
+        needs_lockstep = Kind.RACE in kinds or (bool(kinds) and self._shows_order)
+        if not (done := self.compiled) or (self.has_results and not needs_lockstep):
             return
         self.execution.memory.undo()
         self.has_results, longest = False, self.execution.longest
-        options = {"most_steps": back_ends.DEEP if kinds else None, "is_whole": True}
+        most_steps = back_ends.DEEP if kinds else None
         try:
             if not kinds or longest <= back_ends.DEEP:
-                if has_race or done.is_cut_short or not self._interpret_failed(done, options):
-                    self._interpret_all(options)
+                needs_all = needs_lockstep or self._shows_order or done.is_cut_short
+                if needs_all or not self._interpret_failed(done, most_steps):
+                    self._interpret(Order.LOCKSTEP, most_steps)
+                run = self.execution.run
+                if self._shows_order and not (kinds or run.printed or run.findings):
+                    self._interpret(Order.IN_TURN)
                 self.execution.longest = max(self.execution.longest, longest)
         except (TooLarge, MayNotEnd):
             self.execution.memory.undo()
@@ -155,44 +166,17 @@ class FirstPass:
         if not self.has_results:
             self._start_counts()
 
-    def _interpret_all(self, options: dict[str, Any]) -> None:
-        self.execution.memory.undo()
-        if not self.is_interpretable:
-            raise self.too_large()
-        rest = execute(self.launch, self.build, self.blocks, self._start_counts(), **options)
-        if rest.limit:
-            raise rest.limit
-        self._take(rest)
-
-    def _interpret_failed(self, done: native.Pass, options: dict[str, Any]) -> bool:
-        """And run the other blocks as machine code. Returns whether none of those failed now.
-
-        If order shows, the stretch from the first that failed to the last is interpreted in its
-        place. If that would take too long, or order does not show, those that failed come last.
-        """
-        has_failed = np.isin(self._order, [stop.block for stop in done.stops])
-        first, last = np.flatnonzero(has_failed)[[0, -1]]
-        before, left, after = np.split(self._order, [first, last + 1])
-        in_turn = turns.shows_order(self.build) and self._steps_in_turn(left) <= back_ends.DEEP
-        if not in_turn:
-            before, left, after = self._order[~has_failed], self._order[has_failed], after[:0]
-        counters = self._start_counts()
-        if len(before) and not self._run_compiled(before, counters):
+    def _interpret_failed(self, done: native.Pass, most_steps: int | None) -> bool:
+        """And run the other blocks as machine code. Returns whether none of those failed now."""
+        failed = np.unique([stop.block for stop in done.stops])
+        others = np.setdiff1d(self.blocks, failed)
+        if not len(others) or not self._run_compiled(others):
             return False
         assert self.compiled
-        layout = self.compiled.job.layout if len(before) else lay_out(self.launch, self.build)
-        if in_turn:
-            rest = self._in_turn(left, layout)
-        else:
-            rest = execute(
-                self.launch, self.build, np.sort(left), counters, layout=layout, **options
-            )
+        options: dict[str, Any] = {"layout": self.compiled.job.layout, "most_steps": most_steps}
+        rest = execute(self.launch, self.build, failed, self._counters, is_whole=True, **options)
         if rest.limit:
             raise rest.limit
-        if len(after):
-            rest.memory.redo()
-            if not self._run_compiled(after, counters, layout):
-                return False
         self._take(rest)
         return True
 

@@ -1,8 +1,11 @@
-"""The order of atomics, which is the same in both back ends.
+"""The order of atomics and of allowed races, which is the same in both back ends.
 
 Blocks take turns, and from one barrier to the next so do a block's warps. That is how machine code
 runs. The interpreter runs many warps side by side, which comes to the same unless a later warp
 updates some place before an earlier one does. If that happens, the launch is run again.
+
+A launch that prints or has a fault needs the interpreter, where turns are slow. So its warps run
+side by side, in lockstep, whichever back end it began in.
 """
 
 import numpy as np
@@ -23,19 +26,14 @@ from .isa import atomic_updates
 _WARP_BITS, _EPOCH_BITS = 5, 32
 
 
-def shows_order(build: Executable) -> bool:
-    """Whether a result that has no race could depend on which threads run first."""
-    return any(map(flops, build.atomics)) or build.may_depend_on_order
-
-
-def loads_see_atomics(build: Executable) -> bool:
-    """Whether a load may meet another thread's atomic, in no particular order, and not race."""
-    return build.has_atomic_loads or any(map(may_meet_reads, build.atomics))
+def shows_order(launch: Launch, build: Executable) -> bool:
+    """Whether a result that has no fault could depend on which threads run first."""
+    return any(map(flops, build.atomics)) or build.may_depend_on_order or launch.may_race
 
 
 def in_order(launch: Launch, build: Executable, blocks: Array) -> Array:
     """Of many blocks, the last has the second turn, since the interpreter runs it second."""
-    if not shows_order(build) or len(blocks) * launch.warps * WARP <= FEW_THREADS:
+    if not shows_order(launch, build) or len(blocks) * launch.warps * WARP <= FEW_THREADS:
         return blocks
     return np.concatenate([blocks[:1], blocks[-1:], blocks[1:-1]])
 
@@ -43,8 +41,9 @@ def in_order(launch: Launch, build: Executable, blocks: Array) -> Array:
 class Turns(Watcher):
     """Sees whether a result of the interpreter may hang on an atomic that was made out of turn."""
 
-    def __init__(self, build: Executable) -> None:
-        self._is_unsure, self._blocks, self._epoch = loads_see_atomics(build), 0, 0
+    def __init__(self, launch: Launch, build: Executable) -> None:
+        meets_loads = build.has_atomic_loads or any(map(may_meet_reads, build.atomics))
+        self._is_unsure, self._blocks, self._epoch = meets_loads or launch.may_race, 0, 0
         self._latest: dict[Region, Array] = {}  # for each word, the last turn that updated it
         self._updates: dict[Region, set[Instruction]] = {}
         self._overtaken: set[Region] = set()

@@ -84,6 +84,9 @@ class _Accessor:
 
     def _use(self) -> None:
         f, way, action = self.f, self.way, self.action
+        if not self.is_short:
+            with f.when(way["is_contested"] > self.context["has_turn"], is_rare=True):
+                f.call(self.context["take_turn"], U64.type(0), U64.type(0))
         if self.mode.screens:
             with f.when(way["is_watched"] != 0):
                 self._screen()

@@ -2,6 +2,8 @@
 
 A worker *has the turn* once all the blocks before its own have ended. Until then it logs its
 updates of global memory, to make them later. If it needs what an update finds, it waits instead.
+It also waits before any use of a *contested* array: one in which a load or a store could meet
+another block's update, as in a compare-and-swap loop or an allowed race.
 """
 
 import functools

@@ -19,7 +19,7 @@ from ..engine.executable import Executable
 from ..engine.layout import lay_out
 from ..engine.loops import OVERHEAD, Loop
 from ..loader import collector_paused
-from ..turns import loads_see_atomics, shows_order
+from ..turns import shows_order
 from .driver import Driver
 from .kernel import Tracer
 from .pruning import outline
@@ -221,7 +221,7 @@ class Pass:
     def _chunk_work(self, of_block: float) -> int:
         if not self.job.takes_turns:
             return _CHUNK
-        may_wait = self.task.build.has_ticket or not self.job.habits.may_log
+        may_wait = self.task.build.has_ticket or self.job.habits.contested
         return 0 if may_wait and of_block > _LONG_BLOCK else _LOGGED_CHUNK
 
     def _note_stop(self, worker: Worker, block: int) -> None:
@@ -264,21 +264,12 @@ def _spread(blocks: Array) -> Array:
     return np.unique((np.arange(_SAMPLE) * _GOLDEN % 1 * len(blocks)).astype(int))
 
 
-def _cores(task: Task) -> int:
-    """One, if a block may see what another is doing, or if the pass must not start again."""
-    sees_others = task.launch.may_race or loads_see_atomics(task.build)
-    if task.is_continued or (sees_others and task.mode is not Mode.OUTLINE):
-        return 1
-    return min(cpu_cores(), len(task.blocks))
-
-
 def _attempt(going: Pass, needs_sample: bool) -> bool:
     """Returns whether that was the run itself, and not only a sample that must be taken back."""
     launch, build, blocks = going.task[:3]
     if needs_sample:
         going.go(blocks[sample := _spread(blocks)], is_sample=True)
-        is_ordered = shows_order(build) or launch.may_race
-        if is_ordered and len(sample) < len(blocks) and not going.overdue:
+        if shows_order(launch, build) and len(sample) < len(blocks) and not going.overdue:
             return False
         blocks = np.delete(blocks, sample)
     going.go(blocks)
@@ -287,16 +278,17 @@ def _attempt(going: Pass, needs_sample: bool) -> bool:
 
 def run(task: Task, on_start: Callable[[Pass], None]) -> Pass:
     """The blocks' atomics take effect in the task's order. If it raises, memory is as it was."""
-    launch, build, _, mode = task[:4]
-    updates = mode is not Mode.OUTLINE and any("shared" not in i.mods for i in build.atomics)
-    workers, layout, habits, allowance = _cores(task), task.layout, Habits(), launch.budget
-    needs_sample = not mode.screens and not task.is_continued
+    launch, build, blocks, mode = task[:4]
+    updates = any("shared" not in i.mods for i in build.atomics) or build.has_atomic_loads
+    has_turns = mode is not Mode.OUTLINE and (updates or launch.may_race)
+    workers, layout, habits = min(cpu_cores(), len(blocks)), task.layout, Habits()
+    needs_sample, allowance = not mode.screens, launch.budget
     spent = allowance.used if allowance else 0
     while True:
         layout = layout or lay_out(launch, build, is_checked=mode.screens)
         try:
             tracer, library = _compile(build, mode, _varying(layout.registers, launch.threads))
-            job = Job(task, layout, tracer, library, habits, workers, updates and workers > 1)
+            job = Job(task, layout, tracer, library, habits, workers, has_turns and workers > 1)
             on_start(going := Pass(job))
             if _attempt(going, needs_sample) and not going.is_in_doubt:
                 for worker in going.workers:

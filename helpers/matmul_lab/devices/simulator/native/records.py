@@ -53,6 +53,7 @@ WAY = _record(
     ("space", "u4"),
     ("is_watched", "u4"),  # whether a screen wants more of it than its bounds
     ("is_hashed", "u4"),  # whether patterns need a digest
+    ("is_contested", "u4"),  # see `atomics`
     ("is_strict", "u4"),  # whether to read an unwritten bit here is suspect
 )
 # A place in the kernel that uses memory

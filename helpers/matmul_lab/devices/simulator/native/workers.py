@@ -62,7 +62,11 @@ class Habits:
 
     cells: dict[int, int] = field(default_factory=dict)  # the bytes of the smallest piece used
     mixed: set[int] = field(default_factory=set)
-    may_log: bool = True  # atomics; which it may not, if their arrays have other accesses too
+    contested: set[int] = field(default_factory=set)  # see `atomics`
+
+
+def _may_race(region: Region) -> bool:
+    return bool(region.allocation and region.allocation.may_race)
 
 
 class _Stamps:
@@ -96,7 +100,6 @@ class Task(NamedTuple):
     written: Collection[int] = ()  # the windows of the arrays that a screen watches for races
     counting: Counting | None = None  # which says what each request costs
     layout: Layout | None = None  # to start from
-    is_continued: bool = False  # whether other blocks have run in that, so it cannot start again
 
 
 @dataclass
@@ -132,8 +135,7 @@ class Worker:
             record["shift"], record["loads"] = site.width.bit_length() - 1, len(site.members)
         self._patterns = aligned_zeros(PATTERNS * (self._mode is Mode.COUNTS), PATTERN)
         self._buffers = aligned_zeros(job.tracer.sites.buffer_bytes)
-        logs = job.takes_turns and job.habits.may_log
-        self._log = aligned_zeros(UPDATES * logs + 1, UPDATE)
+        self._log = aligned_zeros(UPDATES * job.takes_turns + 1, UPDATE)
         self.context["log_end"] = self._log.ctypes.data
         self.context["log_limit"], self.context["has_turn"] = self._log[-1:].ctypes.data, True
         self._last_turn = threading.Event()  # which is set when it is over
@@ -268,12 +270,9 @@ class Worker:
         reach = (region.address + region.size - site.span - lowest) // site.width * site.width
         if not 0 <= address - lowest <= reach or address % site.width:
             return False
-        if len(self._log) > 1 and region.space == "global":
-            is_updated = site.action == "atomic"
-            if site.kind and self.job.is_updated.setdefault(region, is_updated) != is_updated:
-                self.job.habits.may_log = False
-                raise Restart
         way, skipped = np.zeros((), WAY), lowest - region.address
+        if self.job.takes_turns and region.allocation:
+            way["is_contested"] = self._is_contested(site, region)
         way["lowest"] = shorten(np.array([lowest])).item() if site.is_short else lowest
         way["count"], way["window"] = reach // site.width + 1, region.number
         way["least"], way["stride"] = 2**32, region.stride * (region.space == "local")
@@ -292,6 +291,16 @@ class Worker:
         self._note_span(site, ways[-1])
         ways[1:], ways[0] = ways[:-1].copy(), way
         return True
+
+    def _is_contested(self, site: Site, region: Region) -> bool:
+        """The region is, if a load or a store could meet another block's update of it."""
+        if site.kind and region.number not in self.job.habits.contested:
+            is_updated = site.action == "atomic"
+            may_meet = site.action == "write" and (site.kind == "atomic" or _may_race(region))
+            if may_meet or self.job.is_updated.setdefault(region, is_updated) != is_updated:
+                self.job.habits.contested.add(region.number)
+                raise Restart
+        return region.number in self.job.habits.contested
 
     def _may_use(self, site: Site, region: Region) -> bool:
         """Whether such an access could be sound, and is one that compiled code can judge."""
@@ -319,8 +328,7 @@ class Worker:
             way["is_strict"] = self._mode is Mode.OUTLINE
         else:
             way["is_strict"] = not (region.is_temporary or "exch" in mods)
-        may_race = region.allocation and region.allocation.may_race
-        if is_watched(region, self.job.task.written) and not may_race:
+        if is_watched(region, self.job.task.written) and not _may_race(region):
             way["first"] = way["first"] - region.start % 128 + region.start % 16
             way["stamps"] = self._stamps_of(site, region).record.ctypes.data
         way["is_watched"] = bool(way["shadow"] or way["stamps"])
