@@ -2,9 +2,11 @@
 
 import _thread
 import dataclasses
+import itertools
 import math
 import random
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -287,7 +289,9 @@ def test_a_loop_that_prints_from_every_block_is_still_searched(monkeypatch):
 
 @pytest.fixture
 def passes_made(monkeypatch):
-    """The compiled passes, each of which has three cores."""
+    """The compiled passes, each of which has three cores. Earlier blocks often start later."""
+    work, delays = passes.Worker.run, itertools.cycle([0.004, 0.002, 0])
+    monkeypatch.setattr(passes.Worker, "run", lambda *args: time.sleep(next(delays)) or work(*args))
     monkeypatch.setattr(passes, "cpu_cores", lambda: 3)
     made, run = [], back_ends.run_compiled
     monkeypatch.setattr(back_ends, "run_compiled", lambda task: made.append(run(task)) or made[-1])
@@ -308,13 +312,13 @@ def passes_made(monkeypatch):
 def test_every_core_helps_where_blocks_see_each_others_updates(both, passes_made, update):
     f = kernel(f"""{"#include <cuda/atomic>" * ("cuda::" in update)}
     __global__ void f(const int* x, int* y) {{ int v = 0;
-        for (int i = 0; i < (blockIdx.x % 3 ? 9 : 400); ++i) v += x[i] * blockIdx.x;
+        for (int i = 0; i < 9; ++i) v += x[i] * blockIdx.x;
         if (threadIdx.x == 0) {{ {update}; }} }}""")
 
     def work():
         y = lab.zeros(1, np.int32)
         as_buffer(y).allocation.may_race = "atomic" not in update
-        f[40, 32](np.arange(400, dtype=np.int32), y)
+        f[40, 32](KEYS, y)
         return [y.get()]
 
     assert not both(work).faults and {len(each.workers) for each in passes_made} == {3}
