@@ -26,7 +26,6 @@ from .engine.loops import OVERHEAD, Loop
 PATIENCE = 1.0  # tests make this 0 or infinite, to get one back end
 # Work is instructions times threads. Compiling takes as long as interpreting this much.
 _COMPILING = 6e7, 1.6e5  # for any kernel, and for each of its instructions
-_STARTING = 6e5  # and so does starting code that has been compiled
 _BRIEF = 1e7
 _HABIT, _EXPECTED = 6, 3  # after so many launches, as in a check, so many more are expected
 # Fuel is the instructions of a block's warps. At the first amount, its loop is looked into.
@@ -97,8 +96,8 @@ def _patience(launch: Launch, build: Executable, record: _Record) -> float:
     work = _COMPILING[0] + _COMPILING[1] * build.size
     if not launch.budget:
         each = work / _EXPECTED if record.launches >= _HABIT else work
-        work = max(min(each, 2 * work - record.work), _STARTING)
-    return PATIENCE * work
+        work = max(min(each, 2 * work - record.work), 0)
+    return PATIENCE if math.isinf(PATIENCE) else PATIENCE * work
 
 
 def takes_on(launch: Launch, build: Executable, work: float, is_counted: bool) -> bool:
@@ -115,9 +114,11 @@ def interpret_if_short(
     if not can_compile(launch, build):
         return execute(launch, build, blocks, watchers, **options)
     record = _record(build, any(isinstance(watcher, Counting) for watcher in watchers))
+    if not (patience := _patience(launch, build, record)):
+        return None
     allowance = launch.budget
     spent = allowance.used if allowance else 0
-    watcher = _Patience(_patience(launch, build, record), len(blocks), build.loops)
+    watcher = _Patience(patience, len(blocks), build.loops)
     try:
         execution = execute(launch, build, blocks, [watcher, *watchers], **options)
     except _Outgrown:

@@ -34,6 +34,7 @@ _LONG_BLOCK = 20_000  # one that is worth a chunk of its own, if it waits for it
 _SAMPLE = 16  # blocks, from which the work of all is estimated
 _GOLDEN = (5**0.5 - 1) / 2  # steps of this share of the grid fall into no pattern of its rows
 _STOPPING = 2e5  # the interpreter does so much work in the time that it takes to note a failure
+_ALONE = 0.004  # seconds before more workers join the first, so that a short pass needs none
 _POLL = 0.05  # seconds between looks at the workers
 _Form = tuple[Mode, frozenset[str]]
 _compiled = weakref.WeakKeyDictionary[Executable, dict[_Form, tuple[Tracer, Library]]]()
@@ -106,7 +107,7 @@ class Pass:
 
     def __init__(self, job: Job) -> None:
         self.task, self.job, self.memory = job.task, job, job.layout.memory
-        self.workers = [Worker(job) for _ in range(job.workers)]
+        self.workers = [Worker(job)]
         self.stops: list[Stop] = []
         self.is_cut_short = False  # whether some blocks were not even begun
         self._budget, self._regions = job.task.launch.budget, len(self.memory.regions)
@@ -159,7 +160,13 @@ class Pass:
         self._queue = np.ascontiguousarray(blocks, np.int64)
         futures: list[Future[None]] = []
         try:
-            futures += (_in_thread(partial(self._serve, each, is_sample)) for each in self.workers)
+            for number in range(self.job.workers):
+                if number == len(self.workers):
+                    if number == 1 and not wait(futures, _ALONE).not_done:
+                        break
+                    with self.job.lock:
+                        self.workers.append(Worker(self.job))
+                futures.append(_in_thread(partial(self._serve, self.workers[number], is_sample)))
             with Progress(f"Simulating {self.task.launch.program.name}") as bar:
                 while not all(future.done() for future in futures):
                     wait(futures, _POLL)
@@ -170,10 +177,7 @@ class Pass:
             raise
         for future in futures:
             future.result()
-        if len(blocks):
-            self.stops.sort(
-                key=lambda stop: int(np.argmax(blocks == stop.block)) if stop.loop else 0
-            )
+        self.stops.sort(key=lambda stop: int(np.argmax(blocks == stop.block)) if stop.loop else 0)
 
     def _halt(self) -> None:
         self.is_cut_short = True
@@ -272,7 +276,8 @@ def _attempt(going: Pass, needs_sample: bool) -> bool:
         if shows_order(launch, build) and len(sample) < len(blocks) and not going.overdue:
             return False
         blocks = np.delete(blocks, sample)
-    going.go(blocks)
+    if len(blocks):
+        going.go(blocks)
     return True
 
 

@@ -75,6 +75,8 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     code = next(x.code for x in (condition, a, b) if isinstance(x, Value))
     dtype, size = _common_type(a, b), lanes_of(condition, a, b)
     condition, a, b = traced(code, condition, BOOL), *(traced(code, x, dtype, size) for x in (a, b))
+    if dtype == BOOL and condition.size > 1:  # which `_plain` does a word at a time
+        return b ^ (a ^ b) & condition
     return a.make(f"select {condition.typed}, {a.typed}, {b.typed}")
 
 
