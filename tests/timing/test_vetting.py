@@ -33,6 +33,12 @@ def test_only_the_very_same_launches_are_not_tried_again(trials):
     assert note.startswith("swapped was not timed") and len(trials) == 3
 
 
+def test_launches_of_the_courses_code_that_were_recorded_are_not_tried(trials):
+    ours = lab.launcher(NAIVE)
+    assert not lab.benchmark(lambda A, B, C: ours(A, B, C), [1024]).notes and not trials
+    assert lab.benchmark(lambda A, B, C: ours(B, A, C), [1024]).notes and trials
+
+
 def test_the_courses_own_launchers_are_tried_only_on_the_wrong_problem(trials):
     def own(A, B, C):
         naive(A, B, C)

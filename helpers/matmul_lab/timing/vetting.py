@@ -3,7 +3,7 @@
 import contextlib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..checking.check import arms_of, last_checks
 from ..checking.dry_runs import Launcher, dry_run, launches_on, placeholders
@@ -11,18 +11,20 @@ from ..checking.full_size import InDoubt, WrongAt, require_right
 from ..checking.operations import RANDOM, Operation
 from ..checking.problems import WHOLE, BuiltIn
 from ..checking.trials import Failure, Trial
+from ..compiler.program import Program
 from ..devices.dry_run import NO_MEMORY
 from ..errors import CompileError, Fault, KernelFault, LaunchError
 from ..gemm.products import matmul, matvec
 from ..gemm.sources import is_from_course
-from ..launch import routing
+from ..launch import devices, routing
 from ..launch.origins import OutOfDate, launcher_versions
 from ..launch.trace import Trace, programs_in
 from ..results.timings import Reason, Untimed
 from ..results.verdict import Status
 from ..runtime.memory import DType, Shape
 from ..runtime.specs import WARP
-from .contenders import WithCopies, spelling
+from . import recordings
+from .contenders import WithCopies, key_of, spelling
 
 _LARGEST_TILE = {3: 128, 2: 256, 1: 1024}  # that a kernel may assume to divide each of so many axes
 _passed: set[tuple[object, ...]] = set()
@@ -52,6 +54,21 @@ def _key(launcher: Launcher, trial: Trial) -> tuple[object, ...] | None:
     return (trial, *spelling(launches, arrays)) if launches else None
 
 
+def _is_recorded(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> bool:
+    """Whether these very launches of the course's code have been checked and timed on a GPU.
+
+    A recording's key numbers the arrays as they appear, so they must appear in their own order.
+    """
+    if not _is_courses_code(launcher, task, shape, dtype):
+        return False
+    key, launches = (
+        _key(launcher, Trial(task, shape, dtype, RANDOM)),
+        dry_run(launcher, task, shape, dtype),
+    )
+    is_in_order = key is not None and [*key[1:]] == spelling(launches)
+    return is_in_order and bool(recordings.first_with(key_of(launcher, task, shape, dtype)))
+
+
 def reason_for(message: str, faults: Sequence[Fault], where: str = "") -> Reason:
     """A failure, labelled by its first fault if it has any."""
     label = f"{faults[0].kind} on line {faults[0].line}" if faults else Untimed.WRONG
@@ -77,6 +94,11 @@ def _why(trial: Trial, failure: Failure, trace: Trace) -> Reason:
     return reason_for(failure.reason, trace.faults, where)
 
 
+def _note(launcher: Launcher, programs: Iterable[Program], status: Status) -> None:
+    for program in programs:
+        last_checks.setdefault(program.fingerprint, (status, launcher_versions(launcher)))
+
+
 def _try(launcher: Launcher, trial: Trial) -> Reason | None:
     """One trial, of the code as it stands and as each newer GPU would compile it."""
     trace = Trace(quiet=True, count=False)
@@ -86,9 +108,7 @@ def _try(launcher: Launcher, trial: Trial) -> Reason | None:
         with routing.compiled_for(arm.number):
             if failure := trial.run(launcher, trace := Trace(quiet=True, count=False)):
                 break
-    outcome = Status.FAILED if failure else Status.PASSED, launcher_versions(launcher)
-    for program in programs:
-        last_checks.setdefault(program.fingerprint, outcome)
+    _note(launcher, programs, Status.FAILED if failure else Status.PASSED)
     return _why(trial, failure, trace) if failure else None
 
 
@@ -102,6 +122,10 @@ def vet(launcher: Launcher, task: Operation, shapes: list[Shape], dtype: DType) 
     It raises `Unsupported` if the simulator cannot run the launcher.
     """
     if _is_trusted(launcher := _alone(launcher), task, shapes[0], dtype):
+        return None
+    if not devices.gpu() and all(_is_recorded(launcher, task, s, dtype) for s in shapes):
+        launches = dry_run(launcher, task, shapes[0], dtype)
+        _note(launcher, (launch.program for launch in launches), Status.PASSED)
         return None
     unit = _LARGEST_TILE.get(len(task.axes), WARP)
     kind = WHOLE if isinstance(task, BuiltIn) else RANDOM
