@@ -154,9 +154,9 @@ class _Accessor:
         f, way, context = self.f, self.way, self.context
         with f.section() as done:
             if self.mode is Mode.OUTLINE:
-                with f.when((context["is_quick"] != 0) & (way["space"] == _SHARED)):
+                with f.when(way["space"] == _SHARED):
                     self._sign()
-                    f.jump(done)
+                    f.jump_if(context["is_quick"] != 0, done)
             with f.when(way["shadow"] != 0):
                 self._check_shadow()
             if self.kind:

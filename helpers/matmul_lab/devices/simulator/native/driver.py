@@ -27,9 +27,7 @@ class Driver:
         context = self._context = Record(f, f.args[0], CONTEXT)
         with f.count(f.args[2]) as index:
             block = f.load(f.args[1] + 8 * index, U64)
-            context["signature"] = 0
-            attempt = f.loop(np.uint32(self._mode is Mode.OUTLINE))
-            context["is_quick"] = attempt.values[0]
+            attempt = f.loop()
             self._start(block)
             self._run(index)
             if self._mode is Mode.OUTLINE:
@@ -53,7 +51,7 @@ class Driver:
             context[name] = np.fmod(number, context[side])
             number = quotient(number, same(context[side]))
         context[BLOCK_REGISTERS[2]] = number
-        context["steps"] = context["votes"] = context["epochs"] = 0
+        context["steps"] = context["votes"] = context["epochs"] = context["signature"] = 0
         context["block_start"] = context["now"] = block + 1 << BLOCK_SHIFT
         with f.when(context["private_bytes"] != 0):
             f.copy(context["private"], context["fresh"], context["private_bytes"])
@@ -88,11 +86,15 @@ class Driver:
         f.repeat(epoch, rank != ENDED, rank)
 
     def _recognise(self, attempt: Loop) -> None:
-        """A block that uses shared memory as a sound one did is sound. Run any other again."""
+        """A block that uses shared memory as a sound one did is sound. Run any other again.
+
+        After one that was not recognised, the next is checked in full from the start.
+        """
         f, context, signature = self.f, self._context, self._context["signature"]
         place = context.at("signatures") + 8 * (signature & SIGNATURES - 1)
         is_new = (signature != 0) & (f.load(place, U64) != signature)
-        f.repeat(attempt, is_new & (attempt.values[0] != 0), 0)
+        was_quick, context["is_quick"] = context["is_quick"] != 0, ~is_new
+        f.repeat(attempt, is_new & was_quick)
         f.store(place, signature)
 
     def _add_up(self) -> None:

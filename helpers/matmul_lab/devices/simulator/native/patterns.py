@@ -95,7 +95,7 @@ def learner(is_short: bool) -> Library:
     site["offsets"] = offsets = offsets - low
     site["extent"], crooked = offsets.reduce("umax"), offsets.reduce("or")
     way = _find_way(f, context, site, lowest := head + origin + low)
-    count = way["count"].view("i8") - (site["extent"] >> site["shift"])
+    count = way["count"].view("i8") - (site["extent"] >> site["shift"]).view("i8")
     position = lowest - way["lowest"].astype(dtype)
     is_crooked = crooked & (np.uint32(1) << site["shift"]) - 1 != 0
     with f.when(is_crooked | (slot(position, site).astype("i8") >= count), is_rare=True):

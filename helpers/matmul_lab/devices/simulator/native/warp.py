@@ -81,12 +81,12 @@ class Warp:
         self.lasting: set[str] = set()  # the results of this instruction that outlast the block
         self.kept: set[str] = set()  # the registers that waiting lanes need
 
-    def _load(self, name: str) -> Value:
+    def _load(self, name: str, is_shared: bool = False) -> Value:
         if name in BLOCK_REGISTERS:
             return self.context[name]
         offset, dtype, lanes = self._slots[name]
         if dtype != BOOL:
-            return self.f.load(self.frame.address + offset, dtype, lanes)
+            return self.f.load(self.frame.address + offset, dtype, lanes, is_shared)
         word = self.f.load(self.frame.address + offset, U32)
         return word.unpacked() if lanes > 1 else word != 0
 
@@ -100,8 +100,8 @@ class Warp:
         if name in self.lasting:
             offset, dtype, lanes = self._slots[name]
             new: Any = self.f.value(as_type(value, dtype), None, lanes)
-            if name in self.kept:
-                new = np.where(self.mask, new, self._load(name))
+            if name in self.kept:  # LLVM would make a masked store of a plain load, which is slow
+                new = np.where(self.mask, new, self._load(name, is_shared=True))
             self.f.store(self.frame.address + offset, new.packed() if dtype == BOOL else new)
 
     def write_all(self, names: Sequence[str], values: Iterable[Any]) -> None:
