@@ -50,7 +50,7 @@ class _Accessor:
         context, site, self.buffer, self.mask, self.address = f.args
         self.context, self.site = Record(f, context, CONTEXT), Record(f, site, SITE)
         self.action, self.kind, self.unit, self.is_short = action, kind, unit, is_short
-        self.mode, self.move = mode, Move(f, self.site, unit, not is_short)
+        self.mode, self.move = mode, Move(f, self.site, unit)
 
     def trace(self) -> Function:
         """Lanes that are in several regions make a pattern in each, one after another."""

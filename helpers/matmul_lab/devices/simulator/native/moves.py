@@ -14,7 +14,6 @@ from ...ptx.values import BITS, U32, U64
 from .records import ALIKE, HALF, IN_LINE, LANES, PLANE, SCATTERED, SITE, half_of
 from .tracing import Function, Library, Record, Value, joined
 
-_AHEAD = 1024  # bytes: what a later warp is likely to want
 _PARTIAL = SCATTERED + 1  # the form of a pattern that has only some of the running lanes
 
 
@@ -24,7 +23,6 @@ class Move(NamedTuple):
     f: Function
     site: Record
     unit: int
-    is_global: bool = True  # or at least, it may be
 
     @property
     def word(self) -> np.dtype[Any]:
@@ -50,11 +48,6 @@ class Move(NamedTuple):
                 for i, plane in enumerate(planes(at + self.entry("starts", half))):
                     self.f.store(target + (i * PLANE + half * HALF * self.word.itemsize), plane)
 
-    def _in_line(self, start: Value) -> list[Value]:
-        if self.is_global:
-            self.f.prefetch(start + _AHEAD)
-        return self.planes(start)
-
     def _alike(self, start: Value) -> list[Value]:
         return [self.f.load(start + 4 * i, self.word).spread(HALF) for i in range(self.words)]
 
@@ -62,7 +55,7 @@ class Move(NamedTuple):
         """Unless the pattern `is_alone`, the buffer's other lanes must keep what they hold."""
         f, form = self.f, np.where(is_alone, self.site["form"], _PARTIAL)
         with f.section() as done:
-            for known, planes in ((IN_LINE, self._in_line), (ALIKE, self._alike)):
+            for known, planes in ((IN_LINE, self.planes), (ALIKE, self._alike)):
                 with f.when(form == known):
                     self._fetch_halves(data, buffer, planes)
                     f.jump(done)
@@ -82,8 +75,6 @@ class Move(NamedTuple):
                 for half in (0, 1):
                     with f.when(half_of(mask, half) != 0):
                         start = data + self.entry("starts", half)
-                        if self.is_global:
-                            f.prefetch(start + _AHEAD)
                         f.store(start, self._interleaved(buffer, half))
                 f.jump(done)
             with f.each_bit(mask) as lane:

@@ -71,11 +71,6 @@ class Function(Code):
         args = [(value.type, value.name), (to, at), ("i32", "1"), (mask.type, mask.name)]
         self.lines.append(self.intrinsic(f"masked.store.{kind}.p0{kind}", "void", args))
 
-    def prefetch(self, address: Any) -> None:
-        """Ask for some memory that may be wanted soon. Any address is harmless."""
-        args = [("i8*", self._pointer(address, "i8")[4:]), ("i32", "0"), ("i32", "3"), ("i32", "1")]
-        self.lines.append(self.intrinsic("prefetch.p0i8", "void", args))
-
     def fill(self, address: Any, byte: int, size: Any) -> None:
         args = [("i8*", self._pointer(address, "i8")[4:]), ("i8", str(byte))]
         args += [("i64", self.value(size, U64).name), ("i1", "0")]

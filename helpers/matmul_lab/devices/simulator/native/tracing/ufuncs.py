@@ -52,11 +52,11 @@ def _binary(instruction: str, a: Value, b: Value) -> Value:
 
 
 def _plain(choices: str, a: Value, b: Value) -> Value:
-    """Most processors have no vectors of truths, so those are combined as words."""
+    """Most processors have no vectors of truths, so those are combined as words if either is one."""
     instruction = _for_type(choices, a)
     if a.dtype == BOOL:
         instruction = {"add": "or", "mul": "and"}.get(instruction, instruction)
-        if a.size == 32:
+        if a.word is not None or b.word is not None:
             return _binary(instruction, a.packed(), b.packed()).unpacked()
     elif instruction in ("add", "or", "xor") and {"0", "zeroinitializer"} & {a.name, b.name}:
         return b if a.name in ("0", "zeroinitializer") else a
