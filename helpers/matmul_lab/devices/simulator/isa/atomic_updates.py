@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +32,9 @@ _ORDERS = ("relaxed", "acquire", "release", "acq_rel")
 _COARSE = np.float64(F32.tiny * 2**F32.fraction_bits)
 
 
-def _are_ordinary(values: Array) -> bool:
-    """Whether NumPy's own sums of these floats are sure to be the GPU's."""
-    return bool((np.isfinite(values) & ((values == 0) | (np.abs(values) >= _COARSE))).all())
+def is_ordinary(values: Any) -> Any:
+    """Whether NumPy's own sums of such floats are sure to be the GPU's."""
+    return np.isfinite(values) & ((values == 0) | (np.abs(values) >= _COARSE))
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Update:
 
     def function(self, space: str, found: Array, operands: Sequence[Array]) -> Function:
         """The quickest function that is right for these values."""
-        if self.dtype.kind == "f" and all(map(_are_ordinary, (found, *operands))):
+        if self.dtype.kind == "f" and all(is_ordinary(v).all() for v in (found, *operands)):
             return np.add
         return self.in_shared if space == "shared" else self.in_global
 

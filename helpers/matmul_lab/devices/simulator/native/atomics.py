@@ -30,15 +30,21 @@ def _updater(name: str, operands: int) -> Library:
     f, instruction = Function("update", (U64, 1), (U64, 1)), Instruction(*split(name))
     update = atomic_updates.update(instruction)
     entry, dtype = Record(f, f.args[0], UPDATE), update.dtype
-    with f.each_bit(entry["mask"]) as lane:
+    with f.each_bit(entry["mask"]) as lane, f.section() as done:
         place, at = f.load(entry.at("places") + 8 * lane, U64), lane * dtype.itemsize
         is_shared, place = place >> 62 == SPACES.index("shared"), place & 2**62 - 1
         given = (entry.at("operands") + i * _OPERAND + at for i in range(operands))
         values = [f.load(address, dtype) for address in (place, *given)]
+        f.store(f.args[1] + at, values[0])
+        if dtype.kind == "f":  # with a branch, the next lane need not wait for the special cases
+            with f.when(
+                atomic_updates.is_ordinary(values[0]) & atomic_updates.is_ordinary(values[1])
+            ):
+                f.store(place, values[0] + values[1])
+                f.jump(done)
         new = update.in_shared(*values)
         if "shared" not in instruction.mods and update.in_global is not update.in_shared:
             new = np.where(is_shared, new, update.in_global(*values))
-        f.store(f.args[1] + at, values[0])
         f.store(place, f.value(new, dtype))
     f.leave()
     return Library([f])
