@@ -28,7 +28,6 @@ from .tracing import Function, Record, Untraceable, Value
 from .warp import BLOCK_REGISTERS, Warp, lay_out_frame
 
 ENDED, STOPPED = -1, -2  # what it returns, if not the rank of the basic block after a barrier
-_LARGE = 300  # instructions
 _PRODUCT_WORK = 32  # for each result, the ordinary instructions that take as long as a product
 
 
@@ -100,7 +99,7 @@ class Tracer:
     ) -> None:
         self._executable, self._code, self._mode = executable, code, mode
         self._divergence = Divergence(code, varying)
-        self.f = Function("warp", *[(U64, 1)] * 4, (U32, 1), is_large=executable.size > _LARGE)
+        self.f = Function("warp", *[(U64, 1)] * 4, (U32, 1))
         self._context = Record(self.f, self.f.args[0], CONTEXT)
         self._run: Any = None  # the record in which the current basic block is counted
         self._may_wait = set[BasicBlock]().union(*self._divergence.waiting.values())

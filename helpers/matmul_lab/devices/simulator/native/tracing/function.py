@@ -15,6 +15,7 @@ from .code import Code, Type, element_type, suffix, vector_of
 from .values import BOOL, OPERATIONS, U32, U64, Untraceable, Value, traced
 
 Shape = tuple[Type, int]  # of an argument: its type, and its lanes
+_LARGE = 4000  # lines
 _WEIGHTS = {True: ', !prof !{!"branch_weights", i32 1, i32 2000}', False: ""}
 
 
@@ -29,12 +30,16 @@ class Loop(NamedTuple):
 class Function(Code):
     """It returns a 32-bit whole number."""
 
-    def __init__(self, name: str, *shapes: Shape, is_large: bool = False) -> None:
-        """If it `is_large`, the time to compile it matters more than the time that it takes."""
+    def __init__(self, name: str, *shapes: Shape) -> None:
         super().__init__()
-        self.name, self.label, self.is_large = name, "start", is_large
+        self.name, self.label = name, "start"
         self.args = [Value(self, f"%a{i}", *shape) for i, shape in enumerate(shapes)]
         self._stack: dict[str, str] = {}
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the time to compile it has come to matter more than the time that it takes."""
+        return len(self.lines) > _LARGE
 
     @property
     def text(self) -> str:

@@ -37,13 +37,12 @@ def _machine(level: int) -> Any:
 class Library:
     """Machine code, which lasts as long as this does. Tracing has already simplified it, so none
     of LLVM's optimisations are run but those of its code generator. A large function goes without
-    even those: it then compiles in less than half the time, and runs about a tenth more slowly."""
+    even those: it then compiles in less than half the time, and runs up to a third more slowly."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
         module = _llvm().parse_assembly(module_text(functions))
         module.verify()
-        self._engine = _llvm().create_mcjit_compiler(
-            module, _machine(0 if any(f.is_large for f in functions) else 1)
-        )
+        is_large = any(function.is_large for function in functions)
+        self._engine = _llvm().create_mcjit_compiler(module, _machine(0 if is_large else 1))
         self._engine.finalize_object()
         self.entry: int = self._engine.get_function_address(functions[0].name)
