@@ -2,7 +2,7 @@
 
 Basic blocks are visited in the scheduler's own order. A branch on a constant is simply taken; any
 other splits the path in two. Where paths meet with different values in a register, each copies
-its value into one new register.
+its value into one new register. One that knows which way the next branch goes stays apart.
 """
 
 from collections.abc import Iterable
@@ -25,6 +25,14 @@ class TooTangled(Exception):
     """The kernel is too long to unroll, or jumps into the middle of a loop."""
 
 
+def _knows_way(path: Path, block: BasicBlock) -> bool:
+    """Whether it only branches, on what this path knows, as at the end of `a && b`."""
+    if not block.ending.guard or any(i.mods != ("pred",) or not i.is_pure for i in block.body):
+        return False
+    read = block.live.intersection(name for i in block.instructions for name in i.reads)
+    return all(name in path.values and not path.values[name].base for name in read)
+
+
 class Walker:
     def __init__(self, blocks: list[BasicBlock], folder: Folder) -> None:
         self._blocks, self._folder = blocks, folder
@@ -41,10 +49,18 @@ class Walker:
         self._visit(0, len(self._blocks), waiting)
         if waiting:
             raise TooTangled
+        onward: dict[str, str] = {}  # where each path leads that only jumps to a later one
+        places = {path.label: place for place, path in enumerate(self._paths)}
+        for path in reversed(self._paths):
+            if (
+                len(path.code) == 1
+                and places.get(to := path.code[0].target, 0) > places[path.label]
+            ):
+                onward[path.label] = onward.get(to, to)
         return [
-            instruction
+            replace(i, target=onward[i.target]) if i.role is Role.JUMP and i.target in onward else i
             for path in self._paths
-            for instruction in (Instruction("label", target=path.label), *path.code)
+            for i in (Instruction("label", target=path.label), *path.code)
         ]
 
     def _start(self, values: dict[str, Value], passed: frozenset[str]) -> Path:
@@ -63,16 +79,20 @@ class Walker:
         """Take the waiting paths through the basic blocks of these ranks."""
         while ready := [block.rank for block in waiting if start <= block.rank < stop]:
             block = self._blocks[min(ready)]
-            path, start = self._join(block, waiting.pop(block)), block.rank + 1
+            arrivals, start = waiting.pop(block), block.rank + 1
             if block not in self._ends:
-                self._run(block, path, waiting)
+                sure = [path for path in arrivals if len(arrivals) > 1 and _knows_way(path, block)]
+                if others := [path for path in arrivals if path not in sure]:
+                    self._run(block, self._join(block, others), waiting)
+                for path in sure:
+                    self._run(block, path, waiting, decides=False)
                 continue
-            start = self._ends[block].rank + 1
+            path, start = self._join(block, arrivals), self._ends[block].rank + 1
             exits = None if block in self._changing else self._unroll(block, path)
             for onward, paths in (self._keep_loop(block, path) if exits is None else exits).items():
                 waiting.setdefault(onward, []).extend(paths)
 
-    def _run(self, block: BasicBlock, path: Path, waiting: Waiting) -> None:
+    def _run(self, block: BasicBlock, path: Path, waiting: Waiting, decides: bool = True) -> None:
         self._effort += len(block.body) + 1
         if self._effort > _MOST_EFFORT:
             raise TooTangled
@@ -86,7 +106,7 @@ class Walker:
         elif not block.next:
             path.code.append(Instruction("ret"))
         elif ending.guard and isinstance(guard := folder.operand(path, ending.guard), Immediate):
-            self._decided.add(block)
+            self._decided.update([block] * decides)
             del onward[bool(guard.value)]
         elif ending.guard:
             assert not isinstance(guard, Immediate)
