@@ -41,10 +41,13 @@ def _sort_out(
     """The slow way: split the threads by region, and stop those that break a rule."""
     address, line = np.broadcast_to(address, batch.shape), instruction.line
     windows = address >> WINDOW
-    found = (batch.run.memory.find(int(n) << WINDOW) for n in np.unique(windows[batch.active]))
+    used = windows[batch.active]
+    used = used[:1] if (used == used[:1]).all() else np.unique(used)
+    found = (batch.run.memory.find(int(n) << WINDOW) for n in used)
     regions = list(filter(None, found))
-    is_lost = ~np.isin(windows, [region.number for region in regions])
-    batch.require(Rule.KNOWN_ADDRESS, line, is_lost, verb=kind, address=address)
+    if len(regions) < len(used):
+        is_lost = ~np.isin(windows, [region.number for region in regions])
+        batch.require(Rule.KNOWN_ADDRESS, line, is_lost, verb=kind, address=address)
     for region in regions:
         here, offset = batch.active & (windows == region.number), address - region.address
         elsewhere: Array | int = 0
@@ -52,8 +55,8 @@ def _sort_out(
             offset, elsewhere = _across_cluster(batch.cluster, region, address)
             is_early = here & (elsewhere != 0) & ~knows_neighbours(batch)
             batch.report(Rule.BLOCK_STARTED, line, is_early, caller=instruction.caller)
-        outside = here & ((offset < 0) | (offset + width > region.size))
-        crooked = here & (address % width != 0)
+        outside = here & ((offset < 0) | (offset > region.size - width))
+        crooked = here & (address & width - 1 != 0)
         for rule, who in ((Rule.ALIGNED, crooked), (Rule.INSIDE_ARRAY, outside & ~crooked)):
             if who.any():
                 facts = {"verb": kind, "offset": offset, "width": width}
