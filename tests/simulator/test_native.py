@@ -177,6 +177,15 @@ def test_atomics_have_one_order_where_every_block_prints_or_has_a_fault(both, od
     both(work)
 
 
+def test_a_fault_of_only_some_orders_is_still_found_once_its_kernel_is_compiled(monkeypatch):
+    f = kernel("""__global__ void f(int* count, int* x) {
+        int first = atomicAdd(count, 1); x[atomicAdd(count, 1) - first] = 1; }""")
+    for patience, threads, faults in (1e-9, 32, []), (1, 64, ["out-of-bounds"]):
+        monkeypatch.setattr(back_ends, "PATIENCE", patience)
+        t = traced(f[1, threads], np.zeros(1, np.int32), np.zeros(33, np.int32))
+        assert [fault.kind for fault in t.faults] == faults
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [*EXACT, *APPROXIMATE], ids=lambda case: case.name)
 def test_every_captured_instruction_has_the_same_bits(both, case):

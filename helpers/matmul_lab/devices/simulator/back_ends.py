@@ -16,7 +16,7 @@ from ...errors import MayNotEnd, interruptible
 from ...runtime.launch import Launch, Order
 from ...runtime.memory import Array
 from ..ptx.flow import BasicBlock
-from . import native
+from . import native, turns
 from .analyses.counts.counting import Counting
 from .engine.batch import Batch, Watcher
 from .engine.executable import Executable
@@ -91,10 +91,10 @@ def _patience(launch: Launch, build: Executable, record: _Record) -> float:
     """The work that the interpreter may do for a launch, before it had better be compiled.
 
     Many short launches add up to a long one. But the choice must not hang on earlier launches
-    where it could show: as it would in what a budget is charged.
+    where it could show: in what a budget is charged, or in a fault that only some orders have.
     """
     work = _COMPILING[0] + _COMPILING[1] * build.size
-    if not launch.budget:
+    if not launch.budget and not (build.is_checking and turns.may_steer(launch, build)):
         each = work / _EXPECTED if record.launches >= _HABIT else work
         work = max(min(each, 2 * work - record.work), 0)
     return PATIENCE if math.isinf(PATIENCE) else PATIENCE * work

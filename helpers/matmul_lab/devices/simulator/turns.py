@@ -26,9 +26,14 @@ from .isa import atomic_updates
 _WARP_BITS, _EPOCH_BITS = 5, 32
 
 
+def may_steer(launch: Launch, build: Executable) -> bool:
+    """Whether what a thread does, and so a fault, could depend on which threads run first."""
+    return build.may_depend_on_order or launch.may_race
+
+
 def shows_order(launch: Launch, build: Executable) -> bool:
-    """Whether a result that has no fault could depend on which threads run first."""
-    return any(map(flops, build.atomics)) or build.may_depend_on_order or launch.may_race
+    """Whether the result of a launch that has no fault could."""
+    return any(map(flops, build.atomics)) or may_steer(launch, build)
 
 
 def in_order(launch: Launch, build: Executable, blocks: Array) -> Array:

@@ -52,7 +52,7 @@ def _binary(instruction: str, a: Value, b: Value) -> Value:
 
 
 def _plain(choices: str, a: Value, b: Value) -> Value:
-    """Most processors have no vectors of truths, so those are combined as words if either is one."""
+    """Most processors have no vectors of truths, so words are combined if either is one."""
     instruction = _for_type(choices, a)
     if a.dtype == BOOL:
         instruction = {"add": "or", "mul": "and"}.get(instruction, instruction)
