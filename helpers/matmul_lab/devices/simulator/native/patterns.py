@@ -91,9 +91,8 @@ def learner(is_short: bool) -> Library:
         site["mask"] = mask & (apart >> near + 1 == 0).packed()
     mask, site["mask"] = site["mask"], 0
     offsets: Any = np.where(mask.unpacked(), apart.astype(U32), 1 << near)
-    low = offsets.reduce("umin")
-    site["offsets"] = offsets = offsets - low
-    site["extent"], crooked = offsets.reduce("umax"), offsets.reduce("or")
+    low, high, crooked = map(offsets.reduce, ("umin", "umax", "or"))
+    site["offsets"], site["extent"] = offsets - low, high - low
     way = _find_way(f, context, site, lowest := head + origin + low)
     count = way["count"].view("i8") - (site["extent"] >> site["shift"]).view("i8")
     position = lowest - way["lowest"].astype(dtype)
