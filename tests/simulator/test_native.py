@@ -162,8 +162,10 @@ def test_random_atomics_and_allowed_races_take_effect_in_one_order(
     both(work)
 
 
-@pytest.mark.parametrize("oddity", ['printf("%d ", me)', "sum[-1] = 0"])
-def test_atomics_have_one_order_where_every_block_prints_or_has_a_fault(both, oddity):
+@pytest.mark.parametrize(
+    "oddity", ['printf("%d ", me)', "sum[-1] = 0", "atomicAdd(sum, __ddiv_rd(me, 7))"]
+)
+def test_atomics_have_one_order_where_every_block_needs_the_interpreter(both, oddity):
     f = kernel(f"""__global__ void f(const float* x, float* sum) {{
         int me = blockIdx.x * 64 + threadIdx.x;
         for (int i = 0; i < 3; ++i) atomicAdd(sum, x[3 * me + i]);

@@ -87,13 +87,17 @@ def can_compile(launch: Launch, build: Executable) -> bool:
     return launch.order is Order.LOCKSTEP and not launch.cluster and native.is_traceable(build)
 
 
+def compiling_work(build: Executable) -> float:
+    return _COMPILING[0] + _COMPILING[1] * build.size
+
+
 def _patience(launch: Launch, build: Executable, record: _Record) -> float:
     """The work that the interpreter may do for a launch, before it had better be compiled.
 
     Many short launches add up to a long one. But the choice must not hang on earlier launches
     where it could show: in what a budget is charged, or in a fault that only some orders have.
     """
-    work = _COMPILING[0] + _COMPILING[1] * build.size
+    work = compiling_work(build)
     if not launch.budget and not (build.is_checking and turns.may_steer(launch, build)):
         each = work / _EXPECTED if record.launches >= _HABIT else work
         work = max(min(each, 2 * work - record.work), 0)

@@ -68,6 +68,10 @@ class FirstPass:
         return self.execution.longest * len(self.blocks) * self.execution.lanes
 
     @property
+    def _work_in_turn(self) -> int:
+        return self.execution.longest * self.launch.warps * len(self.blocks) * OVERHEAD
+
+    @property
     def is_interpretable(self) -> bool:
         """Whether all of it is within the interpreter's limits."""
         threads = len(self.blocks) * self.execution.lanes
@@ -126,9 +130,8 @@ class FirstPass:
     def _keep_turns(self) -> None:
         """Run it again, with its atomics in order. A budget has been charged for it once."""
         (first := self.execution).memory.undo()
-        work = first.longest * self.launch.warps * len(self.blocks) * OVERHEAD
         self.launch = replace(self.launch, budget=None)
-        if back_ends.takes_on(self.launch, self.build, work, self._is_counted):
+        if back_ends.takes_on(self.launch, self.build, self._work_in_turn, self._is_counted):
             self._interpret(Order.IN_TURN)
         else:
             self._run_compiled(self._order)
@@ -154,8 +157,9 @@ class FirstPass:
                 needs_all = needs_lockstep or self._shows_order or done.is_cut_short
                 if needs_all or not self._interpret_failed(done, most_steps):
                     self._interpret(Order.LOCKSTEP, most_steps)
-                run = self.execution.run
-                if self._shows_order and not (kinds or run.printed or run.findings):
+                run = self.execution.run  # which may only have done what cannot be compiled
+                is_short = self._work_in_turn <= back_ends.compiling_work(self.build)
+                if self._shows_order and is_short and not (kinds or run.printed or run.findings):
                     self._interpret(Order.IN_TURN)
                 self.execution.longest = max(self.execution.longest, longest)
         except (TooLarge, MayNotEnd):

@@ -5,7 +5,8 @@ runs. The interpreter runs many warps side by side, which comes to the same unle
 updates some place before an earlier one does. If that happens, the launch is run again.
 
 A launch that prints or has a fault needs the interpreter, where turns are slow. So its warps run
-side by side, in lockstep, whichever back end it began in.
+side by side, in lockstep, whichever back end it began in. So do those of a long launch that does
+something else that machine code cannot.
 """
 
 import numpy as np
