@@ -182,8 +182,11 @@ class Search:
         if is_clean and _faultless.repeats(build, outline):
             return None
         second = None
-        is_long = self._first.compiled and not turns.may_steer(self._launch, build)
-        if not (is_long and back_ends.can_compile(self._launch, build)):
+        is_short = self._first.work <= back_ends.compiling_work(self._first.build)
+        needs_lockstep = is_short and turns.may_steer(self._launch, build)
+        if needs_lockstep or not (
+            self._first.compiled and back_ends.can_compile(self._launch, build)
+        ):
             second = self._watch(build, self._blocks, most_steps, back_ends.interpret_if_short)
         second = second or self._screened(build, most_steps)
         if self._is_typical and is_clean and not (second and (second.run.findings or second.limit)):
