@@ -140,7 +140,6 @@ class Opcode:
     # Its cost
     cost: Cost | Callable[[Any], Cost] | None = None  # in machine instructions
     flops: int | Callable[[Any], int] = 0  # for each float of its result; or a thread's in all
-    is_compiled: bool = True  # whether the native back end can run it
     weight: int = 0  # for each result, the ordinary instructions that take as long to simulate
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """What happens in a launch: accesses to memory, and broken rules."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,6 +29,9 @@ class Access(NamedTuple):
     span: Span
     time: int
     values: tuple[Array, ...] = ()  # about to be written
+
+    def with_values(self, values: Iterable[Array]) -> "Access":
+        return Access(*self[:-1], tuple(values))
 
 
 class Kind(enum.Enum):

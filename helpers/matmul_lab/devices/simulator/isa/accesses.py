@@ -1,30 +1,20 @@
 """Loads and stores: where each thread's address leads, and what it finds or leaves there."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Address, Instruction, names
 from ...ptx.opcodes import ALL, Effect, Pipe, Role, implements
-from ...ptx.values import BITS, I64, TYPES, Type, as_type, reader, same, uniform
+from ...ptx.values import BITS, I64, TYPES, U32, Type, as_type, reader, same, uniform
 from ..engine.batch import Batch, Step
-from ..engine.events import Access, Mask, Rule, Span, at, first, pick
+from ..engine.events import Access, Rule, at, first, pick, spread
 from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
 from .arithmetic.rows import KEEPS_VALUE
 from .barriers import knows_neighbours
 
 _MOST_RANGES = 32
-
-
-class Target(NamedTuple):
-    """The part of an access that goes to one region."""
-
-    region: Region
-    offset: Array  # each thread's
-    mask: Mask
-    span: Span
 
 
 def _across_cluster(cluster: Array, region: Region, address: Array) -> tuple[Array, Array]:
@@ -37,7 +27,7 @@ def _across_cluster(cluster: Array, region: Region, address: Array) -> tuple[Arr
 
 def _sort_out(
     batch: Batch, instruction: Instruction, kind: str, address: Array, width: int
-) -> Iterator[Target]:
+) -> Iterator[Access]:
     """The slow way: split the threads by region, and stop those that break a rule."""
     address, line = np.broadcast_to(address, batch.shape), instruction.line
     windows = address >> WINDOW
@@ -65,7 +55,8 @@ def _sort_out(
                 region.reach = max(region.reach, int(offset[who].max()) + width)
         if (good := here & ~outside & ~crooked).any():
             region.note(kind, (int(offset[good].min()), int(offset[good].max()) + width))
-            yield Target(region, np.where(good, offset + elsewhere, 0), good, (0, region.size))
+            offset, span = np.where(good, offset + elsewhere, 0), (0, region.size)
+            yield Access(instruction, kind, region, offset, width, good, span, batch.tick())
 
 
 def _range(batch: Batch, base: Array, is_shared: bool) -> AddressRange:
@@ -88,19 +79,19 @@ def locate(
     extra: int = 0,
     is_shared: bool = False,
     register: str = "",
-) -> list[Target]:
-    """Where the running threads' addresses lead: each is its `base`, plus `extra` bytes."""
+) -> list[Access]:
+    """An access for each region that the running threads reach, at `base` plus `extra` bytes."""
     known = batch.ranges.get(register)
     if known is None or known.base is not base or known.mask is not batch.mask:
         if len(batch.ranges) > _MOST_RANGES:
             batch.ranges.clear()
         known = batch.ranges[register] = _range(batch, base, is_shared)
-    if known.region and known.fits(extra, width):
+    if (region := known.region) and known.fits(extra, width):
         span = known.lowest + extra, known.highest + extra + width
-        if known.region.allocation:
-            known.region.note(kind, span)
+        if region.allocation:
+            region.note(kind, span)
         offset = known.offset + extra if extra else known.offset
-        return [Target(known.region, offset, batch.mask, span)]
+        return [Access(instruction, kind, region, offset, width, batch.mask, span, batch.tick())]
     address = as_type(base, I64) + extra
     return list(
         _sort_out(batch, instruction, kind, widen(address) if is_shared else address, width)
@@ -109,13 +100,13 @@ def locate(
 
 def locator(
     instruction: Instruction, kind: str, width: int, address: Address | None = None
-) -> Callable[[Batch], list[Target]]:
+) -> Callable[[Batch], list[Access]]:
     """A function that locates an address of an instruction. `.shared` applies to its first."""
     is_shared = address is None and "shared" in instruction.mods
     operand, extra = address or instruction.addresses[0]
     register, read = "".join(names([operand])), reader(operand, I64)
 
-    def find(batch: Batch) -> list[Target]:
+    def find(batch: Batch) -> list[Access]:
         base = batch.registers.get(register)  # as it is, so that its range is recognised
         base = read(batch.registers) if base is None else base
         return locate(batch, instruction, kind, base, width, extra, is_shared, register)
@@ -123,76 +114,58 @@ def locator(
     return find
 
 
-def only_shared(batch: Batch, instruction: Instruction, targets: list[Target]) -> list[Target]:
+def only_shared(batch: Batch, found: list[Access]) -> list[Access]:
     """Those that are in shared memory. The rest are reported."""
-    for region, _, who, _ in targets:
-        if region.space != "shared":
-            name = instruction.op.removeprefix("cp.async.").partition(".")[0]
-            batch.report(Rule.IN_SHARED, instruction.line, batch.spread(who), region, name=name)
-    return [target for target in targets if target.region.space == "shared"]
+    for access in found:
+        if access.region.space != "shared":
+            name = access.instruction.op.removeprefix("cp.async.").partition(".")[0]
+            line, who = access.instruction.line, batch.spread(access.mask)
+            batch.report(Rule.IN_SHARED, line, who, access.region, name=name)
+    return [access for access in found if access.region.space == "shared"]
 
 
-def event(
-    batch: Batch,
-    instruction: Instruction,
-    kind: str,
-    target: Target,
-    width: int,
-    values: Sequence[Array] = (),
-) -> Access:
-    region, offset, mask, span = target
-    return Access(instruction, kind, region, offset, width, mask, span, batch.tick(), tuple(values))
+def tell(batch: Batch, access: Access) -> None:
+    by_unit = access.instruction.opcode.by_unit
+    for watcher in batch.run.watchers:
+        (watcher.unit_access if by_unit else watcher.access)(batch, access)
 
 
-def tell(
-    batch: Batch,
-    instruction: Instruction,
-    kind: str,
-    target: Target,
-    width: int,
-    values: Sequence[Array] = (),
-) -> None:
-    if batch.run.watchers:
-        access = event(batch, instruction, kind, target, width, values)
-        by_unit = instruction.opcode.by_unit
-        for watcher in batch.run.watchers:
-            (watcher.unit_access if by_unit else watcher.access)(batch, access)
-
-
-def fetch(
-    batch: Batch, instruction: Instruction, targets: list[Target], dtype: Type, count: int
-) -> list[Array]:
+def fetch(batch: Batch, reads: list[Access], dtype: Type, count: int) -> list[Array]:
     """Read `count` neighbouring elements for each thread. A faulty access gets zeros."""
     results: list[Array] = []
-    for target in targets:
-        region, offset, mask, _ = target
-        values = region.gather_several(offset, dtype, count, batch.shape)
-        tell(batch, instruction, "read", target, dtype.itemsize * count)
-        if mask is not batch.mask and mask is not None:
+    for access in reads:
+        values = access.region.gather_several(access.offset, dtype, count, batch.shape)
+        tell(batch, access)
+        if access.mask is not batch.mask and access.mask is not None:
             others = results or [uniform(0, dtype)] * count
-            values = [np.where(mask, *pair) for pair in zip(values, others, strict=True)]
+            values = [np.where(access.mask, *pair) for pair in zip(values, others, strict=True)]
         results = values
     return results or [uniform(0, dtype)] * count
+
+
+def fetch_pieces(batch: Batch, reads: list[Access], width: int) -> Array:
+    """The same for pieces of so many bytes, whose words lie along a third axis."""
+    dtype = BITS[min(width, 8)]
+    words = fetch(batch, reads, dtype, width // dtype.itemsize)
+    return np.stack([spread(word, batch.shape) for word in words], axis=-1)
 
 
 @implements("ld ldu", Effect.LOAD, Role.LOAD)
 def load(instruction: Instruction) -> Step:
     dtype, results = TYPES[instruction.mods[-1]], instruction.writes
     find = locator(instruction, "read", instruction.width)
-    return lambda batch: batch.write_all(
-        results, fetch(batch, instruction, find(batch), dtype, len(results))
-    )
+    return lambda batch: batch.write_all(results, fetch(batch, find(batch), dtype, len(results)))
 
 
-def elements(batch: Batch, target: Target, dtype: Type) -> Array:
+def elements(batch: Batch, access: Access, dtype: Type) -> Array:
     """The element of `region.view(dtype)` for each thread that takes part, in thread order."""
-    region, offset, mask, _ = target
-    return pick(region.positions(offset, batch.shape), mask, batch.shape) // dtype.itemsize
+    positions = access.region.positions(access.offset, batch.shape)
+    return pick(positions, access.mask, batch.shape) // dtype.itemsize
 
 
-def about_to_write(batch: Batch, target: Target, dtype: Type, count: int = 1) -> Array:
+def about_to_write(batch: Batch, access: Access, dtype: Type, count: int = 1) -> Array:
     """The same elements, once they and those that follow them are noted as written."""
-    region, indices = target.region, elements(batch, target, dtype)
+    region, indices = access.region, elements(batch, access, dtype)
     region.will_change()
     if region.shadow:
         bits, region.is_examined = region.shadow.view(BITS[dtype.itemsize]), False
@@ -201,15 +174,20 @@ def about_to_write(batch: Batch, target: Target, dtype: Type, count: int = 1) ->
     return indices
 
 
-def put(batch: Batch, instruction: Instruction, targets: list[Target], values: list[Array]) -> None:
+def put(batch: Batch, writes: list[Access], values: Sequence[Array]) -> None:
     """Write these neighbouring elements for each thread."""
     dtype = values[0].dtype
     batch.run.changes += 1
-    for target in targets:
-        tell(batch, instruction, "write", target, dtype.itemsize * len(values), values)
-        indices, view = about_to_write(batch, target, dtype, len(values)), target.region.view(dtype)
+    for access in writes:
+        tell(batch, access.with_values(values))
+        indices, view = about_to_write(batch, access, dtype, len(values)), access.region.view(dtype)
         for i, value in enumerate(values):
-            view[indices + i if i else indices] = pick(value, target.mask, batch.shape)
+            view[indices + i if i else indices] = pick(value, access.mask, batch.shape)
+
+
+def put_pieces(batch: Batch, writes: list[Access], pieces: Array) -> None:
+    """Write an equal share of these bytes for each thread."""
+    put(batch, writes, list(pieces.view(U32).reshape(*batch.shape, -1).transpose(2, 0, 1)))
 
 
 @implements("st", Effect.STORE, Role.STORE, data=ALL)
@@ -217,9 +195,7 @@ def store(instruction: Instruction) -> Step:
     dtype = TYPES[instruction.mods[-1]]
     readers = [reader(arg, dtype) for arg in instruction.args[: instruction.vector]]
     find = locator(instruction, "write", instruction.width)
-    return lambda batch: put(
-        batch, instruction, find(batch), [read(batch.registers) for read in readers]
-    )
+    return lambda batch: put(batch, find(batch), [read(batch.registers) for read in readers])
 
 
 @implements("cvta", Effect.COMPUTE, Role.CAST, data=ALL, cost={}, **KEEPS_VALUE)
@@ -242,7 +218,7 @@ def test_space(instruction: Instruction) -> Step:
 
 @implements("prefetch griddepcontrol", Effect.OTHER)
 @implements("nanosleep", Effect.OTHER, Role.SLEEP)
-@implements("cp.async.bulk.prefetch", Effect.ORDER, is_compiled=False)
+@implements("cp.async.bulk.prefetch", Effect.ORDER)
 def hint(instruction: Instruction) -> Step:
     """These change only timing. A launch starts here when the one before it has ended."""
     return lambda batch: None

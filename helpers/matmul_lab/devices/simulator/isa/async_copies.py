@@ -19,7 +19,6 @@ from ...ptx.values import BITS, BOOL, I64, U32, Registers, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, both
 from . import accesses
-from .accesses import Target
 
 _MODIFIERS = {"ca", "cg", "shared", "global", "L2"}
 COPIES, BULK_READS, BULK_WRITES, PRODUCTS = "copies", "bulk reads", "bulk writes", "products"
@@ -54,25 +53,25 @@ def start(instruction: Instruction) -> Step:
     def read(batch: Batch) -> list[Array]:
         running, length = batch.mask, wanted(batch.registers)
         if (length == size).all():
-            return accesses.fetch(batch, instruction, find_whole(batch), U32, size // 4)
+            return accesses.fetch(batch, find_whole(batch), U32, size // 4)
         words = [uniform(0, U32)] * (size // 4)
         batch.mask = whole = both(running, length >= size)
         if whole.any():
-            fetched = accesses.fetch(batch, instruction, find_whole(batch), U32, size // 4)
+            fetched = accesses.fetch(batch, find_whole(batch), U32, size // 4)
             words = [word * whole for word in fetched]
         for i, find in enumerate(find_bytes):
             batch.mask = reaching = both(running, (i < length) & (length < size))
             if not reaching.any():
                 break
-            (byte,) = accesses.fetch(batch, instruction, find(batch), BITS[1], 1)
+            (byte,) = accesses.fetch(batch, find(batch), BITS[1], 1)
             words[i // 4] = words[i // 4] | byte.astype(U32) * reaching << 8 * (i % 4)
         batch.mask = running
         return words
 
     def step(batch: Batch) -> None:
         words = read(batch)
-        for target in find_target(batch):
-            access = accesses.event(batch, instruction, "write", target, size, words)
+        for access in find_target(batch):
+            access = access.with_values(words)
             batch.queues[COPIES].start(access.mask, functools.partial(_land, access))
             for watcher in batch.run.watchers:
                 watcher.copy_starts(batch, access)
@@ -81,8 +80,7 @@ def start(instruction: Instruction) -> Step:
 
 
 def _land(access: Access, batch: Batch, mask: Array) -> None:
-    target = Target(access.region, access.offset, mask, access.span)
-    accesses.put(batch, access.instruction, [target], list(access.values))
+    accesses.put(batch, [access._replace(mask=mask, time=batch.tick())], access.values)
 
 
 def track(batch: Batch, queue: str, started: int, mask: Array) -> None:
@@ -103,10 +101,8 @@ def _queues(instruction: Instruction) -> tuple[str, ...]:
 
 
 @implements("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT)
-@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT, is_compiled=False)
-@implements(
-    "wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, is_compiled=False, by_warpgroup=True
-)
+@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT)
+@implements("wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, by_warpgroup=True)
 def commit(instruction: Instruction) -> Step:
     queues = _queues(instruction)
 
@@ -118,10 +114,8 @@ def commit(instruction: Instruction) -> Step:
 
 
 @implements("cp.async.wait_group cp.async.wait_all", Effect.ORDER, Role.COPY_WAIT)
-@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT, is_compiled=False)
-@implements(
-    "wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, is_compiled=False, by_warpgroup=True
-)
+@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT)
+@implements("wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, by_warpgroup=True)
 def wait(instruction: Instruction) -> Step:
     queues, read_newest = _queues(instruction), reader((*instruction.args, ZERO)[0], I64)
 

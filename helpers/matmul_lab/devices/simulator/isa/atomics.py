@@ -11,9 +11,8 @@ from ...ptx.instruction import Instruction
 from ...ptx.opcodes import ALL, Effect, Role, implements
 from ...ptx.values import reader
 from ..engine.batch import Batch, Step
-from ..engine.events import pick
+from ..engine.events import Access, pick
 from . import accesses, atomic_updates
-from .accesses import Target
 from .arithmetic.modifiers import Function
 from .atomic_updates import Update
 
@@ -60,7 +59,7 @@ def _compare_and_swap(
 
 
 def apply(
-    batch: Batch, target: Target, updates: Update, values: list[Array], fetches: bool = False
+    batch: Batch, target: Access, updates: Update, values: list[Array], fetches: bool = False
 ) -> Array:
     """Update each thread's element. If it `fetches`, returns what each found, in thread order."""
     dtype = updates.dtype
@@ -91,7 +90,7 @@ def atomic(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         result, values = np.zeros(batch.shape, dtype), [read(batch.registers) for read in readers]
         for target in find(batch):
-            accesses.tell(batch, instruction, "atomic", target, dtype.itemsize)
+            accesses.tell(batch, target)
             found = apply(batch, target, updates, values, fetches)
             if fetches:
                 result[batch.spread(target.mask)] = found

@@ -63,7 +63,7 @@ class _Named:
         return phase
 
 
-@implements("named.arrive", Effect.ORDER, Role.ARRIVE, is_compiled=False)
+@implements("named.arrive", Effect.ORDER, Role.ARRIVE)
 def arrive(instruction: Instruction) -> Step:
     """A barrier counts whole warps. Of more than it expects, any may be the ones that meet."""
     readers = [reader(arg, U32) for arg in instruction.args]
@@ -84,7 +84,7 @@ def arrive(instruction: Instruction) -> Step:
     return step
 
 
-@implements("named.wait", Effect.ORDER, is_compiled=False, polls=True)
+@implements("named.wait", Effect.ORDER, polls=True)
 def wait(instruction: Instruction) -> Step:
     read_barrier, read_phase = reader(instruction.args[0], U32), reader(instruction.args[1], I64)
 
@@ -122,9 +122,7 @@ def knows_neighbours(batch: Batch) -> Array:
     return state(batch, _Cluster).has_passed
 
 
-@implements(
-    "barrier.cluster.arrive", Effect.ORDER, Role.ARRIVE, is_compiled=False, needs_cluster=True
-)
+@implements("barrier.cluster.arrive", Effect.ORDER, Role.ARRIVE, needs_cluster=True)
 def arrive_in_cluster(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         cluster = state(batch, _Cluster)
@@ -135,7 +133,7 @@ def arrive_in_cluster(instruction: Instruction) -> Step:
     return step
 
 
-@implements("barrier.cluster.wait", Effect.ORDER, is_compiled=False, needs_cluster=True, polls=True)
+@implements("barrier.cluster.wait", Effect.ORDER, needs_cluster=True, polls=True)
 def wait_for_cluster(instruction: Instruction) -> Step:
     """It does not wait for threads that have ended."""
 

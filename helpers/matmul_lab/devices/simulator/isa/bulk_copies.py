@@ -115,7 +115,7 @@ class Copy:
         instruction, mask, width = self.instruction, pieces.inside, pieces.width
         engine, dtype = issuer.lanes_for(issuer.threads, mask), TYPES[f"u{8 * min(width, 8)}"]
         targets = accesses.locate(engine, instruction, "read", address, width) if mask.any() else []
-        words = accesses.fetch(engine, instruction, targets, dtype, width // dtype.itemsize)
+        words = accesses.fetch(engine, targets, dtype, width // dtype.itemsize)
         return [np.where(mask, word, np.uint64(pieces.fill).astype(dtype)) for word in words]
 
     def write(
@@ -127,11 +127,11 @@ class Copy:
         verb = "atomic" if self.reduction else "write"
         targets = accesses.locate(engine, instruction, verb, address, pieces.width)
         if not self.reduction:
-            return accesses.put(engine, instruction, targets, words)
+            return accesses.put(engine, targets, words)
         update = atomic_updates.update(replace(instruction, mods=(self.reduction, pieces.kind)))
         terms = np.stack(words, axis=-1).view(update.dtype).transpose(2, 0, 1)
         for target in targets:
-            accesses.tell(engine, instruction, verb, target, pieces.width)
+            accesses.tell(engine, target)
             for i, term in enumerate(terms):
                 part = target._replace(offset=target.offset + i * update.dtype.itemsize)
                 atomics.apply(engine, part, update, [term])

@@ -15,7 +15,6 @@ from ..engine.regions import in_block, rank_of, widen
     Effect.EXCHANGE,
     Role.REMOTE_ADDRESS,
     cost={Pipe.INTEGER: 1},
-    is_compiled=False,
     needs_cluster=True,
 )
 def map_address(instruction: Instruction) -> Step:
@@ -33,9 +32,7 @@ def map_address(instruction: Instruction) -> Step:
     return step
 
 
-@implements(
-    "getctarank", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, is_compiled=False, needs_cluster=True
-)
+@implements("getctarank", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, needs_cluster=True)
 def rank_of_address(instruction: Instruction) -> Step:
     read = reader(instruction.args[0], I64)
 

@@ -15,14 +15,13 @@ from ...ptx.instruction import Instruction
 from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import I64, U32, reader, uniform
 from ..engine.batch import Batch, Step
-from ..engine.events import Place, Poll, Rule, at, first, pick
+from ..engine.events import Access, Place, Poll, Rule, at, first, pick
 from ..engine.regions import Region
 from . import accesses, barriers
-from .accesses import Target
 from .async_copies import COPIES
 
 WIDTH = 8  # bytes
-ROW: dict[str, Any] = {"effect": Effect.UPDATE, "by_unit": True, "is_compiled": False}
+ROW: dict[str, Any] = {"effect": Effect.UPDATE, "by_unit": True}
 _COUNT, _BYTES = (1 << 20) - 1, (1 << 21) - 1  # the bits of each field
 _NONE, _ONE = uniform(0, I64), uniform(1, I64)
 
@@ -49,12 +48,12 @@ class _Uses(defaultdict[tuple[Region, int], dict[str, set[int]]]):
     def __init__(self, batch: Batch) -> None:
         super().__init__(lambda: defaultdict(set))
 
-    def note(self, batch: Batch, target: Target, role: str, line: int) -> None:
+    def note(self, batch: Batch, target: Access, role: str, line: int) -> None:
         offsets = pick(target.offset, target.mask, batch.shape) % target.region.stride
         for offset in set(offsets.tolist()):
             self[target.region, offset][role].add(line)
 
-    def facts(self, target: Target, words: Array, place: Place) -> dict[str, Any]:
+    def facts(self, target: Access, words: Array, place: Place) -> dict[str, Any]:
         offset = at(target.offset, place) % target.region.stride
         pending, expected, missing, phase = (at(field, place) for field in _State.of(words))
         uses = self[target.region, offset]
@@ -71,7 +70,7 @@ class _Uses(defaultdict[tuple[Region, int], dict[str, set[int]]]):
         }
 
 
-def _phases(batch: Batch, target: Target, phase: Array) -> Array:
+def _phases(batch: Batch, target: Access, phase: Array) -> Array:
     region = target.region
     rows, offset = np.divmod(region.positions(target.offset, batch.shape), region.stride)
     barrier = barriers.MBARRIERS + (region.start + offset) // WIDTH
@@ -81,7 +80,7 @@ def _phases(batch: Batch, target: Target, phase: Array) -> Array:
 def signal(
     batch: Batch,
     instruction: Instruction,
-    targets: list[Target],
+    targets: list[Access],
     arrivals: Array = _NONE,
     expects: Array = _NONE,
     finished: range = range(0),
@@ -91,9 +90,9 @@ def signal(
     Its asynchronous accesses of the times `finished` count as done. Returns the states found.
     """
     running, found, uses = batch.mask, _NONE, barriers.state(batch, _Uses)
-    for target in accesses.only_shared(batch, instruction, targets):
+    for target in accesses.only_shared(batch, targets):
         region, batch.mask = target.region, target.mask
-        accesses.tell(batch, instruction, "atomic", target, WIDTH)
+        accesses.tell(batch, target)
         words = region.gather(target.offset, I64, batch.shape)
         places, which = np.unique(accesses.elements(batch, target, I64), return_inverse=True)
         arriving, more = (
@@ -130,8 +129,8 @@ def initialise(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         count = read(batch.registers).astype(I64)
-        targets = accesses.only_shared(batch, instruction, find(batch))
-        accesses.put(batch, instruction, targets, [_State(count, count, _NONE, _NONE).words])
+        targets = accesses.only_shared(batch, find(batch))
+        accesses.put(batch, targets, [_State(count, count, _NONE, _NONE).words])
         for target in targets:
             barriers.state(batch, _Uses).note(batch, target, "init", instruction.line)
 
@@ -181,9 +180,9 @@ def test(instruction: Instruction) -> Step:
         given, running = read(batch.registers), batch.mask
         parity = (given if "parity" in instruction.mods else _State.of(given).phase) & 1
         is_open, ended, words = ~batch.spread(None), _NONE, _NONE
-        targets = accesses.only_shared(batch, instruction, find(batch))
+        targets = accesses.only_shared(batch, find(batch))
         for target in targets:
-            accesses.tell(batch, instruction, "atomic", target, WIDTH)
+            accesses.tell(batch, target)
             here, found = (
                 batch.spread(target.mask),
                 target.region.gather(target.offset, I64, batch.shape),
@@ -204,13 +203,13 @@ def test(instruction: Instruction) -> Step:
     return step
 
 
-@implements("mbarrier.pending_count", Effect.ORDER, is_compiled=False, has_results=True)
+@implements("mbarrier.pending_count", Effect.ORDER, has_results=True)
 def pending_count(instruction: Instruction) -> Step:
     read, (result,) = reader(instruction.args[0], I64), instruction.writes
     return lambda batch: batch.write(result, _State.of(read(batch.registers)).pending.astype(U32))
 
 
-@implements("mbarrier.inval", Effect.ORDER, is_compiled=False)
+@implements("mbarrier.inval", Effect.ORDER)
 def invalidate(instruction: Instruction) -> Step:
     """A GPU needs this before the bytes are put to another use. Here they are only bytes."""
     return lambda batch: None

@@ -25,7 +25,7 @@ def _with_first(trade: Instruction) -> list[Instruction]:
     return [replace(trade, args=(*trade.args, Register(FIRST_REGISTERS)))]
 
 
-@implements("setmaxnreg", Effect.ORDER, expand=_with_first, is_compiled=False, polls=True)
+@implements("setmaxnreg", Effect.ORDER, expand=_with_first, polls=True)
 def trade(instruction: Instruction) -> Step:
     readers = [reader(arg, U32) for arg in instruction.args]
 

@@ -66,9 +66,9 @@ _TRACERS: dict[Role, Callable[[Sites, Warp, Instruction], None]] = {
 
 
 def _is_interpreted(row: Opcode) -> bool:
-    """So is any opcode that uses memory and has no tracer."""
-    uses_memory = row.effect in (Effect.LOAD, Effect.STORE, Effect.UPDATE)
-    is_special = row.role in (Role.CLOCK, Role.TRANSPOSE) or not row.is_compiled
+    """So is any opcode that uses or orders memory and has no tracer."""
+    uses_memory = row.effect in (Effect.LOAD, Effect.STORE, Effect.UPDATE, Effect.ORDER)
+    is_special = row.role in (Role.CLOCK, Role.TRANSPOSE)
     return is_special or (uses_memory and row.role not in _TRACERS)
 
 

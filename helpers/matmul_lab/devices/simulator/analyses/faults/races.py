@@ -196,7 +196,7 @@ class Races(Watcher):
             self._catch_up(batch.whole, own, access.span)
             return self._stamp(batch, access, own)
         # The values are not needed again, and would keep large arrays alive.
-        own.pending.append(Access(*access[:-1]))
+        own.pending.append(access.with_values(()))
         own.backlog += access.offset.size + 256
         if access.kind == "write" or region.space != "shared" or own.backlog > _MOST_PENDING:
             self._catch_up(batch, own, (0, region.size))

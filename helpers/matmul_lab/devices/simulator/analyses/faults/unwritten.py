@@ -22,7 +22,6 @@ from ...engine.batch import Batch, Step, Watcher
 from ...engine.events import Access, Rule, at, both, first, pick
 from ...engine.regions import Region
 from ...isa import accesses
-from ...isa.accesses import Target
 from ...isa.matrices.warpgroups import accumulates
 
 CARRIES = "carries"  # the modifier of such a load
@@ -187,7 +186,7 @@ def _judge(batch: Batch, access: Access, bits: list[Array]) -> list[Array]:
         return bits
     wrong = batch.spread(access.mask)
     if CARRIES in access.instruction.mods:
-        batch.carried = access._replace(values=tuple(bits))
+        batch.carried = access.with_values(bits)
         is_sum = region.space == "local" and _MAY_BE_SUMS in access.instruction.mods
         if region.is_struct or is_sum:
             return bits
@@ -196,7 +195,7 @@ def _judge(batch: Batch, access: Access, bits: list[Array]) -> list[Array]:
     return [np.where(wrong, 0, part) for part in bits]
 
 
-def _read_shadow(batch: Batch, access: Access | Target, dtype: Type, count: int) -> list[Array]:
+def _read_shadow(batch: Batch, access: Access, dtype: Type, count: int) -> list[Array]:
     """The unwritten bits of what each thread reads; an empty list if there are none."""
     shadow = _shadow_memory(access.region)
     bits = shadow.gather_several(access.offset, dtype, count, batch.shape) if shadow else []
@@ -225,11 +224,10 @@ def load(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         carried = nothing
-        for target in find(batch):
-            if bits := _read_shadow(batch, target, unsigned, count):
-                access = accesses.event(batch, instruction, "read", target, instruction.width)
+        for access in find(batch):
+            if bits := _read_shadow(batch, access, unsigned, count):
                 pairs = zip(_judge(batch, access, bits), carried, strict=True)
-                carried = [np.where(batch.spread(target.mask), *pair) for pair in pairs]
+                carried = [np.where(batch.spread(access.mask), *pair) for pair in pairs]
         batch.write_all(instruction.writes, carried)
 
     return step
@@ -246,8 +244,9 @@ def recall(instruction: Instruction) -> Step:
         if any(part.any() for part in bits):
             region = batch.run.memory.find(reader(symbol, I64)(batch.registers).item())
             assert region
-            target = Target(region, uniform(start, I64), batch.mask, (0, region.size))
-            bits = _judge(batch, accesses.event(batch, instruction, "read", target, width), bits)
+            offset, span = uniform(start, I64), (0, region.size)
+            access = Access(instruction, "read", region, offset, width, batch.mask, span, 0)
+            bits = _judge(batch, access, bits)
         if instruction.results:
             batch.write_all(instruction.writes, bits)
 

@@ -58,7 +58,7 @@ def _probe(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         for target in find(batch):
-            accesses.tell(batch, instruction, kind, target, width)
+            accesses.tell(batch, target)
             if kind == "atomic" and instruction.results:
                 found = target.region.gather(target.offset, TYPES[f"b{8 * width}"], batch.shape)
                 batch.write(instruction.writes[0], found)
@@ -72,7 +72,7 @@ class _BulkProbe(Copy):
     def _tell(self, view: Batch, kind: str, address: Array, width: int) -> None:
         if view.active.any():
             for target in accesses.locate(view, self.instruction, kind, address, width):
-                accesses.tell(view, self.instruction, kind, target, width)
+                accesses.tell(view, target)
 
     def read(self, issuer: Batch, address: Array, pieces: Pieces) -> list[Array]:
         if self.is_load:
@@ -100,7 +100,7 @@ def _signal(instruction: Instruction) -> Step:
 
     def step(batch: Batch) -> None:
         for target in find(batch) if find else ():
-            accesses.tell(batch, instruction, "atomic", target, mbarriers.WIDTH)
+            accesses.tell(batch, target)
         for name in instruction.writes:
             batch.write(name, result)
 

@@ -6,11 +6,10 @@ from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Instruction
 from ....ptx.opcodes import ALL, Effect, Pipe, Role, implements
-from ....ptx.values import BITS, U32
+from ....ptx.values import BITS
 from ...engine.batch import Batch, Step
-from ...engine.events import both, spread
+from ...engine.events import Access, both
 from .. import accesses
-from ..accesses import Target
 from .fragments import Fragment, numbering, warp_wide, whole_warps
 
 SIDE = 8
@@ -34,13 +33,13 @@ class Rows:
         self._instruction = instruction
         self._find = accesses.locator(instruction, kind, _ROW_BYTES)
 
-    def targets(self, batch: Batch) -> list[Target]:
+    def targets(self, batch: Batch) -> list[Access]:
         running, batch.mask = batch.mask, whole_warps(batch, self._instruction)
         if (rows := self.squares.rows) < WARP:
             batch.mask = both(batch.mask, batch.threads % WARP < rows)
         targets = self._find(batch) if batch.mask is None or batch.mask.any() else []
         batch.mask = running
-        return accesses.only_shared(batch, self._instruction, targets)
+        return accesses.only_shared(batch, targets)
 
     def turned(self, matrices: Array) -> Array:
         """Each warp's squares, transposed if the instruction asks for that."""
@@ -53,16 +52,14 @@ def load(instruction: Instruction) -> Step:
     rows = Rows(instruction, "read")
 
     def step(batch: Batch) -> None:
-        targets = rows.targets(batch)
-        values = accesses.fetch(batch, instruction, targets, U32, _ROW_BYTES // U32.itemsize)
-        words = np.stack([spread(value, batch.shape) for value in values], axis=-1)
+        words = accesses.fetch_pieces(batch, rows.targets(batch), _ROW_BYTES)
         loaded = words.view(rows.squares.dtype).reshape(-1, WARP, SIDE)
         rows.squares.deal(batch, rows.turned(loaded), instruction.writes)
 
     return step
 
 
-@implements("stmatrix", Effect.STORE, data=ALL, is_compiled=False)
+@implements("stmatrix", Effect.STORE, data=ALL)
 def store(instruction: Instruction) -> Step:
     rows = Rows(instruction, "write")
     collect = rows.squares.collector(instruction.args)
@@ -70,8 +67,7 @@ def store(instruction: Instruction) -> Step:
     def step(batch: Batch) -> None:
         squares = rows.turned(collect(batch))
         by_lane = np.tile(squares.reshape(len(squares), -1), WARP // rows.squares.rows)
-        words = by_lane.view(U32).reshape(*batch.shape, -1).transpose(2, 0, 1)
-        accesses.put(batch, instruction, rows.targets(batch), list(words))
+        accesses.put_pieces(batch, rows.targets(batch), by_lane)
 
     return step
 

@@ -12,9 +12,9 @@ from .....runtime.memory import Array
 from .....runtime.specs import WARP
 from ....ptx.instruction import Immediate, Instruction
 from ....ptx.opcodes import Effect, Role, implements
-from ....ptx.values import I64, TYPES, U32, reader
+from ....ptx.values import I64, TYPES, reader
 from ...engine.batch import Batch, Step
-from ...engine.events import Mask, Rule, at, both, first, spread
+from ...engine.events import Mask, Rule, at, both, first
 from ...engine.regions import widen
 from .. import accesses
 from .fragments import ELEMENTS, Fragment, fragment, take_shape, warp_wide, whole_warps
@@ -106,14 +106,12 @@ class Transfer:
         kind = "read" if self.is_load else "write"
         targets = accesses.locate(batch, instruction, kind, address, width)
         if self.is_load:
-            values = accesses.fetch(batch, instruction, targets, U32, width // U32.itemsize)
-            words = np.stack([spread(value, batch.shape) for value in values], axis=-1)
+            words = accesses.fetch_pieces(batch, targets, width)
             loaded = words.view(matrices.dtype).reshape(len(matrices), WARP, -1)
             matrices[:, numbers] = loaded[:, : len(numbers)]
         else:
-            words = matrices.take(np.resize(numbers, (WARP, numbers.shape[1])), axis=1).view(U32)
-            values = list(words.reshape(*batch.shape, -1).transpose(2, 0, 1))
-            accesses.put(batch, instruction, targets, values)
+            by_lane = matrices.take(np.resize(numbers, (WARP, numbers.shape[1])), axis=1)
+            accesses.put_pieces(batch, targets, by_lane)
 
     def step(self, batch: Batch) -> None:
         pieces, dtype = self.pieces, self.matrix.dtype

@@ -14,7 +14,7 @@ from .....runtime.specs import WARP, WARPGROUP
 from .....runtime.tilings import PIECE
 from ....ptx.instruction import Immediate, Instruction, Operand, names
 from ....ptx.opcodes import Effect, Pipe, Role, implements
-from ....ptx.values import BITS, BOOL, I64, U64, Type, reader
+from ....ptx.values import BITS, BOOL, I64, Type, reader
 from ...engine.batch import Batch, Step
 from ...engine.events import Rule, spread
 from ...engine.regions import middle
@@ -118,10 +118,8 @@ class _Product:
         window = windows[np.searchsorted(starts, (descriptor & 0x3FFF) * PIECE, side="right")]
         address = (window + _offsets(descriptor, rows, is_transposed)).reshape(engine.shape)
         targets = accesses.locate(engine, instruction, "read", address, PIECE)
-        words = [
-            spread(w, engine.shape) for w in accesses.fetch(engine, instruction, targets, U64, 2)
-        ]
-        elements = np.stack(words, axis=-1).view(dtype).reshape(*whole.shape, -1)[whole]
+        pieces = accesses.fetch_pieces(engine, targets, PIECE)
+        elements = pieces.view(dtype).reshape(*whole.shape, -1)[whole]
         if is_transposed:
             return elements.reshape(len(elements), -1, rows).swapaxes(1, 2)
         return elements.reshape(len(elements), rows, -1)
@@ -157,14 +155,13 @@ class _Product:
     by_warpgroup=True,
     cost={Pipe.TENSOR: 1},
     flops=flops,
-    is_compiled=False,
     weight=16,
 )
 def multiply(instruction: Instruction) -> Step:
     return _Product(instruction).step
 
 
-@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, is_compiled=False, by_warpgroup=True)
+@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, by_warpgroup=True)
 def fence(instruction: Instruction) -> Step:
     """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
     return lambda batch: None
