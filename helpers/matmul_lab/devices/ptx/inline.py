@@ -66,6 +66,8 @@ def _barrier(
 
 def _meeting(instruction: Instruction) -> Iterator[Instruction]:
     """A warp operation: its lanes first wait for each other, with what each has to offer."""
+    if "sync" not in instruction.name:
+        raise refuse(f"the instruction `{instruction.name}`", instruction.line)
     *offered, mask = instruction.args
     yield Instruction("member", args=(mask,), line=instruction.line)
     args = (mask, *offered[:1])
@@ -100,7 +102,7 @@ class _Flattener:
             "param" in instruction.mods and isinstance(base, Register) and self._in_registers(base)
         ):
             yield from _parameter_moves(instruction, base)
-        elif opcode.has_mask and "sync" in instruction.name:
+        elif opcode.has_mask:
             yield from _meeting(instruction)
         elif opcode.polls and not opcode.has_results:
             yield from _until_open(opcode.expand(instruction)[0], f"wait#{next(self.serial)}")

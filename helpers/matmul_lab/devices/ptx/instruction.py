@@ -9,9 +9,11 @@ address that is 16 bytes past `%rd4`.
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .opcodes import OPCODES, UNKNOWN, Effect
+
+Node = TypeVar("Node")
 
 
 class Register(NamedTuple):
@@ -141,13 +143,13 @@ def forward_slice(code: Iterable[Instruction], registers: Iterable[str]) -> set[
     return closure(((read, made) for i in code for read in i.reads for made in i.writes), registers)
 
 
-def closure(edges: Iterable[tuple[str, str]], seeds: Iterable[str]) -> set[str]:
-    """The seeds, and all the registers that the edges lead to from them."""
-    onward: dict[str, list[str]] = {}
+def closure(edges: Iterable[tuple[Node, Node]], seeds: Iterable[Node]) -> set[Node]:
+    """The seeds, and all that the edges lead to from them."""
+    onward: dict[Node, list[Node]] = {}
     for start, end in edges:
         onward.setdefault(start, []).append(end)
     pending, found = list(seeds), set()
     while pending:
-        found.add(name := pending.pop())
-        pending += onward.pop(name, ())
+        found.add(node := pending.pop())
+        pending += onward.pop(node, ())
     return found

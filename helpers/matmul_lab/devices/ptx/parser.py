@@ -8,7 +8,6 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from ...errors import Index3
 from . import opcodes
 from .instruction import Address, Immediate, Instruction, Operand, Register
 from .opcodes import Role
@@ -41,13 +40,27 @@ class Symbol:
     initial: tuple[str, ...] = ()
 
 
-@dataclass
 class Function:
-    parameters: dict[str, int]  # with the size of each that is a struct, and otherwise 0
-    returns: list[str]
-    most_threads: int
-    cluster: Index3  # its blocks along each axis
-    body: list[Instruction]
+    """A module may hold hundreds of a library's functions, so a body is parsed when wanted."""
+
+    def __init__(self, head: re.Match[str], files: set[str]) -> None:
+        self._head, self._files = head, files
+        returns, _, parameters, directives, _ = head.groups("")
+        # With the size of each that is a struct, and otherwise 0
+        self.parameters = {name: int(size or 0) for name, size in _PARAMETER.findall(parameters)}
+        self.returns = [name for name, _ in _PARAMETER.findall(returns)]
+        self.most_threads = math.prod(_extent("maxntid|reqntid", directives) or [1024])
+        x, y, z, *_ = *_extent("reqnctapercluster", directives), 1, 1, 1
+        self.cluster = x, y, z  # its blocks along each axis
+
+    @functools.cached_property
+    def body(self) -> list[Instruction]:
+        return _body(self._head.string, self._head.end(), self._files)
+
+
+def _extent(directive: str, text: str) -> list[int]:
+    found = re.search(rf"\.(?:{directive})\s+([\d, ]+)", text)
+    return [int(size) for size in found[1].split(",")] if found else []
 
 
 @dataclass(frozen=True)
@@ -117,9 +130,7 @@ def _instruction(text: str, line: int, scopes: list[_Scope]) -> Instruction:
     has_results = written[0].startswith("(") if row.role is Role.CALL else row.has_results
     results = tuple(map(register, groups.pop(0))) if has_results and groups else ()
     target = groups.pop(0)[0] if row.role in (Role.JUMP, Role.CALL) else ""
-    if (
-        row.role is Role.CALL and register(target).type
-    ):  # through a pointer, whose prototype comes last
+    if row.role is Role.CALL and register(target).type:  # a pointer, whose prototype comes last
         groups, target = [[target], *groups[:-1]], ""
     args = tuple(operand(word) for group in groups for word in group)
     condition = register(guard) if guard else None
@@ -176,32 +187,6 @@ def symbols(text: str) -> dict[str, Symbol]:
     return {symbol.name: symbol for symbol in map(_symbol, _VARIABLE.finditer(_code(text)))}
 
 
-class _Functions(dict[str, Function]):
-    """A module may hold hundreds of a library's functions, so each is parsed when it is wanted."""
-
-    def __init__(self, text: str, files: set[str]) -> None:
-        self._text, self._files = text, files
-        self._heads = {head[2]: head for head in _FUNCTION.finditer(text) if head[5] == "{"}
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._heads
-
-    def __missing__(self, name: str) -> Function:
-        head = self._heads[name]
-        returns, _, parameters, directives, _ = head.groups()
-        bound = re.search(r"\.(?:max|req)ntid\s+([\d, ]+)", directives)
-        cluster = re.search(r"\.reqnctapercluster\s+([\d, ]+)", directives)
-        x, y, z, *_ = *map(int, cluster[1].split(",") if cluster else ()), 1, 1, 1
-        self[name] = Function(
-            {name: int(size or 0) for name, size in _PARAMETER.findall(parameters or "")},
-            [name for name, _ in _PARAMETER.findall(returns or "")],
-            math.prod(map(int, bound[1].split(","))) if bound else 1024,
-            (x, y, z),
-            _body(self._text, head.end(), self._files),
-        )
-        return self[name]
-
-
 @functools.lru_cache(maxsize=4)  # the kernels of one module are loaded in turn
 def parse(text: str, source_file: str) -> ParsedModule:
     """Parse a module. Line numbers are kept for `source_file` alone."""
@@ -211,9 +196,8 @@ def parse(text: str, source_file: str) -> ParsedModule:
         if PureWindowsPath(path).name == PureWindowsPath(source_file).name
     }
     code, variables = _code(text), symbols(text)
-    functions = _Functions(code, files)
+    functions = {f[2]: Function(f, files) for f in _FUNCTION.finditer(code) if f[5] == "{"}
     mentioned = re.findall(r"mov\.\w64\s+\S+\s+([A-Za-z_$][\w$]*);", code)
     mentioned += [value for symbol in variables.values() for value in symbol.initial]
-    return ParsedModule(
-        functions, variables, [n for n in dict.fromkeys(mentioned) if n in functions]
-    )
+    pointed_to = [name for name in dict.fromkeys(mentioned) if name in functions]
+    return ParsedModule(functions, variables, pointed_to)

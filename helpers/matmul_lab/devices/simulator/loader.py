@@ -16,7 +16,7 @@ from ..ptx.instruction import Address, Immediate, Instruction, Register, names
 from ..ptx.opcodes import Effect, Role
 from ..ptx.parser import Symbol, parse
 from ..ptx.refusals import refuse_name
-from .analyses.faults import indices, operands, sums, swaps, unset, unwritten
+from .analyses.faults import indices, sums, swaps, unset, unwritten
 from .engine.batch import Step
 from .engine.executable import BUILT_INS, FRAME, RESERVED_SHARED, Executable
 from .engine.rendezvous import reconverge
@@ -152,7 +152,7 @@ def _load(ptx: Ptx, checking: bool, unrolled: bool) -> Executable:
     if unrolled:
         code = unroll(code, symbols)
     if not checking:
-        code = sums.instrument(operands.instrument(code))
+        code = sums.instrument(code)
     blocks = flow.arrange(reconverge(code))
     used = [symbol for name, symbol in symbols.items() if name in blocks[0].live]
     steps = {block: steps_of(block) for block in blocks}

@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from ....runtime.specs import WARP
 from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ...ptx.values import UNWRITTEN, Registers, as_type
-from .events import Access, Finding, Mask, Poll, Rule, at, both, first, own
+from .events import Access, Finding, Mask, Poll, Rule, at, both, first, own, spread
 from .regions import WINDOW, AddressRange, Memory, Region
 
 Step = Callable[["Batch"], None]  # one instruction, ready to run
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
 Whose = Region | Array | None  # a region, or each thread's address in one
+T = TypeVar("T")
 
 
 class Watcher:
@@ -151,13 +152,13 @@ class Batch:
         self.ranges: dict[str, AddressRange] = {}  # by register
         self.queues = defaultdict[str, Queue](Queue)  # by the kind of operation
         self.polls: dict[Instruction, Poll] = {}  # the latest of each
-        self.barriers: dict[type, Any] = {}  # the state of each kind that is in use
         self.ended = self.spread(~self.exists)  # kept up only in a kernel whose threads may wait
         self.cluster: Array | None = None  # for each row, the rows of its cluster, by rank
         self.threads: Array = np.arange(self.shape[1])[None, :]  # whose work each column does
         self.is_async = False  # whether its threads go on while its accesses are made
         self._whole: Batch | None = None
         self.carried: Access | None = None  # the latest copy of bits that nothing has written
+        self._states: dict[Any, Any] = {}
         self._culprits: dict[tuple[Any, ...], Array] = {}
 
     def lanes_for(self, threads: Array, mask: Array, is_async: bool = True) -> "Batch":
@@ -175,6 +176,12 @@ class Batch:
         """The batch that this is a view of, or else itself."""
         return self._whole or self
 
+    def state(self, kind: Callable[["Batch"], T]) -> T:
+        """What an instruction or a watcher keeps of the batch. It is made when first asked for."""
+        if kind not in self._states:
+            self._states[kind] = kind(self.whole)
+        return cast(T, self._states[kind])
+
     @property
     def active(self) -> Array:
         """The mask, spelt out for every thread."""
@@ -182,6 +189,12 @@ class Batch:
 
     def spread(self, mask: Mask) -> Array:
         return np.broadcast_to(True if mask is None else mask, self.shape)
+
+    def only(self, places: Any) -> Array:
+        """A mask of the threads at this index."""
+        mask = np.zeros(self.shape, bool)
+        mask[places] = True
+        return mask
 
     def count(self, mask: Mask) -> int:
         """The number of threads in a mask."""
@@ -266,8 +279,7 @@ class Batch:
         self, rule: Rule, line: int, who: Array, region: Region | None, facts: dict[str, Any]
     ) -> None:
         if self._whole:
-            theirs = np.zeros(self._whole.shape, bool)
-            theirs[np.nonzero(who)[0], np.broadcast_to(self.threads, self.shape)[who]] = True
+            theirs = self._whole.only((np.nonzero(who)[0], spread(self.threads, self.shape)[who]))
             return self._whole._note(rule, line, theirs, region, facts)
         for watcher in self.run.watchers:
             watcher.fault(self, rule, line, who, region)

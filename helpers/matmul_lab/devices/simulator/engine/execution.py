@@ -185,8 +185,7 @@ class Execution:
                 "launch's blocks were simulated. So the simulator cannot tell whether it ends."
             )
             return
-        who = np.zeros(batch.shape, bool)
-        who[np.searchsorted(batch.blocks, waits[0].thread[0]), waits[0].thread[1]] = True
+        who = batch.only((np.searchsorted(batch.blocks, waits[0].thread[0]), waits[0].thread[1]))
         is_full = needs_others and self._started < len(self.run.blocks)
         if is_full:
             self.run.caveats.discard(self._crowding)

@@ -1,16 +1,17 @@
 """Loads and stores: where each thread's address leads, and what it finds or leaves there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ....runtime.memory import Array
-from ...ptx.instruction import Address, Instruction, names
+from ...ptx.instruction import Address, Instruction, Register
 from ...ptx.opcodes import ALL, Effect, Pipe, Role, implements
 from ...ptx.values import BITS, I64, TYPES, U32, Type, as_type, reader, same, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, Rule, at, first, pick, spread
 from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
+from . import runs
 from .arithmetic.rows import KEEPS_VALUE
 from .barriers import knows_neighbours
 
@@ -98,20 +99,16 @@ def locate(
     )
 
 
-def locator(
-    instruction: Instruction, kind: str, width: int, address: Address | None = None
-) -> Callable[[Batch], list[Access]]:
-    """A function that locates an address of an instruction. `.shared` applies to its first."""
+def find(
+    batch: Batch, instruction: Instruction, kind: str, width: int, address: Address | None = None
+) -> list[Access]:
+    """The same for one of its addresses: by default the first, to which `.shared` applies."""
     is_shared = address is None and "shared" in instruction.mods
     operand, extra = address or instruction.addresses[0]
-    register, read = "".join(names([operand])), reader(operand, I64)
-
-    def find(batch: Batch) -> list[Access]:
-        base = batch.registers.get(register)  # as it is, so that its range is recognised
-        base = read(batch.registers) if base is None else base
-        return locate(batch, instruction, kind, base, width, extra, is_shared, register)
-
-    return find
+    register = operand.name if type(operand) is Register else ""
+    base = batch.registers.get(register)  # as it is, so that its range is recognised
+    base = reader(operand, I64)(batch.registers) if base is None else base
+    return locate(batch, instruction, kind, base, width, extra, is_shared, register)
 
 
 def only_shared(batch: Batch, found: list[Access]) -> list[Access]:
@@ -152,9 +149,10 @@ def fetch_pieces(batch: Batch, reads: list[Access], width: int) -> Array:
 
 @implements("ld ldu", Effect.LOAD, Role.LOAD)
 def load(instruction: Instruction) -> Step:
-    dtype, results = TYPES[instruction.mods[-1]], instruction.writes
-    find = locator(instruction, "read", instruction.width)
-    return lambda batch: batch.write_all(results, fetch(batch, find(batch), dtype, len(results)))
+    dtype, results, width = TYPES[instruction.mods[-1]], instruction.writes, instruction.width
+    return lambda batch: batch.write_all(
+        results, fetch(batch, find(batch, instruction, "read", width), dtype, len(results))
+    )
 
 
 def elements(batch: Batch, access: Access, dtype: Type) -> Array:
@@ -192,10 +190,11 @@ def put_pieces(batch: Batch, writes: list[Access], pieces: Array) -> None:
 
 @implements("st", Effect.STORE, Role.STORE, data=ALL)
 def store(instruction: Instruction) -> Step:
-    dtype = TYPES[instruction.mods[-1]]
+    dtype, width = TYPES[instruction.mods[-1]], instruction.width
     readers = [reader(arg, dtype) for arg in instruction.args[: instruction.vector]]
-    find = locator(instruction, "write", instruction.width)
-    return lambda batch: put(batch, find(batch), [read(batch.registers) for read in readers])
+    return lambda batch: put(
+        batch, find(batch, instruction, "write", width), [read(batch.registers) for read in readers]
+    )
 
 
 @implements("cvta", Effect.COMPUTE, Role.CAST, data=ALL, cost={}, **KEEPS_VALUE)
@@ -206,19 +205,6 @@ def convert_address(instruction: Instruction) -> Step:
     return lambda batch: batch.write(instruction.writes[0], convert(read(batch.registers)))
 
 
-@implements("isspacep", Effect.COMPUTE, data=ALL, cost={Pipe.INTEGER: 1})
-def test_space(instruction: Instruction) -> Step:
-    read, space, result = (
-        reader(instruction.args[0], I64),
-        instruction.mods[0],
-        instruction.writes[0],
-    )
-    return lambda batch: batch.write(result, batch.is_in(space, read(batch.registers)))
-
-
-@implements("prefetch griddepcontrol", Effect.OTHER)
-@implements("nanosleep", Effect.OTHER, Role.SLEEP)
-@implements("cp.async.bulk.prefetch", Effect.ORDER)
-def hint(instruction: Instruction) -> Step:
-    """These change only timing. A launch starts here when the one before it has ended."""
-    return lambda batch: None
+@runs("isspacep", Effect.COMPUTE, takes=[I64], data=ALL, cost={Pipe.INTEGER: 1})
+def test_space(batch: Batch, instruction: Instruction, address: Array) -> Array:
+    return batch.is_in(instruction.mods[0], address)

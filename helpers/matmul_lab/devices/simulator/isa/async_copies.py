@@ -13,12 +13,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ....runtime.memory import Array
-from ...ptx.instruction import ZERO, Immediate, Instruction, Register
+from ...ptx.instruction import Address, Immediate, Instruction, Register
 from ...ptx.opcodes import Effect, Role, implements
 from ...ptx.values import BITS, BOOL, I64, U32, Registers, reader, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, both
-from . import accesses
+from . import accesses, runs
 
 _MODIFIERS = {"ca", "cg", "shared", "global", "L2"}
 COPIES, BULK_READS, BULK_WRITES, PRODUCTS = "copies", "bulk reads", "bulk writes", "products"
@@ -37,40 +37,37 @@ def bytes_wanted(instruction: Instruction, size: int) -> Callable[[Registers], A
     return lambda registers: uniform(size, U32)
 
 
+def _read(batch: Batch, instruction: Instruction, size: int, length: Array) -> list[Array]:
+    """Each thread's words. One that wants only some of its bytes reads them one by one."""
+    running, (base, offset) = batch.mask, instruction.addresses[1]
+
+    def fetch(width: int, skipped: int = 0) -> list[Array]:
+        reads = accesses.find(batch, instruction, "read", width, Address(base, offset + skipped))
+        return accesses.fetch(batch, reads, BITS[min(width, 4)], max(width // 4, 1))
+
+    if (length == size).all():
+        return fetch(size)
+    batch.mask = whole = both(running, length >= size)
+    words = [w * whole for w in fetch(size)] if whole.any() else [uniform(0, U32)] * (size // 4)
+    for i in range(size):
+        batch.mask = reaching = both(running, (i < length) & (length < size))
+        if not reaching.any():
+            break
+        words[i // 4] = words[i // 4] | fetch(1, i)[0].astype(U32) * reaching << 8 * (i % 4)
+    batch.mask = running
+    return words
+
+
 @implements("cp.async", Effect.UPDATE, Role.ASYNC_COPY)
 def start(instruction: Instruction) -> Step:
-    (_, source), constant = instruction.addresses, instruction.args[0]
+    constant = instruction.args[0]
     if not _MODIFIERS.issuperset(instruction.mods) or not isinstance(constant, Immediate):
         raise KeyError(instruction.name)
     size, wanted = constant.value, bytes_wanted(instruction, constant.value)
-    find_target = accesses.locator(instruction, "write", size)
-    find_whole = accesses.locator(instruction, "read", size, source)
-    find_bytes = [
-        accesses.locator(instruction, "read", 1, source._replace(offset=source.offset + i))
-        for i in range(size)
-    ]
-
-    def read(batch: Batch) -> list[Array]:
-        running, length = batch.mask, wanted(batch.registers)
-        if (length == size).all():
-            return accesses.fetch(batch, find_whole(batch), U32, size // 4)
-        words = [uniform(0, U32)] * (size // 4)
-        batch.mask = whole = both(running, length >= size)
-        if whole.any():
-            fetched = accesses.fetch(batch, find_whole(batch), U32, size // 4)
-            words = [word * whole for word in fetched]
-        for i, find in enumerate(find_bytes):
-            batch.mask = reaching = both(running, (i < length) & (length < size))
-            if not reaching.any():
-                break
-            (byte,) = accesses.fetch(batch, find(batch), BITS[1], 1)
-            words[i // 4] = words[i // 4] | byte.astype(U32) * reaching << 8 * (i % 4)
-        batch.mask = running
-        return words
 
     def step(batch: Batch) -> None:
-        words = read(batch)
-        for access in find_target(batch):
+        words = _read(batch, instruction, size, wanted(batch.registers))
+        for access in accesses.find(batch, instruction, "write", size):
             access = access.with_values(words)
             batch.queues[COPIES].start(access.mask, functools.partial(_land, access))
             for watcher in batch.run.watchers:
@@ -95,34 +92,23 @@ def track(batch: Batch, queue: str, started: int, mask: Array) -> None:
 
 
 def _queues(instruction: Instruction) -> tuple[str, ...]:
-    return (
-        (BULK_READS,) if "read" in instruction.mods else _QUEUES[instruction.op.rsplit(".", 1)[0]]
-    )
+    family = instruction.op.rpartition(".")[0]
+    return (BULK_READS,) if "read" in instruction.mods else _QUEUES[family]
 
 
-@implements("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT)
-@implements("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT)
-@implements("wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, by_warpgroup=True)
-def commit(instruction: Instruction) -> Step:
-    queues = _queues(instruction)
-
-    def step(batch: Batch) -> None:
-        for queue in queues:
-            batch.queues[queue].commit(batch.mask)
-
-    return step
+@runs("cp.async.commit_group", Effect.ORDER, Role.COPY_COMMIT, takes=[])
+@runs("cp.async.bulk.commit_group", Effect.ORDER, Role.BULK_COMMIT, takes=[])
+@runs("wgmma.commit_group", Effect.ORDER, Role.PRODUCT_COMMIT, takes=[], by_warpgroup=True)
+def commit(batch: Batch, instruction: Instruction) -> None:
+    for queue in _queues(instruction):
+        batch.queues[queue].commit(batch.mask)
 
 
-@implements("cp.async.wait_group cp.async.wait_all", Effect.ORDER, Role.COPY_WAIT)
-@implements("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT)
-@implements("wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, by_warpgroup=True)
-def wait(instruction: Instruction) -> Step:
-    queues, read_newest = _queues(instruction), reader((*instruction.args, ZERO)[0], I64)
-
-    def step(batch: Batch) -> None:
-        for queue in queues:
-            if not instruction.args:  # `wait_all`
-                batch.queues[queue].commit(batch.mask)
-            batch.queues[queue].wait(batch, read_newest(batch.registers))
-
-    return step
+@runs("cp.async.wait_group cp.async.wait_all", Effect.ORDER, Role.COPY_WAIT, takes=I64)
+@runs("cp.async.bulk.wait_group", Effect.ORDER, Role.BULK_WAIT, takes=I64)
+@runs("wgmma.wait_group", Effect.ORDER, Role.PRODUCT_WAIT, takes=I64, by_warpgroup=True)
+def wait(batch: Batch, instruction: Instruction, newest: Array | int = 0) -> None:
+    if not instruction.args:  # `wait_all`
+        commit(batch, instruction)
+    for queue in _queues(instruction):
+        batch.queues[queue].wait(batch, newest)

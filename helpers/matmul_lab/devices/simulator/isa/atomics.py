@@ -85,11 +85,10 @@ def atomic(instruction: Instruction) -> Step:
     updates = atomic_updates.update(instruction)
     dtype, fetches = updates.dtype, bool(instruction.results)
     readers = [reader(arg, dtype) for arg in instruction.args]
-    find = accesses.locator(instruction, "atomic", dtype.itemsize)
 
     def step(batch: Batch) -> None:
         result, values = np.zeros(batch.shape, dtype), [read(batch.registers) for read in readers]
-        for target in find(batch):
+        for target in accesses.find(batch, instruction, "atomic", dtype.itemsize):
             accesses.tell(batch, target)
             found = apply(batch, target, updates, values, fetches)
             if fetches:

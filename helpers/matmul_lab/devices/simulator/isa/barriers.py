@@ -3,21 +3,21 @@
 Each is used in two steps: a thread arrives, and then polls until the phase that it joined is over.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ....runtime.memory import Array
 from ....runtime.specs import WARP
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Role, implements
-from ...ptx.values import I64, U32, reader
-from ..engine.batch import Batch, Step
+from ...ptx.opcodes import Effect, Role
+from ...ptx.values import I64, U32
+from ..engine.batch import Batch
 from ..engine.events import Place, Poll, at, spread
+from . import runs
 
 _NAMED = 16  # barriers of a block
 _CLUSTER, MBARRIERS = _NAMED, _NAMED + 1  # the numbers of the others
-T = TypeVar("T")
 
 
 def phase_numbers(rows: Array, barrier: Array | int, phase: Array) -> Array:
@@ -25,23 +25,15 @@ def phase_numbers(rows: Array, barrier: Array | int, phase: Array) -> Array:
     return np.asarray((barrier * (1 << 16) + rows) * 8 + phase % 8)
 
 
-def state(batch: Batch, kind: type[T]) -> T:
-    """The batch's barriers of one kind."""
-    if kind not in batch.barriers:
-        batch.barriers[kind] = kind(batch.whole)  # type: ignore[call-arg]
-    found: T = batch.barriers[kind]
-    return found
-
-
 def conclude(
     batch: Batch, instruction: Instruction, is_open: Array, phases: Array, poll: Poll
-) -> None:
+) -> Array:
     """End a test of a barrier. The threads that find it open have seen these phases end."""
     batch.polls[instruction] = poll
     if (passing := batch.active & is_open).any():
         for watcher in batch.run.watchers:
             watcher.depart(batch, phases, passing)
-    batch.write(instruction.writes[0], is_open)
+    return is_open
 
 
 def _rows(batch: Batch) -> Array:
@@ -63,45 +55,33 @@ class _Named:
         return phase
 
 
-@implements("named.arrive", Effect.ORDER, Role.ARRIVE)
-def arrive(instruction: Instruction) -> Step:
+@runs("named.arrive", Effect.ORDER, Role.ARRIVE, takes=[U32, U32])
+def arrive(batch: Batch, instruction: Instruction, barrier: Array, expected: Array) -> Array:
     """A barrier counts whole warps. Of more than it expects, any may be the ones that meet."""
-    readers = [reader(arg, U32) for arg in instruction.args]
-
-    def step(batch: Batch) -> None:
-        named, (barrier, expected) = state(batch, _Named), (r(batch.registers) for r in readers)
-        barrier, phases = barrier.astype(I64) % _NAMED, np.zeros(batch.shape, I64)
-        lanes = batch.active.reshape(batch.shape[0], -1, WARP)
-        for row, warp in sorted(np.argwhere(lanes.any(axis=2)).tolist(), key=lambda w: w[1] % 2):
-            place = row, warp * WARP + int(lanes[row, warp].argmax())
-            phase = named.arrive(row, at(barrier, place), at(expected, place) or batch.shape[1])
-            phases[row, warp * WARP : (warp + 1) * WARP] = phase
-            named.lines[at(barrier, place)].add(instruction.line)
-        for watcher in batch.run.watchers:
-            watcher.arrive(batch, phase_numbers(_rows(batch), barrier, phases))
-        batch.write(instruction.writes[0], phases)
-
-    return step
+    barrier, phases = barrier.astype(I64) % _NAMED, np.zeros(batch.shape, I64)
+    named, lanes = batch.state(_Named), batch.active.reshape(batch.shape[0], -1, WARP)
+    for row, warp in sorted(np.argwhere(lanes.any(axis=2)).tolist(), key=lambda w: w[1] % 2):
+        place = row, warp * WARP + int(lanes[row, warp].argmax())
+        phase = named.arrive(row, at(barrier, place), at(expected, place) or batch.shape[1])
+        phases[row, warp * WARP : (warp + 1) * WARP] = phase
+        named.lines[at(barrier, place)].add(instruction.line)
+    for watcher in batch.run.watchers:
+        watcher.arrive(batch, phase_numbers(_rows(batch), barrier, phases))
+    return phases
 
 
-@implements("named.wait", Effect.ORDER, polls=True)
-def wait(instruction: Instruction) -> Step:
-    read_barrier, read_phase = reader(instruction.args[0], U32), reader(instruction.args[1], I64)
+@runs("named.wait", Effect.ORDER, takes=[U32, I64], polls=True)
+def wait(batch: Batch, instruction: Instruction, barrier: Array, joined: Array) -> Array:
+    named, barrier = batch.state(_Named), spread(barrier.astype(I64) % _NAMED, batch.shape)
 
-    def step(batch: Batch) -> None:
-        named, joined = state(batch, _Named), read_phase(batch.registers)
-        barrier = spread(read_barrier(batch.registers).astype(I64) % _NAMED, batch.shape)
+    def describe(place: Place) -> dict[str, Any]:
+        where = place[0], at(barrier, place)
+        counts = {"arrived": int(named.arrived[where]), "expected": int(named.expected[where])}
+        return {"what": "named", "number": where[1], "lines": named.lines[where[1]], **counts}
 
-        def describe(place: Place) -> dict[str, Any]:
-            where = place[0], at(barrier, place)
-            counts = {"arrived": int(named.arrived[where]), "expected": int(named.expected[where])}
-            return {"what": "named", "number": where[1], "lines": named.lines[where[1]], **counts}
-
-        is_open = named.phase[_rows(batch), barrier] > joined
-        poll = Poll(batch.mask, named.phase.tobytes(), describe)
-        conclude(batch, instruction, is_open, phase_numbers(_rows(batch), barrier, joined), poll)
-
-    return step
+    is_open = named.phase[_rows(batch), barrier] > joined
+    poll = Poll(batch.mask, named.phase.tobytes(), describe)
+    return conclude(batch, instruction, is_open, phase_numbers(_rows(batch), barrier, joined), poll)
 
 
 class _Cluster:
@@ -119,35 +99,28 @@ class _Cluster:
 
 def knows_neighbours(batch: Batch) -> Array:
     """For each block: whether it has passed the cluster's barrier, so the rest have started."""
-    return state(batch, _Cluster).has_passed
+    return batch.state(_Cluster).has_passed
 
 
-@implements("barrier.cluster.arrive", Effect.ORDER, Role.ARRIVE, needs_cluster=True)
-def arrive_in_cluster(instruction: Instruction) -> Step:
-    def step(batch: Batch) -> None:
-        cluster = state(batch, _Cluster)
-        cluster.arrivals = cluster.arrivals + batch.active
-        for watcher in batch.run.watchers:
-            watcher.arrive(batch, cluster.phases)
-
-    return step
+@runs("barrier.cluster.arrive", Effect.ORDER, Role.ARRIVE, takes=[], needs_cluster=True)
+def arrive_in_cluster(batch: Batch, instruction: Instruction) -> None:
+    cluster = batch.state(_Cluster)
+    cluster.arrivals = cluster.arrivals + batch.active
+    for watcher in batch.run.watchers:
+        watcher.arrive(batch, cluster.phases)
 
 
-@implements("barrier.cluster.wait", Effect.ORDER, needs_cluster=True, polls=True)
-def wait_for_cluster(instruction: Instruction) -> Step:
+@runs("barrier.cluster.wait", Effect.ORDER, takes=[], needs_cluster=True, polls=True)
+def wait_for_cluster(batch: Batch, instruction: Instruction) -> Array:
     """It does not wait for threads that have ended."""
+    cluster = batch.state(_Cluster)
+    arrivals = np.where(batch.ended, np.iinfo(I64).max, cluster.arrivals)
+    fewest = arrivals.min(axis=1)[cluster.rows].min(axis=1, keepdims=True)
 
-    def step(batch: Batch) -> None:
-        cluster = state(batch, _Cluster)
-        arrivals = np.where(batch.ended, np.iinfo(I64).max, cluster.arrivals)
-        fewest = arrivals.min(axis=1)[cluster.rows].min(axis=1, keepdims=True)
+    def describe(place: Place) -> dict[str, Any]:
+        missing = arrivals[cluster.rows[place[0]]] < arrivals[place]
+        return {"what": "cluster", "missing": int(missing.sum())}
 
-        def describe(place: Place) -> dict[str, Any]:
-            missing = arrivals[cluster.rows[place[0]]] < arrivals[place]
-            return {"what": "cluster", "missing": int(missing.sum())}
-
-        poll = Poll(batch.mask, fewest.tobytes(), describe)
-        conclude(batch, instruction, is_open := cluster.arrivals <= fewest, cluster.phases, poll)
-        cluster.has_passed |= (is_open & batch.active).any(axis=1, keepdims=True)
-
-    return step
+    is_open, poll = cluster.arrivals <= fewest, Poll(batch.mask, fewest.tobytes(), describe)
+    cluster.has_passed |= (is_open & batch.active).any(axis=1, keepdims=True)
+    return conclude(batch, instruction, is_open, cluster.phases, poll)

@@ -34,8 +34,8 @@ _NAN = 0x7FF7_7FF7_7FF7_7FF7  # in a float of any width
 class Pieces:
     """What one thread of each block copies. Each array has a column for each piece."""
 
-    far: Array  # addresses in global memory, or in the block that is copied to
-    near: Array  # addresses in shared memory
+    target: Array  # addresses
+    source: Array
     present: Array  # which pieces the copy has
     inside: Array  # which of those lie inside the tensor
     kind: str  # of the elements, for a reduction
@@ -89,15 +89,16 @@ class Copy:
 
     def pieces(self, issuer: Batch) -> Iterator[Pieces]:
         """While each is in use, the issuer's mask has only the blocks that it is for."""
-        far, near = (self.address(issuer, i) for i in ((1, 0) if self.is_load else (0, 1)))
+        target, source = self.address(issuer, 0), self.address(issuer, 1)
         args, running = self.instruction.args, issuer.active
         if not self.axes:
             size = _value(issuer, args[0], U32)
             self.require_multiple(issuer, size, PIECE, "size")
             offsets = np.arange(0, max(min(size[running].max(), _LARGEST), 1), PIECE)[None]
             present = running & (offsets < size)
-            yield Pieces(far + offsets, near + offsets, present, present, self.kind)
+            yield Pieces(target + offsets, source + offsets, present, present, self.kind)
             return
+        far, near = (source, target) if self.is_load else (target, source)  # the map, and the box
         corner = [_value(issuer, arg, TYPES["s32"]) for arg in args[: self.axes]]
         for address in np.unique(far[running]).tolist():
             issuer.mask = running & (far == address)
@@ -108,7 +109,8 @@ class Copy:
                 there, inside, here = pieces_of(tiling, [start, *corner[1:]], near - near % PIECE)
                 present = np.broadcast_to(issuer.mask, here.shape)
                 elements = tiling.kind, piece_bytes(tiling), _NAN * tiling.fills_with_nan
-                yield Pieces(there, here, present, present & inside, *elements)
+                target, source = (here, there) if self.is_load else (there, here)
+                yield Pieces(target, source, present, present & inside, *elements)
 
     def read(self, issuer: Batch, address: Array, pieces: Pieces) -> list[Array]:
         """Each piece as one or two words, which hold the fill outside the tensor."""
@@ -142,22 +144,17 @@ class Copy:
         """Write to the shared memory of each block that is named, and tell its barrier."""
         assert issuer.cluster is not None
         barrier, running = self.address(issuer, 2), issuer.active
-        places = [(running, address, barrier)]
+        size_of = pieces.present.sum(axis=1, keepdims=True) * pieces.width
+        masks, addresses, barriers = running[None], address[None], barrier[None]
         if self.is_multicast:
             named = _value(issuer, self.instruction.args[self.axes or 1], TYPES["u16"])
             if (who := running & (named >> (size := issuer.cluster.shape[1]) != 0)).any():
                 facts = {"rank": at(named, first(who)).bit_length() - 1, "size": size}
                 issuer.report(Rule.IN_CLUSTER, self.instruction.line, who, None, **facts)
-            places = [
-                (
-                    running & (named >> rank & 1 == 1),
-                    in_block(address, rank),
-                    in_block(barrier, rank),
-                )
-                for rank in np.arange(size).reshape(-1, 1, 1)
-            ]
-        size_of = pieces.present.sum(axis=1, keepdims=True) * pieces.width
-        for issuer.mask, there, its_barrier in places:
+            ranks = np.arange(size).reshape(-1, 1, 1)
+            masks = running & (named >> ranks & 1 == 1)
+            addresses, barriers = in_block(address, ranks), in_block(barrier, ranks)
+        for issuer.mask, there, its_barrier in zip(masks, addresses, barriers, strict=True):
             if issuer.active.any():
                 self.write(issuer, there, pieces.present & issuer.active, words, pieces)
                 _complete(issuer, self.instruction, its_barrier, size_of, since)
@@ -166,11 +163,8 @@ class Copy:
     def step(self, batch: Batch) -> None:
         for issuer in _issuers(batch):
             for pieces in self.pieces(issuer):
-                began = batch.run.time
-                source, target = (
-                    (pieces.far, pieces.near) if self.is_load else (pieces.near, pieces.far)
-                )
-                words = self.read(issuer, source, pieces)
+                began, target = batch.run.time, pieces.target
+                words = self.read(issuer, pieces.source, pieces)
                 if self.spaces[0] == "shared":
                     self.deliver(issuer, target, pieces, words, began)
                     continue
@@ -187,7 +181,7 @@ def _complete(
     """Tell a barrier that so many bytes have landed, by the accesses since a time."""
     finished = range(since + 1, batch.run.time + 1)
     targets = accesses.locate(batch, instruction, "atomic", barrier, mbarriers.WIDTH)
-    mbarriers.signal(batch, instruction, targets, expects=-size, finished=finished)
+    mbarriers.signal(batch, accesses.only_shared(batch, targets), expects=-size, finished=finished)
 
 
 @implements(

@@ -2,45 +2,32 @@
 
 import numpy as np
 
+from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Pipe, Role, implements
-from ...ptx.values import I64, TYPES, U32, as_type, reader
-from ..engine.batch import Batch, Step
+from ...ptx.opcodes import Effect, Pipe, Role
+from ...ptx.values import I64, TYPES, U32, as_type
+from ..engine.batch import Batch
 from ..engine.events import Rule
 from ..engine.regions import in_block, rank_of, widen
+from . import runs
+
+_COST = {Pipe.INTEGER: 1}
 
 
-@implements(
-    "mapa",
-    Effect.EXCHANGE,
-    Role.REMOTE_ADDRESS,
-    cost={Pipe.INTEGER: 1},
-    needs_cluster=True,
+@runs(
+    "mapa", Effect.EXCHANGE, Role.REMOTE_ADDRESS, takes=[I64, U32], cost=_COST, needs_cluster=True
 )
-def map_address(instruction: Instruction) -> Step:
-    read_address, read_rank = reader(instruction.args[0], I64), reader(instruction.args[1], U32)
-    dtype = TYPES[instruction.mods[-1]]
-
-    def step(batch: Batch) -> None:
-        assert batch.cluster is not None
-        rank, size = read_rank(batch.registers), batch.cluster.shape[1]
-        facts = {"rank": rank.view("i4"), "size": size, "caller": instruction.caller}
-        batch.require(Rule.IN_CLUSTER, instruction.line, rank >= size, None, **facts)
-        address = in_block(read_address(batch.registers), rank % size)
-        batch.write(instruction.writes[0], as_type(address, dtype))
-
-    return step
+def map_address(batch: Batch, instruction: Instruction, address: Array, rank: Array) -> Array:
+    assert batch.cluster is not None
+    size = batch.cluster.shape[1]
+    facts = {"rank": rank.view("i4"), "size": size, "caller": instruction.caller}
+    batch.require(Rule.IN_CLUSTER, instruction.line, rank >= size, None, **facts)
+    return as_type(in_block(address, rank % size), TYPES[instruction.mods[-1]])
 
 
-@implements("getctarank", Effect.EXCHANGE, cost={Pipe.INTEGER: 1}, needs_cluster=True)
-def rank_of_address(instruction: Instruction) -> Step:
-    read = reader(instruction.args[0], I64)
-
-    def step(batch: Batch) -> None:
-        assert batch.cluster is not None
-        address = read(batch.registers)
-        rank = rank_of(widen(address) if "shared" in instruction.mods else address)
-        own = (batch.cluster == np.arange(batch.shape[0])[:, None]).argmax(axis=1)[:, None]
-        batch.write(instruction.writes[0], np.where(rank < 0, own, rank).astype(U32))
-
-    return step
+@runs("getctarank", Effect.EXCHANGE, takes=[I64], cost=_COST, needs_cluster=True)
+def rank_of_address(batch: Batch, instruction: Instruction, address: Array) -> Array:
+    assert batch.cluster is not None
+    rank = rank_of(widen(address) if "shared" in instruction.mods else address)
+    own = (batch.cluster == np.arange(batch.shape[0])[:, None]).argmax(axis=1)[:, None]
+    return np.where(rank < 0, own, rank).astype(U32)

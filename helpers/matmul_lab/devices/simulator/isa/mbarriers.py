@@ -12,12 +12,12 @@ import numpy as np
 
 from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Role, implements
-from ...ptx.values import I64, U32, reader, uniform
-from ..engine.batch import Batch, Step
+from ...ptx.opcodes import Effect, Role
+from ...ptx.values import I64, U32, uniform
+from ..engine.batch import Batch
 from ..engine.events import Access, Place, Poll, Rule, at, first, pick
 from ..engine.regions import Region
-from . import accesses, barriers
+from . import accesses, barriers, runs
 from .async_copies import COPIES
 
 WIDTH = 8  # bytes
@@ -48,10 +48,10 @@ class _Uses(defaultdict[tuple[Region, int], dict[str, set[int]]]):
     def __init__(self, batch: Batch) -> None:
         super().__init__(lambda: defaultdict(set))
 
-    def note(self, batch: Batch, target: Access, role: str, line: int) -> None:
+    def note(self, batch: Batch, target: Access, role: str) -> None:
         offsets = pick(target.offset, target.mask, batch.shape) % target.region.stride
         for offset in set(offsets.tolist()):
-            self[target.region, offset][role].add(line)
+            self[target.region, offset][role].add(target.instruction.line)
 
     def facts(self, target: Access, words: Array, place: Place) -> dict[str, Any]:
         offset = at(target.offset, place) % target.region.stride
@@ -79,7 +79,6 @@ def _phases(batch: Batch, target: Access, phase: Array) -> Array:
 
 def signal(
     batch: Batch,
-    instruction: Instruction,
     targets: list[Access],
     arrivals: Array = _NONE,
     expects: Array = _NONE,
@@ -89,9 +88,9 @@ def signal(
 
     Its asynchronous accesses of the times `finished` count as done. Returns the states found.
     """
-    running, found, uses = batch.mask, _NONE, barriers.state(batch, _Uses)
-    for target in accesses.only_shared(batch, targets):
-        region, batch.mask = target.region, target.mask
+    running, found, uses = batch.mask, _NONE, batch.state(_Uses)
+    for target in targets:
+        instruction, region, batch.mask = target.instruction, target.region, target.mask
         accesses.tell(batch, target)
         words = region.gather(target.offset, I64, batch.shape)
         places, which = np.unique(accesses.elements(batch, target, I64), return_inverse=True)
@@ -101,8 +100,7 @@ def signal(
         )
         old = _State.of(region.view(I64)[places])
         if (excess := (arriving > old.pending)[which]).any():
-            who = np.zeros(batch.shape, bool)
-            who[batch.active] = excess
+            who = batch.only(tuple(np.argwhere(batch.active)[excess].T))
             facts = uses.facts(target, words, first(who))
             facts |= {"arriving": int(arriving[which][excess][0]), "quoted": facts["uses"]["init"]}
             facts["caller"] = instruction.caller
@@ -115,7 +113,7 @@ def signal(
         region.view(I64)[places], batch.run.changes = new.words, batch.run.changes + 1
         for role, has in (("arrive", arriving > 0), ("expect", more > 0), ("fill", more < 0)):
             if has.any():
-                uses.note(batch, target, role, instruction.line)
+                uses.note(batch, target, role)
         for watcher in batch.run.watchers:
             watcher.arrive(batch, _phases(batch, target, _State.of(words).phase), finished)
         found = np.where(batch.active, words, found)
@@ -123,93 +121,65 @@ def signal(
     return found
 
 
-@implements("mbarrier.init", **ROW, role=Role.BARRIER_INIT)
-def initialise(instruction: Instruction) -> Step:
-    find, read = accesses.locator(instruction, "write", WIDTH), reader(instruction.args[0], U32)
-
-    def step(batch: Batch) -> None:
-        count = read(batch.registers).astype(I64)
-        targets = accesses.only_shared(batch, find(batch))
-        accesses.put(batch, targets, [_State(count, count, _NONE, _NONE).words])
-        for target in targets:
-            barriers.state(batch, _Uses).note(batch, target, "init", instruction.line)
-
-    return step
+def _find(batch: Batch, instruction: Instruction, kind: str = "atomic") -> list[Access]:
+    return accesses.only_shared(batch, accesses.find(batch, instruction, kind, WIDTH))
 
 
-@implements("mbarrier.arrive mbarrier.arrive_drop", **ROW, role=Role.ARRIVE, has_results=True)
-@implements("mbarrier.expect_tx mbarrier.complete_tx", **ROW, role=Role.ARRIVE)
-def arrive(instruction: Instruction) -> Step:
+@runs("mbarrier.init", **ROW, role=Role.BARRIER_INIT, takes=[U32])
+def initialise(batch: Batch, instruction: Instruction, count: Array) -> None:
+    count, targets = count.astype(I64), _find(batch, instruction, "write")
+    accesses.put(batch, targets, [_State(count, count, _NONE, _NONE).words])
+    for target in targets:
+        batch.state(_Uses).note(batch, target, "init")
+
+
+@runs("mbarrier.arrive mbarrier.arrive_drop", **ROW, role=Role.ARRIVE, takes=U32, has_results=True)
+@runs("mbarrier.expect_tx mbarrier.complete_tx", **ROW, role=Role.ARRIVE, takes=U32)
+def arrive(batch: Batch, instruction: Instruction, number: Array = _ONE) -> Array:
     """The argument is a number of bytes where the name has `_tx`, and otherwise of arrivals."""
-    find = accesses.locator(instruction, "atomic", WIDTH)
-    read = reader(instruction.args[0], U32) if instruction.args else lambda registers: _ONE
-    has_bytes, arrives = "_tx" in instruction.name, "arrive" in instruction.op
-    sign = -1 if instruction.op == "mbarrier.complete_tx" else 1
-
-    def step(batch: Batch) -> None:
-        number = read(batch.registers).astype(I64)
-        arrivals, expects = (_ONE * arrives, sign * number) if has_bytes else (number, _NONE)
-        found = signal(batch, instruction, find(batch), arrivals, expects)
-        for name in instruction.writes:
-            batch.write(name, found)
-
-    return step
+    targets, number = _find(batch, instruction), number.astype(I64)
+    if "_tx" not in instruction.name:
+        return signal(batch, targets, number)
+    expects = -number if instruction.op == "mbarrier.complete_tx" else number
+    return signal(batch, targets, _ONE * ("arrive" in instruction.op), expects)
 
 
-@implements("cp.async.mbarrier.arrive", **ROW, role=Role.COPY_ARRIVE, is_async=True)
-def arrive_after_copies(instruction: Instruction) -> Step:
+@runs("cp.async.mbarrier.arrive", **ROW, role=Role.COPY_ARRIVE, takes=[], is_async=True)
+def arrive_after_copies(batch: Batch, instruction: Instruction) -> None:
     """The thread's copies belong to this phase. With `noinc`, they count as one of its arrivals."""
-    find = accesses.locator(instruction, "atomic", WIDTH)
-    arrivals = _ONE if "noinc" in instruction.mods else _NONE
-
-    def step(batch: Batch) -> None:
-        started = batch.run.time
-        batch.queues[COPIES].wait(batch.lanes_for(batch.threads, batch.active), -1)
-        finished = range(started + 1, batch.run.time + 1)
-        signal(batch, instruction, find(batch), arrivals, finished=finished)
-
-    return step
+    started, arrivals = batch.run.time, _ONE * ("noinc" in instruction.mods)
+    batch.queues[COPIES].wait(batch.lanes_for(batch.threads, batch.active), -1)
+    finished = range(started + 1, batch.run.time + 1)
+    signal(batch, _find(batch, instruction), arrivals, finished=finished)
 
 
-@implements("mbarrier.test_wait mbarrier.try_wait", **ROW, has_results=True, polls=True)
-def test(instruction: Instruction) -> Step:
+@runs("mbarrier.test_wait mbarrier.try_wait", **ROW, takes=[I64], has_results=True, polls=True)
+def test(batch: Batch, instruction: Instruction, given: Array) -> Array:
     """The hardware knows only whether a phase is odd or even."""
-    find, read = accesses.locator(instruction, "atomic", WIDTH), reader(instruction.args[0], I64)
+    parity = (given if "parity" in instruction.mods else _State.of(given).phase) & 1
+    is_open, ended, words = ~batch.spread(None), _NONE, _NONE
+    for target in (targets := _find(batch, instruction)):
+        accesses.tell(batch, target)
+        found = target.region.gather(target.offset, I64, batch.shape)
+        here, phase = batch.spread(target.mask), _State.of(found).phase
+        is_open, words = is_open | here & (phase & 1 != parity), np.where(here, found, words)
+        ended = np.where(here, _phases(batch, target, phase - 1), ended)
 
-    def step(batch: Batch) -> None:
-        given, running = read(batch.registers), batch.mask
-        parity = (given if "parity" in instruction.mods else _State.of(given).phase) & 1
-        is_open, ended, words = ~batch.spread(None), _NONE, _NONE
-        targets = accesses.only_shared(batch, find(batch))
+    def describe(place: Place) -> dict[str, Any]:
         for target in targets:
-            accesses.tell(batch, target)
-            here, found = (
-                batch.spread(target.mask),
-                target.region.gather(target.offset, I64, batch.shape),
-            )
-            phase, words = _State.of(found).phase, np.where(here, found, words)
-            is_open = is_open | here & (phase & 1 != parity)
-            ended = np.where(here, _phases(batch, target, phase - 1), ended)
+            if at(batch.spread(target.mask), place):
+                return batch.state(_Uses).facts(target, words, place)
+        return {"what": "nothing"}
 
-        def describe(place: Place) -> dict[str, Any]:
-            for target in targets:
-                if at(batch.spread(target.mask), place):
-                    return barriers.state(batch, _Uses).facts(target, words, place)
-            return {"what": "nothing"}
-
-        seen = b"".join(pick(part, running, batch.shape).tobytes() for part in (ended, words))
-        barriers.conclude(batch, instruction, is_open, ended, Poll(running, seen, describe))
-
-    return step
+    seen = b"".join(pick(part, batch.mask, batch.shape).tobytes() for part in (ended, words))
+    return barriers.conclude(batch, instruction, is_open, ended, Poll(batch.mask, seen, describe))
 
 
-@implements("mbarrier.pending_count", Effect.ORDER, has_results=True)
-def pending_count(instruction: Instruction) -> Step:
-    read, (result,) = reader(instruction.args[0], I64), instruction.writes
-    return lambda batch: batch.write(result, _State.of(read(batch.registers)).pending.astype(U32))
+@runs("mbarrier.pending_count", Effect.ORDER, takes=[I64], has_results=True)
+def pending_count(batch: Batch, instruction: Instruction, words: Array) -> Array:
+    return _State.of(words).pending.astype(U32)
 
 
-@implements("mbarrier.inval", Effect.ORDER)
-def invalidate(instruction: Instruction) -> Step:
+@runs("mbarrier.inval", Effect.ORDER, takes=[])
+def invalidate(batch: Batch, instruction: Instruction) -> None:
     """A GPU needs this before the bytes are put to another use. Here they are only bytes."""
-    return lambda batch: None

@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ....runtime.memory import Array
 from ...ptx.instruction import Instruction
-from ...ptx.opcodes import Effect, Role, implements
-from ...ptx.values import I64, reader, uniform
-from ..engine.batch import Batch, Step
+from ...ptx.opcodes import Effect, Role
+from ...ptx.values import I64, uniform
+from ..engine.batch import Batch
 from ..engine.events import at
+from . import runs
 from .printf_fields import Field
 
 MOST_CALLS = 10_000
@@ -88,28 +90,21 @@ def _memory_of(batch: Batch, place: tuple[int, int]) -> Callable[[int], bytes]:
     return read
 
 
-@implements("printf", Effect.OTHER, Role.PRINT)
-def printf(instruction: Instruction) -> Step:
+@runs("printf", Effect.OTHER, Role.PRINT, takes=[I64, I64])
+def printf(batch: Batch, instruction: Instruction, templates: Array, arguments: Array) -> Array:
     """Unlike C's, it returns the number of its arguments; or -1 if the format is null."""
-    readers = [reader(arg, I64) for arg in instruction.args]
-
-    def step(batch: Batch) -> None:
-        templates, arguments = (read(batch.registers) for read in readers)
-        counts, printed = np.zeros(batch.shape, np.int32), batch.run.printed
-        for row, thread in np.argwhere(batch.active)[: MOST_CALLS + 1 - len(printed)]:
-            place = (row, thread)
-            call = _Call(_memory_of(batch, place), at(arguments, place))
-            text = _FIELD.sub(call.fill, call.text(at(templates, place)))
-            printed.append((int(batch.blocks[row]), text.decode(errors="replace")))
-            counts[place] = min(call.count, _MOST_ARGUMENTS)
-            for what in call.unportable:
-                batch.run.caveats.add(
-                    f"the printf on line {instruction.line} has {what}, which a GPU does not print"
-                )
-        for name in instruction.writes:
-            batch.write(name, np.where(templates == 0, -1, counts))
-
-    return step
+    counts, printed = np.zeros(batch.shape, np.int32), batch.run.printed
+    for row, thread in np.argwhere(batch.active)[: MOST_CALLS + 1 - len(printed)]:
+        place = (row, thread)
+        call = _Call(_memory_of(batch, place), at(arguments, place))
+        text = _FIELD.sub(call.fill, call.text(at(templates, place)))
+        printed.append((int(batch.blocks[row]), text.decode(errors="replace")))
+        counts[place] = min(call.count, _MOST_ARGUMENTS)
+        for what in call.unportable:
+            batch.run.caveats.add(
+                f"the printf on line {instruction.line} has {what}, which a GPU does not print"
+            )
+    return np.where(templates == 0, -1, counts)
 
 
 def transcript(printed: list[tuple[int, str]]) -> str:

@@ -8,31 +8,29 @@ from .....runtime.specs import WARP
 from ....ptx.flow import BasicBlock
 from ....ptx.instruction import Instruction
 from ...engine.batch import Batch, Watcher
-from ...engine.events import Mask, Rule, at, first
+from ...engine.events import Mask, Place, Rule, at, first
+
+
+def _forks(batch: Batch) -> deque[tuple[int, Array, Array]]:
+    """The latest branches that split its threads: each one's line, and who went either way."""
+    return deque(maxlen=256)
+
+
+def _parting(batch: Batch, one: Place, other: Place) -> int:
+    """The line of the latest branch that sent two threads different ways."""
+    for line, taken, rest in reversed(batch.state(_forks)):
+        if (at(taken, one) and at(rest, other)) or (at(rest, one) and at(taken, other)):
+            return line
+    return 0
 
 
 class Barriers(Watcher):
     """Reports only the first such barrier, because all that follows it is a consequence."""
 
-    def __init__(self) -> None:
-        self._forks: dict[Batch, deque[tuple[int, Array, Array]]] = {}
-        self._found: Instruction | None = None
-
-    def begin(self, batch: Batch) -> None:
-        self._forks[batch] = deque(maxlen=256)
-
-    def end(self, batch: Batch) -> None:
-        del self._forks[batch]
+    _found: Instruction | None = None
 
     def fork(self, batch: Batch, branch: Instruction, taken: Array, rest: Array) -> None:
-        self._forks[batch].append((branch.line, taken, rest))
-
-    def _parting(self, batch: Batch, one: tuple[int, int], other: tuple[int, int]) -> int:
-        """The line of the latest branch that sent two threads different ways."""
-        for line, taken, rest in reversed(self._forks[batch]):
-            if (at(taken, one) and at(rest, other)) or (at(rest, one) and at(taken, other)):
-                return line
-        return 0
+        batch.state(_forks).append((branch.line, taken, rest))
 
     def barrier(self, batch: Batch, arrivals: list[tuple[Instruction, Mask]]) -> None:
         for barrier, mask in arrivals:
@@ -50,9 +48,9 @@ class Barriers(Watcher):
                     arrived=int(here[place[0]].sum()),
                     other_line=max(elsewhere, default=0),
                     has_ended=not elsewhere,
-                    parting=self._parting(batch, place, (place[0], int(here[place[0]].argmax()))),
+                    parting=_parting(batch, place, (place[0], int(here[place[0]].argmax()))),
                 )
-        self._forks[batch].clear()
+        batch.state(_forks).clear()
 
     def warp_waits(
         self, batch: Batch, meeting: BasicBlock, named: Array, parked: Mapping[BasicBlock, Mask]
@@ -60,17 +58,11 @@ class Barriers(Watcher):
         for block, mask in parked.items():
             if block.rank < meeting.rank:
                 continue  # these lanes skipped that barrier, which is the mistake to report
-            if (
-                self._found in (None, meeting.ending)
-                and (stuck := named & batch.spread(mask)).any()
-            ):
+            stuck = named & batch.spread(mask)
+            if self._found in (None, meeting.ending) and stuck.any():
                 self._found, (row, thread) = meeting.ending, first(stuck)
                 start = thread - thread % WARP
                 waiter = start + int(batch.active[row, start : start + WARP].argmax())
-                batch.report(
-                    Rule.NAMED_LANES,
-                    meeting.ending.line,
-                    stuck,
-                    other_line=block.ending.line,
-                    parting=self._parting(batch, (row, thread), (row, waiter)),
-                )
+                parting = _parting(batch, (row, thread), (row, waiter))
+                facts = {"other_line": block.ending.line, "parting": parting}
+                batch.report(Rule.NAMED_LANES, meeting.ending.line, stuck, None, **facts)

@@ -5,7 +5,7 @@ import numpy as np
 from .....runtime.memory import Array
 from ....ptx.opcodes import Role
 from ...engine.batch import Batch, Watcher
-from ...engine.events import Access, Rule, at, both, first, pick
+from ...engine.events import Access, Rule, both, pick
 from ...engine.regions import Region
 from ...isa.async_copies import COPIES
 
@@ -18,46 +18,32 @@ def _words(batch: Batch, access: Access) -> list[Array]:
     return [start + i for i in range(-(-access.width // _WORD))]
 
 
+def _in_flight(batch: Batch) -> dict[Region, Array]:
+    """For each word of its regions, the line of the copy that is in flight to it, or 0."""
+    return {}
+
+
+def _mark(batch: Batch, access: Access, line: int) -> None:
+    if access.region not in (lines := batch.state(_in_flight)):
+        lines[access.region] = np.zeros(len(access.region.data) // _WORD + 1, np.int32)
+    for words in _words(batch, access):
+        lines[access.region][pick(words, access.mask, batch.shape)] = line
+
+
 class UnawaitedCopies(Watcher):
-    def __init__(self) -> None:
-        # For each word, the line of the copy that is in flight to it, or 0.
-        self._lines: dict[Batch, dict[Region, Array]] = {}
-
-    def begin(self, batch: Batch) -> None:
-        self._lines[batch] = {}
-
-    def end(self, batch: Batch) -> None:
-        del self._lines[batch]
-
-    def _mark(self, batch: Batch, access: Access, line: int) -> None:
-        if access.region not in (lines := self._lines[batch.whole]):
-            lines[access.region] = np.zeros(len(access.region.data) // _WORD + 1, np.int32)
-        for words in _words(batch, access):
-            lines[access.region][pick(words, access.mask, batch.shape)] = line
-
     def copy_starts(self, batch: Batch, access: Access) -> None:
-        self._mark(batch, access, max(access.instruction.line, 1))
+        _mark(batch, access, max(access.instruction.line, 1))
 
     def access(self, batch: Batch, access: Access) -> None:
-        has_landed = access.instruction.role is Role.ASYNC_COPY
-        if not batch.queues[COPIES].pending and not has_landed:
+        if access.region not in (lines := batch.state(_in_flight)):
             return
-        if (lines := self._lines[batch.whole].get(access.region)) is None:
-            return
-        if has_landed:
-            return self._mark(batch, access, 0)
-        for i, words in enumerate(_words(batch, access)):
-            copied_on = lines.take(words, mode="wrap")
-            if (who := batch.spread(both(access.mask, copied_on > 0))).any():
-                batch.report(
-                    Rule.COPY_AWAITED,
-                    access.instruction.line,
-                    who,
-                    access.region,
-                    verb=access.kind,
-                    offset=at(access.offset, first(who)) + i * _WORD,
-                    other_line=at(copied_on, first(who)),
-                )
-                return
+        if access.instruction.role is Role.ASYNC_COPY:  # which has landed
+            return _mark(batch, access, 0)
+        for i, words in enumerate(_words(batch, access) if batch.queues[COPIES].pending else ()):
+            copied_on = lines[access.region].take(words, mode="wrap")
+            if (who := both(access.mask, copied_on > 0)).any():
+                line, offset = access.instruction.line, access.offset + i * _WORD
+                facts = {"verb": access.kind, "offset": offset, "other_line": copied_on}
+                return batch.report(Rule.COPY_AWAITED, line, who, access.region, **facts)
 
     unit_access = access

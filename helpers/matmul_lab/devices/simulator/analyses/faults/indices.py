@@ -15,11 +15,13 @@ import numpy as np
 
 from .....compiler.dwarf import SHARED_POINTER
 from .....compiler.program import Variable
+from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, names
-from ....ptx.opcodes import Effect, Role, implements
-from ....ptx.values import I64, reader
-from ...engine.batch import Batch, Step
+from ....ptx.opcodes import Effect, Role
+from ....ptx.values import I64
+from ...engine.batch import Batch
 from ...engine.events import Rule
+from ...isa import runs
 from .unwritten import OFFSETTING
 
 
@@ -135,21 +137,13 @@ def instrument(
     return checked
 
 
-@implements("index", Effect.OTHER, Role.INDEX_CHECK)
-def check(instruction: Instruction) -> Step:
+@runs("index", Effect.OTHER, Role.INDEX_CHECK, takes=I64)
+def check(batch: Batch, instruction: Instruction, pointer: Array, *rest: Array) -> None:
     """`index pointer, i, rows, j, columns`. With `.wrap`, Python's negative indices are allowed."""
-    readers, wraps = [reader(arg, I64) for arg in instruction.args], "wrap" in instruction.mods
-
-    def step(batch: Batch) -> None:
-        pointer, *rest = (read(batch.registers) for read in readers)
-        indices, extents = rest[::2], rest[1::2]
-        for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
-            if (outside := (index >= extent) | (index < (-extent if wraps else 0))).any():
-                # An unsigned index that fell below zero is shown as the negative number meant.
-                meant = [each.astype(np.int32) for each in indices]
-                facts = {"member": instruction.target, "indices": meant, "extents": extents}
-                batch.require(
-                    Rule.INSIDE_AXIS, instruction.line, outside, pointer, axis=axis, **facts
-                )
-
-    return step
+    indices, extents, wraps = rest[::2], list(rest[1::2]), "wrap" in instruction.mods
+    for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
+        if (outside := (index >= extent) | (index < (-extent if wraps else 0))).any():
+            # An unsigned index that fell below zero is shown as the negative number meant.
+            meant = [each.astype(np.int32) for each in indices]
+            facts = {"member": instruction.target, "indices": meant, "extents": extents}
+            batch.require(Rule.INSIDE_AXIS, instruction.line, outside, pointer, axis=axis, **facts)

@@ -6,17 +6,19 @@ variable is reported when it is first computed with. A value shuffled from a lan
 part is reported only if it is stored: reductions discard many such.
 """
 
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Operand, Register, closure, names
-from ....ptx.opcodes import ALL, Role, implements
+from ....ptx.opcodes import ALL, Role
 from ....ptx.values import I64, TYPES, U32, reader
-from ...engine.batch import Batch, Step
+from ...engine.batch import Batch
 from ...engine.events import Rule, both
-from ...isa import warps
+from ...isa import runs, warps
 from ...isa.matrices.warpgroups import accumulates
 from .unwritten import IDLE_ON_ZEROS, ON_SHADOWS, UNSET
 
@@ -135,62 +137,33 @@ def instrument(
     return checked
 
 
-@implements("unset.merge", **IDLE_ON_ZEROS)
-def merge(instruction: Instruction) -> Step:
-    readers = [reader(arg, U32) for arg in instruction.args]
-
-    def step(batch: Batch) -> None:
-        worst = readers[0](batch.registers)
-        for read in readers[1:]:
-            worst = np.maximum(worst, read(batch.registers))
-        for name in instruction.writes:
-            batch.write(name, worst)
-
-    return step
+@runs("unset.merge", takes=U32, **IDLE_ON_ZEROS)
+def merge(batch: Batch, instruction: Instruction, *states: Array) -> Array:
+    return functools.reduce(np.maximum, states)
 
 
-@implements("unset.use", **IDLE_ON_ZEROS)
-def use(instruction: Instruction) -> Step:
-    read = reader(instruction.args[0], U32)
-
-    def step(batch: Batch) -> None:
-        state = read(batch.registers)
-        if (is_unset := state == NEVER_SET).any():
-            batch.require(Rule.VARIABLE_SET, instruction.line, is_unset, name=instruction.target)
-            state = np.where(both(batch.mask, is_unset), 0, state)
-        batch.write(instruction.writes[0], state)
-
-    return step
+@runs("unset.use", takes=U32, **IDLE_ON_ZEROS)
+def use(batch: Batch, instruction: Instruction, state: Array) -> Array:
+    if not (is_unset := state == NEVER_SET).any():
+        return state
+    batch.require(Rule.VARIABLE_SET, instruction.line, is_unset, name=instruction.target)
+    return np.where(both(batch.mask, is_unset), 0, state)
 
 
-@implements("unset.store", **IDLE_ON_ZEROS)
-def store(instruction: Instruction) -> Step:
-    readers = [reader(arg, U32) for arg in instruction.args]
-    read_address = reader(instruction.addresses[0].base, I64)
-    is_shared = "shared" in instruction.mods
-
-    def step(batch: Batch) -> None:
-        local = batch.is_in("local", read_address(batch.registers)) & (not is_shared)
-        for read in readers:
-            state = read(batch.registers)
-            batch.require(
-                Rule.LANE_PRESENT, state, (state != 0) & ~local, stored_at=instruction.line
-            )
-
-    return step
+@runs("unset.store", takes=U32, **IDLE_ON_ZEROS)
+def store(batch: Batch, instruction: Instruction, *states: Array) -> None:
+    address = reader(instruction.addresses[0].base, I64)(batch.registers)
+    local = batch.is_in("local", address) & ("shared" not in instruction.mods)
+    for state in states:
+        batch.require(Rule.LANE_PRESENT, state, (state != 0) & ~local, stored_at=instruction.line)
 
 
-@implements("unset.shfl", **ON_SHADOWS)
-def shuffle(instruction: Instruction) -> Step:
-    read, absent = reader(instruction.args[0], U32), np.uint32(max(instruction.line, 1))
-
-    def step(batch: Batch) -> None:
-        state, present = read(batch.registers), batch.mask
-        if batch.offer:  # the lanes that came by another way have their values in other registers
-            state, present = state * batch.active, batch.offer.mask
-        if present is not None or state.size > 1:
-            source, _ = warps.source_lanes(batch, instruction)
-            state = warps.exchange(batch, state, present, source, absent)
-        batch.write(instruction.writes[0], state)
-
-    return step
+@runs("unset.shfl", takes=[U32], **ON_SHADOWS)
+def shuffle(batch: Batch, instruction: Instruction, state: Array) -> Array:
+    present = batch.mask
+    if batch.offer:  # the lanes that came by another way have their values in other registers
+        state, present = state * batch.active, batch.offer.mask
+    if present is None and state.size == 1:
+        return state
+    source, _ = warps.source_lanes(batch, instruction)
+    return warps.exchange(batch, state, present, source, np.uint32(max(instruction.line, 1)))

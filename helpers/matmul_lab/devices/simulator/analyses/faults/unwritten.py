@@ -16,12 +16,12 @@ import numpy as np
 from .....compiler.program import Variable
 from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Instruction, Operand, Register, closure, forward_slice, names
-from ....ptx.opcodes import Effect, Role, implements
-from ....ptx.values import BITS, I64, TYPES, U64, Type, reader, uniform
-from ...engine.batch import Batch, Step, Watcher
+from ....ptx.opcodes import Effect, Role
+from ....ptx.values import BITS, I64, TYPES, U64, Type, literal, uniform
+from ...engine.batch import Batch, Watcher
 from ...engine.events import Access, Rule, at, both, first, pick
 from ...engine.regions import Region
-from ...isa import accesses
+from ...isa import accesses, runs
 from ...isa.matrices.warpgroups import accumulates
 
 CARRIES = "carries"  # the modifier of such a load
@@ -216,80 +216,55 @@ class UnwrittenMemory(Watcher):
     unit_access = access
 
 
-@implements("unwritten.ld", role=Role.SHADOW_LOAD, **ON_SHADOWS)
-def load(instruction: Instruction) -> Step:
-    dtype, count = TYPES[instruction.mods[-1]], instruction.vector
-    unsigned, find = BITS[dtype.itemsize], accesses.locator(instruction, "read", instruction.width)
-    nothing = [uniform(0, unsigned)] * count
-
-    def step(batch: Batch) -> None:
-        carried = nothing
-        for access in find(batch):
-            if bits := _read_shadow(batch, access, unsigned, count):
-                pairs = zip(_judge(batch, access, bits), carried, strict=True)
-                carried = [np.where(batch.spread(access.mask), *pair) for pair in pairs]
-        batch.write_all(instruction.writes, carried)
-
-    return step
+def _own_bits(instruction: Instruction) -> Type:
+    return BITS[TYPES[instruction.mods[-1]].itemsize]
 
 
-@implements("unwritten.recall", role=Role.SHADOW_RECALL, **ON_SHADOWS)
-def recall(instruction: Instruction) -> Step:
+@runs("unwritten.ld", role=Role.SHADOW_LOAD, takes=[], **ON_SHADOWS)
+def load(batch: Batch, instruction: Instruction) -> list[Array]:
+    dtype, count = _own_bits(instruction), len(instruction.results)
+    carried = [literal(ZERO, dtype)] * count
+    for access in accesses.find(batch, instruction, "read", instruction.width):
+        if bits := _read_shadow(batch, access, dtype, count):
+            pairs = zip(_judge(batch, access, bits), carried, strict=True)
+            carried = [np.where(batch.spread(access.mask), *pair) for pair in pairs]
+    return carried
+
+
+@runs("unwritten.recall", role=Role.SHADOW_RECALL, takes=_own_bits, **ON_SHADOWS)
+def recall(batch: Batch, load: Instruction, *bits: Array) -> list[Array]:
     """A load from a local variable that `unrolling` put in registers, given their shadows."""
-    (symbol, start), width = instruction.addresses[0], instruction.width
-    readers = [reader(arg, BITS[width // instruction.vector]) for arg in instruction.args]
-
-    def step(batch: Batch) -> None:
-        bits = [read(batch.registers) for read in readers]
-        if any(part.any() for part in bits):
-            region = batch.run.memory.find(reader(symbol, I64)(batch.registers).item())
-            assert region
-            offset, span = uniform(start, I64), (0, region.size)
-            access = Access(instruction, "read", region, offset, width, batch.mask, span, 0)
-            bits = _judge(batch, access, bits)
-        if instruction.results:
-            batch.write_all(instruction.writes, bits)
-
-    return step
+    if not any(part.any() for part in bits):
+        return list(bits)
+    (access,) = accesses.find(batch, load, "read", load.width)
+    return _judge(batch, access, list(bits))
 
 
 def _report_stored(batch: Batch, store: Instruction, who: Array) -> None:
     """These threads store as a number what has not a single written bit."""
     if UNSET not in store.mods and (source := batch.carried):
         _report(batch, source, source.values, who)
-    elif who.any():
-        batch.report(Rule.VARIABLE_SET, store.line, batch.spread(who), name="")
+    else:
+        batch.report(Rule.VARIABLE_SET, store.line, who, name="")
 
 
-@implements("unwritten.st", role=Role.SHADOW_STORE, **IDLE_ON_ZEROS)
-def store(instruction: Instruction) -> Step:
+@runs("unwritten.st", role=Role.SHADOW_STORE, takes=_own_bits, **IDLE_ON_ZEROS)
+def store(batch: Batch, instruction: Instruction, *bits: Array) -> None:
     """It follows a store, which marked all its bits as written, and unmarks those that are not."""
-    dtype = BITS[TYPES[instruction.mods[-1]].itemsize]
-    readers = [reader(arg, dtype) for arg in instruction.args]
-    find = accesses.locator(instruction, "write", instruction.width)
-
-    def step(batch: Batch) -> None:
-        bits = [read(batch.registers) for read in readers]
-        for target in find(batch) if any(part.any() for part in bits) else ():
-            region, indices = target.region, accesses.elements(batch, target, dtype)
-            is_one_number = not region.is_struct and instruction.width == region.itemsize
-            if is_one_number and region.space != "local" and not region.is_dynamic:
-                _report_stored(batch, instruction, both(target.mask, ~bits[0] == 0))
-                continue
-            shadow = region.shadow or region.set_shadow(np.zeros_like(region.data))
-            for i, part in enumerate(bits):
-                shadow.view(dtype)[indices + i] |= pick(part, target.mask, batch.shape)
-
-    return step
+    if not any(part.any() for part in bits):
+        return
+    for access in accesses.find(batch, instruction, "write", instruction.width):
+        region, indices = access.region, accesses.elements(batch, access, bits[0].dtype)
+        is_one_number = not region.is_struct and instruction.width == region.itemsize
+        if is_one_number and region.space != "local" and not region.is_dynamic:
+            _report_stored(batch, instruction, both(access.mask, ~bits[0] == 0))
+            continue
+        shadow = region.shadow or region.set_shadow(np.zeros_like(region.data))
+        for i, part in enumerate(bits):
+            shadow.view(part.dtype)[indices + i] |= pick(part, access.mask, batch.shape)
 
 
-@implements("unwritten.use", role=Role.SHADOW_USE, **IDLE_ON_ZEROS)
-def use(instruction: Instruction) -> Step:
-    read = reader(instruction.args[0], U64)
-
-    def step(batch: Batch) -> None:
-        bits = read(batch.registers)
-        if (source := batch.carried) and bits.any():
-            _report(batch, source, source.values, both(batch.mask, bits != 0))
-
-    return step
+@runs("unwritten.use", role=Role.SHADOW_USE, takes=U64, **IDLE_ON_ZEROS)
+def use(batch: Batch, instruction: Instruction, bits: Array) -> None:
+    if (source := batch.carried) and bits.any():
+        _report(batch, source, source.values, both(batch.mask, bits != 0))

@@ -54,10 +54,9 @@ def _probe(instruction: Instruction) -> Step:
     width = instruction.vector * (
         4 if instruction.mods[-1].endswith("x2") else int(instruction.mods[-1].lstrip("bfsu")) // 8
     )
-    find = accesses.locator(instruction, kind, width)
 
     def step(batch: Batch) -> None:
-        for target in find(batch):
+        for target in accesses.find(batch, instruction, kind, width):
             accesses.tell(batch, target)
             if kind == "atomic" and instruction.results:
                 found = target.region.gather(target.offset, TYPES[f"b{8 * width}"], batch.shape)
@@ -95,12 +94,11 @@ class _BulkProbe(Copy):
 def _signal(instruction: Instruction) -> Step:
     """It names its mbarrier, if it has one, and finds it open."""
     result = uniform(True, BOOL) if instruction.opcode.polls else uniform(0, I64)
-    has_barrier = bool(instruction.addresses)
-    find = accesses.locator(instruction, "atomic", mbarriers.WIDTH) if has_barrier else None
 
     def step(batch: Batch) -> None:
-        for target in find(batch) if find else ():
-            accesses.tell(batch, target)
+        if instruction.addresses:
+            for target in accesses.find(batch, instruction, "atomic", mbarriers.WIDTH):
+                accesses.tell(batch, target)
         for name in instruction.writes:
             batch.write(name, result)
 

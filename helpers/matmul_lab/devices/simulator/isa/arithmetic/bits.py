@@ -9,7 +9,7 @@ import numpy as np
 from .....runtime.memory import Array
 from ....ptx.opcodes import ALL, Pipe, Role
 from ....ptx.values import BITS, I64, TYPES, U32, U64, Type, same
-from .modifiers import INTEGER_TYPES, Builder, Function, Meaning, Modifiers
+from .modifiers import Function, Meaning, Modifiers, plain
 from .rows import KEEPS_VALUE, SUMS, computes, priced
 
 # For each of `prmt`'s modes, the selectors that the two low bits of its third argument stand for.
@@ -53,11 +53,6 @@ def _find_nth(mask: Array, base: Array, nth: Array) -> Array:
         seen = seen + is_set
         found = np.where(is_set & (seen == wanted), place, found)
     return found
-
-
-def _plain(function: Function, arguments: int) -> Builder:
-    kinds = (*INTEGER_TYPES, "pred")
-    return lambda modifiers: (function, [TYPES[modifiers.require(kinds)]] * arguments)
 
 
 def _shift(modifiers: Modifiers) -> Meaning:
@@ -173,16 +168,16 @@ def _move(modifiers: Modifiers) -> Meaning:
 
 
 _FIRST, _BOTH, _SLOW = slice(1), slice(2), {Pipe.SPECIAL: 1}
-computes("and", _plain(np.bitwise_and, 2), Role.AND, moved=_FIRST, exact=(operator.and_, "{} & {}"))
-computes("or", _plain(np.bitwise_or, 2), Role.OR, moved=_BOTH, exact=(operator.or_, "{} | {}"))
-computes("xor", _plain(np.bitwise_xor, 2), Role.XOR)
-computes("not", _plain(np.invert, 1), Role.NOT)
-computes("cnot", _plain(lambda a: (a == 0).astype(a.dtype), 1))
-computes("lop3", _plain(_lookup_logic, 4))
-computes("fns", _plain(_find_nth, 3))
-computes("popc", _plain(lambda a: np.bitwise_count(a).astype(U32), 1), cost=_SLOW)
-computes("clz", _plain(lambda a: 8 * a.itemsize - _bit_length(a), 1), cost=_SLOW)
-computes("brev", _plain(_reverse, 1), cost=_SLOW)
+computes("and", plain(np.bitwise_and, 2), Role.AND, moved=_FIRST, exact=(operator.and_, "{} & {}"))
+computes("or", plain(np.bitwise_or, 2), Role.OR, moved=_BOTH, exact=(operator.or_, "{} | {}"))
+computes("xor", plain(np.bitwise_xor, 2), Role.XOR)
+computes("not", plain(np.invert, 1), Role.NOT)
+computes("cnot", plain(lambda a: (a == 0).astype(a.dtype), 1))
+computes("lop3", plain(_lookup_logic, 4))
+computes("fns", plain(_find_nth, 3))
+computes("popc", plain(lambda a: np.bitwise_count(a).astype(U32), 1), cost=_SLOW)
+computes("clz", plain(lambda a: 8 * a.itemsize - _bit_length(a), 1), cost=_SLOW)
+computes("brev", plain(_reverse, 1), cost=_SLOW)
 computes("bfind", _find_top_bit, cost=_SLOW)
 _LEFT, _RIGHT = (lambda a, b: a << b % 64, "{} << {}"), (lambda a, b: a >> b % 64, "{} >> {}")
 computes(

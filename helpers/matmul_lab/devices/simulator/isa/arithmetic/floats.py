@@ -7,6 +7,7 @@ bfloat16, a result is worked out in float64 and then rounded.
 import math
 from collections.abc import Callable
 from operator import add, mul, neg, sub
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ....ptx.opcodes import Cost, Pipe, Role
 from ....ptx.values import BITS, U32, U64, same
 from . import formats, integers, rounding
 from .formats import BF16, F32, F64, FLOAT_TYPES, PAIRS, Format
-from .modifiers import Builder, Function, Meaning, Modifiers
+from .modifiers import Builder, Function, Meaning, Modifiers, plain
 from .rows import SUMS, computes, priced
 
 MODES = ("rn", "rz", "rm", "rp")
@@ -177,7 +178,16 @@ _PLAIN32: dict[str, Function] = {
 }
 
 
-def _builder(operation: Operation, on_integers: Builder | None = None) -> Builder:
+def _floats(
+    names: str,
+    operation: Operation,
+    on_integers: Builder | None = None,
+    role: Role = Role.NONE,
+    /,
+    **row: Any,
+) -> None:
+    """Give a row to opcodes that take floats of any format, in pairs too, and perhaps integers."""
+
     def build(modifiers: Modifiers) -> Meaning:
         kind = modifiers.take(FLOAT_TYPES)
         if on_integers and not kind:
@@ -190,7 +200,7 @@ def _builder(operation: Operation, on_integers: Builder | None = None) -> Builde
         halves = formats.on_both_halves(function, [form.register] * count)
         return lambda *words: formats.pack(*halves(*words)), [U32] * count
 
-    return build
+    computes(names, build, role, **row)
 
 
 def _copy_sign(modifiers: Modifiers) -> Meaning:
@@ -211,66 +221,48 @@ def _approximate(instruction: Instruction) -> Cost:
 
 _SFU, _F32, _F64, _INT = Pipe.SPECIAL, Pipe.FLOAT32, Pipe.FLOAT64, Pipe.INTEGER
 _FLOATS: dict[str, Cost] = {"f16": {Pipe.HALF: 1}, "f32": {_F32: 1}}
-_FLAGS: dict[str, Cost] = dict.fromkeys(
-    ("f16", "f32", "f64"), {}
-)  # on the instruction that follows
+_FLAGS: dict[str, Cost] = {"f16": {}, "f32": {}, "f64": {}}  # on the instruction that follows
 _SUM = {"cost": priced(**_FLOATS, **SUMS), "flops": 1}
 _PRODUCT = priced(**_FLOATS, i32={Pipe.MULTIPLY: 1}, i64={Pipe.MULTIPLY: 3, _INT: 1})
 _LINEAR = {"is_linear": True, "expand": integers.carrying}
 _FUSED = {"exact": (lambda a, b, c: a * b + c, "{} * {} + {}"), "cost": _PRODUCT, "flops": 2}
 
-computes(
-    "add", _builder(_rounded, integers.add), Role.ADD, exact=(add, "{} + {}"), **_SUM, **_LINEAR
-)
-computes(
-    "sub",
-    _builder(_rounded, integers.add),
-    Role.SUBTRACT,
-    exact=(sub, "{} - {}"),
-    **_SUM,
-    **_LINEAR,
-)
-computes(
+_floats("add", _rounded, integers.add, Role.ADD, exact=(add, "{} + {}"), **_SUM, **_LINEAR)
+_floats("sub", _rounded, integers.add, Role.SUBTRACT, exact=(sub, "{} - {}"), **_SUM, **_LINEAR)
+_floats(
     "mul",
-    _builder(_rounded, integers.multiply),
+    _rounded,
+    integers.multiply,
     Role.MULTIPLY,
     exact=(mul, "{} * {}"),
     is_linear=True,
     cost=_PRODUCT,
     flops=1,
 )
-computes("mad", _builder(_rounded, integers.multiply_add), Role.MULTIPLY_ADD, **_FUSED, **_LINEAR)
-computes("fma", _builder(_rounded), Role.MULTIPLY_ADD, **_FUSED)
-computes(
-    "min",
-    _builder(_extreme, integers.plain(np.minimum, 2)),
-    Role.EXTREME,
-    exact=(min, "min({}, {})"),
-)
-computes(
-    "max",
-    _builder(_extreme, integers.plain(np.maximum, 2)),
-    Role.EXTREME,
-    exact=(max, "max({}, {})"),
-)
-computes("abs", _builder(_sign, integers.plain(np.abs, 1)), cost=priced(**_FLAGS))
-computes(
+_floats("mad", _rounded, integers.multiply_add, Role.MULTIPLY_ADD, **_FUSED, **_LINEAR)
+_floats("fma", _rounded, None, Role.MULTIPLY_ADD, **_FUSED)
+_floats("min", _extreme, plain(np.minimum, 2), Role.EXTREME, exact=(min, "min({}, {})"))
+_floats("max", _extreme, plain(np.maximum, 2), Role.EXTREME, exact=(max, "max({}, {})"))
+_floats("abs", _sign, plain(np.abs, 1), cost=priced(**_FLAGS))
+_floats(
     "neg",
-    _builder(_sign, integers.plain(np.negative, 1)),
+    _sign,
+    plain(np.negative, 1),
     Role.NEGATE,
     exact=(neg, "-({})"),
     is_linear=True,
     cost=priced(**_FLAGS, **SUMS),
 )
 computes("copysign", _copy_sign)
-computes("ex2 sin cos tanh", _builder(_rounded), cost=_approximate)
-computes("lg2", _builder(_rounded), exact=(math.log2, "log2({})"), cost=_approximate)
-computes("rsqrt", _builder(_rounded), exact=(lambda a: a**-0.5, "rsqrt({})"), cost=_approximate)
+_floats("ex2 sin cos tanh", _rounded, cost=_approximate)
+_floats("lg2", _rounded, exact=(math.log2, "log2({})"), cost=_approximate)
+_floats("rsqrt", _rounded, exact=(lambda a: a**-0.5, "rsqrt({})"), cost=_approximate)
 # These stand for routines, whose usual paths were counted in machine code.
 _CALL = {_SFU: 1, Pipe.CONTROL: 3}
-computes(
+_floats(
     "div",
-    _builder(_rounded, integers.plain(integers.quotient, 2)),
+    _rounded,
+    plain(integers.quotient, 2),
     Role.DIVIDE,
     expand=integers.dividing,
     exact=(integers.exact_quotient, "{} / {}"),
@@ -281,5 +273,5 @@ computes(
 )
 _RECIPROCAL = _special(_CALL | {_F32: 3, _INT: 3}, _CALL | {_F64: 5, _INT: 3})
 _ROOT = _special(_CALL | {_F32: 4, _INT: 2}, _CALL | {_F64: 8, _INT: 4})
-computes("rcp", _builder(_rounded), cost=_RECIPROCAL)
-computes("sqrt", _builder(_rounded), exact=(math.sqrt, "sqrt({})"), cost=_ROOT)
+_floats("rcp", _rounded, cost=_RECIPROCAL)
+_floats("sqrt", _rounded, exact=(math.sqrt, "sqrt({})"), cost=_ROOT)

@@ -11,11 +11,12 @@ import numpy as np
 
 from .....runtime.memory import Array
 from ....ptx.instruction import ZERO, Immediate, Instruction, Register
-from ....ptx.opcodes import Cost, Effect, Pipe, Role, implements
-from ....ptx.values import BITS, I64, TYPES, U64, Type, primitive, reader, same
-from ...engine.batch import Step
+from ....ptx.opcodes import Cost, Effect, Pipe, Role
+from ....ptx.values import BITS, I64, TYPES, U64, Type, primitive, same
+from ...engine.batch import Batch
 from ...engine.events import Rule
-from .modifiers import Builder, Function, Meaning, Modifiers
+from .. import runs
+from .modifiers import Function, Meaning, Modifiers, plain
 from .rows import computes, priced
 
 _DIGIT = 0xFFFF_FFFF
@@ -42,10 +43,6 @@ def quotient(a: Array, b: Array) -> Any:
 def exact_quotient(a: int, b: int) -> int:
     """The same for integers of any size."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
-
-
-def plain(function: Function, arguments: int) -> Builder:
-    return lambda modifiers: (function, [modifiers.integer()] * arguments)
 
 
 def _sum(modifiers: Modifiers, function: Function, dtype: Type) -> Function:
@@ -132,23 +129,13 @@ def dividing(division: Instruction) -> list[Instruction]:
     return [replace(division, op="divisor", results=(), args=(divisor,)), division]
 
 
-@implements("divisor", Effect.OTHER, cost={}, is_idle=all)
-def require_divisor(test: Instruction) -> Step:
-    read = reader(test.args[0], TYPES[test.mods[-1]])
-    return lambda batch: batch.require(
-        Rule.DIVISOR, test.line, read(batch.registers) == 0, caller=test.caller
-    )
+@runs("divisor", Effect.OTHER, takes=lambda i: TYPES[i.mods[-1]], cost={}, is_idle=all)
+def require_divisor(batch: Batch, test: Instruction, divisor: Array) -> None:
+    batch.require(Rule.DIVISOR, test.line, divisor == 0, caller=test.caller)
 
 
-_REMAINDER = (lambda a, b: a - b * exact_quotient(a, b), "{} % {}")
-computes(
-    "rem",
-    plain(np.fmod, 2),
-    Role.REMAINDER,
-    expand=dividing,
-    exact=_REMAINDER,
-    cost=priced(**DIVISIONS),
-)
+_REMAINDER = {"exact": (lambda a, b: a - b * exact_quotient(a, b), "{} % {}"), "expand": dividing}
+computes("rem", plain(np.fmod, 2), Role.REMAINDER, cost=priced(**DIVISIONS), **_REMAINDER)
 computes("sad", plain(lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c, 3))
 computes("mul24", multiply, cost={Pipe.MULTIPLY: 1})
 computes("mad24", multiply_add, cost={Pipe.MULTIPLY: 1})

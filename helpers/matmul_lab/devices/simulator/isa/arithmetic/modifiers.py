@@ -48,3 +48,9 @@ class Modifiers:
 
 
 Builder = Callable[[Modifiers], Meaning]
+
+
+def plain(function: Function, arguments: int) -> Builder:
+    """For an instruction on integers or predicates whose only modifier is its type."""
+    kinds = (*INTEGER_TYPES, "pred")
+    return lambda modifiers: (function, [TYPES[modifiers.require(kinds)]] * arguments)

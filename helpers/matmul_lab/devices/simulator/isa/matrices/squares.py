@@ -30,14 +30,14 @@ class Rows:
         self.squares = stacked(int(modifiers.require(("x1", "x2", "x4"))[1]))
         self.transposes = modifiers.has("trans")
         modifiers.finish(allowing=("shared", "m8n8", "b16"))
-        self._instruction = instruction
-        self._find = accesses.locator(instruction, kind, _ROW_BYTES)
+        self._instruction, self._kind = instruction, kind
 
     def targets(self, batch: Batch) -> list[Access]:
         running, batch.mask = batch.mask, whole_warps(batch, self._instruction)
         if (rows := self.squares.rows) < WARP:
             batch.mask = both(batch.mask, batch.threads % WARP < rows)
-        targets = self._find(batch) if batch.mask is None or batch.mask.any() else []
+        is_idle = batch.mask is not None and not batch.mask.any()
+        targets = [] if is_idle else accesses.find(batch, self._instruction, self._kind, _ROW_BYTES)
         batch.mask = running
         return accesses.only_shared(batch, targets)
 

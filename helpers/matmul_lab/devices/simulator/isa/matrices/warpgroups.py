@@ -19,7 +19,7 @@ from ...engine.batch import Batch, Step
 from ...engine.events import Rule, spread
 from ...engine.regions import middle
 from ...engine.tensor_maps import swizzled
-from .. import accesses
+from .. import accesses, runs
 from ..async_copies import PRODUCTS, track
 from .fragments import ELEMENTS, FLOATS, Fragment, numbering, take_shape, warp_wide, whole_warps
 from .products import arithmetic
@@ -161,7 +161,6 @@ def multiply(instruction: Instruction) -> Step:
     return _Product(instruction).step
 
 
-@implements("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, by_warpgroup=True)
-def fence(instruction: Instruction) -> Step:
-    """Here registers are always in order. That a kernel needs it is left to `faults.operands`."""
-    return lambda batch: None
+@runs("wgmma.fence", Effect.ORDER, Role.PRODUCT_FENCE, takes=[], by_warpgroup=True)
+def fence(batch: Batch, instruction: Instruction) -> None:
+    """Here registers are always in order. That a kernel needs it is left to `faults.sums`."""
