@@ -5,6 +5,7 @@ code, and they see only the blocks that it suspects.
 """
 
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -43,7 +44,8 @@ _ENOUGH = 20_000  # steps of a block that has shown a fault
 _RUN_UP = 2_000  # steps before a deep fault, from which the interpreter takes over
 # It turns code that it knows to be faulty into a trap, and divides by a loop's step.
 _OPTIMISERS_OWN = (Rule.ASSERTION, Rule.DIVISOR)
-_faultless = repeats.Faultless()
+# The outline of each build's latest launch without a fault, if its numbers decide nothing
+_faultless = weakref.WeakKeyDictionary[Executable, object]()
 
 
 def checking_build(program: Program, unrolled: bool = True) -> Executable:
@@ -179,7 +181,7 @@ class Search:
         self._unused = self._lay_out(build)
         outline = repeats.outline(self._launch, self._unused.memory, self._blocks)
         is_clean = self._first.has_results and not self._ran.run.findings
-        if is_clean and _faultless.repeats(build, outline):
+        if is_clean and _faultless.get(build) == outline:
             return None
         second = None
         is_short = self._first.work <= back_ends.compiling_work(self._first.build)
@@ -189,8 +191,9 @@ class Search:
         ):
             second = self._watch(build, self._blocks, most_steps, back_ends.interpret_if_short)
         second = second or self._screened(build, most_steps)
-        if self._is_typical and is_clean and not (second and (second.run.findings or second.limit)):
-            _faultless.note(build, outline)
+        is_clean = is_clean and not (second and (second.run.findings or second.limit))
+        if self._is_typical and is_clean and build.is_oblivious:
+            _faultless[build] = outline
         return second
 
     def _second_pass(self) -> Execution | None:

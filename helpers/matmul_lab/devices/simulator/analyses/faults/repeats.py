@@ -5,12 +5,10 @@ accesses in the same order, and a second search for faults could find nothing ne
 """
 
 import hashlib
-import weakref
 from collections.abc import Hashable
 
 from .....runtime.launch import Launch
 from .....runtime.memory import Array
-from ...engine.executable import Executable
 from ...engine.regions import WINDOW, Memory, Region
 
 
@@ -26,17 +24,3 @@ def outline(launch: Launch, memory: Memory, blocks: Array) -> Hashable:
     buffers = (pointer.buffer for pointer in launch.pointers())
     places = [(memory.regions[b.address >> WINDOW].rank, b.offset) for b in buffers]
     return launch.form(), launch.order, blocks.tobytes(), tuple(places), tuple(regions)
-
-
-class Faultless:
-    """The outline of each kernel's latest launch without a fault."""
-
-    def __init__(self) -> None:
-        self._latest: weakref.WeakKeyDictionary[Executable, Hashable] = weakref.WeakKeyDictionary()
-
-    def note(self, executable: Executable, launch_outline: Hashable) -> None:
-        if executable.is_oblivious:
-            self._latest[executable] = launch_outline
-
-    def repeats(self, executable: Executable, launch_outline: Hashable) -> bool:
-        return self._latest.get(executable) == launch_outline
