@@ -2,7 +2,7 @@
 
 Every pass over a kernel asks this table what an instruction is, and never reads its name. An opcode
 with no row is refused. Only the rows of control flow are written here. Each other stands with the
-function that runs it, in `simulator.isa`, so adding an opcode is one use of `implements`.
+function that runs it, in `simulator.isa`, so adding an opcode touches one place.
 """
 
 import enum

@@ -15,7 +15,7 @@ from ...ptx.flow import BasicBlock
 from ...ptx.instruction import Instruction
 from ...ptx.values import UNWRITTEN, Registers, as_type
 from .events import Access, Finding, Mask, Poll, Rule, at, both, first, own, spread
-from .regions import WINDOW, AddressRange, Memory, Region
+from .regions import WINDOW, Memory, Region
 
 Step = Callable[["Batch"], None]  # one instruction, ready to run
 Steps = Mapping[BasicBlock, Sequence[tuple[Step, tuple[str, ...]]]]  # with the registers that die
@@ -149,7 +149,7 @@ class Batch:
         self.kept: frozenset[str] = frozenset()  # registers that waiting threads still need
         self.votes: tuple[Array, Array] | None = None  # for the warps that were held back
         self.offer: Offer | None = None  # for the warp operation that is about to run
-        self.ranges: dict[str, AddressRange] = {}  # by register
+        self.ranges: dict[str, Any] = {}  # where the addresses in each register lie
         self.queues = defaultdict[str, Queue](Queue)  # by the kind of operation
         self.polls: dict[Instruction, Poll] = {}  # the latest of each
         self.ended = self.spread(~self.exists)  # kept up only in a kernel whose threads may wait
@@ -273,23 +273,18 @@ class Batch:
         if isinstance(region, np.ndarray):
             region = self.run.memory.find(at(region, place))
         facts = {name: own(fact, place) for name, fact in facts.items()}
-        self._note(rule, own(line, place), who, region, facts)
-
-    def _note(
-        self, rule: Rule, line: int, who: Array, region: Region | None, facts: dict[str, Any]
-    ) -> None:
+        number = own(line, place)
         if self._whole:
             theirs = self._whole.only((np.nonzero(who)[0], spread(self.threads, self.shape)[who]))
-            return self._whole._note(rule, line, theirs, region, facts)
+            return self._whole.report(rule, number, theirs, region, **facts)
         for watcher in self.run.watchers:
-            watcher.fault(self, rule, line, who, region)
-        key, (row, thread) = (rule.kind, line, region), first(who)
-        example = (int(self.blocks[row]), thread)
+            watcher.fault(self, rule, number, who, region)
+        key, example = (rule.kind, number, region), (int(self.blocks[place[0]]), place[1])
         finding = self.run.findings.get(key)
         if finding is None or (key not in self._culprits and example < finding.thread):
             counted = finding.threads if finding else 0
             time = finding.time if finding else facts.pop("time", self.tick())
-            finding = Finding(rule, line, example, time, region, facts, counted)
+            finding = Finding(rule, number, example, time, region, facts, counted)
             self.run.findings[key] = finding
         before = self._culprits.get(key, np.zeros(self.shape, bool))
         self._culprits[key] = before | who

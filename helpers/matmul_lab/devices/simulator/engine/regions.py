@@ -8,7 +8,7 @@ allocation keeps its window for life, so a pointer that one launch stores is goo
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -124,9 +124,7 @@ class Region:
     def gather(self, offset: Array, dtype: Type, batch_shape: tuple[int, int]) -> Any:
         """Each thread's element."""
         view, shift = self.view(dtype), dtype.itemsize.bit_length() - 1
-        if (
-            self.space == "shared" and len(offset) == 1 < batch_shape[0]
-        ):  # all read their copies alike
+        if self.space == "shared" and len(offset) == 1 < batch_shape[0]:  # all blocks read alike
             copies = view[: batch_shape[0] * self.stride >> shift].reshape(batch_shape[0], -1)
             return copies.take(offset[0] >> shift, axis=1, mode="wrap")
         return view.take(self.positions(offset, batch_shape) >> shift, mode="wrap")
@@ -150,25 +148,6 @@ class Region:
             fitting = [key for key, spare in _spares.items() if len(spare) == len(self.data)]
             self.original = _spares.pop(fitting[0]) if fitting else np.empty_like(self.data)
             self.original[:] = self.data
-
-
-class AddressRange(NamedTuple):
-    """Where the addresses in a register lie. Accesses at `[register + constant]` share one."""
-
-    base: Array
-    mask: Array | None
-    region: Region | None  # of the first running thread
-    offset: Array
-    lowest: int
-    highest: int
-    varying_bits: int  # those in which any two addresses differ
-
-    def fits(self, extra: int, width: int) -> bool:
-        """Whether every address, with this much added, is inside the region and aligned."""
-        assert self.region
-        start = self.lowest + extra
-        aligned = (start + self.region.start | self.varying_bits) % width == 0
-        return aligned and start >= 0 and self.highest + extra + width <= self.region.size
 
 
 class Memory:

@@ -10,7 +10,7 @@ from ...ptx.opcodes import ALL, Effect, Pipe, Role, implements
 from ...ptx.values import BITS, I64, TYPES, U32, Type, as_type, reader, same, uniform
 from ..engine.batch import Batch, Step
 from ..engine.events import Access, Rule, at, first, pick, spread
-from ..engine.regions import RANK_SHIFT, WINDOW, AddressRange, Region, rank_of, shorten, widen
+from ..engine.regions import RANK_SHIFT, WINDOW, Region, rank_of, shorten, widen
 from . import runs
 from .arithmetic.rows import KEEPS_VALUE
 from .barriers import knows_neighbours
@@ -60,15 +60,19 @@ def _sort_out(
             yield Access(instruction, kind, region, offset, width, good, span, batch.tick())
 
 
-def _range(batch: Batch, base: Array, is_shared: bool) -> AddressRange:
-    address, mask = widen(base) if is_shared else as_type(base, I64), batch.mask
-    leader = at(address, (0, 0) if mask is None else first(mask))
-    if mask is not None and address.size > 1:  # threads that sit this out may hold any address
-        address = np.where(mask, address, leader)
-    region = batch.run.memory.find(leader)
-    offset = address - (region.address if region else 0)
-    bits = int(np.bitwise_or.reduce(address ^ leader, axis=None))
-    return AddressRange(base, mask, region, offset, int(offset.min()), int(offset.max()), bits)
+class _Range:
+    """Where the addresses in a register lie. Accesses at `[register + constant]` share one."""
+
+    def __init__(self, batch: Batch, base: Array, is_shared: bool) -> None:
+        self.base, self.mask = base, batch.mask
+        address = widen(base) if is_shared else as_type(base, I64)
+        leader = at(address, (0, 0) if self.mask is None else first(self.mask))
+        if self.mask is not None and address.size > 1:  # idle threads may hold any address
+            address = np.where(self.mask, address, leader)
+        self.region = batch.run.memory.find(leader)  # of the first running thread
+        self.offset = address - (self.region.address if self.region else 0)
+        self.lowest, self.highest = int(self.offset.min()), int(self.offset.max())
+        self.varying_bits = int(np.bitwise_or.reduce(address ^ leader, axis=None))
 
 
 def locate(
@@ -86,17 +90,17 @@ def locate(
     if known is None or known.base is not base or known.mask is not batch.mask:
         if len(batch.ranges) > _MOST_RANGES:
             batch.ranges.clear()
-        known = batch.ranges[register] = _range(batch, base, is_shared)
-    if (region := known.region) and known.fits(extra, width):
-        span = known.lowest + extra, known.highest + extra + width
+        known = batch.ranges[register] = _Range(batch, base, is_shared)
+    region, span = known.region, (known.lowest + extra, known.highest + extra + width)
+    is_inside = region and span[0] >= 0 and span[1] <= region.size
+    if is_inside and (span[0] + region.start | known.varying_bits) % width == 0:
         if region.allocation:
             region.note(kind, span)
         offset = known.offset + extra if extra else known.offset
         return [Access(instruction, kind, region, offset, width, batch.mask, span, batch.tick())]
     address = as_type(base, I64) + extra
-    return list(
-        _sort_out(batch, instruction, kind, widen(address) if is_shared else address, width)
-    )
+    address = widen(address) if is_shared else address
+    return list(_sort_out(batch, instruction, kind, address, width))
 
 
 def find(

@@ -176,7 +176,7 @@ class HappensBefore(Watcher):
         """The blocks that pass a barrier. Others can be left behind only if they poll."""
         if not self._polls:
             return np.ones(batch.shape[0], bool)
-        return np.array([batch.spread(mask).any(axis=1) for _, mask in arrivals]).max(axis=0)
+        return np.asarray(sum(batch.spread(mask).any(axis=1) for _, mask in arrivals), bool)
 
     def _barrier(self, event: _Event, rows: Array) -> None:
         state = event.threads.state.reshape(4, 3, len(rows), -1)

@@ -4,8 +4,6 @@ The lanes share out the matrix in pieces of 16 bytes, one strip of columns after
 through `accesses` like any other load or store, and so are checked and counted in the same way.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .....runtime.memory import Array
@@ -25,33 +23,21 @@ _STRIP = 8  # elements
 _ALIGNMENT = 32  # bytes
 
 
-@dataclass(frozen=True, eq=False)
 class _Pieces:
     """How a fragment lies in memory, in lines that are its rows or its columns."""
 
-    width: int  # of a piece, in bytes
-    line_length: int  # in elements
-    lines: Array  # each piece's line
-    starts: Array  # its first byte in that line
-    elements: Array  # and its elements' numbers
-
-
-def _pieces(matrix: Fragment, by_columns: bool) -> _Pieces:
-    numbers = np.arange(matrix.rows * matrix.columns).reshape(matrix.rows, matrix.columns)
-    numbers = numbers.T if by_columns else numbers
-    size, length = matrix.dtype.itemsize, numbers.shape[1]
-    count = min(_PIECE // size, length)
-    strip = min(max(_STRIP, count), length)
-    lines, starts = np.array(
-        [
-            (line, start)
-            for left in range(0, length, strip)
-            for line in range(len(numbers))
-            for start in range(left, left + strip, count)
-        ]
-    ).T
-    elements = numbers[lines[:, None], starts[:, None] + np.arange(count)]
-    return _Pieces(count * size, length, lines, starts * size, elements)
+    def __init__(self, matrix: Fragment, by_columns: bool) -> None:
+        numbers = np.arange(matrix.rows * matrix.columns).reshape(matrix.rows, matrix.columns)
+        numbers, size = numbers.T if by_columns else numbers, matrix.dtype.itemsize
+        self.line_length = numbers.shape[1]  # in elements
+        count = min(_PIECE // size, self.line_length)
+        strip = min(max(_STRIP, count), self.line_length)
+        places = np.arange(numbers.size).reshape(len(numbers), -1, strip)
+        places = places.swapaxes(0, 1).reshape(-1, count)
+        self.width = count * size  # of a piece, in bytes
+        # Each piece's line, its first byte in that line, and its elements' numbers
+        self.lines, self.starts = np.divmod(places[:, 0] * size, self.line_length * size)
+        self.elements = numbers.ravel()[places]
 
 
 class Transfer:
@@ -65,7 +51,7 @@ class Transfer:
         self.is_shared = modifiers.take(("shared", "global")) == "shared"
         modifiers.finish()
         self.matrix = fragment(role, shape, kind)
-        self.pieces = _pieces(self.matrix, by_columns=(order == "col") != (role == "b"))
+        self.pieces = _Pieces(self.matrix, by_columns=(order == "col") != (role == "b"))
         # One fragment of bytes may start where the last one ends, as in NVIDIA's own sample.
         self.alignment = self.pieces.width if kind in ("s8", "u8") else _ALIGNMENT
         has_stride = len(instruction.args) > (0 if self.is_load else self.matrix.registers)
