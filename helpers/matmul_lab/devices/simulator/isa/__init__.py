@@ -4,7 +4,6 @@ Most are functions from their arguments to their results, and `runs` gives each 
 table. One that has more to prepare makes its own step, under `implements`.
 """
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,12 +29,12 @@ def runs(
             given = takes(instruction) if callable(takes) else takes
             types = given if isinstance(given, list) else [given] * len(instruction.args)
             readers = [reader(instruction.args[i], dtype) for i, dtype in enumerate(types)]
+            results = list(enumerate(instruction.writes))
 
             def step(batch: Batch) -> None:
                 made = function(batch, instruction, *[read(batch.registers) for read in readers])
-                values = made if isinstance(made, list) else itertools.repeat(made)
-                for name, value in zip(instruction.writes, values, strict=False):
-                    batch.write(name, value)
+                for place, name in results:
+                    batch.write(name, made[place] if type(made) is list else made)
 
             return step
 

@@ -66,7 +66,7 @@ class _Range:
     def __init__(self, batch: Batch, base: Array, is_shared: bool) -> None:
         self.base, self.mask = base, batch.mask
         address = widen(base) if is_shared else as_type(base, I64)
-        leader = at(address, (0, 0) if self.mask is None else first(self.mask))
+        self.leader = leader = at(address, (0, 0) if self.mask is None else first(self.mask))
         if self.mask is not None and address.size > 1:  # idle threads may hold any address
             address = np.where(self.mask, address, leader)
         self.region = batch.run.memory.find(leader)  # of the first running thread
@@ -92,8 +92,8 @@ def locate(
             batch.ranges.clear()
         known = batch.ranges[register] = _Range(batch, base, is_shared)
     region, span = known.region, (known.lowest + extra, known.highest + extra + width)
-    is_inside = region and span[0] >= 0 and span[1] <= region.size
-    if is_inside and (span[0] + region.start | known.varying_bits) % width == 0:
+    is_aligned = (known.leader + extra | known.varying_bits) % width == 0
+    if region and is_aligned and span[0] >= 0 and span[1] <= region.size:
         if region.allocation:
             region.note(kind, span)
         offset = known.offset + extra if extra else known.offset

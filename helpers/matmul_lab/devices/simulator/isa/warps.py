@@ -63,7 +63,7 @@ def exchange(batch: Batch, values: Array, present: Mask, source: Array, absent: 
 @runs("shfl", Effect.EXCHANGE, Role.SHUFFLE, takes=[U32], **_MEETS, **_SHUFFLES)
 def shuffle(batch: Batch, instruction: Instruction, values: Array) -> list[Array]:
     source, in_range = source_lanes(batch, instruction)
-    flags = [np.resize(in_range, batch.shape) for _ in instruction.results[1:]]
+    flags = [np.resize(in_range, batch.shape)] if instruction.results[1:] else []
     return [exchange(batch, *_offered(batch, values), source, _NOT_A_NUMBER), *flags]
 
 

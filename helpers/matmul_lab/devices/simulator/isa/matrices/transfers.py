@@ -32,8 +32,8 @@ class _Pieces:
         self.line_length = numbers.shape[1]  # in elements
         count = min(_PIECE // size, self.line_length)
         strip = min(max(_STRIP, count), self.line_length)
-        places = np.arange(numbers.size).reshape(len(numbers), -1, strip)
-        places = places.swapaxes(0, 1).reshape(-1, count)
+        strips = np.arange(numbers.size).reshape(len(numbers), -1, strip)
+        places = strips.swapaxes(0, 1).reshape(-1, count)
         self.width = count * size  # of a piece, in bytes
         # Each piece's line, its first byte in that line, and its elements' numbers
         self.lines, self.starts = np.divmod(places[:, 0] * size, self.line_length * size)
