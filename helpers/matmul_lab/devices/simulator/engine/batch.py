@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -152,13 +152,13 @@ class Batch:
         self.ranges: dict[str, Any] = {}  # where the addresses in each register lie
         self.queues = defaultdict[str, Queue](Queue)  # by the kind of operation
         self.polls: dict[Instruction, Poll] = {}  # the latest of each
+        self.states: dict[Any, Any] = {}  # see `state`
         self.ended = self.spread(~self.exists)  # kept up only in a kernel whose threads may wait
         self.cluster: Array | None = None  # for each row, the rows of its cluster, by rank
         self.threads: Array = np.arange(self.shape[1])[None, :]  # whose work each column does
         self.is_async = False  # whether its threads go on while its accesses are made
         self._whole: Batch | None = None
         self.carried: Access | None = None  # the latest copy of bits that nothing has written
-        self._states: dict[Any, Any] = {}
         self._culprits: dict[tuple[Any, ...], Array] = {}
 
     def lanes_for(self, threads: Array, mask: Array, is_async: bool = True) -> "Batch":
@@ -178,9 +178,10 @@ class Batch:
 
     def state(self, kind: Callable[["Batch"], T]) -> T:
         """What an instruction or a watcher keeps of the batch. It is made when first asked for."""
-        if kind not in self._states:
-            self._states[kind] = kind(self.whole)
-        return cast(T, self._states[kind])
+        found: T | None = self.states.get(kind)
+        if found is None:
+            found = self.states[kind] = kind(self.whole)
+        return found
 
     @property
     def active(self) -> Array:

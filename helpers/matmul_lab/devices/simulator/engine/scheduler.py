@@ -92,6 +92,7 @@ class Scheduler:
             return False
         for watcher in batch.run.watchers:
             watcher.end(batch)
+        batch.states.clear()  # they are large, and a poll's closure can keep the batch alive
         return True
 
     def waits(self) -> Iterator[Wait]:

@@ -45,12 +45,10 @@ def source_lanes(batch: Batch, shuffle: Instruction) -> tuple[Array, Array]:
     lowest = LANES & segment
     bound = lowest | control & 31 & ~segment
     mode = shuffle.mods[1]
-    source = {
-        "up": LANES - amount,
-        "down": LANES + amount,
-        "bfly": LANES ^ amount,
-        "idx": lowest | amount & ~segment,
-    }[mode]
+    if mode in ("up", "down"):
+        source = LANES - amount if mode == "up" else LANES + amount
+    else:
+        source = LANES ^ amount if mode == "bfly" else lowest | amount & ~segment
     in_range = source >= bound if mode == "up" else source <= bound
     return np.where(in_range, source, LANES), in_range
 
@@ -136,8 +134,9 @@ def require_membership(batch: Batch, instruction: Instruction, members: Array) -
 
 @runs("bar.warp.sync", Effect.ORDER, Role.WARP_SYNC, takes=[U32], has_mask=True, cost={})
 def sync(batch: Batch, instruction: Instruction, members: Array) -> None:
+    partial = None if (members == FULL_MASK).all() else members
     for watcher in batch.run.watchers:
-        watcher.warp_sync(batch, None if (members == FULL_MASK).all() else members)
+        watcher.warp_sync(batch, partial)
 
 
 @runs("bar.red barrier.red", Effect.EXCHANGE, takes=[BOOL], cost={Pipe.INTEGER: 1}, is_barrier=True)

@@ -54,7 +54,7 @@ class _Histories(dict[str, History]):
             self.cell = access.width
 
     def catch_up(self, batch: Batch, kind: str, span: Span) -> None:
-        for access in self[kind].take_pending(span) if self[kind].pending else ():
+        for access in self[kind].take_pending(span):
             _Footprint(batch.whole, access, self).stamp()
 
 
@@ -180,7 +180,8 @@ class Races(HappensBefore):
         new, clashes = _Footprint(batch, access, histories), CLASHES[access.kind]
         meets_atomics = access.kind == "atomic" and not is_shared and self._has_narrow_atomics
         for kind in (*clashes, "atomic") if meets_atomics else clashes:
-            histories.catch_up(batch, kind, access.span)
+            if histories[kind].pending:
+                histories.catch_up(batch, kind, access.span)
             if histories[kind].stamps is not None:
                 self._compare(new, kind)
         if batch.cluster is not None and is_shared:
