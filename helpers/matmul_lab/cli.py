@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -147,6 +148,8 @@ def _grade(options: argparse.Namespace) -> int:
         raise SetupError('Grading needs nbgrader. In the checkout, run: pip install -e ".[class]"')
     from .course.marking.batch import grade
 
+    # nbgrader looks for alembic on the PATH, and `start.py` does not activate its environment.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     return 0 if grade(_folder(options), options.assignment, options.jobs, options.force) else 1
 
 

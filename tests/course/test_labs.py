@@ -189,8 +189,9 @@ def test_a_renamed_file_is_found_unless_there_is_a_rival(source, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_class_gets_its_marks_and_feedback_and_again_after_an_edit(source, capsys):
+def test_a_class_gets_its_marks_and_feedback_and_again_after_an_edit(source, capsys, monkeypatch):
     pytest.importorskip("nbgrader")
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")  # as when the environment is not activated
     course = source.parents[1]
     put(course / "submitted/ann/scan/scan.cu", "\ufeff" + RIGHT.replace("\n", "\r\n"))
     put(course / "submitted/bob/scan/scan.cu", RACY + "// <script>")
