@@ -54,19 +54,20 @@ def _key(launcher: Launcher, trial: Trial) -> tuple[object, ...] | None:
     return (trial, *spelling(launches, arrays)) if launches else None
 
 
-def _is_recorded(launcher: Launcher, task: Operation, shape: Shape, dtype: DType) -> bool:
+def _is_recorded(launcher: Launcher, task: Operation, shapes: list[Shape], dtype: DType) -> bool:
     """Whether these very launches of the course's code have been checked and timed on a GPU.
 
     A recording's key numbers the arrays as they appear, so they must appear in their own order.
     """
-    if not _is_courses_code(launcher, task, shape, dtype):
+
+    def is_in_order(shape: Shape) -> bool:
+        key = _key(launcher, Trial(task, shape, dtype, RANDOM))
+        return key is not None and [*key[1:]] == spelling(dry_run(launcher, task, shape, dtype))
+
+    if not all(_is_courses_code(launcher, task, s, dtype) and is_in_order(s) for s in shapes):
         return False
-    key, launches = (
-        _key(launcher, Trial(task, shape, dtype, RANDOM)),
-        dry_run(launcher, task, shape, dtype),
-    )
-    is_in_order = key is not None and [*key[1:]] == spelling(launches)
-    return is_in_order and bool(recordings.first_with(key_of(launcher, task, shape, dtype)))
+    recorded = {key for recording in recordings.available() for key in recording.entries}
+    return all(key_of(launcher, task, shape, dtype) in recorded for shape in shapes)
 
 
 def reason_for(message: str, faults: Sequence[Fault], where: str = "") -> Reason:
@@ -123,7 +124,7 @@ def vet(launcher: Launcher, task: Operation, shapes: list[Shape], dtype: DType) 
     """
     if _is_trusted(launcher := _alone(launcher), task, shapes[0], dtype):
         return None
-    if not devices.gpu() and all(_is_recorded(launcher, task, s, dtype) for s in shapes):
+    if not devices.gpu() and _is_recorded(launcher, task, shapes, dtype):
         launches = dry_run(launcher, task, shapes[0], dtype)
         _note(launcher, (launch.program for launch in launches), Status.PASSED)
         return None
