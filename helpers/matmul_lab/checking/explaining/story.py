@@ -120,10 +120,8 @@ class _Story:
         last, earlier = self.stores[0], self.stores[:2][-1]
         if last is earlier or _is_atomic(last):
             return
-        if (
-            readers.last_reads(self.sources.log, self.allocation)[self.offset]
-            > earlier.done.event.time
-        ):
+        last_read = readers.last_reads(self.sources.log, self.allocation)[self.offset]
+        if last_read > earlier.done.event.time:
             return
         held = "what"
         if not _is_atomic(earlier):
@@ -213,10 +211,8 @@ class _Story:
             "The inputs are not added into it, but decide what is counted. The threads behind it "
             f"looked at {some(shown, 6)}. Is each element dealt with by exactly one thread?"
         )
-        for element in sorted(expected.elements.difference(readers.elements_read(self.sources)))[
-            :1
-        ]:
-            yield from self.routes.missing_term([element], self.stores[0])
+        if unread := expected.elements.difference(readers.elements_read(self.sources)):
+            yield from self.routes.missing_term([min(unread)], self.stores[0])
 
     def _worst_rounding(self, final: Value) -> Rounding | None:
         """The largest loss in a type that does not suit the output's, if such losses matter."""
